@@ -1,0 +1,11 @@
+"""Python that every family shares.
+
+parameters  the rules that constructor parameters must meet
+inputs      from the user's table to rows that a kernel can trust
+labels      class labels, sample weights and class weights
+threads     from `n_jobs` to a team, or to a pool of tasks
+memory      refusing a job that can't fit
+progress    the bar that `verbose` shows
+state       a fit either completes or changes nothing
+scores      linear scores, and probabilities that agree with the verdict
+"""

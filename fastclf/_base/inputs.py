@@ -1,0 +1,113 @@
+"""From the user's table to rows that a kernel can trust."""
+
+import copy
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import validate_data
+
+from .._core.jit import read_only
+from .._core.rows import Csr, Rows, values_of
+from .._core.scan import flag_non_finite
+from .memory import require_memory
+from .threads import team_for
+
+Table = Any  # a checked C-contiguous array or canonical `csr_array`, of float32 or float64
+
+_FLOATS = np.dtype(np.float64), np.dtype(np.float32)
+_MOST_SPARSE_COLUMNS = 2**32
+_SCAN_CHUNK = 2**18
+
+
+def check_table(estimator: Any, X: Any, *, reset: bool, finite: bool = True) -> Table:
+    """Check `X`, and record (`reset`) or compare its columns. Copy only what must change.
+
+    A caller that passes `finite=False` must notice NaN itself, and then call `require_finite`.
+    """
+    if _is_plain(estimator, X, reset):
+        if reset:
+            estimator.n_features_in_ = X.shape[1]
+    else:
+        _refuse_hidden_faults(X)
+        X = validate_data(
+            estimator,
+            X,
+            reset=reset,
+            accept_sparse="csr",
+            dtype=_FLOATS,
+            order="C",
+            ensure_all_finite=False,
+        )
+    X = _canonical(X) if sparse.issparse(X) else np.require(X, requirements=["C", "A", "E"])
+    if finite:
+        require_finite(X, estimator.n_jobs)
+    return X
+
+
+def as_rows(X: Table) -> Rows:
+    """View a checked table as the one type that kernels are compiled for."""
+    if isinstance(X, np.ndarray):
+        return read_only(X)
+    indices = X.indices.view(np.uint32) if X.indices.itemsize == 4 else X.indices.astype(np.uint32)
+    parts = X.data, indices, X.indptr.astype(np.int64)
+    data, indices, indptr = (read_only(np.ascontiguousarray(part)) for part in parts)
+    return Csr(data, indices, indptr, (int(X.shape[0]), int(X.shape[1])))
+
+
+def require_finite(X: Table, n_jobs: int | None, name: str = "X") -> None:
+    values = values_of(as_rows(X))
+    flags = np.empty(-(-len(values) // _SCAN_CHUNK), bool)
+    with team_for(n_jobs, len(values)) as team:
+        flag_non_finite(team, len(values), _SCAN_CHUNK, values, flags)
+    if not flags.any():
+        return
+    start = int(flags.argmax()) * _SCAN_CHUNK
+    position = start + int(np.isfinite(values[start : start + _SCAN_CHUNK]).argmin())
+    if sparse.issparse(X):
+        row, column = np.searchsorted(X.indptr, position, "right") - 1, X.indices[position]
+    else:
+        row, column = divmod(position, X.shape[1])
+    fault = "NaN" if np.isnan(values[position]) else "infinity"
+    raise ValueError(
+        f"Input {name} contains {fault}, first at row {row}, column {column} (counting from 0). "
+        "Drop such rows, or fill them in, for example with sklearn.impute.SimpleImputer."
+    )
+
+
+def _is_plain(estimator: Any, X: Any, reset: bool) -> bool:
+    """Whether scikit-learn's slower check would have nothing to do or to say."""
+    return (
+        type(X) is np.ndarray
+        and X.ndim == 2
+        and X.size > 0
+        and X.dtype in _FLOATS
+        and not hasattr(estimator, "feature_names_in_")
+        and (reset or X.shape[1] == estimator.n_features_in_)
+    )
+
+
+def _refuse_hidden_faults(X: Any) -> None:
+    """Catch what converting `X` would hide, or crash on."""
+    if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
+        raise ValueError("X has masked values. Drop those rows, or fill them in with X.filled().")
+    if isinstance(X, np.ndarray) and X.dtype not in _FLOATS:
+        require_memory(8 * X.size, "Converting X to float64", "Pass float32, or fewer rows.")
+    if not sparse.issparse(X):
+        return
+    if X.shape[-1] > _MOST_SPARSE_COLUMNS:
+        raise ValueError(f"X has {X.shape[-1]:,} columns; the limit is 2**32. Drop the empty ones.")
+    if hasattr(X, "check_format"):
+        try:
+            copy.copy(X).check_format()  # which may replace the arrays of the matrix it checks
+        except ValueError as error:
+            raise ValueError(f"The sparse matrix X is corrupt: {error}. Build it anew.") from error
+
+
+def _canonical(X: Any) -> Table:
+    # A new container looks at its indices afresh, where the user's may hold a stale flag.
+    X = sparse.csr_array((X.data, X.indices, X.indptr), shape=X.shape)
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X

@@ -1,0 +1,147 @@
+"""Class labels, sample weights and class weights."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array, column_or_1d
+
+from .._core.jit import Array
+
+
+def encode_labels(y: Any, n_rows: int) -> tuple[Array, Array]:
+    """Return the sorted classes, and each row's position among them."""
+    classes, codes = np.unique(_check_labels(y, n_rows), return_inverse=True)
+    return _several(classes), codes
+
+
+def encode_batch(estimator: Any, y: Any, n_rows: int, classes: Any) -> tuple[Array, Array]:
+    """Like `encode_labels` for `partial_fit`, whose first call names all the classes."""
+    if getattr(estimator, "class_weight", None) == "balanced":
+        raise ValueError(
+            "class_weight 'balanced' is not supported for partial_fit, since one batch doesn't "
+            "show the balance. Pass a dict, such as one from compute_class_weight."
+        )
+    known = getattr(estimator, "classes_", None)
+    if classes is not None:
+        classes = _several(np.unique(_check_labels(classes, len(classes))))
+        if known is not None and classes.tolist() != known.tolist():
+            raise ValueError(f"classes={classes} is not the same as on the first call: {known}.")
+    elif known is None:
+        raise ValueError("classes must be passed on the first call to partial_fit.")
+    classes = classes if known is None else known
+    present, codes = np.unique(_check_labels(y, n_rows), return_inverse=True)
+    positions = {label: position for position, label in enumerate(classes.tolist())}
+    if strangers := [label for label in present.tolist() if label not in positions]:
+        raise ValueError(f"y holds labels that are not in classes={classes}: {strangers[:10]}.")
+    return classes, np.array([positions[label] for label in present.tolist()])[codes]
+
+
+def check_weights(sample_weight: Any, n_rows: int) -> Array:
+    """Return float64 weights that the caller may write to."""
+    if sample_weight is None:
+        return np.ones(n_rows)
+    if isinstance(sample_weight, Real):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, copy=True, input_name="sample_weight"
+    )
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
+    if weights.min() < 0:
+        raise ValueError(
+            f"Negative values in sample_weight, first at row {(weights < 0).argmax()}."
+        )
+    return weights
+
+
+def require_some_weight(weights: Array) -> None:
+    if not weights.any():
+        raise ValueError(
+            "Every row has weight zero. Sample and class weights must leave at least one non-zero."
+        )
+
+
+def class_weights(class_weight: Any, classes: Array, codes: Array, weights: Array) -> Array:
+    """Each class's factor. "balanced" counts rows by weight, and skips classes that have none."""
+    if class_weight is None:
+        return np.ones(len(classes))
+    if class_weight == "balanced":
+        totals = np.bincount(codes, weights, len(classes))
+        present = totals > 0
+        return np.divide(totals.sum(), totals * present.sum(), np.ones(len(classes)), where=present)
+    labels = classes.tolist()
+    # A fold may lack a class that the dict names, but then it names all the others.
+    if set(class_weight) - set(labels) and (missing := set(labels) - set(class_weight)):
+        raise ValueError(
+            f"The classes, {sorted(missing)}, are not in class_weight, whose keys "
+            f"{[key for key in class_weight if key not in labels]} are not labels in y."
+        )
+    factors = np.array([class_weight.get(label, 1.0) for label in labels], np.float64)
+    if not (np.isfinite(factors) & (factors >= 0)).all():
+        raise ValueError(f"class_weight must hold finite numbers of at least 0: {class_weight}.")
+    return factors
+
+
+def hold_out(rows: Array, codes: Array, share: float, random: Any) -> tuple[Array, Array]:
+    """Split `rows` into those to train on and a stratified `share` to validate on, both sorted."""
+    # Imported late: this module alone would slow every start-up.
+    from sklearn.model_selection import train_test_split
+
+    try:
+        parts = train_test_split(rows, test_size=share, stratify=codes[rows], random_state=random)
+    except ValueError as error:
+        raise ValueError(
+            f"Can't hold out validation_fraction={share} of {len(rows)} rows: {error} "
+            "Change it, or set early_stopping=False."
+        ) from error
+    return np.sort(parts[0]), np.sort(parts[1])
+
+
+def _several(classes: Array) -> Array:
+    if len(classes) < 2:
+        raise ValueError(
+            f"The number of classes has to be greater than one; got {len(classes)} class."
+        )
+    return classes
+
+
+def _check_labels(y: Any, n_rows: int) -> Array:
+    if y is None:
+        raise ValueError("This classifier requires y to be passed, but the target y is None.")
+    if sparse.issparse(y):
+        raise ValueError("y must be a dense vector with one label a row, not a sparse matrix.")
+    # As objects first, or NumPy would turn a NaN among strings into the label "nan".
+    is_list = isinstance(y, list | tuple)
+    labels = np.asarray(y, dtype=object if is_list else None)
+    if labels.ndim != 1:
+        labels = column_or_1d(labels, warn=True)
+    if len(labels) != n_rows:
+        raise ValueError(
+            f"Found inconsistent numbers of samples: X has {n_rows} rows, y has {len(labels)}."
+        )
+    if labels.dtype == object:
+        labels = _settle_type(labels, keep_objects=not is_list)
+    if labels.dtype.kind == "c":
+        raise ValueError("Complex data not supported in y.")
+    if labels.dtype.kind in "fmM" and not np.isfinite(labels).all():
+        row = np.isfinite(labels).argmin()
+        raise ValueError(f"Input y contains NaN or infinity, first at row {row}. Drop such rows.")
+    if labels.dtype.kind == "f" and (labels != np.floor(labels)).any():
+        raise ValueError("Unknown label type: continuous. A classifier needs discrete labels in y.")
+    return labels
+
+
+def _settle_type(labels: Array, keep_objects: bool) -> Array:
+    """Give labels held as Python objects their own type: all text, or all numbers."""
+    items = labels.tolist()
+    kinds = set(map(type, items))
+    for family in (str, bytes), (Real, np.bool_):
+        if all(issubclass(kind, family) for kind in kinds):
+            return labels if keep_objects and str in family else np.array(items)
+    names = sorted(kind.__name__ for kind in kinds)
+    raise ValueError(
+        f"Unknown label type: y holds values of types {names}. Labels must be all text or all "
+        "numbers, and none missing (None, NaN or NA)."
+    )

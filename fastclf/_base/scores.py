@@ -1,0 +1,50 @@
+"""Linear scores, and probabilities that agree with the verdict."""
+
+import numpy as np
+from scipy import sparse
+
+from .._core.jit import Array, read_only
+from .._core.rows import facing, slice_rows, values_of
+from .._core.scan import affine_scores
+from .inputs import Table, as_rows, require_finite
+from .threads import spells, team_for
+
+_CHUNK_ROWS = 256
+
+
+def linear_scores(X: Table, coef: Table, intercept: Array, n_jobs: int | None) -> Array:
+    """Return `X @ coef.T + intercept`. It notices NaN in `X`, which needs no check of its own."""
+    if sparse.issparse(coef):
+        require_finite(X, n_jobs)
+        products = X @ coef.T
+        scores = (products.toarray() if sparse.issparse(products) else products) + intercept
+    else:
+        rows, dtype = as_rows(X), np.result_type(X.dtype, coef.dtype)
+        weights = read_only(np.ascontiguousarray(facing(rows, coef), dtype))
+        biases = read_only(np.ascontiguousarray(intercept, dtype))
+        scores = np.empty((X.shape[0], len(coef)), dtype)
+        work = (len(values_of(rows)) + 32 * len(scores)) * len(coef)
+        with team_for(n_jobs, work) as team:
+            for spell in spells(len(scores), work / len(scores)):
+                part = scores[spell]
+                affine_scores(
+                    team, len(part), _CHUNK_ROWS, slice_rows(rows, spell), weights, biases, part
+                )
+    require_finite_scores(scores, X, n_jobs)
+    return scores
+
+
+def require_finite_scores(scores: Array, X: Table, n_jobs: int | None) -> None:
+    if not np.isfinite(scores).all():
+        require_finite(X, n_jobs)
+        raise ValueError(
+            f"X holds values so large that the model's scores overflow {scores.dtype}. "
+            "Scale it as the training data was scaled."
+        )
+
+
+def keep_verdict(probabilities: Array, verdicts: Array) -> Array:
+    """Where rounding ties another class with the predicted one, lift that one by the last bit."""
+    rows = np.flatnonzero(probabilities.argmax(axis=1) != verdicts)
+    probabilities[rows, verdicts[rows]] = np.nextafter(probabilities[rows].max(axis=1), np.inf)
+    return probabilities

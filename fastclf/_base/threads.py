@@ -1,0 +1,71 @@
+"""From `n_jobs` to a team for parallel kernels, or to a pool for independent tasks."""
+
+import functools
+import math
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager
+from typing import Any
+
+import joblib
+import numba
+
+from .._core.parallel import Team, team_of
+
+# Work is counted in values read or multiplied, at roughly ten a nanosecond.
+_WORTH_THREADS = 1e6
+_BETWEEN_INTERRUPTS = 1e9
+
+# Counting reads the container's CPU quota from files, which is too slow for every call.
+_machine_cores = functools.cache(joblib.cpu_count)
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """The threads that `n_jobs` stands for. None is -1, all cores; -2 is all but one."""
+    # joblib's workers set Numba's limit. Dask's set only OpenMP's, which Numba ignores.
+    most = numba.config.NUMBA_NUM_THREADS
+    if n_jobs is not None and n_jobs > 0:
+        return int(min(n_jobs, most))
+    limits = [most, _machine_cores()]
+    if hasattr(os, "sched_getaffinity"):
+        limits.append(len(os.sched_getaffinity(0)))
+    openmp = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    if openmp.isdecimal():
+        limits.append(int(openmp))
+    return int(max(1, min(limits) + 1 + (n_jobs or -1)))
+
+
+def team_for(n_jobs: int | None, work: float = math.inf) -> AbstractContextManager[Team]:
+    """A team for a job of that size. A small one stays on the calling thread."""
+    return team_of(thread_count(n_jobs) if work >= _WORTH_THREADS else 1)
+
+
+def spells(n_items: int, work_per_item: float, most: float = math.inf) -> Iterator[slice]:
+    """Cut a job into pieces of at most `most` items, short enough to answer Ctrl-C between."""
+    size = int(max(1, min(most, _BETWEEN_INTERRUPTS / max(work_per_item, 1))))
+    return (slice(start, min(start + size, n_items)) for start in range(0, n_items, size))
+
+
+def run_tasks(
+    task: Callable[[Any], None], items: Iterable[Any], n_threads: int, stop: threading.Event
+) -> None:
+    """Call `task` on each item. An error or Ctrl-C sets `stop`, which a long task must watch."""
+    if n_threads == 1:
+        for item in items:
+            task(item)
+        return
+    pool = ThreadPoolExecutor(n_threads, thread_name_prefix="fastclf")
+    try:
+        pending = {pool.submit(task, item) for item in items}
+        while pending:
+            # Without a timeout, Windows doesn't deliver Ctrl-C to a waiting thread.
+            done, pending = wait(pending, timeout=0.25, return_when=FIRST_EXCEPTION)
+            for future in done:
+                future.result()
+    except BaseException:
+        stop.set()
+        raise
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,12 @@
+"""Compiled code that every family shares. It knows NumPy and Numba, and no estimator.
+
+jit       the decorators that compile a function, and their flags
+cache     machine code kept on disk between processes
+parallel  one kernel on many threads, and the guard that makes it safe
+cpu       the vector width and register count of the compilation target
+simd      a vector type for kernels: loads, stores, arithmetic
+vmath     exp and tanh on vectors
+tile      the register tile, the engine of every matrix product
+rows      operations on one row of a dense or CSR matrix
+scan      single passes over all rows: finiteness, norms, linear scores
+"""

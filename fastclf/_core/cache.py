@@ -1,0 +1,97 @@
+"""Machine code kept on disk between processes.
+
+Numba's own cache hashes only the defining file, leaves flags out of the key, and keeps an
+index that concurrent processes corrupt. This one stores each entry in a file of its own, named
+by all that decides its content. An entry that can't be read or written is compiled instead.
+"""
+
+import contextlib
+import functools
+import hashlib
+import os
+import pickle
+import sys
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+import numba
+import numpy as np
+from numba.core import caching, compiler, config, serialize
+from numba.misc.appdirs import AppDirs
+
+_CORE = Path(__file__).parent
+_IN_PACKAGE = _CORE.parent / "__pycache__" / "kernels"
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
+
+
+def folders() -> list[Path]:
+    """Where entries are looked for. The first that can be written takes the new ones."""
+    if config.CACHE_DIR:
+        return [Path(config.CACHE_DIR) / "fastclf"]
+    return [_IN_PACKAGE, Path(AppDirs("fastclf", appauthor=False).user_cache_dir)]
+
+
+@functools.cache
+def _hash_sources(folder: Path) -> str:
+    """Hash all that a kernel in `folder` may call: its neighbours and the core."""
+    paths = sorted({*_CORE.glob("*.py"), *folder.glob("*.py")})
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:16]
+
+
+class KernelCache(caching.NullCache):
+    """The stored builds of one function, behind the interface that a Numba dispatcher calls."""
+
+    def __init__(self, function: Callable[..., Any], source: str, flags: dict[str, Any]) -> None:
+        self._name = f"{function.__module__}.{function.__qualname__}".replace("<locals>", "")
+        # Hashed at import, so that a later edit can't lend its name to the code loaded now.
+        self._sources = _hash_sources(Path(source).parent)
+        self._flags = sorted(flags.items())
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
+        name = self._file_name(signature, context.codegen())
+        for folder in folders():
+            with contextlib.suppress(OSError):
+                content = (folder / name).read_bytes()
+                checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+                if hashlib.sha256(payload).digest() == checksum:
+                    return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
+        return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if result.library.has_dynamic_globals:
+            raise TypeError(f"{self._name} holds an address of this process, so can't be cached")
+        name = self._file_name(signature, result.codegen)
+        payload = serialize.dumps(result._reduce())
+        for folder in folders():
+            with contextlib.suppress(OSError):
+                _write_atomically(folder / name, hashlib.sha256(payload).digest() + payload)
+                # Other folders may serve other installations, whose entries are not stale.
+                if folder == _IN_PACKAGE:
+                    self._remove_stale_entries(folder)
+                return
+
+    def _file_name(self, signature: Any, codegen: Any) -> str:
+        versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__
+        settings = config.BOUNDSCHECK, int(config.OPT), config.DEBUGINFO_DEFAULT
+        key = repr((str(signature), self._flags, codegen.magic_tuple(), versions, settings))
+        return f"{self._name}-{self._sources}-{hashlib.sha256(key.encode()).hexdigest()[:20]}"
+
+    def _remove_stale_entries(self, folder: Path) -> None:
+        for path in folder.glob(f"{self._name}-*"):
+            if self._sources not in path.name:
+                with contextlib.suppress(OSError):
+                    path.unlink()
+
+
+def _write_atomically(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f"draft-{uuid.uuid4().hex}")
+    try:
+        draft.write_bytes(content)
+        os.replace(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)

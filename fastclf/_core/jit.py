@@ -1,0 +1,79 @@
+"""The decorators that compile a function. All of the JIT policy is here.
+
+Arithmetic is strict IEEE: kernels vectorise explicitly with `simd`, so they need no fastmath,
+NaN checks stay real, and a sum has one order wherever it is inlined. Kernels run without
+Numba's memory runtime: they can't allocate, and slicing an array costs no reference count.
+"""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from numba import types
+from numba.extending import overload
+from numpy.typing import NDArray
+
+from .cache import KernelCache
+
+Array = NDArray[Any]
+Kernel = Callable[..., Any]
+
+_FLAGS = {
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": False,
+    "_nrt": False,
+    "no_cfunc_wrapper": True,
+}
+_INNER_FLAGS = _FLAGS | {"no_cpython_wrapper": True}
+
+
+def kernel(function: Kernel, defined_beside: Kernel | None = None, **flags: Any) -> Any:
+    """Compile `function` on first use, for calls from Python or from other kernels.
+
+    A generated function names in `defined_beside` the one whose sources it depends on.
+    """
+    flags = _FLAGS | flags
+    dispatcher = numba.njit(**flags)(function)
+    dispatcher._cache = KernelCache(function, inspect.getfile(defined_beside or function), flags)
+    return dispatcher
+
+
+def inner(function: Kernel, **flags: Any) -> Any:
+    """Compile a function that only kernels call. It is cached as a part of them."""
+    overload(function, jit_options=_INNER_FLAGS | flags, strict=False)(lambda *_: function)
+    return function
+
+
+def inline(function: Kernel) -> Any:
+    """Like `inner`, and merged into each caller: vectors pass through it in registers."""
+    return inner(function, forceinline=True)
+
+
+def implements(operation: Kernel, holder: type, *, inlined: bool = True) -> Kernel:
+    """Register the body of `operation` for a first argument of class `holder`.
+
+    `holder` is `np.ndarray` or a named tuple. Numba picks the body as it compiles the caller.
+    """
+
+    def matches(first: Any) -> bool:
+        if holder is np.ndarray:
+            return isinstance(first, types.Array)
+        return getattr(first, "instance_class", None) is holder
+
+    def register(body: Kernel) -> Kernel:
+        options = _INNER_FLAGS | {"forceinline": inlined}
+        choose = overload(operation, jit_options=options, strict=False)
+        choose(lambda *arguments: body if matches(arguments[0]) else None)
+        return body
+
+    return register
+
+
+def read_only(array: Array) -> Array:
+    """View `array` as read-only: a writable one would be a second type, and a second build."""
+    view = array.view(np.ndarray)
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,184 @@
+"""One kernel on many threads, and the guard that makes it safe.
+
+A parallel kernel is a serial body that handles one `Chunk` of the items. `@chunked` runs it over
+all chunks, on the threads of a `Team`. Chunks are fixed by the caller and not by the team, so a
+result never depends on the number of threads.
+
+The library has a single `prange`, which is handed the body's address. So each body is compiled
+once for both variants, and a kernel may open parallel loops without a second build of itself.
+"""
+
+import contextlib
+import functools
+import os
+import threading
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from .jit import Kernel, kernel
+
+
+class Team(NamedTuple):
+    """Permission to use `size` threads, and the address of the code that starts them."""
+
+    size: int
+    launcher: int
+
+
+class Chunk(NamedTuple):
+    """The items `start` to `stop`. `worker`, below the team's size, picks private scratch."""
+
+    start: int
+    stop: int
+    number: int
+    worker: int
+
+
+ALONE = Team(1, 0)
+
+_threading_layer = threading.Lock()
+
+
+def _close_threading_layer() -> None:
+    _threading_layer.acquire(blocking=False)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_close_threading_layer)
+
+
+@contextlib.contextmanager
+def team_of(n_threads: int) -> Iterator[Team]:
+    """Lend Numba's threads to one caller at a time. Everyone else works `ALONE`.
+
+    The workqueue layer aborts the process when two threads enter it, and GNU OpenMP kills a
+    forked child that does. So a child inherits the lock as taken, for good.
+    """
+    if n_threads <= 1 or not _threading_layer.acquire(blocking=False):
+        yield ALONE
+        return
+    try:
+        launcher = _launcher_address()
+        previous = numba.get_num_threads()
+        numba.set_num_threads(n_threads)
+        try:
+            yield Team(n_threads, launcher)
+        finally:
+            numba.set_num_threads(previous)
+    finally:
+        _threading_layer.release()
+
+
+_WORD = cgutils.intp_t
+_WORK = ir.FunctionType(ir.VoidType(), [_WORD, _WORD])  # (frame, worker)
+_LAUNCH = ir.FunctionType(ir.VoidType(), [_WORD, _WORD, _WORD])  # (work, frame, n_workers)
+
+
+@intrinsic
+def _call_work(_: Any, work: Any, frame: Any, worker: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.call(builder.inttoptr(values[0], _WORK.as_pointer()), values[1:])
+
+    return types.none(types.intp, types.intp, types.intp), emit
+
+
+def _launch(work: int, frame: int, n_workers: int) -> None:
+    for worker in numba.prange(n_workers):
+        _call_work(work, frame, worker)
+
+
+_launcher = kernel(_launch, parallel=True, _nrt=True, no_cfunc_wrapper=False)
+
+
+@functools.cache
+def _launcher_address() -> int:
+    result = _launcher.get_compile_result(types.none(types.intp, types.intp, types.intp))
+    return int(result.library.get_pointer_to_function(result.fndesc.llvm_cfunc_wrapper_name))
+
+
+def chunked(body: Kernel) -> Any:
+    """Turn `body(chunk, *arguments)` into the kernel `(team, n_items, chunk_size, *arguments)`."""
+    compiled_body = kernel(body, no_cpython_wrapper=True)
+    chunk_type = numba.typeof(Chunk(0, 0, 0, 0))
+
+    @intrinsic
+    def spread(_: Any, team: Any, n_items: Any, chunk_size: Any, arguments: Any) -> Any:
+        build = compiled_body.get_compile_result(types.none(chunk_type, *arguments))
+        signature = types.none(team, types.intp, types.intp, arguments)
+        return signature, functools.partial(_emit_spread, build)
+
+    def run(team: Team, n_items: int, chunk_size: int, *arguments: Any) -> None:
+        spread(team, n_items, chunk_size, arguments)
+
+    # Machine code is linked by name, so each copy of `run` needs its own.
+    run.__module__, run.__qualname__ = body.__module__, f"{body.__qualname__}.run"
+    run.__doc__ = body.__doc__
+    return kernel(run, defined_beside=body)
+
+
+def _emit_spread(body: Any, context: Any, builder: Any, signature: Any, values: Any) -> None:
+    """Put the job in a frame on the stack, run the workers on it, and raise what they raised."""
+    team, n_items, chunk_size, arguments = values
+    size, launcher = cgutils.unpack_tuple(builder, team)
+    n_chunks = builder.sdiv(builder.add(n_items, builder.sub(chunk_size, _WORD(1))), chunk_size)
+    n_workers = builder.select(builder.icmp_signed("<", n_chunks, size), n_chunks, size)
+    no_error = context.call_conv.get_function_type(types.none, []).args[1].pointee(None)
+    job = cgutils.make_anonymous_struct(builder, [n_items, chunk_size, arguments])
+    fields = [job, n_workers, cgutils.int32_t(0), no_error]
+    frame = cgutils.alloca_once_value(builder, cgutils.make_anonymous_struct(builder, fields))
+
+    work = _define_work(body, context, builder.module, frame.type)
+    address = builder.ptrtoint(frame, _WORD)
+    with builder.if_else(builder.icmp_signed(">", n_workers, _WORD(1))) as (together, alone):
+        with together:
+            launch = builder.inttoptr(launcher, _LAUNCH.as_pointer())
+            builder.call(launch, [builder.ptrtoint(work, _WORD), address, n_workers])
+        with alone:
+            builder.call(work, [address, _WORD(0)])
+
+    code, error = (builder.load(cgutils.gep_inbounds(builder, frame, 0, i)) for i in (2, 3))
+    status = context.call_conv._get_return_status(builder, code, error)
+    with cgutils.if_unlikely(builder, status.is_error):
+        context.call_conv.return_status_propagate(builder, status)
+
+
+def _define_work(body: Any, context: Any, module: Any, frame_type: Any) -> Any:
+    """Define what a worker does: the chunk of its own number, then whichever is next in line."""
+    work = ir.Function(module, _WORK, module.get_unique_name("work"))
+    work.linkage = "internal"
+    work.attributes.add("noinline")
+    builder = ir.IRBuilder(work.append_basic_block())
+    frame, worker = builder.inttoptr(work.args[0], frame_type), work.args[1]
+    job, next_in_line, code, error = (cgutils.gep_inbounds(builder, frame, 0, i) for i in range(4))
+    n_items, chunk_size, arguments = cgutils.unpack_tuple(builder, builder.load(job), 3)
+    current = cgutils.alloca_once_value(builder, worker)
+    check, run, done = (work.append_basic_block() for _ in range(3))
+    builder.branch(check)
+
+    builder.position_at_end(check)
+    number = builder.load(current)
+    start = builder.mul(number, chunk_size)
+    builder.cbranch(builder.icmp_signed("<", start, n_items), run, done)
+
+    builder.position_at_end(run)
+    stop = builder.add(start, chunk_size)
+    stop = builder.select(builder.icmp_signed("<", stop, n_items), stop, n_items)
+    chunk = cgutils.pack_array(builder, [start, stop, number, worker])
+    operands = [chunk, *cgutils.unpack_tuple(builder, arguments, len(body.signature.args) - 1)]
+    context.add_linking_libs([body.library])
+    status, _ = context.call_internal_no_propagate(builder, body.fndesc, body.signature, operands)
+    with cgutils.if_unlikely(builder, status.is_error):
+        builder.store(status.code, code)
+        builder.store(status.excinfoptr, error)
+    builder.store(builder.atomic_rmw("add", next_in_line, _WORD(1), "monotonic"), current)
+    builder.branch(check)
+
+    builder.position_at_end(done)
+    builder.ret_void()
+    return work

@@ -1,0 +1,193 @@
+"""Operations on one row of a matrix, so that an algorithm is written once for dense and CSR.
+
+A weight matrix lies the way its rows read it fastest: (units, columns) beside dense rows, and
+(columns, units) beside CSR rows. A unit's result never depends on the other units.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .cpu import CACHE_LINE_BYTES
+from .jit import Array, implements
+from .simd import fma, full, lanes_in, load, load_part, prefetch, store, store_part, total
+
+
+class Csr(NamedTuple):
+    """A sparse matrix in canonical form. Unsigned indices spare Numba a test for negatives."""
+
+    data: Array
+    indices: Array
+    indptr: Array
+    shape: tuple[int, int]
+
+
+Rows = Any  # a C-contiguous 2-D array, or a Csr
+
+
+def values_of(X: Rows) -> Array:
+    """All stored values, as one flat array."""
+    return X.data if isinstance(X, Csr) else X.reshape(-1)
+
+
+def slice_rows(X: Rows, rows: slice) -> Rows:
+    """View the rows from `rows.start` up to `rows.stop`."""
+    if isinstance(X, Csr):
+        indptr = X.indptr[rows.start : rows.stop + 1]
+        return Csr(X.data, X.indices, indptr, (len(indptr) - 1, X.shape[1]))
+    return X[rows]
+
+
+def facing(X: Rows, weights: Array) -> Array:
+    """View weights of shape (..., units, columns) the way they lie beside `X`, or back."""
+    return weights.swapaxes(-1, -2) if isinstance(X, Csr) else weights
+
+
+def row_span(X: Rows, row: int) -> Any:
+    """The range of positions at which `entry` finds the row's stored values."""
+
+
+def entry(X: Rows, row: int, position: int) -> Any:
+    """The column and the value at one position of the row."""
+
+
+def weight_at(X: Rows, unit: int, column: int) -> Any:
+    """The index of one weight."""
+
+
+def read_row(X: Rows, row: int, centre: Array, out: Array) -> None:
+    """Write `X[row] - centre` to `out`. `centre` is float64, and so is the subtraction."""
+
+
+def dot_row(X: Rows, row: int, weights: Array, scores: Array, ahead: int) -> None:
+    """Write the row's product with each unit's weights to `scores`.
+
+    Meanwhile fetch the row `ahead`, a little at a time, so that memory and arithmetic overlap.
+    """
+
+
+def add_row(X: Rows, row: int, steps: Array, weights: Array) -> None:
+    """Add `steps[unit]` times the row to each unit's weights."""
+
+
+# Dense rows.
+
+
+@implements(row_span, np.ndarray)
+def _dense_span(X: Array, row: int) -> tuple[int, int]:
+    return 0, X.shape[1]
+
+
+@implements(entry, np.ndarray)
+def _dense_entry(X: Array, row: int, position: int) -> tuple[int, float]:
+    return position, X[row, position]
+
+
+@implements(weight_at, np.ndarray)
+def _dense_weight(X: Array, unit: int, column: int) -> tuple[int, int]:
+    return unit, column
+
+
+@implements(read_row, np.ndarray)
+def _read_dense(X: Array, row: int, centre: Array, out: Array) -> None:
+    for column in range(X.shape[1]):
+        out[column] = X[row, column] - centre[column]
+
+
+@implements(dot_row, np.ndarray)
+def _dot_dense(X: Array, row: int, weights: Array, scores: Array, ahead: int) -> None:
+    n_units, n_columns = weights.shape
+    lanes, line = lanes_in(2, weights), CACHE_LINE_BYTES // X.itemsize
+    whole = n_columns - n_columns % lanes
+    rest = n_columns - whole
+    # Four units share each load of the row. The last unit stands in for those past the end.
+    for u0 in range(0, n_units, 4):
+        u1, u2, u3 = min(u0 + 1, n_units - 1), min(u0 + 2, n_units - 1), min(u0 + 3, n_units - 1)
+        for column in range(whole, n_columns + line - 1, line):
+            prefetch(X, (ahead, column))
+        x = load_part(X, (row, whole), lanes, rest)
+        s0 = x * load_part(weights, (u0, whole), lanes, rest)
+        s1 = x * load_part(weights, (u1, whole), lanes, rest)
+        s2 = x * load_part(weights, (u2, whole), lanes, rest)
+        s3 = x * load_part(weights, (u3, whole), lanes, rest)
+        for column in range(0, whole, lanes):
+            for lane in range(0, lanes, line):
+                prefetch(X, (ahead, column + lane))
+            x = load(X, (row, column), lanes)
+            s0 = fma(x, load(weights, (u0, column), lanes), s0)
+            s1 = fma(x, load(weights, (u1, column), lanes), s1)
+            s2 = fma(x, load(weights, (u2, column), lanes), s2)
+            s3 = fma(x, load(weights, (u3, column), lanes), s3)
+        scores[u0], scores[u1], scores[u2], scores[u3] = total(s0), total(s1), total(s2), total(s3)
+
+
+@implements(add_row, np.ndarray)
+def _add_dense(X: Array, row: int, steps: Array, weights: Array) -> None:
+    n_units, n_columns = weights.shape
+    lanes = lanes_in(1, weights)
+    whole = n_columns - n_columns % lanes
+    rest = n_columns - whole
+    for unit in range(n_units):
+        if steps[unit] == 0:
+            continue
+        step = full(lanes, steps[unit], weights)
+        for column in range(0, whole, lanes):
+            at = unit, column
+            store(weights, at, fma(step, load(X, (row, column), lanes), load(weights, at, lanes)))
+        at, x = (unit, whole), load_part(X, (row, whole), lanes, rest)
+        store_part(weights, at, fma(step, x, load_part(weights, at, lanes, rest)), rest)
+
+
+# CSR rows.
+
+
+@implements(row_span, Csr)
+def _sparse_span(X: Csr, row: int) -> tuple[int, int]:
+    return X.indptr[row], X.indptr[row + 1]
+
+
+@implements(entry, Csr)
+def _sparse_entry(X: Csr, row: int, position: int) -> tuple[Any, float]:
+    return X.indices[position], X.data[position]
+
+
+@implements(weight_at, Csr)
+def _sparse_weight(X: Csr, unit: int, column: int) -> tuple[int, int]:
+    return column, unit
+
+
+@implements(read_row, Csr)
+def _read_sparse(X: Csr, row: int, centre: Array, out: Array) -> None:
+    for column in range(X.shape[1]):
+        out[column] = -centre[column]
+    for position in range(X.indptr[row], X.indptr[row + 1]):
+        column = X.indices[position]
+        out[column] = X.data[position] - centre[column]
+
+
+@implements(dot_row, Csr)
+def _dot_sparse(X: Csr, row: int, weights: Array, scores: Array, ahead: int) -> None:
+    n_units, lanes = weights.shape[1], lanes_in(1, weights)
+    for position in range(
+        X.indptr[ahead], X.indptr[ahead + 1], CACHE_LINE_BYTES // X.data.itemsize
+    ):
+        prefetch(X.data, position)
+        prefetch(X.indices, position)
+    for unit in range(0, n_units, lanes):
+        sums = full(lanes, 0, weights)
+        for position in range(X.indptr[row], X.indptr[row + 1]):
+            at = X.indices[position], unit
+            sums = fma(X.data[position], load_part(weights, at, lanes, n_units - unit), sums)
+        store_part(scores, unit, sums, n_units - unit)
+
+
+@implements(add_row, Csr)
+def _add_sparse(X: Csr, row: int, steps: Array, weights: Array) -> None:
+    n_units, lanes = weights.shape[1], lanes_in(1, weights)
+    for unit in range(0, n_units, lanes):
+        count = n_units - unit
+        step = full(lanes, load_part(steps, unit, lanes, count), weights)
+        for position in range(X.indptr[row], X.indptr[row + 1]):
+            at = X.indices[position], unit
+            moved = fma(X.data[position], step, load_part(weights, at, lanes, count))
+            store_part(weights, at, moved, count)

@@ -1,0 +1,37 @@
+"""Single passes over all rows of a matrix."""
+
+import numpy as np
+
+from .jit import Array
+from .parallel import Chunk, chunked
+from .rows import Rows, dot_row, entry, row_span
+from .simd import fma, full, lanes_in, load_part, total
+
+
+@chunked
+def flag_non_finite(chunk: Chunk, values: Array, flags: Array) -> None:
+    """Write to `flags[chunk.number]` whether the chunk of `values` holds a NaN or an infinity."""
+    lanes = lanes_in(4, values)
+    poison = full(lanes, 0, values)
+    for start in range(chunk.start, chunk.stop, lanes):
+        poison = fma(load_part(values, start, lanes, chunk.stop - start), 0, poison)
+    flags[chunk.number] = total(poison) != 0
+
+
+@chunked
+def square_norms(chunk: Chunk, X: Rows, norms: Array) -> None:
+    """Write each row's squared length, in float64."""
+    for row in range(chunk.start, chunk.stop):
+        norm = np.float64(0)
+        for position in range(*row_span(X, row)):
+            norm += np.float64(entry(X, row, position)[1]) ** 2
+        norms[row] = norm
+
+
+@chunked
+def affine_scores(chunk: Chunk, X: Rows, weights: Array, biases: Array, scores: Array) -> None:
+    """Write `X @ weights + biases` to `scores` (rows, units). `weights` faces `X`."""
+    for row in range(chunk.start, chunk.stop):
+        dot_row(X, row, weights, scores[row], min(row + 2, chunk.stop - 1))
+        for unit in range(len(biases)):
+            scores[row, unit] += biases[unit]

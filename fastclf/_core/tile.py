@@ -1,0 +1,57 @@
+"""The register tile: a small block of a matrix product, held in registers while it is summed.
+
+Each step loads one row of a panel and multiplies it by one value from each of six rows. The
+sums take 24 of 32 registers, or 12 of 16, and the rest hold the operands. Every sum runs in the
+order of its terms, so a result doesn't depend on where in a tile, or on which thread, it falls.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .cpu import N_REGISTERS, REGISTER_BYTES
+from .jit import Array, inline
+from .simd import Vector, fma, full, lanes_in, load, store
+
+TILE_ROWS = 6
+TILE_REGISTERS = 4 if N_REGISTERS >= 32 else 2
+
+
+def tile_width(dtype: Any) -> int:
+    """The columns of a tile. In a kernel this is `lanes_in(TILE_REGISTERS, array)`."""
+    return TILE_REGISTERS * REGISTER_BYTES // np.dtype(dtype).itemsize
+
+
+def round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
+
+
+@inline
+def tile(a: Array, row: int, b: Array, column: int) -> tuple[Vector, ...]:
+    """Return the rows of `a[row : row + 6] @ b[: a.shape[1], column : column + width]`.
+
+    `a` may have any layout. Its last row stands in for rows past its end. The rows of `b` are
+    contiguous and hold the full width. The sums have the precision of `b`.
+    """
+    width = lanes_in(TILE_REGISTERS, b)
+    last = a.shape[0] - 1
+    a0, a1, a2 = a[row], a[min(row + 1, last)], a[min(row + 2, last)]
+    a3, a4, a5 = a[min(row + 3, last)], a[min(row + 4, last)], a[min(row + 5, last)]
+    c0 = c1 = c2 = c3 = c4 = c5 = full(width, 0, b)
+    for k in range(a.shape[1]):
+        values = load(b, (k, column), width)
+        c0 = fma(a0[k], values, c0)
+        c1 = fma(a1[k], values, c1)
+        c2 = fma(a2[k], values, c2)
+        c3 = fma(a3[k], values, c3)
+        c4 = fma(a4[k], values, c4)
+        c5 = fma(a5[k], values, c5)
+    return c0, c1, c2, c3, c4, c5
+
+
+@inline
+def store_tile(out: Array, row: int, column: int, sums: tuple[Vector, ...], n_rows: int) -> None:
+    """Write a tile at `out[row, column]`, without its rows from `n_rows` on."""
+    for i in range(TILE_ROWS):
+        if row + i < n_rows:
+            store(out, (row + i, column), sums[i])

@@ -1,0 +1,62 @@
+"""Elementary functions on vectors. LLVM would call the C library once for each lane."""
+
+import math
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic
+
+from .jit import inline
+from .simd import Vector, call_llvm, magnitude, where
+
+# log(2) in two parts. The first is short, so that its product with an exponent is exact.
+_LOG2_HEAD = 355 / 512
+_LOG2_TAIL = -2.1219444005469058e-4
+# Enough Taylor terms for the rounding error of each precision, on ±log(2) / 2.
+_DEGREE = {32: 6, 64: 12}
+
+
+@intrinsic
+def decay(_: Any, vector: Any) -> Any:
+    """exp(x) for x ≤ 0, within 3e-7 (float32) or 5e-16 (float64), relatively.
+
+    A result below the square root of the smallest normal number becomes zero, so that products
+    of results are never subnormal, which is slow on many CPUs. NaN stays NaN.
+    """
+    bits = vector.dtype.bitwidth
+    limits = np.finfo(f"float{bits}")
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        (x,) = values
+        integers = ir.VectorType(ir.IntType(bits), vector.lanes)
+
+        def constant(value: float, kind: Any = x.type) -> Any:
+            return ir.Constant(kind, [value] * vector.lanes)
+
+        def fma(*operands: Any) -> Any:
+            return call_llvm(builder, "llvm.fmuladd.{}", x.type, operands)
+
+        # x = n log(2) + r. Adding `shift` rounds to an integer and leaves the biased
+        # exponent of 2ⁿ in the low bits.
+        shift = constant(1.5 * 2.0**limits.nmant + limits.maxexp - 1)
+        shifted = fma(x, constant(1 / math.log(2)), shift)
+        n = builder.fsub(shifted, shift)
+        r = fma(n, constant(-_LOG2_TAIL), fma(n, constant(-_LOG2_HEAD), x))
+        series = constant(1 / math.factorial(_DEGREE[bits]))
+        for term in reversed(range(_DEGREE[bits])):
+            series = fma(series, r, constant(1 / math.factorial(term)))
+        power = builder.shl(builder.bitcast(shifted, integers), constant(limits.nmant, integers))
+        result = builder.fmul(series, builder.bitcast(power, x.type))
+        negligible = builder.fcmp_ordered("<", x, constant(math.log(limits.smallest_normal) / 2))
+        return builder.select(negligible, constant(0.0), result)
+
+    return vector(vector), emit
+
+
+@inline
+def tanh(x: Vector) -> Vector:
+    """The hyperbolic tangent, to the precision's absolute rounding error."""
+    tail = decay(-2.0 * magnitude(x))
+    size = (1.0 - tail) / (1.0 + tail)
+    return where(x < 0.0, 0.0 - size, size)
