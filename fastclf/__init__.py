@@ -1,0 +1,10 @@
+"""The classical classifiers, compiled for large data sets, with scikit-learn's interface.
+
+The public names are those in `__all__`. Every module path below this one may change.
+"""
+
+from .linear import Perceptron
+from .svm import SVC
+
+__version__ = "0.1.0"
+__all__ = ["SVC", "Perceptron"]

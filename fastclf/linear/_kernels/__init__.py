@@ -1,0 +1,1 @@
+"""The compiled parts of the linear classifiers. `fastclf.linear` maps the files."""

@@ -1,0 +1,474 @@
+"""The perceptron, and its delta-rule and logistic kin."""
+
+import warnings
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+from scipy.special import log_expit, softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, check_array, check_random_state
+from sklearn.utils.metaestimators import available_if
+
+from .._base import labels
+from .._base import parameters as rules
+from .._base.inputs import Table, as_rows, check_table
+from .._base.progress import progress
+from .._base.scores import keep_verdict, linear_scores
+from .._base.state import fitting, require_fitted
+from .._base.threads import team_for
+from .._core.jit import Array
+from .._core.parallel import Team
+from .._core.scan import square_norms
+from ._kernels.online import DELTA, PERCEPTRON, SIGMOID, Examples, Rule
+from ._schedule import Schedule
+from ._units import Units, Weights
+
+_KINDS = {"perceptron": PERCEPTRON, "delta": DELTA, "sigmoid": SIGMOID}
+# The automatic rate times the largest squared row: an eighth of what would start to diverge.
+_SAFE_STEP = {"delta": 0.25, "sigmoid": 1.0}
+
+
+class _Average(NamedTuple):
+    """What `partial_fit` needs to carry an average on."""
+
+    last: Weights
+    sums: Weights
+    n_steps: Array
+
+
+class Perceptron(ClassifierMixin, BaseEstimator):
+    """Linear threshold units, one for each class against the rest, that learn row by row.
+
+    It takes the parameters of :class:`sklearn.linear_model.Perceptron`, and four more.
+
+    Parameters
+    ----------
+    penalty : {"l2", "l1", "elasticnet"} or None, default=None
+    alpha : float, default=0.0001
+        The strength of the penalty.
+    l1_ratio : float, default=0.15
+        The L1 share of the "elasticnet" penalty.
+    fit_intercept : bool, default=True
+    max_iter : int, default=1000
+        The most epochs in `fit`.
+    tol : float or None, default=1e-3
+        A unit stops after `n_iter_no_change` epochs in which its mean loss plus penalty (or its
+        validation accuracy) hasn't improved by this much. None runs all `max_iter` epochs.
+    shuffle : bool, default=True
+        Whether each epoch takes the rows in a new order.
+    verbose : int, default=0
+        Whether to show a progress bar.
+    eta0 : float or "auto", default="auto"
+        The constant learning rate. "auto" is 1 for the perceptron rule. For the others it starts
+        too low to diverge on the longest row, and halves whenever a unit's loss rises.
+    n_jobs : int or None, default=None
+        The number of threads. None means all cores. It never changes the result.
+    random_state : int, RandomState or None, default=0
+    early_stopping : bool, default=False
+        Whether to stop by the accuracy on a stratified `validation_fraction` of the rows.
+    validation_fraction : float, default=0.1
+    n_iter_no_change : int, default=5
+    class_weight : dict or "balanced", default=None
+        With over two classes, a class's factor applies only within its own unit.
+    warm_start : bool, default=False
+        Whether `fit` starts from the weights of the last one.
+    rule : {"perceptron", "delta", "sigmoid"}, default="perceptron"
+        Learn from mistakes alone; from the score's distance to ±1; or as a logistic unit.
+    init : {"zeros", "random"}, default="zeros"
+        "random" draws the first weights uniformly from ±0.05.
+    average : bool, default=False
+        Whether the model is the mean of the weights after every step.
+    n_shards : int, default=1
+        Train on this many parts of each epoch at once, then take the mean of their weights.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    coef_ : ndarray of shape (1, n_features) for two classes, else (n_classes, n_features)
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+    n_iter_ : int
+        The epochs that the last call ran, for its slowest unit.
+    t_ : float
+        One more than the number of rows learned from, over all epochs.
+    loss_curve_ : list of float
+        For each epoch, the mean loss of a row as it was met, summed over the units.
+    mistake_curve_ : list of int
+        For each epoch, the rows met on the wrong side or on the boundary, summed over the units.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str, if X had column names
+
+    Examples
+    --------
+    >>> from fastclf import Perceptron
+    >>> corners = [[0, 0], [0, 1], [1, 0], [1, 1]]
+    >>> Perceptron().fit(corners, [0, 0, 0, 1]).predict(corners).tolist()
+    [0, 0, 0, 1]
+    """
+
+    classes_: Array
+    coef_: Any
+    intercept_: Array
+    n_iter_: int
+    _seen: Array  # for each class, whether it has had a row of any weight
+
+    _rules: ClassVar[dict[str, rules.Rule]] = {
+        "penalty": rules.one_of("l2", "l1", "elasticnet") | rules.NONE,
+        "alpha": rules.NON_NEGATIVE,
+        "l1_ratio": rules.SHARE,
+        "fit_intercept": rules.BOOLEAN,
+        "max_iter": rules.integer(1),
+        "tol": rules.NON_NEGATIVE | rules.NONE,
+        "shuffle": rules.BOOLEAN,
+        "eta0": rules.POSITIVE | rules.one_of("auto"),
+        "early_stopping": rules.BOOLEAN,
+        "validation_fraction": rules.PROPER_SHARE,
+        "n_iter_no_change": rules.integer(1),
+        "warm_start": rules.BOOLEAN,
+        "rule": rules.one_of(*_KINDS),
+        "init": rules.one_of("zeros", "random"),
+        "average": rules.BOOLEAN,
+        "n_shards": rules.integer(1),
+    }
+
+    def __init__(
+        self,
+        *,
+        penalty: str | None = None,
+        alpha: float = 0.0001,
+        l1_ratio: float = 0.15,
+        fit_intercept: bool = True,
+        max_iter: int = 1000,
+        tol: float | None = 1e-3,
+        shuffle: bool = True,
+        verbose: int = 0,
+        eta0: float | str = "auto",
+        n_jobs: int | None = None,
+        random_state: int | np.random.RandomState | None = 0,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 5,
+        class_weight: dict[Any, float] | str | None = None,
+        warm_start: bool = False,
+        rule: str = "perceptron",
+        init: str = "zeros",
+        average: bool = False,
+        n_shards: int = 1,
+    ) -> None:
+        self.penalty = penalty
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.max_iter = max_iter
+        self.tol = tol
+        self.shuffle = shuffle
+        self.verbose = verbose
+        self.eta0 = eta0
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.class_weight = class_weight
+        self.warm_start = warm_start
+        self.rule = rule
+        self.init = init
+        self.average = average
+        self.n_shards = n_shards
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    @classmethod
+    def from_weights(
+        cls, coef: Any, intercept: Any, classes: Any = None, **parameters: Any
+    ) -> Self:
+        """Make a fitted model from given weights, which `partial_fit` can train further.
+
+        `coef` is one vector for two classes, where a positive score means `classes[1]`, or a row
+        for each class. `classes` defaults to 0, 1, ... Other keywords go to the constructor.
+
+        >>> either = Perceptron.from_weights([2**0.5, 2**0.5], -1)
+        >>> either.predict([[0, 0], [0, 1], [1, 0], [1, 1]]).tolist()
+        [0, 1, 1, 1]
+        """
+        model = cls(**parameters)
+        rules.check_parameters(model)
+        coef = check_array(np.atleast_2d(coef), dtype=(np.float64, np.float32), input_name="coef")
+        n_classes = max(2, len(coef))
+        classes = np.arange(n_classes) if classes is None else classes
+        model.classes_, codes = labels.encode_labels(classes, len(classes))
+        if not len(classes) == len(model.classes_) == n_classes:
+            raise ValueError(f"coef has {len(coef)} row(s), so needs {n_classes} distinct classes.")
+        intercept = _checked(intercept, (len(coef),), "intercept").astype(coef.dtype)
+        # Each class gets a row, in sorted order. For two, their difference is the one unit.
+        if len(coef) == 1:
+            coef, intercept = np.vstack([0 * coef, coef]), np.append(0 * intercept, intercept)
+        coef, intercept = coef[codes.argsort()], intercept[codes.argsort()]
+        if n_classes == 2:
+            coef, intercept = np.diff(coef, axis=0), np.diff(intercept)
+        model._forget()
+        model.coef_, model.intercept_, model.n_features_in_ = coef, intercept, coef.shape[1]
+        model._seen, model.n_iter_ = np.ones(n_classes, bool), 0
+        return model
+
+    @fitting
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        coef_init: Any = None,
+        intercept_init: Any = None,
+        sample_weight: Any = None,
+    ) -> Self:
+        """Train for up to `max_iter` epochs, from `coef_init` and `intercept_init` if given."""
+        X = check_table(self, X, reset=True)
+        classes, codes = labels.encode_labels(y, X.shape[0])
+        if self.warm_start and hasattr(self, "coef_"):
+            if classes.tolist() != self.classes_.tolist():
+                raise ValueError(
+                    f"warm_start needs the classes of the last fit, {self.classes_}, but y has "
+                    f"{classes}. Use partial_fit for a batch that lacks some."
+                )
+            coef_init = self.coef_ if coef_init is None else coef_init
+            intercept_init = self.intercept_ if intercept_init is None else intercept_init
+        self.classes_ = classes
+        self._forget()
+        weights = labels.check_weights(sample_weight, X.shape[0])
+        if (
+            not self._train(X, codes, weights, coef_init, intercept_init, self.max_iter)
+            and self.tol is not None
+        ):
+            warnings.warn(
+                f"Maximum number of iteration reached before convergence: after {self.n_iter_} "
+                f"epochs the loss is {self.loss_curve_[-1]:.3g}, with {self.mistake_curve_[-1]} "
+                "mistakes. Raise max_iter, or scale the columns.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+        labels.require_some_weight(self._seen)
+        return self
+
+    @fitting
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Train for one epoch on this batch. The first call names all `classes`."""
+        if self.early_stopping:
+            raise ValueError("early_stopping should be False with partial_fit.")
+        is_first = not hasattr(self, "classes_")
+        X = check_table(self, X, reset=is_first)
+        self.classes_, codes = labels.encode_batch(self, y, X.shape[0], classes)
+        if is_first:
+            self._forget()
+            start: Any = None, None
+        else:
+            start = (
+                self._average.last
+                if self._average and self.average
+                else (self.coef_, self.intercept_)
+            )
+        self._train(
+            X, codes, labels.check_weights(sample_weight, X.shape[0]), start[0], start[1], 1
+        )
+        return self
+
+    def decision_function(self, X: Any) -> Array:
+        """Return scores: (rows,) for two classes, else (rows, classes).
+
+        A class that has had no row of any weight scores below all the others.
+        """
+        require_fitted(self)
+        X = check_table(self, X, reset=False, finite=False)
+        scores = linear_scores(X, self.coef_, self.intercept_, self.n_jobs)
+        if self._seen.all() or not self._seen.any():
+            return scores[:, 0] if len(self.classes_) == 2 else scores
+        if len(self.classes_) == 2:
+            return (1 if self._seen[1] else -1) * (1 + np.abs(scores[:, 0]))
+        lowest = scores[:, self._seen].min(axis=1, keepdims=True)
+        return np.where(self._seen, scores, lowest - np.abs(lowest) - 1)
+
+    def predict(self, X: Any) -> Array:
+        """Return the class with the largest score, for each row."""
+        verdicts = _verdicts(self.decision_function(X))
+        return self.classes_[verdicts]
+
+    def _is_logistic(self) -> bool:
+        if self.rule != "sigmoid":
+            raise AttributeError("probabilities need rule='sigmoid'")
+        return True
+
+    @available_if(_is_logistic)
+    def predict_proba(self, X: Any) -> Array:
+        """Return each logistic unit's output, divided by their sum: (rows, classes)."""
+        scores = self.decision_function(X).astype(np.float64)
+        logs = log_expit(np.column_stack([-scores, scores]) if scores.ndim == 1 else scores)
+        if self._seen.any():
+            logs[:, ~self._seen] = -np.inf
+        return keep_verdict(softmax(logs, axis=1), _verdicts(scores))
+
+    @available_if(_is_logistic)
+    def predict_log_proba(self, X: Any) -> Array:
+        """Return the logarithm of `predict_proba`."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    def sparsify(self) -> Self:
+        """Hold `coef_` as a CSR matrix, which is smaller after a strong L1 penalty."""
+        require_fitted(self)
+        self.coef_ = sparse.csr_array(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        """Hold `coef_` as an array again."""
+        require_fitted(self)
+        self.coef_ = self.coef_.toarray() if sparse.issparse(self.coef_) else self.coef_
+        return self
+
+    def _forget(self) -> None:
+        self.t_ = 1.0
+        self.loss_curve_: list[float] = []
+        self.mistake_curve_: list[int] = []
+        self._seen = np.zeros(len(self.classes_), bool)
+        self._average: _Average | None = None
+        self._longest_row = 0.0
+
+    def _train(
+        self, X: Table, codes: Array, weights: Array, coef: Any, intercept: Any, n_epochs: int
+    ) -> bool:
+        """Run up to `n_epochs`, and return whether every unit had stopped by then."""
+        n_classes, random = len(self.classes_), check_random_state(self.random_state)
+        factors = labels.class_weights(self.class_weight, self.classes_, codes, weights)
+        if n_classes == 2:
+            own, boosts, weights = np.ones(1, int), np.ones(1), weights * factors[codes]
+        else:
+            own, boosts, weights = np.arange(n_classes), factors, weights * (factors > 0)[codes]
+        rows = np.flatnonzero(weights)
+        self._seen = self._seen | (np.bincount(codes[rows], minlength=n_classes) > 0)
+        start = self._start(len(own), X, coef, intercept, random)
+        rows, held_out = self._split(rows, codes, random)
+        examples, rule = Examples(as_rows(X), codes, weights), self._rule()
+        losses: list[float] = []
+        mistakes: list[int] = []
+
+        with (
+            team_for(self.n_jobs, X.size * len(own) * min(n_epochs, 10) / 4) as team,
+            progress(self.verbose, "Perceptron", n_epochs, "epochs") as advance,
+        ):
+            n_shards = max(1, min(self.n_shards, len(rows)))
+            units = Units(team, rule, examples, start, own, boosts, n_shards)
+            rate = self._rate(
+                team, examples, np.maximum(boosts, 1)[codes if n_classes > 2 else 0], rows
+            )
+            cools = self.eta0 == "auto" and self.rule != "perceptron"
+            schedule = Schedule(len(own), rate, self.tol, self.n_iter_no_change, cools)
+            validation = X[held_out] if len(held_out) else None
+            while len(losses) < n_epochs and schedule.rates.any():
+                order = random.permutation(rows) if self.shuffle else rows
+                loss, wrong = units.run_epoch(order, schedule.rates)
+                self._require_finite(loss, rate)
+                loss /= weights[rows].sum() or 1
+                figures = loss
+                if validation is not None:
+                    scores = linear_scores(validation, *self._model(units, schedule, len(rows)), 1)
+                    errors = (scores > 0) != (codes[held_out, None] == own)
+                    figures = np.average(errors, axis=0, weights=weights[held_out])
+                elif self.tol is not None and (rule.l1 or rule.l2):
+                    figures = loss + _penalty(rule, units.weights().coef)
+                schedule.record(len(rows), loss, figures, wrong)
+                losses.append(float(loss.sum()))
+                mistakes.append(int(wrong.sum()))
+                advance(1, loss=losses[-1], mistakes=mistakes[-1])
+
+        self.coef_, self.intercept_ = self._model(units, schedule, 0)
+        self._average = self._averaged(units, schedule.n_steps) if self.average else None
+        self._require_finite(self.coef_, rate)
+        self.n_iter_, self.t_ = len(losses), self.t_ + len(losses) * len(rows)
+        self.loss_curve_, self.mistake_curve_ = (
+            self.loss_curve_ + losses,
+            self.mistake_curve_ + mistakes,
+        )
+        return not schedule.rates.any()
+
+    def _rule(self) -> Rule:
+        l1_share = {"l1": 1.0, "elasticnet": self.l1_ratio}.get(self.penalty or "", 0.0)
+        alpha = float(self.alpha) if self.penalty else 0.0
+        flags = bool(self.fit_intercept), bool(self.average)
+        return Rule(_KINDS[self.rule], alpha * float(l1_share), alpha * float(1 - l1_share), *flags)
+
+    def _start(self, n_units: int, X: Table, coef: Any, intercept: Any, random: Any) -> Weights:
+        shape = n_units, X.shape[1]
+        is_random = self.init == "random"
+        if coef is not None:
+            coef = _checked(coef.toarray() if sparse.issparse(coef) else coef, shape, "coef_init")
+        else:
+            coef = random.uniform(-0.05, 0.05, shape) if is_random else np.zeros((1, 1))
+        if intercept is not None:
+            return Weights(coef, _checked(intercept, shape[:1], "intercept_init"))
+        is_random = is_random and self.fit_intercept
+        return Weights(coef, random.uniform(-0.05, 0.05, n_units) if is_random else np.zeros(1))
+
+    def _split(self, rows: Array, codes: Array, random: Any) -> tuple[Array, Array]:
+        if not self.early_stopping or not len(rows):
+            return rows, rows[:0]
+        return labels.hold_out(rows, codes, self.validation_fraction, random)
+
+    def _rate(self, team: Team, examples: Examples, boosts: Array, rows: Array) -> float:
+        if self.eta0 != "auto" or self.rule == "perceptron":
+            return 1.0 if self.eta0 == "auto" else float(self.eta0)
+        norms = np.empty(len(examples.weights))
+        square_norms(team, len(norms), 1024, examples.X, norms)
+        pulls = (norms[rows] + self.fit_intercept) * (examples.weights * boosts)[rows]
+        self._longest_row = max(self._longest_row, pulls.max(initial=0))
+        if not np.isfinite(self._longest_row):
+            raise ValueError("X holds values so large that their squares overflow. Scale it.")
+        return _SAFE_STEP[self.rule] / (self._longest_row or 1.0)
+
+    def _averaged(self, units: Units, n_steps: Array) -> _Average:
+        sums = units.sums()
+        if self._average is not None:
+            sums = Weights(*(new + old for new, old in zip(sums, self._average.sums, strict=True)))
+            n_steps = n_steps + self._average.n_steps
+        return _Average(units.weights(), sums, n_steps)
+
+    def _model(self, units: Units, schedule: Schedule, n_unrecorded: int) -> Weights:
+        if not self.average:
+            return units.weights()
+        last, sums, n_steps = self._averaged(
+            units, schedule.n_steps + n_unrecorded * (schedule.rates > 0)
+        )
+        if not n_steps.all():
+            return last
+        mean = sums.coef / n_steps[:, None], sums.intercept / n_steps
+        return Weights(*(part.astype(last.coef.dtype) for part in mean))
+
+    def _require_finite(self, values: Array, rate: float) -> None:
+        if not np.isfinite(values).all():
+            raise ValueError(
+                f"Floating-point under-/overflow occurred: training diverged at the learning rate "
+                f"eta0={rate:g}. Lower it, pass eta0='auto', or scale the columns."
+            )
+
+
+def _verdicts(scores: Array) -> Array:
+    return (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
+
+
+def _penalty(rule: Rule, coef: Array) -> Array:
+    return rule.l1 * np.abs(coef).sum(axis=1) + rule.l2 / 2 * np.square(coef, dtype=float).sum(
+        axis=1
+    )
+
+
+def _checked(values: Any, shape: tuple[int, ...], name: str) -> Array:
+    """Return finite weights of that shape. A single unit's may lack their first axis."""
+    array = np.asarray(values)
+    if array.shape != shape and not (shape[0] == 1 and array.shape == shape[1:]):
+        raise ValueError(
+            f"Provided {name} does not match dataset: it is {array.shape}, not {shape}."
+        )
+    array = array if array.dtype.kind == "f" else array.astype(np.float64)
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} contains NaN or infinity.")
+    return array.reshape(shape)

@@ -1,0 +1,79 @@
+"""Gram matrices, and the support vector classifier by plain SMO on the whole Gram matrix."""
+
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any, Self
+
+import numpy as np
+
+
+def gram(X: Any, Z: Any, kernel: str, gamma: float, coef0: float = 0.0, degree: int = 3) -> Any:
+    if kernel in ("rbf", "exponential"):
+        X, Z = X - Z.mean(axis=0), Z - Z.mean(axis=0)
+        squares = np.square(X).sum(axis=1)[:, None] + np.square(Z).sum(axis=1) - 2 * X @ Z.T
+        squares = squares.clip(0)
+        return np.exp(-gamma * (squares if kernel == "rbf" else np.sqrt(squares)))
+    if kernel == "linear":
+        return X @ Z.T
+    shifted = gamma * (X @ Z.T) + coef0
+    return shifted**degree if kernel == "poly" else np.tanh(shifted)
+
+
+def solve_dual(K: Any, y: Any, C: float, tol: float) -> tuple[Any, float]:
+    """Return yα and the intercept, for y = ±1."""
+    alpha, gradient, diagonal = np.zeros(len(y)), -np.ones(len(y)), K.diagonal()
+    while True:
+        scores = -y * gradient
+        up = np.where(np.where(y > 0, alpha < C, alpha > 0), scores, -np.inf)
+        low = np.where(np.where(y > 0, alpha > 0, alpha < C), scores, np.inf)
+        i = up.argmax()
+        if up[i] - low.min() < tol:
+            return y * alpha, (up[i] + low.min()) / 2
+        slopes = (up[i] - low).clip(0)
+        curvatures = (diagonal[i] + diagonal - 2 * K[i]).clip(1e-12)
+        j = (slopes**2 / curvatures).argmax()
+        rooms = C - alpha[i] if y[i] > 0 else alpha[i], alpha[j] if y[j] > 0 else C - alpha[j]
+        step = min(slopes[j] / curvatures[j], *rooms)
+        alpha[i] += y[i] * step
+        alpha[j] -= y[j] * step
+        gradient += step * y * (K[i] - K[j])
+
+
+@dataclass
+class SVC:
+    """One class against each other, with LIBSVM's vote."""
+
+    C: float = 1.0
+    kernel: str = "rbf"
+    gamma: float | None = None
+    coef0: float = 0.0
+    degree: int = 3
+    tol: float = 1e-3
+
+    def fit(self, X: Any, y: Any) -> Self:
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        self._similarity = (
+            self.kernel,
+            self.gamma or 1 / (X.shape[1] * X.var()),
+            self.coef0,
+            self.degree,
+        )
+        self._pairs = list(combinations(range(len(self.classes_)), 2))
+        coef, self.intercept_ = np.zeros((len(X), len(self._pairs))), np.zeros(len(self._pairs))
+        for at, (first, second) in enumerate(self._pairs):
+            rows = np.flatnonzero((codes == first) | (codes == second))
+            K = gram(X[rows], X[rows], *self._similarity)
+            signs = np.where(codes[rows] == first, 1.0, -1.0)
+            coef[rows, at], self.intercept_[at] = solve_dual(K, signs, self.C, self.tol)
+        support = coef.any(axis=1)
+        self._vectors, self._coef = X[support], coef[support]
+        return self
+
+    def pair_decisions(self, X: Any) -> Any:
+        """(rows, pairs), positive for a pair's first class."""
+        return gram(X, self._vectors, *self._similarity) @ self._coef + self.intercept_
+
+    def predict(self, X: Any) -> Any:
+        wins, (first, second) = self.pair_decisions(X) > 0, np.transpose(self._pairs)
+        ballots = np.eye(len(self.classes_))
+        return self.classes_[(wins @ ballots[first] + ~wins @ ballots[second]).argmax(axis=1)]

@@ -1,0 +1,1 @@
+"""The compiled parts of the kernel machines. `fastclf.svm` maps the files."""

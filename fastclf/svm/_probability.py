@@ -1,0 +1,83 @@
+"""Probabilities: a sigmoid on each pair's held-out decisions, and the pairs' coupling."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from .._base.scores import keep_verdict
+from .._core.jit import Array
+
+_N_FOLDS = 5
+_LEAST_SLOPE = 1e-3  # for decisions scaled to unit size
+_LEAST_PROBABILITY = 1e-7
+
+
+def held_out_folds(is_first: Array, seed: tuple[int, ...]) -> Iterator[Array]:
+    """Yield stratified masks. There are none if a class would be left without a row."""
+    if min(is_first.sum(), (~is_first).sum()) < 2:
+        return
+    order = np.lexsort((np.random.default_rng(seed).random(len(is_first)), is_first))
+    folds = np.empty(len(order), np.int64)
+    folds[order] = np.arange(len(order)) % _N_FOLDS
+    yield from (folds == fold for fold in range(min(_N_FOLDS, len(order))))
+
+
+def fit_sigmoid(
+    decisions: Array, is_first: Array, weights: Array, with_offset: bool
+) -> tuple[float, float]:
+    """Return the slope, which is positive, and the offset of P(first class | decision)."""
+    # Platt's targets: as if each class had one more row of either label.
+    first, second = weights[is_first].sum(), weights[~is_first].sum()
+    targets = np.where(is_first, (first + 1) / (first + 2), 1 / (second + 2))
+    shares, size = weights / weights.sum(), np.abs(decisions).mean() or 1.0
+    scaled = decisions / size
+
+    def loss(line: Array) -> tuple[float, list[float]]:
+        logits = line[0] * scaled + line[1]
+        errors = shares * (expit(logits) - targets)
+        value = (shares * (np.logaddexp(0, logits) - targets * logits)).sum()
+        return value, [(errors * scaled).sum(), errors.sum()]
+
+    bounds = [(_LEAST_SLOPE, None), (None, None) if with_offset else (0, 0)]
+    options = {"gtol": 1e-8, "ftol": 1e-13}
+    line = minimize(loss, [1, 0], jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
+    return line[0] / size, line[1]
+
+
+def couple(decisions: Array, sigmoids: Array, present: Array, verdicts: Array) -> Array:
+    """Turn `decisions` (rows, pairs) into probabilities that rank the verdicts first.
+
+    With r_ij = P(i | i or j), they minimise Σ (r_ji p_i - r_ij p_j)², which is the second method
+    of Wu, Lin and Weng (2004). Classes that aren't `present` get zero.
+    """
+    n_rows, n_classes, k = len(decisions), len(present), int(present.sum())
+    first, second = np.triu_indices(n_classes, 1)
+    played = present[first] & present[second]
+    wins = expit(decisions[:, played] * sigmoids[played, 0] + sigmoids[played, 1])
+    wins = wins.clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
+    odds = np.zeros((n_rows, k, k))
+    first, second = np.triu_indices(k, 1)
+    odds[:, first, second], odds[:, second, first] = wins, 1 - wins
+
+    # On Σp = 1, adding 1 to every entry of the quadratic form adds a constant, and makes it
+    # positive definite: its minimum is proportional to its inverse times the ones.
+    form = 1 - odds * odds.swapaxes(1, 2)
+    form[:, range(k), range(k)] += np.square(odds).sum(axis=1)
+    solution = np.linalg.solve(form, np.ones((n_rows, k, 1)))[..., 0].clip(np.finfo(float).tiny)
+    probabilities = np.zeros((n_rows, n_classes))
+    probabilities[:, present] = solution / solution.sum(axis=1, keepdims=True)
+    return keep_verdict(pool(probabilities, verdicts), verdicts)
+
+
+def pool(probabilities: Array, verdicts: Array) -> Array:
+    """Return the nearest probabilities in which no class outranks the verdict.
+
+    The verdict shares equally with its strongest rivals, as many as lift their mean.
+    """
+    is_verdict = np.arange(probabilities.shape[1]) == verdicts[:, None]
+    rivals = np.sort(np.where(is_verdict, 0, probabilities), axis=1)[:, :0:-1]
+    ranked = np.column_stack([probabilities[is_verdict], rivals])
+    level = (ranked.cumsum(axis=1) / np.arange(1, ranked.shape[1] + 1)).max(axis=1, keepdims=True)
+    return np.where(is_verdict, level, np.minimum(probabilities, level))

@@ -1,0 +1,439 @@
+"""The support vector classifier."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.utils import Tags, _safe_indexing, check_array, check_random_state
+from sklearn.utils.metaestimators import available_if
+
+from .._base import labels
+from .._base import parameters as rules
+from .._base.inputs import Table, check_table, require_finite
+from .._base.memory import require_memory
+from .._base.progress import progress
+from .._base.scores import linear_scores, require_finite_scores
+from .._base.state import fitting, require_fitted
+from .._base.threads import team_for
+from .._core.jit import Array
+from ._expansion import batches, expand, standings
+from ._kernels.gram import LINEAR, Similarity
+from ._pairs import Pair, Tournament, by_pair, gather_support
+from ._probability import couple
+from ._solver import Settings
+from ._space import KINDS, Frame, Space, working_dtype
+
+_MOST_CLASSES = 2000
+_HARD_MARGIN = 1e100  # stands in for an infinite cost, and leaves room to multiply
+_OPTIONAL = {"coef_", "_support_samples", "n_features_in_", "feature_names_in_"}
+
+
+class SVC(ClassifierMixin, BaseEstimator):
+    """Support vector classifier, solved exactly, one class against each other.
+
+    It takes the parameters of :class:`sklearn.svm.SVC` and solves the same problem.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The cost of a unit of margin violation. Smaller values regularise more.
+    kernel : {"rbf", "linear", "poly", "sigmoid", "exponential", "precomputed"} or callable
+        "exponential" is exp(-γ‖x - c‖). A callable takes two sets of samples, of any kind,
+        and returns their Gram matrix.
+    degree : int, default=3
+        The degree of the "poly" kernel.
+    gamma : {"scale", "auto"} or float, default="scale"
+        "scale" is 1 / (columns × the weighted variance of X), and "auto" is 1 / columns.
+        For the "exponential" kernel, whose distance isn't squared, each is the root of that.
+    coef0 : float, default=0.0
+        The constant of the "poly" and "sigmoid" kernels.
+    shrinking : bool, default=True
+        Whether to set aside variables that have settled. It changes the time, not the optimum.
+    probability : bool, default=False
+        Whether to fit `predict_proba` too, by five-fold cross-validation within each pair.
+    tol : float, default=1e-3
+        The violation of the optimality conditions at which to stop, as in LIBSVM.
+    cache_size : float, default=200
+        Megabytes for cached Gram rows, over all threads.
+    class_weight : dict or "balanced", default=None
+        A factor on `C` for each class.
+    verbose : int, default=0
+        Whether to show a progress bar.
+    max_iter : int, default=-1
+        The most steps for one pair. -1 stands for ten million, plus 2,000 a row.
+    decision_function_shape : {"ovr", "ovo"}, default="ovr"
+        Whether `decision_function` has a column for each class or for each pair.
+    break_ties : bool, default=True
+        Whether tied votes go to the larger summed decision. If False they go to the first
+        class, as in LIBSVM, and `predict` may then differ from the largest score.
+    random_state : int, RandomState or None, default=None
+        The seed of the folds behind `probability`. The solver itself is deterministic.
+    n_jobs : int or None, default=None
+        The number of threads. None means all cores. It never changes the result.
+
+    Attributes
+    ----------
+    classes_, class_weight_ : ndarray of shape (n_classes,)
+    support_ : ndarray of shape (n_support,)
+        The support vectors' rows, by class. `partial_fit` counts rows over all its batches.
+    support_vectors_ : ndarray or CSR matrix of shape (n_support, n_features)
+        Empty for precomputed and callable kernels.
+    n_support_ : ndarray of shape (n_classes,)
+    dual_coef_ : ndarray or CSR matrix of shape (n_classes - 1, n_support)
+        In scikit-learn's layout, and with its signs.
+    coef_ : ndarray or CSR matrix of shape (n_pairs, n_features)
+        For the linear kernel only.
+    intercept_, n_iter_ : ndarray of shape (n_pairs,)
+    duality_gap_ : ndarray of shape (n_pairs,)
+        The primal objective minus the dual: a bound on how far either is from the optimum.
+    fit_status_ : int
+        0 if every pair reached `tol`, else 1.
+    shape_fit_ : tuple of int
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str, if X had column names
+
+    Examples
+    --------
+    >>> from fastclf import SVC
+    >>> model = SVC(C=10).fit([[0, 0], [1, 1], [0, 1], [1, 0]], ["same", "same", "odd", "odd"])
+    >>> model.predict([[0.9, 0.1]]).tolist()
+    ['odd']
+    """
+
+    support_: Array
+    n_support_: Array
+    support_vectors_: Any
+    dual_coef_: Any
+    _support_weights: Array
+    _similarity: Similarity | None  # None for a precomputed or callable kernel
+
+    _rules: ClassVar[dict[str, rules.Rule]] = {
+        "C": rules.number(lambda value: value > 0, "a number above 0"),
+        "kernel": rules.one_of(*KINDS, "precomputed") | rules.CALLABLE,
+        "degree": rules.integer(0),
+        "gamma": rules.one_of("scale", "auto") | rules.NON_NEGATIVE,
+        "coef0": rules.FINITE,
+        "shrinking": rules.BOOLEAN,
+        # scikit-learn's default, which arrives with its `get_params()`.
+        "probability": rules.BOOLEAN | rules.one_of("deprecated"),
+        "tol": rules.POSITIVE,
+        "cache_size": rules.POSITIVE,
+        "max_iter": rules.integer(-1),
+        "decision_function_shape": rules.one_of("ovr", "ovo"),
+        "break_ties": rules.BOOLEAN,
+    }
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        kernel: str | Callable[[Any, Any], Any] = "rbf",
+        degree: int = 3,
+        gamma: str | float = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        probability: bool = False,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        class_weight: dict[Any, float] | str | None = None,
+        verbose: int = False,
+        max_iter: int = -1,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = True,
+        random_state: int | np.random.RandomState | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.C = C
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.shrinking = shrinking
+        self.probability = probability
+        self.tol = tol
+        self.cache_size = cache_size
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.sparse = self.kernel != "precomputed"
+        return tags
+
+    def _has_own_kernel(self) -> bool:
+        if callable(self.kernel) or self.kernel == "precomputed":
+            raise AttributeError("partial_fit needs a built-in kernel, not precomputed or callable")
+        return True
+
+    def _has_probability(self) -> bool:
+        if self.probability in (False, "deprecated"):
+            raise AttributeError("predict_proba is not available when probability=False")
+        return True
+
+    @fitting
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to `X`, which for a precomputed kernel is the square Gram matrix."""
+        # Nothing of an earlier kernel may outlive it.
+        self.__dict__ = {name: value for name, value in vars(self).items() if name not in _OPTIONAL}
+        if not callable(self.kernel):
+            X = check_table(self, X, reset=True)
+        n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
+        self.classes_, codes = labels.encode_labels(y, n_rows)
+        self.shape_fit_ = getattr(X, "shape", (n_rows,))
+        self._solve(X, codes, labels.check_weights(sample_weight, n_rows))
+        return self
+
+    @available_if(_has_own_kernel)
+    @fitting
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Solve again on the support vectors so far and this batch, from the last solution.
+
+        This is approximate: a row that is no support vector now is forgotten, though later
+        batches might have made it one. The first call names all `classes`, and fixes `gamma`.
+        """
+        is_first = not hasattr(self, "classes_")
+        X = check_table(self, X, reset=is_first)
+        self.classes_, codes = labels.encode_batch(self, y, X.shape[0], classes)
+        weights = labels.check_weights(sample_weight, X.shape[0])
+        if is_first:
+            self.shape_fit_ = X.shape
+            self._solve(X, codes, weights)
+            return self
+        if self._similarity is None:
+            raise ValueError(
+                "The model was fitted with a precomputed or callable kernel. Call fit."
+            )
+
+        kept, n_seen = self.support_vectors_, self.shape_fit_[0]
+        numbers = np.concatenate([self.support_, n_seen + np.arange(X.shape[0])])
+        self.shape_fit_ = n_seen + X.shape[0], X.shape[1]
+        self._solve(
+            sparse.vstack([sparse.csr_array(kept), sparse.csr_array(X)], "csr")
+            if sparse.issparse(kept) or sparse.issparse(X)
+            else np.vstack([kept, X]),
+            np.concatenate([np.repeat(np.arange(len(self.classes_)), self.n_support_), codes]),
+            np.concatenate([self._support_weights, weights]),
+            starts=np.pad(self._sign * self._lines, [(0, 0), (0, X.shape[0])]),
+        )
+        self.support_ = numbers[self.support_]
+        return self
+
+    def decision_function(self, X: Any) -> Array:
+        """Return scores: (rows,) for two classes, else (rows, classes) or (rows, pairs)."""
+        require_fitted(self)
+        if len(self.classes_) == 2:
+            return self._map_decisions(X, lambda decisions: decisions[0])
+        if self.decision_function_shape == "ovo":
+            return self._map_decisions(X, np.transpose)
+        return self._map_decisions(X, lambda decisions: standings(decisions, len(self.classes_))[1])
+
+    def predict(self, X: Any) -> Array:
+        """Return the class that wins the most of its pairs, for each row."""
+        require_fitted(self)
+        return self.classes_[self._map_decisions(X, self._verdicts)]
+
+    @available_if(_has_probability)
+    def predict_proba(self, X: Any) -> Array:
+        """Return probabilities (rows, classes). The predicted class always has the largest."""
+        require_fitted(self)
+        if self._sigmoids is None:
+            raise NotFittedError(
+                "predict_proba is not available when fitted with probability=False"
+            )
+        sigmoids = self._sigmoids
+        return self._map_decisions(
+            X,
+            lambda decisions: couple(
+                self._sign * decisions.T, sigmoids, self._present, self._verdicts(decisions)
+            ),
+        )
+
+    @available_if(_has_probability)
+    def predict_log_proba(self, X: Any) -> Array:
+        """Return the logarithm of `predict_proba`."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    @property
+    def _sign(self) -> int:
+        """A pair's decision favours its first class, but scikit-learn's binary one the second."""
+        return -1 if len(self.classes_) == 2 else 1
+
+    @property
+    def _lines(self) -> Array:
+        return self.dual_coef_.toarray() if sparse.issparse(self.dual_coef_) else self.dual_coef_
+
+    def _solve(self, X: Any, codes: Array, weights: Array, starts: Array | None = None) -> None:
+        n_classes, n_pairs = len(self.classes_), len(self.classes_) * (len(self.classes_) - 1) // 2
+        _refuse_too_many_classes(n_classes, len(codes))
+        self.class_weight_ = labels.class_weights(self.class_weight, self.classes_, codes, weights)
+        shares = weights * self.class_weight_[codes]
+        labels.require_some_weight(shares)
+        with np.errstate(over="ignore"):
+            costs = np.minimum(min(self.C, _HARD_MARGIN) * shares, _HARD_MARGIN)
+        rows = np.flatnonzero(costs)
+        sizes = np.bincount(codes[rows], minlength=n_classes)
+        members = np.split(rows[np.argsort(codes[rows], kind="stable")], sizes.cumsum()[:-1])
+        self._present = sizes > 0
+
+        space, frame = self._space(X, weights * (costs > 0), costs.max(), starts is not None)
+        cache_bytes = self.cache_size * 2**20
+        if sparse.issparse(X) and frame is not None and frame.is_dense:
+            cache_bytes = max(0, cache_bytes - X.shape[0] * X.shape[1] * X.dtype.itemsize)
+        settings = Settings(float(self.tol), int(self.max_iter), self.shrinking, cache_bytes)
+        seed = None
+        if hasattr(self, "predict_proba"):
+            seed = check_random_state(self.random_state).randint(2**31 - 1)
+        with progress(self.verbose, "SVC", n_pairs, "pairs") as advance:
+            tournament = Tournament(space, settings, members, costs, shares, starts, seed, advance)
+            pairs = tournament.play(self.n_jobs)
+
+        # Rows that have met no other class yet must wait for one, in a later batch.
+        waiting = rows if self._present.sum() == 1 else rows[:0]
+        self.support_, lines = gather_support(pairs, codes, n_classes, waiting)
+        self.n_support_ = np.bincount(codes[self.support_], minlength=n_classes).astype(np.int32)
+        self._support_weights = weights[self.support_]
+        self._sigmoids = None if seed is None else np.array([pair.sigmoid for pair in pairs])
+        self.intercept_ = self._sign * np.array([pair.intercept for pair in pairs])
+        self._keep_expansion(X, self._sign * lines, frame)
+        self._judge(pairs)
+
+    def _space(
+        self, X: Any, weights: Array, cost: float, keep_gamma: bool
+    ) -> tuple[Space, Frame | None]:
+        if callable(self.kernel) or self.kernel == "precomputed":
+            self._similarity = None
+            matrix = self._call_kernel(X, X, (len(weights),) * 2) if callable(self.kernel) else X
+            if sparse.issparse(matrix):
+                raise TypeError("Sparse precomputed kernels are not supported. Pass X.toarray().")
+            if matrix.shape[0] != matrix.shape[1]:
+                raise ValueError(
+                    f"Precomputed matrix must be a square matrix. It is {matrix.shape}."
+                )
+            return Space.precomputed(matrix), None
+
+        kind = KINDS[self.kernel]
+        with team_for(self.n_jobs, X.size) as team, np.errstate(over="ignore", invalid="ignore"):
+            frame = Frame(team, X, weights, kind, self.cache_size * 2**20 / 2)
+            points = frame.points(team, X)
+            norms = points.norms[weights > 0]
+            if not isinstance(self.gamma, str):
+                gamma = float(self.gamma)
+            elif keep_gamma and self._similarity is not None:
+                gamma = self._similarity.gamma
+            else:
+                spread = frame.variance(np.average(norms, weights=weights[weights > 0]))
+                scale = X.shape[1] * (spread if self.gamma == "scale" else 1)
+                gamma = (scale or 1.0) ** (-0.5 if self.kernel == "exponential" else -1.0)
+        self._similarity = Similarity(kind, gamma, float(self.coef0), int(self.degree))
+        self._dtype = working_dtype(X.dtype, self._similarity, norms, cost, self.tol).name
+        return Space.of(self._similarity, frame, points, self._dtype), frame
+
+    def _keep_expansion(self, X: Any, lines: Array, frame: Frame | None) -> None:
+        self.dual_coef_ = lines
+        self.support_vectors_ = np.empty((0, 0)) if frame is None else X[self.support_]
+        if callable(self.kernel):
+            self._support_samples = _safe_indexing(
+                X.tocsr() if sparse.issparse(X) else X, self.support_
+            )
+        if frame is not None and self.kernel == "linear":
+            self.coef_ = by_pair(lines, self.n_support_) @ self.support_vectors_
+            self.intercept_ -= (sparse.csr_array(self.coef_) @ frame.shift().T).toarray()[:, 0]
+        if sparse.issparse(self.support_vectors_):
+            self.dual_coef_ = sparse.csr_array(lines)
+
+    def _judge(self, pairs: list[Pair]) -> None:
+        self.n_iter_ = np.array([pair.n_steps for pair in pairs])
+        self.duality_gap_ = np.array([pair.duality_gap for pair in pairs])
+        if not np.isfinite(self.intercept_).all() or not np.isfinite(self._lines).all():
+            raise ValueError(
+                "The dual coefficients or intercepts are not finite. Scale the columns, or lower C."
+            )
+        violations = np.array([pair.violation for pair in pairs])
+        n_short = np.count_nonzero(violations >= self.tol)
+        self.fit_status_ = int(n_short > 0)
+        if n_short:
+            warnings.warn(
+                f"Solver terminated early (max_iter={self.max_iter}) on {n_short} of {len(pairs)} "
+                f"pairs, after up to {self.n_iter_.max():,} steps. The optimality conditions are "
+                f"violated by {violations.max():.3g} (tol={self.tol:g}), and the duality gap is "
+                f"{self.duality_gap_.max():.3g}. Scale the columns, lower C, or raise max_iter.",
+                ConvergenceWarning,
+                stacklevel=5,
+            )
+
+    def _call_kernel(self, samples: Any, others: Any, shape: tuple[int, int]) -> Array:
+        assert callable(self.kernel)
+        require_memory(
+            8 * shape[0] * shape[1], "The callable's Gram matrix", "Use a built-in kernel."
+        )
+        matrix = self.kernel(samples, others)
+        matrix = check_array(
+            matrix.toarray() if sparse.issparse(matrix) else matrix,
+            dtype=(np.float64, np.float32),
+            order="C",
+            ensure_all_finite=False,
+        )
+        if matrix.shape != shape:
+            raise ValueError(f"The kernel returned a matrix of shape {matrix.shape}, not {shape}.")
+        require_finite(matrix, self.n_jobs, "Gram matrix")
+        return matrix
+
+    def _map_decisions(self, X: Any, finish: Callable[[Array], Array]) -> Array:
+        """Apply `finish` to the decisions (pairs, rows) of each batch, and join the results."""
+        if self._similarity is None and hasattr(self, "_support_samples"):
+            n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
+            X = self._call_kernel(X, self._support_samples, (n_rows, len(self.support_)))
+        else:
+            X = check_table(self, X, reset=False)
+        results = []
+        for decisions in self._expansions(X):
+            decisions += self.intercept_[:, None]
+            require_finite_scores(decisions, X, self.n_jobs)
+            results.append(finish(decisions))
+        return np.concatenate(results)
+
+    def _expansions(self, X: Table) -> Iterator[Array]:
+        n_pairs, vectors = len(self.intercept_), self.support_vectors_
+        if self._similarity is None:
+            coef = by_pair(self._lines, self.n_support_)
+            columns = slice(None) if hasattr(self, "_support_samples") else self.support_
+            for batch in batches(X.shape[0], n_pairs + X.shape[1]):
+                yield coef @ X[batch][:, columns].T
+        elif not len(self.support_):
+            yield np.zeros((n_pairs, X.shape[0]))
+        elif self._similarity.kind == LINEAR:
+            for batch in batches(X.shape[0], n_pairs):
+                yield linear_scores(X[batch], self.coef_, np.zeros(n_pairs), self.n_jobs).T
+        else:
+            with team_for(
+                self.n_jobs, X.shape[0] * (vectors.size / 8 + 4 * len(self.support_))
+            ) as team:
+                model = self._similarity, self._dtype, vectors, self._lines, self.n_support_
+                yield from expand(team, *model, X)
+
+    def _verdicts(self, decisions: Array) -> Array:
+        if len(self.classes_) == 2:
+            return (decisions[0] > 0).astype(np.intp)
+        votes, scores = standings(decisions, len(self.classes_))
+        return (scores if self.break_ties else votes).argmax(axis=1)
+
+
+def _refuse_too_many_classes(n_classes: int, n_rows: int) -> None:
+    advice = "Check that y holds labels, not measurements or IDs, or use a one-vs-rest Perceptron."
+    if n_classes > _MOST_CLASSES:
+        raise ValueError(
+            f"y has {n_classes:,} classes, and SVC takes at most {_MOST_CLASSES:,}, since it "
+            f"solves a problem for each pair of them. {advice}"
+        )
+    require_memory(8 * n_classes * n_rows, f"The coefficients of {n_classes:,} classes", advice)
