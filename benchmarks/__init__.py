@@ -1,0 +1,1 @@
+"""One table of cases (`cases`), compared with peers (`compare`) and across commits (`history`)."""
