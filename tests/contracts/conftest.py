@@ -1,0 +1,8 @@
+import pytest
+
+from .models import make
+
+
+@pytest.fixture
+def model(request):
+    return make(request.param)

@@ -1,0 +1,118 @@
+"""Contract 7: a clear error, and nothing lost."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+from scipy import sparse
+from sklearn.exceptions import NotFittedError
+
+from fastclf._base import memory
+
+from ..samples import clusters
+from .models import each_classifier, scores
+
+X, Y = clusters()
+
+
+def spoiled(array, at, value):
+    array = array.copy()
+    array[at] = value
+    return array
+
+
+def corrupt(container, part, value):
+    matrix = container(X)
+    getattr(matrix, part)[5] = value
+    return matrix
+
+
+BAD_TABLES = {
+    "NaN, first at row 17, column 3": spoiled(X, (17, 3), np.nan),
+    "infinity, first at row 119, column 6": spoiled(X, (-1, -1), -np.inf),
+    "NaN, first at row 40, column 0": sparse.csr_array(spoiled(X, (40, 0), np.nan)),
+    "masked values": np.ma.masked_greater(X, 3),
+    "Expected 2D": X[:, 0],
+    "0 sample": X[:0],
+    "Complex": X * 1j,
+    "could not convert": spoiled(X.astype(object), (0, 0), "n/a"),
+    "corrupt.*< 7": corrupt(sparse.csr_array, "indices", 7),
+    "corrupt.*>= 0": corrupt(sparse.csc_array, "indices", -1),
+    "corrupt.*non-decreasing": corrupt(sparse.csr_array, "indptr", 10**6),
+}
+BAD_TARGETS = {
+    "inconsistent numbers": {"y": Y[1:]},
+    "1 class": {"y": 0 * Y},
+    "continuous": {"y": Y + 0.5},
+    "NaN or infinity, first at row 4": {"y": spoiled(Y * 1.0, 4, np.nan)},
+    "none missing": {"y": ["a", "b", np.nan] * 40},
+    "NoneType": {"y": ["a", "b", None] * 40},
+    "NAType": {"y": pd.Series(["a", "b", None] * 40, dtype="string")},
+    "all text or all numbers": {"y": ["1", 1, 2] * 40},
+    "Negative values.*row 9": {"y": Y, "sample_weight": spoiled(Y + 1, 9, -1)},
+    "sample_weight contains NaN": {"y": Y, "sample_weight": Y * np.nan},
+    "sample_weight has shape": {"y": Y, "sample_weight": Y[1:]},
+    "weight zero": {"y": Y, "sample_weight": 0 * Y},
+}
+
+
+@each_classifier
+@pytest.mark.parametrize("message", BAD_TABLES)
+def test_bad_tables(model, message):
+    before = scores(model.fit(X, Y), X)
+    for call in model.fit, model.partial_fit, model.score:
+        with pytest.raises(ValueError, match=message):
+            call(BAD_TABLES[message], Y)
+    assert_array_equal(scores(model, X), before)
+
+
+@each_classifier
+@pytest.mark.parametrize("message", BAD_TARGETS)
+def test_bad_targets_leave_the_earlier_model(model, message):
+    before = scores(model.fit(X, Y), X)
+    with pytest.raises(ValueError, match=message):
+        model.fit(X[:, :2], **BAD_TARGETS[message])
+    assert_array_equal(scores(model, X), before)
+
+
+@each_classifier
+def test_every_parameter_is_checked_by_name(model):
+    for name, value in model.get_params().items():
+        for bad in object(), float("nan"):
+            with pytest.raises(ValueError, match=f"The '{name}' parameter"):
+                model.set_params(**{name: bad}).fit(X, Y)
+        model.set_params(**{name: value})
+    with pytest.raises(NotFittedError):
+        model.predict(X)
+
+
+@each_classifier
+def test_streams_keep_to_their_classes_and_columns(model):
+    with pytest.raises(ValueError, match="classes must be passed"):
+        model.partial_fit(X, Y)
+    model.partial_fit(X, Y, classes=[0, 1, 2])
+    with pytest.raises(ValueError, match=r"not in classes.*\[3\]"):
+        model.partial_fit(X, Y + 1)
+    with pytest.raises(ValueError, match="not the same"):
+        model.partial_fit(X, Y, classes=[0, 1, 2, 3])
+    with pytest.raises(ValueError, match="2 features"):
+        model.partial_fit(X[:, :2], Y)
+
+
+@each_classifier
+def test_a_misspelt_class_weight_is_refused(model):
+    with pytest.raises(ValueError, match="not labels in y"):
+        model.set_params(class_weight={"1": 2}).fit(X, Y)
+
+
+@each_classifier
+def test_a_job_beyond_memory_is_refused_with_its_need(model, monkeypatch):
+    monkeypatch.setattr(memory, "memory_limit", lambda: 100)
+    with pytest.raises(ValueError, match=r"would need .* GiB"):
+        model.fit(X, Y)
+
+
+@each_classifier
+def test_overflow_is_an_error_and_never_a_nan(model):
+    with pytest.raises(ValueError, match="overflow"):
+        model.fit(X * 1e300, Y)

@@ -1,0 +1,119 @@
+"""Contracts 1 and 2: a drop-in, at home among scikit-learn's tools."""
+
+import inspect
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import fastclf
+from fastclf import SVC, Perceptron
+
+from ..samples import clusters
+from .models import CLASSIFIERS, ENDLESS, MIRRORED, each_classifier, scores
+
+DIFFERENT_DEFAULTS = {Perceptron: {"eta0"}, SVC: {"break_ties", "probability"}}
+
+
+def expected_failures(estimator):
+    options, failures = estimator.get_params(), {}
+    if options.get("probability") or not isinstance(estimator, SVC):
+        reason = "with random folds or row-by-row steps, a weight is not quite a repeated row"
+        for form in "dense", "sparse":
+            failures[f"check_sample_weight_equivalence_on_{form}_data"] = reason
+    if options.get("kernel") == "precomputed":
+        failures["check_estimators_nan_inf"] = "its matrix has the wrong width, which we say first"
+    if options.get("rule") == "sigmoid":
+        failures["check_class_weight_classifiers"] = "the intercept is slow on unscaled columns"
+    return failures
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@parametrize_with_checks(
+    [
+        Perceptron(),
+        Perceptron(rule="sigmoid", average=True),
+        SVC(tol=1e-10),
+        SVC(probability=True),
+        SVC(kernel="precomputed"),
+    ],
+    expected_failed_checks=expected_failures,
+)
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+def test_every_public_class_is_under_contract():
+    classes = {name for name in fastclf.__all__ if inspect.isclass(getattr(fastclf, name))}
+    assert classes == set(ENDLESS) == {type(model).__name__ for model in CLASSIFIERS.values()}
+
+
+@pytest.mark.parametrize(("ours", "theirs"), MIRRORED.items())
+def test_parameters_are_scikit_learns(ours, theirs):
+    own, mirrored = inspect.signature(ours).parameters, inspect.signature(theirs).parameters
+    assert list(own)[: len(mirrored)] == list(mirrored)
+    assert all(own[name].kind == own[name].KEYWORD_ONLY for name in own.keys() - mirrored.keys())
+    differing = {name for name in mirrored if own[name].default != mirrored[name].default}
+    assert differing == DIFFERENT_DEFAULTS[ours]
+    for method in {"fit", "partial_fit"} & set(dir(theirs)):
+        signatures = (inspect.signature(getattr(cls, method)) for cls in (ours, theirs))
+        assert len({tuple(signature.parameters) for signature in signatures}) == 1
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(("ours", "theirs"), MIRRORED.items())
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_fitted_attributes_are_scikit_learns(ours, theirs, n_classes):
+    X, y = clusters(n_classes=n_classes)
+    own, mirrored = ours(**theirs().get_params()).fit(X, y), theirs().fit(X, y)
+    for name, value in vars(mirrored).items():
+        if name.endswith("_") and not name.startswith("_"):
+            assert type(getattr(own, name)) is type(value) or np.isscalar(value), name
+            assert isinstance(value, list) or np.ndim(getattr(own, name)) == np.ndim(value), name
+
+
+@each_classifier
+def test_pipeline_search_and_pickle(model):
+    X, y = clusters()
+    step = type(model).__name__.lower()
+    search = GridSearchCV(make_pipeline(StandardScaler(), model), {f"{step}__n_jobs": [1, 2]}, cv=3)
+    best = search.fit(X, y).best_estimator_
+    assert search.best_score_ > 0.75
+    assert_array_equal(scores(pickle.loads(pickle.dumps(best)), X), scores(best, X))
+
+
+@each_classifier
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_frames(model, frame):
+    X, y = clusters()
+    columns = {f"€ {i}": column for i, column in enumerate(X.T)}
+    expected = scores(clone(model).fit(X, y), X)
+    assert_array_equal(scores(model.fit(frame(columns), y), frame(columns)), expected)
+    assert list(model.feature_names_in_) == list(columns)
+    with pytest.raises(ValueError, match="feature names"):
+        model.predict(frame(dict(reversed(columns.items()))))
+    assert not hasattr(model.fit(X, y), "feature_names_in_")
+
+
+@each_classifier
+@pytest.mark.parametrize(
+    "names", [["007", "1e3"], [False, True], [-(2**62), 2**62 + 1], [1.0, 2.0]]
+)
+def test_labels_keep_their_type_in_any_holder(model, names):
+    X, y = clusters(n_classes=2)
+    expected = [names[code] for code in clone(model).fit(X, y).predict(X)]
+    labels = [names[code] for code in y]
+    series = pd.Series(labels)
+    holders = labels, np.array(labels), np.array(labels, object), pl.Series(labels), series
+    for holder in *holders, series.astype("category"):
+        predicted = model.fit(X, holder).predict(X).tolist()
+        assert predicted == expected
+        assert type(predicted[0]) is type(names[0])

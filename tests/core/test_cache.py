@@ -1,0 +1,97 @@
+"""The compile cache, on a small package of kernels in a temporary folder."""
+
+import pytest
+
+from fastclf._core import cache
+from fastclf._core.jit import kernel
+
+HELPER = """
+from fastclf._core.jit import inline
+
+@inline
+def factor():
+    return {}
+"""
+KERNELS = """
+from fastclf._core.parallel import chunked
+from .helper import factor
+
+@chunked
+def scale(chunk, x):
+    x[chunk.start] *= factor()
+
+@chunked
+def shift(chunk, x):
+    x[chunk.start] += factor()
+"""
+USE = """
+import numpy as np
+from fastclf._core.parallel import ALONE
+from toy.kernels import scale, shift
+x = np.ones(1, "{}")
+scale(ALONE, 1, 1, x)
+shift(ALONE, 1, 1, x)
+print(int(x[0]), "cached" if scale.stats.cache_hits and shift.stats.cache_hits else "compiled")
+"""
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "toy").mkdir()
+    for name, source in {"__init__": "", "helper": HELPER.format(3), "kernels": KERNELS}.items():
+        (tmp_path / "toy" / f"{name}.py").write_text(source)
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def use(run_python, folder):
+    def run(dtype="f8", **variables):
+        defaults = {"NUMBA_CACHE_DIR": str(folder), "NUMBA_BOUNDSCHECK": "0"}
+        return run_python(USE.format(dtype), **defaults | variables)
+
+    return run
+
+
+def test_a_build_is_reused_until_its_types_flags_or_helpers_change(use, tmp_path):
+    assert use() == "6 compiled"
+    assert use() == "6 cached"
+    assert use("i8") == "6 compiled"
+    assert use(NUMBA_BOUNDSCHECK="1") == "6 compiled"
+    assert use() == "6 cached"
+    (tmp_path / "toy" / "helper.py").write_text(HELPER.format(10))
+    assert use() == "20 compiled"
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda b: b[: len(b) // 2], lambda b: b[:999] + b"?" + b[1000:]]
+)
+def test_a_damaged_entry_is_compiled_again(use, folder, damage):
+    use()
+    for entry in (folder / "fastclf").iterdir():
+        entry.write_bytes(damage(entry.read_bytes()))
+    assert use() == "6 compiled"
+    assert use() == "6 cached"
+
+
+def test_processes_may_compile_at_once(start_python, use, folder):
+    dtypes = ["f8", "f8", "f4", "i8"]
+    variables = {"NUMBA_CACHE_DIR": str(folder), "NUMBA_BOUNDSCHECK": "0"}
+    for process in [start_python(USE.format(dtype), **variables) for dtype in dtypes]:
+        assert process.communicate()[0].startswith("6 ")
+    assert {use(dtype) for dtype in dtypes} == {"6 cached"}
+
+
+def test_no_writable_folder_is_no_error(use, folder):
+    folder.write_text("a file, where a folder should be")
+    assert use() == use() == "6 compiled"
+
+
+def test_a_read_only_install_falls_back_on_the_users_folder(monkeypatch, tmp_path):
+    def double(x):
+        return 2 * x
+
+    (tmp_path / "package").write_text("not writable as a folder")
+    monkeypatch.setattr(cache, "folders", lambda: [tmp_path / "package", tmp_path / "user"])
+    first, second = kernel(double), kernel(double)
+    assert first(2) == second(2) == 4
+    assert (len(first.stats.cache_hits), len(second.stats.cache_hits)) == (0, 1)

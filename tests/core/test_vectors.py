@@ -1,0 +1,121 @@
+"""The vector type, its elementary functions and the tile, against NumPy."""
+
+import platform
+
+import numpy as np
+import pytest
+from numba.core import codegen
+from numpy.testing import assert_allclose, assert_array_equal
+
+from fastclf._core.jit import kernel
+from fastclf._core.simd import (
+    aligned_zeros,
+    lanes_in,
+    largest,
+    load,
+    load_part,
+    smallest,
+    store_part,
+    total,
+)
+from fastclf._core.tile import TILE_REGISTERS, TILE_ROWS, round_up, store_tile, tile, tile_width
+from fastclf._core.vmath import decay, tanh
+
+both_precisions = pytest.mark.parametrize("dtype", [np.float32, np.float64])
+
+
+@kernel
+def elementary(x, decays, tangents):
+    lanes = lanes_in(2, x)
+    for start in range(0, len(x), lanes):
+        values = load_part(x, start, lanes, len(x) - start)
+        store_part(decays, start, decay(values), len(x) - start)
+        store_part(tangents, start, tanh(values), len(x) - start)
+
+
+@kernel
+def reductions(x, start):
+    values = load(x, start, 16)
+    return total(values), smallest(values), largest(values)
+
+
+@kernel
+def product(a, b, out):
+    for row in range(0, len(a), TILE_ROWS):
+        for column in range(0, b.shape[1], lanes_in(TILE_REGISTERS, b)):
+            store_tile(out, row, column, tile(a, row, b, column), len(a))
+
+
+@pytest.mark.parametrize(("dtype", "lowest", "error"), [("f4", -43, 3e-7), ("f8", -354, 5e-16)])
+def test_decay_keeps_its_stated_error(dtype, lowest, error):
+    x = np.linspace(lowest, 0, 100_003).astype(dtype)
+    decays = np.empty_like(x)
+    elementary(x, decays, np.empty_like(x))
+    assert_allclose(decays, np.exp(x.astype(np.float64)), rtol=error)
+
+
+@both_precisions
+def test_elementary_functions_at_the_extremes(dtype):
+    x = np.array([0, -1e30, -np.inf, np.nan], dtype)
+    decays, tangents = np.empty((2, 4), dtype)
+    elementary(x, decays, tangents)
+    assert_array_equal(decays, [1, 0, 0, np.nan])
+    assert_array_equal(tangents, [0, -1, -1, np.nan])
+
+
+@both_precisions
+def test_tanh_and_a_partial_store_that_stays_within_its_count(dtype):
+    x = np.linspace(-25, 25, 1001).astype(dtype)
+    tangents = np.full(1100, 7, dtype)
+    elementary(x, np.empty_like(x), tangents)
+    assert_allclose(tangents[:1001], np.tanh(x), atol=3 * np.finfo(dtype).eps, rtol=0)
+    assert (tangents[1001:] == 7).all()
+
+
+def test_reductions():
+    x = np.random.default_rng(0).permutation(20) - 5.0
+    assert reductions(x, 3) == (x[3:19].sum(), x[3:19].min(), x[3:19].max())
+
+
+@both_precisions
+@pytest.mark.parametrize("order", "CF")
+def test_tile_multiplies_on_either_side_of_its_edges(dtype, order):
+    random = np.random.default_rng(0)
+    for n_rows, depth in (2, 2), (5, 3), (6, 17), (7, 64), (13, 100):
+        a = np.asarray(random.integers(-9, 9, (n_rows, depth)), dtype, order)
+        b = random.integers(-9, 9, (depth, round_up(65, tile_width(dtype)))).astype(dtype)
+        out = np.full((n_rows + 1, b.shape[1]), 7, dtype)
+        product(a, b, out)
+        assert_array_equal(out[:-1], a @ b)
+        assert (out[-1] == 7).all()
+
+
+def test_aligned_zeros():
+    assert {aligned_zeros((n, 3), np.float32).ctypes.data % 64 for n in range(1, 30)} == {0}
+
+
+def test_vector_loads_are_checked_under_the_bounds_check(run_python):
+    code = """
+        import numpy as np, pytest
+        from tests.core.test_vectors import reductions
+        assert reductions(np.ones(20), 4)[0] == 16
+        pytest.raises(IndexError, reductions, np.ones(20), 5)
+        print("caught")
+    """
+    assert run_python(code, NUMBA_BOUNDSCHECK="1") == "caught"
+
+
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="x86 targets")
+@pytest.mark.parametrize(
+    ("cpu", "features", "width"), [("haswell", "+avx,+avx2,+fma", 16), ("generic", "", 8)]
+)
+def test_other_targets(run_python, cpu, features, width):
+    if features and "+avx2" not in codegen.get_host_cpu_features():
+        pytest.skip("this CPU has no AVX2")
+    code = f"""
+        import sys, pytest
+        from fastclf._core.tile import tile_width
+        assert tile_width("float32") == {width}
+        sys.exit(pytest.main([{__file__!r}, "-q", "-k", "not other_targets and not bounds_check"]))
+    """
+    assert "passed" in run_python(code, NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES=features)
