@@ -41,7 +41,8 @@ def test_speed(benchmark, ledger, pytestconfig, case, contender, phase):
 
     benchmark.group = f"{case.name} {phase}"
     if phase == "fit":
-        case.make(contender).fit(X[:WARM_UP_ROWS], y[:WARM_UP_ROWS]).predict(X_test[:WARM_UP_ROWS])
+        some = slice(None, None, max(1, len(y) // WARM_UP_ROWS))
+        case.make(contender).fit(X[some], y[some]).predict(X_test[:WARM_UP_ROWS])
         _fitted.clear()
         _fitted[case.name, contender] = benchmark.pedantic(model.fit, (X, y))
     else:

@@ -27,7 +27,8 @@ def progress(verbose: int, title: str, total: int, unit: str) -> Iterator[Advanc
 
         def advance(amount: float, **measures: float) -> None:
             with lock:
-                bar.set_postfix(measures, refresh=False)
+                if measures:
+                    bar.set_postfix(measures, refresh=False)
                 bar.update(min(amount, total - bar.n))
 
         yield advance

@@ -349,6 +349,9 @@ class Perceptron(ClassifierMixin, BaseEstimator):
         start = self._start(len(own), X, coef, intercept, random)
         rows, held_out = self._split(rows, codes, random)
         examples, rule = Examples(as_rows(X), codes, weights), self._rule()
+        total_weight = (
+            len(rows) if self.rule == "perceptron" else weights.sum() - weights[held_out].sum()
+        )
         losses: list[float] = []
         mistakes: list[int] = []
 
@@ -368,7 +371,7 @@ class Perceptron(ClassifierMixin, BaseEstimator):
                 order = random.permutation(rows) if self.shuffle else rows
                 loss, wrong = units.run_epoch(order, schedule.rates)
                 self._require_finite(loss, rate)
-                loss /= weights[rows].sum() or 1
+                loss /= total_weight or 1
                 figures = loss
                 if validation is not None:
                     scores = linear_scores(validation, *self._model(units, schedule, len(rows)), 1)

@@ -19,7 +19,8 @@ from ._probability import fit_sigmoid, held_out_folds
 from ._solver import Settings, Solver
 from ._space import Space
 
-# Threads share one pair only from this many multiplications a Gram row: below, they would wait.
+# With less work than this in a Gram row, threads that share a pair mostly wait for each other.
+# With far more, sharing beats a pair each, since one pair then has the whole cache.
 _WORTH_SHARING = 1e4
 _WORTH_A_POOL = 1e7
 
@@ -60,22 +61,25 @@ class Tournament:
         per_value = self.space.work_per_value
         work = {(a, b): sizes[a] * sizes[b] * per_value for a, b in pairs if sizes[a] and sizes[b]}
         fair_share = sum(work.values()) / n_threads
-        # Pairs that run at once each hold a copy of their rows: together, at most the data's size.
-        large = {
-            (a, b): None
-            for a, b in work
-            if (sizes[a] + sizes[b]) * per_value > _WORTH_SHARING
-            and (work[a, b] > fair_share / 2 or (sizes[a] + sizes[b]) * n_threads > sum(sizes))
-        }
+
+        def takes_all_threads(pair: tuple[int, int]) -> bool:
+            n_rows = sizes[pair[0]] + sizes[pair[1]]
+            would_lag = work[pair] > fair_share / 2
+            # Pairs that run at once each hold a copy of their rows.
+            would_outgrow_the_data = n_rows * n_threads > sum(sizes)
+            least = _WORTH_SHARING * (1 if would_lag or would_outgrow_the_data else 10 * n_threads)
+            return n_rows * per_value > least
+
+        large = list(filter(takes_all_threads, work))
+        small = [pair for pair in work if not takes_all_threads(pair)]
+        # The pool goes first: a team's threads spin for a while after their last job.
+        is_worth_it = sum(work[pair] for pair in small) > _WORTH_A_POOL
+        self._play_apart(small, min(n_threads, len(small)) if is_worth_it else 1)
         if large:
             with team_for(n_jobs) as team:
                 solver = Solver(self.space, team, self.settings)
-                for run in _runs(list(large), len(large)):
+                for run in _runs(large, len(large)):
                     self._play_run(solver, run)
-                del solver  # its cache, before the pool's are made
-        small = [pair for pair in work if pair not in large]
-        is_worth_it = sum(work[pair] for pair in small) > _WORTH_A_POOL
-        self._play_apart(small, min(n_threads, len(small)) if is_worth_it else 1)
 
         self.advance(len(pairs) - len(work))
         nothing = np.empty(0, np.int64), np.empty(0)

@@ -323,6 +323,8 @@ class SVC(ClassifierMixin, BaseEstimator):
             return Space.precomputed(matrix), None
 
         kind = KINDS[self.kernel]
+        if kind == LINEAR:
+            require_memory(24 * X.shape[1], "Building coef_", "Drop the empty columns.")
         with team_for(self.n_jobs, X.size) as team, np.errstate(over="ignore", invalid="ignore"):
             frame = Frame(team, X, weights, kind, self.cache_size * 2**20 / 2)
             points = frame.points(team, X)

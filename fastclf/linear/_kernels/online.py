@@ -126,7 +126,8 @@ def learn(
             margin = target * (unit["scale"] * scores[u] + unit["bias"])
             error, loss = _error_and_loss(rule.kind, margin)
             weight = examples.weights[row] * (unit["boost"] if is_own else 1.0)
-            unit["loss"] += weight * loss
+            # scikit-learn's perceptron stops by the unweighted loss.
+            unit["loss"] += loss if rule.kind == PERCEPTRON else weight * loss
             unit["mistakes"] += margin <= 0
             steps[u] = unit["rate"] * weight * error * target
             has_moved |= steps[u] != 0

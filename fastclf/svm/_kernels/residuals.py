@@ -14,6 +14,7 @@ from ..._core.tile import TILE_REGISTERS
 from .gram import Points, Similarity, Targets, gram_block, stage
 
 _LOOKAHEAD = 16
+_STAGED_AT_ONCE = 32
 
 NOWHERE = -1
 # The rows of a plan. For each move: the slot that holds its Gram row, and the slot that will.
@@ -86,6 +87,11 @@ def _plan(cache: RowCache, moves: Moves, n_moves: int) -> int:
 
 
 @chunked
+def _stage(chunk: Chunk, targets: Targets, points: Points, rows: Array, staged: Array) -> None:
+    stage(targets, points, rows[chunk.start : chunk.stop], staged[chunk.start :])
+
+
+@chunked
 def _subtract_rows(
     chunk: Chunk,
     similarity: Similarity,
@@ -136,7 +142,7 @@ def apply_moves(
     first = 0
     for size, targets, cache in sides:
         n_missing = _plan(cache, moves, n_moves)
-        stage(targets, points, moves.plan[MISSING][:n_missing], moves.staged)
+        _stage(team, n_missing, _STAGED_AT_ONCE, targets, points, moves.plan[MISSING], moves.staged)
         _subtract_rows(
             team,
             size,
