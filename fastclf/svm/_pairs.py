@@ -3,7 +3,7 @@
 import math
 import threading
 from concurrent.futures import CancelledError
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -23,6 +23,9 @@ from ._space import Space
 # With far more, sharing beats a pair each, since one pair then has the whole cache.
 _WORTH_SHARING = 1e4
 _WORTH_A_POOL = 1e7
+# In a smaller pair, computing the support vectors' Gram rows twice costs more than a draft saves.
+_WORTH_A_DRAFT = 6000
+_DRAFT_SHARE = 0.7  # of the time
 
 Run = tuple[int, list[int]]  # a first class, and the second classes that it meets in turn
 
@@ -53,6 +56,27 @@ class Tournament:
     advance: Advance
     _results: dict[tuple[int, int], Pair] = field(default_factory=dict)
     _stop: threading.Event = field(default_factory=threading.Event)
+
+    def play_from_draft(self, draft: Space, codes: Array, n_jobs: int | None) -> list[Pair]:
+        """Solve in the cheaper space `draft` first, if that pays, and go on from there."""
+        n_largest = sum(sorted(map(len, self.members))[-2:])
+        if n_largest < _WORTH_A_DRAFT or self.starts is not None or self.settings.max_steps >= 0:
+            return self.play(n_jobs)
+
+        def stage(share: float, **changes: Any) -> list[Pair]:
+            def advance(amount: float, **measures: float) -> None:
+                self.advance(share * amount, **measures)
+
+            return replace(self, advance=advance, _results={}, **changes).play(n_jobs)
+
+        drafts = stage(_DRAFT_SHARE, space=draft, fold_seed=None)
+        support, lines = gather_support(drafts, codes, len(self.members), codes[:0])
+        starts = np.zeros((len(lines), len(codes)))
+        starts[:, support] = lines
+        return [
+            pair._replace(n_steps=pair.n_steps + before.n_steps)
+            for before, pair in zip(drafts, stage(1 - _DRAFT_SHARE, starts=starts), strict=True)
+        ]
 
     def play(self, n_jobs: int | None) -> list[Pair]:
         """Solve all pairs. Large ones take all threads in turn; the others take one each."""

@@ -58,6 +58,7 @@ class Solver:
         affordable = self.settings.cache_bytes / (sum(widths) * self.space.dtype.itemsize)
         n_slots = 0 if self.space.form is Lookup else int(min(affordable, first_size + second_size))
         if len(self._cache) < n_slots * sum(widths):
+            del self._cache  # or both would be held at once
             self._cache = aligned_zeros(n_slots * sum(widths), self.space.dtype)
         cut = n_slots * widths[0]
         return self._cache[:cut], self._cache[cut : n_slots * sum(widths)]

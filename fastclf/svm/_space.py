@@ -167,10 +167,8 @@ class Space:
         return targets
 
 
-def working_dtype(
-    given: Any, similarity: Similarity, norms: Array, cost: float, tol: float
-) -> np.dtype[Any]:
-    """float32 where the input is, and its rounding, times the cost `C`, stays well below `tol`."""
+def least_dtype(similarity: Similarity, norms: Array, cost: float, tol: float) -> np.dtype[Any]:
+    """float32 where its rounding, times the cost `C`, stays well below `tol`. Else float64."""
     kind, gamma, coef0, degree = similarity
     largest = norms.max()
     # The outliers' errors touch only their own rows, so they get more slack than the bulk's.
@@ -190,6 +188,6 @@ def working_dtype(
         in_range = 1e-12 < largest < 1e24 and peak < 1e24
         is_exact_enough = 10 * np.finfo(np.float32).eps * size * cost < tol
     # The exponential kernel takes a square root, which halves the digits of a short distance.
-    if given == np.float32 and kind != gram.EXPONENTIAL and in_range and is_exact_enough:
+    if kind != gram.EXPONENTIAL and in_range and is_exact_enough:
         return np.dtype(np.float32)
     return np.dtype(np.float64)

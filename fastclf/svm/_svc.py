@@ -25,10 +25,12 @@ from ._kernels.gram import LINEAR, Similarity
 from ._pairs import Pair, Tournament, by_pair, gather_support
 from ._probability import couple
 from ._solver import Settings
-from ._space import KINDS, Frame, Space, working_dtype
+from ._space import KINDS, Frame, Space, least_dtype
 
 _MOST_CLASSES = 2000
 _HARD_MARGIN = 1e100  # stands in for an infinite cost, and leaves room to multiply
+# The solver's other memory, which comes out of `cache_size`.
+_SCRATCH_BYTES, _BYTES_PER_ROW = 8 * 2**20, 300
 _OPTIONAL = {"coef_", "_support_samples", "n_features_in_", "feature_names_in_"}
 
 
@@ -58,7 +60,7 @@ class SVC(ClassifierMixin, BaseEstimator):
     tol : float, default=1e-3
         The violation of the optimality conditions at which to stop, as in LIBSVM.
     cache_size : float, default=200
-        Megabytes for cached Gram rows, over all threads.
+        Megabytes for cached Gram rows and the solver's scratch, over all threads.
     class_weight : dict or "balanced", default=None
         A factor on `C` for each class.
     verbose : int, default=0
@@ -286,8 +288,11 @@ class SVC(ClassifierMixin, BaseEstimator):
         members = np.split(rows[np.argsort(codes[rows], kind="stable")], sizes.cumsum()[:-1])
         self._present = sizes > 0
 
-        space, frame = self._space(X, weights * (costs > 0), costs.max(), starts is not None)
+        space, draft, frame = self._spaces(
+            X, weights * (costs > 0), costs.max(), starts is not None
+        )
         cache_bytes = self.cache_size * 2**20
+        cache_bytes -= min(cache_bytes / 2, _SCRATCH_BYTES + _BYTES_PER_ROW * len(codes))
         if sparse.issparse(X) and frame is not None and frame.is_dense:
             cache_bytes = max(0, cache_bytes - X.shape[0] * X.shape[1] * X.dtype.itemsize)
         settings = Settings(float(self.tol), int(self.max_iter), self.shrinking, cache_bytes)
@@ -296,7 +301,10 @@ class SVC(ClassifierMixin, BaseEstimator):
             seed = check_random_state(self.random_state).randint(2**31 - 1)
         with progress(self.verbose, "SVC", n_pairs, "pairs") as advance:
             tournament = Tournament(space, settings, members, costs, shares, starts, seed, advance)
-            pairs = tournament.play(self.n_jobs)
+            if draft is None:
+                pairs = tournament.play(self.n_jobs)
+            else:
+                pairs = tournament.play_from_draft(draft, codes, self.n_jobs)
 
         # Rows that have met no other class yet must wait for one, in a later batch.
         waiting = rows if self._present.sum() == 1 else rows[:0]
@@ -308,9 +316,10 @@ class SVC(ClassifierMixin, BaseEstimator):
         self._keep_expansion(X, self._sign * lines, frame)
         self._judge(pairs)
 
-    def _space(
+    def _spaces(
         self, X: Any, weights: Array, cost: float, keep_gamma: bool
-    ) -> tuple[Space, Frame | None]:
+    ) -> tuple[Space, Space | None, Frame | None]:
+        """The space to solve in, a float32 draft of it where that is close, and their frame."""
         if callable(self.kernel) or self.kernel == "precomputed":
             self._similarity = None
             matrix = self._call_kernel(X, X, (len(weights),) * 2) if callable(self.kernel) else X
@@ -320,7 +329,7 @@ class SVC(ClassifierMixin, BaseEstimator):
                 raise ValueError(
                     f"Precomputed matrix must be a square matrix. It is {matrix.shape}."
                 )
-            return Space.precomputed(matrix), None
+            return Space.precomputed(matrix), None, None
 
         kind = KINDS[self.kernel]
         if kind == LINEAR:
@@ -338,8 +347,10 @@ class SVC(ClassifierMixin, BaseEstimator):
                 scale = X.shape[1] * (spread if self.gamma == "scale" else 1)
                 gamma = (scale or 1.0) ** (-0.5 if self.kernel == "exponential" else -1.0)
         self._similarity = Similarity(kind, gamma, float(self.coef0), int(self.degree))
-        self._dtype = working_dtype(X.dtype, self._similarity, norms, cost, self.tol).name
-        return Space.of(self._similarity, frame, points, self._dtype), frame
+        least = least_dtype(self._similarity, norms, cost, self.tol)
+        self._dtype = np.result_type(least, X.dtype).name
+        draft = None if least == self._dtype else Space.of(self._similarity, frame, points, least)
+        return Space.of(self._similarity, frame, points, self._dtype), draft, frame
 
     def _keep_expansion(self, X: Any, lines: Array, frame: Frame | None) -> None:
         self.dual_coef_ = lines

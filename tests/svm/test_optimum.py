@@ -8,7 +8,7 @@ from sklearn import svm
 
 from fastclf import SVC
 from fastclf.reference import svm as reference
-from fastclf.svm import _solver
+from fastclf.svm import _pairs, _solver
 from fastclf.svm._kernels import residuals
 
 from ..samples import clusters
@@ -69,6 +69,20 @@ def test_float32_is_optimal_to_its_rounding(options, is_sparse):
     model = SVC(**options).fit(X.astype(np.float32), y)
     assert model._dtype == ("float64" if model.kernel == "exponential" else "float32")
     assert_optimal(model, gram_of(model, X.astype(np.float32)), y, slack=2e-4)
+
+
+@pytest.mark.parametrize("is_sparse", [False, True])
+def test_a_float32_draft_ends_at_the_float64_optimum(is_sparse, monkeypatch):
+    X, y = documents(600, 3) if is_sparse else clusters(600, spread=0.6)
+    solve, precisions = _solver.Solver.solve, []
+    monkeypatch.setattr(_pairs, "_WORTH_A_DRAFT", 0)
+    monkeypatch.setattr(
+        _solver.Solver, "solve", lambda *a: precisions.append(a[0].space.dtype) or solve(*a)
+    )
+    model = SVC(C=10).fit(X, y)
+    assert precisions == 3 * ["float32"] + 3 * ["float64"]
+    assert_optimal(model, gram_of(model, X), y)
+    assert (model.n_iter_ >= model.n_support_.min() / 2).all()
 
 
 @pytest.mark.parametrize("form", ["dense", "sparse", "precomputed"])
