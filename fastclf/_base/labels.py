@@ -38,6 +38,36 @@ def encode_batch(estimator: Any, y: Any, n_rows: int, classes: Any) -> tuple[Arr
     return classes, np.array([positions[label] for label in present.tolist()])[codes]
 
 
+def require_same_rows(n_rows: int, n_labels: int) -> None:
+    if n_labels != n_rows:
+        raise ValueError(
+            f"Found inconsistent numbers of samples: X has {n_rows} rows, y has {n_labels}."
+        )
+
+
+def require_same_classes(known: Array, classes: Array) -> None:
+    if classes.tolist() != known.tolist():
+        raise ValueError(
+            f"warm_start needs the classes of the last fit, {known}, but y has {classes}. "
+            "Use partial_fit for a batch that lacks some."
+        )
+
+
+def given_classes(classes: Any, n_units: int) -> tuple[Array, Array]:
+    """Check the classes of given output units. Return them sorted, and where each one was."""
+    n_classes = max(2, n_units)
+    classes = np.arange(n_classes) if classes is None else classes
+    distinct, codes = encode_labels(classes, len(classes))
+    if not len(classes) == len(distinct) == n_classes:
+        raise ValueError(f"There are {n_units} output unit(s), so {n_classes} distinct classes.")
+    return distinct, codes.argsort()
+
+
+def in_class_order(units: Array, order: Array) -> Array:
+    """Sort a row for each output unit. A lone unit favours the later class, so may change sign."""
+    return units[order] if len(units) > 1 else -units if order[0] else units
+
+
 def check_weights(sample_weight: Any, n_rows: int) -> Array:
     """Return float64 weights that the caller may write to."""
     if sample_weight is None:
@@ -117,10 +147,7 @@ def _check_labels(y: Any, n_rows: int) -> Array:
     labels = np.asarray(y, dtype=object if is_list else None)
     if labels.ndim != 1:
         labels = column_or_1d(labels, warn=True)
-    if len(labels) != n_rows:
-        raise ValueError(
-            f"Found inconsistent numbers of samples: X has {n_rows} rows, y has {len(labels)}."
-        )
+    require_same_rows(n_rows, len(labels))
     if labels.dtype == object:
         labels = _settle_type(labels, keep_objects=not is_list)
     if labels.dtype.kind == "c":

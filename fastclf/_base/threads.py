@@ -1,22 +1,26 @@
 """From `n_jobs` to a team for parallel kernels, or to a pool for independent tasks."""
 
+import contextlib
 import functools
 import math
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager
 from typing import Any
 
 import joblib
 import numba
 
-from .._core.parallel import Team, team_of
+from .._core.parallel import ALONE, Team, team_of
 
 # Work is counted in values read or multiplied, at roughly ten a nanosecond.
 _WORTH_THREADS = 1e6
 _BETWEEN_INTERRUPTS = 1e9
+# Multiplications on the tile run several times as fast as that.
+TILE_WORK = 0.25
+# The workqueue layer takes some twenty times as long as the others to start a loop.
+_WORTH_WORKQUEUE = 5e6
 
 # Counting reads the container's CPU quota from files, which is too slow for every call.
 _machine_cores = functools.cache(joblib.cpu_count)
@@ -37,9 +41,17 @@ def thread_count(n_jobs: int | None) -> int:
     return int(max(1, min(limits) + 1 + (n_jobs or -1)))
 
 
-def team_for(n_jobs: int | None, work: float = math.inf) -> AbstractContextManager[Team]:
+def team_for(n_jobs: int | None, work: float = math.inf) -> contextlib.AbstractContextManager[Team]:
     """A team for a job of that size. A small one stays on the calling thread."""
     return team_of(thread_count(n_jobs) if work >= _WORTH_THREADS else 1)
+
+
+@contextlib.contextmanager
+def team_for_steps(n_jobs: int | None, work: float) -> Iterator[Team]:
+    """A team for a long run of steps of that size, between which its threads stay awake."""
+    with team_for(n_jobs, 2 * work) as team:
+        is_slow = team.size > 1 and numba.threading_layer() == "workqueue"
+        yield ALONE if is_slow and work < _WORTH_WORKQUEUE else team
 
 
 def spells(n_items: int, work_per_item: float, most: float = math.inf) -> Iterator[slice]:

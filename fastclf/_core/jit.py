@@ -52,6 +52,11 @@ def inline(function: Kernel) -> Any:
     return inner(function, forceinline=True)
 
 
+def view(function: Kernel) -> Any:
+    """Like `inline`, for a function that returns a view, which only pasted code may do."""
+    return numba.njit(inline="always", **_FLAGS)(function)
+
+
 def implements(operation: Kernel, holder: type, *, inlined: bool = True) -> Kernel:
     """Register the body of `operation` for a first argument of class `holder`.
 

@@ -59,6 +59,10 @@ def read_row(X: Rows, row: int, centre: Array, out: Array) -> None:
     """Write `X[row] - centre` to `out`. `centre` is float64, and so is the subtraction."""
 
 
+def copy_row(X: Rows, row: int, out: Array, ahead: int) -> None:
+    """Write `X[row]` to the start of `out`, in its precision, and fetch the row `ahead`."""
+
+
 def dot_row(X: Rows, row: int, weights: Array, scores: Array, ahead: int) -> None:
     """Write the row's product with each unit's weights to `scores`.
 
@@ -92,6 +96,18 @@ def _dense_weight(X: Array, unit: int, column: int) -> tuple[int, int]:
 def _read_dense(X: Array, row: int, centre: Array, out: Array) -> None:
     for column in range(X.shape[1]):
         out[column] = X[row, column] - centre[column]
+
+
+@implements(copy_row, np.ndarray)
+def _copy_dense(X: Array, row: int, out: Array, ahead: int) -> None:
+    n_columns, lanes = X.shape[1], lanes_in(1, X)
+    whole = n_columns - n_columns % lanes
+    for column in range(0, whole, lanes):
+        prefetch(X, (ahead, column))
+        store(out, column, load(X, (row, column), lanes))
+    prefetch(X, (ahead, n_columns - 1))
+    rest = n_columns - whole
+    store_part(out, whole, load_part(X, (row, whole), lanes, rest), rest)
 
 
 @implements(dot_row, np.ndarray)
@@ -163,6 +179,14 @@ def _read_sparse(X: Csr, row: int, centre: Array, out: Array) -> None:
     for position in range(X.indptr[row], X.indptr[row + 1]):
         column = X.indices[position]
         out[column] = X.data[position] - centre[column]
+
+
+@implements(copy_row, Csr)
+def _copy_sparse(X: Csr, row: int, out: Array, ahead: int) -> None:
+    for column in range(X.shape[1]):
+        out[column] = 0
+    for position in range(X.indptr[row], X.indptr[row + 1]):
+        out[X.indices[position]] = X.data[position]
 
 
 @implements(dot_row, Csr)

@@ -131,6 +131,12 @@ def lanes_in(_: Any, registers: Any, array: Any) -> Any:
     return types.IntegerLiteral(lanes)(registers, array), lambda *_: _INT64(lanes)
 
 
+@intrinsic
+def lanes_of(_: Any, vector: Any) -> Any:
+    """The lanes of `vector`: a constant, to pass as `lanes`."""
+    return types.IntegerLiteral(vector.lanes)(vector), lambda *_: _INT64(vector.lanes)
+
+
 @intrinsic(prefer_literal=True)
 def full(_: Any, lanes: Any, value: Any, like: Any) -> Any:
     """A vector of `value`, a scalar or another vector, in the precision of `like`."""

@@ -10,16 +10,23 @@ from typing import Any
 import numpy as np
 
 from .cpu import N_REGISTERS, REGISTER_BYTES
-from .jit import Array, inline
-from .simd import Vector, fma, full, lanes_in, load, store
+from .jit import Array, inline, inner
+from .simd import Vector, fma, full, lanes_in, lanes_of, load, store
 
 TILE_ROWS = 6
 TILE_REGISTERS = 4 if N_REGISTERS >= 32 else 2
+# This many rows of a panel stay in the first-level cache while the tiles pass over them.
+_DEPTH = 128
+
+
+def register_width(dtype: Any) -> int:
+    """The values in one register. In a kernel this is `lanes_in(1, array)`."""
+    return REGISTER_BYTES // np.dtype(dtype).itemsize
 
 
 def tile_width(dtype: Any) -> int:
     """The columns of a tile. In a kernel this is `lanes_in(TILE_REGISTERS, array)`."""
-    return TILE_REGISTERS * REGISTER_BYTES // np.dtype(dtype).itemsize
+    return TILE_REGISTERS * register_width(dtype)
 
 
 def round_up(count: int, multiple: int) -> int:
@@ -33,11 +40,15 @@ def tile(a: Array, row: int, b: Array, column: int) -> tuple[Vector, ...]:
     `a` may have any layout. Its last row stands in for rows past its end. The rows of `b` are
     contiguous and hold the full width. The sums have the precision of `b`.
     """
-    width = lanes_in(TILE_REGISTERS, b)
-    last = a.shape[0] - 1
+    return _tile_like(full(lanes_in(TILE_REGISTERS, b), 0, b), a, row, b, column)
+
+
+@inline
+def _tile_like(zero: Vector, a: Array, row: int, b: Array, column: int) -> tuple[Vector, ...]:
+    width, last = lanes_of(zero), a.shape[0] - 1
     a0, a1, a2 = a[row], a[min(row + 1, last)], a[min(row + 2, last)]
     a3, a4, a5 = a[min(row + 3, last)], a[min(row + 4, last)], a[min(row + 5, last)]
-    c0 = c1 = c2 = c3 = c4 = c5 = full(width, 0, b)
+    c0 = c1 = c2 = c3 = c4 = c5 = zero
     for k in range(a.shape[1]):
         values = load(b, (k, column), width)
         c0 = fma(a0[k], values, c0)
@@ -55,3 +66,28 @@ def store_tile(out: Array, row: int, column: int, sums: tuple[Vector, ...], n_ro
     for i in range(TILE_ROWS):
         if row + i < n_rows:
             store(out, (row + i, column), sums[i])
+
+
+@inner
+def multiply(a: Array, b: Array, out: Array) -> None:
+    """Write `a @ b` to `out`. The rows of `b` and `out` are contiguous, and whole registers."""
+    for start in range(0, a.shape[1], _DEPTH):
+        left, right, adds = a[:, start : start + _DEPTH], b[start : start + _DEPTH], start > 0
+        done = _fill_strips(full(lanes_in(TILE_REGISTERS, b), 0, b), left, right, out, 0, adds)
+        done = _fill_strips(full(lanes_in(2, b), 0, b), left, right, out, done, adds)
+        _fill_strips(full(lanes_in(1, b), 0, b), left, right, out, done, adds)
+
+
+@inline
+def _fill_strips(zero: Vector, a: Array, b: Array, out: Array, column: int, adds: bool) -> int:
+    """From `column` on, do the strips of `zero`'s width that fit. Return the first column left."""
+    width = lanes_of(zero)
+    while column + width <= b.shape[1]:
+        for row in range(0, len(a), TILE_ROWS):
+            sums = _tile_like(zero, a, row, b, column)
+            for i in range(TILE_ROWS):
+                if row + i < len(a):
+                    at = row + i, column
+                    store(out, at, sums[i] + load(out, at, width) if adds else sums[i])
+        column += width
+    return column

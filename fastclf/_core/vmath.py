@@ -55,6 +55,13 @@ def decay(_: Any, vector: Any) -> Any:
 
 
 @inline
+def logistic(x: Vector) -> Vector:
+    """1 / (1 + exp(-x))."""
+    tail = decay(0.0 - magnitude(x))
+    return where(x < 0.0, tail, 1.0) / (1.0 + tail)
+
+
+@inline
 def tanh(x: Vector) -> Vector:
     """The hyperbolic tangent, to the precision's absolute rounding error."""
     tail = decay(-2.0 * magnitude(x))

@@ -198,21 +198,14 @@ class Perceptron(ClassifierMixin, BaseEstimator):
         model = cls(**parameters)
         rules.check_parameters(model)
         coef = check_array(np.atleast_2d(coef), dtype=(np.float64, np.float32), input_name="coef")
-        n_classes = max(2, len(coef))
-        classes = np.arange(n_classes) if classes is None else classes
-        model.classes_, codes = labels.encode_labels(classes, len(classes))
-        if not len(classes) == len(model.classes_) == n_classes:
-            raise ValueError(f"coef has {len(coef)} row(s), so needs {n_classes} distinct classes.")
+        model.classes_, order = labels.given_classes(classes, len(coef))
         intercept = _checked(intercept, (len(coef),), "intercept").astype(coef.dtype)
-        # Each class gets a row, in sorted order. For two, their difference is the one unit.
-        if len(coef) == 1:
-            coef, intercept = np.vstack([0 * coef, coef]), np.append(0 * intercept, intercept)
-        coef, intercept = coef[codes.argsort()], intercept[codes.argsort()]
-        if n_classes == 2:
+        coef, intercept = (labels.in_class_order(part.copy(), order) for part in (coef, intercept))
+        if len(coef) == 2:  # two classes have one unit: the difference
             coef, intercept = np.diff(coef, axis=0), np.diff(intercept)
         model._forget()
         model.coef_, model.intercept_, model.n_features_in_ = coef, intercept, coef.shape[1]
-        model._seen, model.n_iter_ = np.ones(n_classes, bool), 0
+        model._seen, model.n_iter_ = np.ones(len(order), bool), 0
         return model
 
     @fitting
@@ -228,11 +221,7 @@ class Perceptron(ClassifierMixin, BaseEstimator):
         X = check_table(self, X, reset=True)
         classes, codes = labels.encode_labels(y, X.shape[0])
         if self.warm_start and hasattr(self, "coef_"):
-            if classes.tolist() != self.classes_.tolist():
-                raise ValueError(
-                    f"warm_start needs the classes of the last fit, {self.classes_}, but y has "
-                    f"{classes}. Use partial_fit for a batch that lacks some."
-                )
+            labels.require_same_classes(self.classes_, classes)
             coef_init = self.coef_ if coef_init is None else coef_init
             intercept_init = self.intercept_ if intercept_init is None else intercept_init
         self.classes_ = classes

@@ -18,7 +18,16 @@ from fastclf._core.simd import (
     store_part,
     total,
 )
-from fastclf._core.tile import TILE_REGISTERS, TILE_ROWS, round_up, store_tile, tile, tile_width
+from fastclf._core.tile import (
+    TILE_REGISTERS,
+    TILE_ROWS,
+    multiply,
+    register_width,
+    round_up,
+    store_tile,
+    tile,
+    tile_width,
+)
 from fastclf._core.vmath import decay, tanh
 
 both_precisions = pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -44,6 +53,11 @@ def product(a, b, out):
     for row in range(0, len(a), TILE_ROWS):
         for column in range(0, b.shape[1], lanes_in(TILE_REGISTERS, b)):
             store_tile(out, row, column, tile(a, row, b, column), len(a))
+
+
+@kernel
+def strips(a, b, out):
+    multiply(a, b, out)
 
 
 @pytest.mark.parametrize(("dtype", "lowest", "error"), [("f4", -43, 3e-7), ("f8", -354, 5e-16)])
@@ -88,6 +102,17 @@ def test_tile_multiplies_on_either_side_of_its_edges(dtype, order):
         product(a, b, out)
         assert_array_equal(out[:-1], a @ b)
         assert (out[-1] == 7).all()
+
+
+@both_precisions
+def test_multiply_covers_strips_of_every_width_and_any_depth(dtype):
+    random = np.random.default_rng(0)
+    for n_registers, depth in zip(range(1, 9), (1, 5, 127, 128, 129, 257, 2, 3), strict=True):
+        a = random.integers(-9, 9, (7, depth)).astype(dtype)
+        b = random.integers(-9, 9, (depth, n_registers * register_width(dtype))).astype(dtype)
+        out = np.full((7, b.shape[1]), 7, dtype)
+        strips(a, b, out)
+        assert_array_equal(out, a @ b)
 
 
 def test_aligned_zeros():
