@@ -4,7 +4,8 @@ The public names are those in `__all__`. Every module path below this one may ch
 """
 
 from .linear import Perceptron
+from .neural import Autoencoder, MLPClassifier, RecurrentClassifier
 from .svm import SVC
 
 __version__ = "0.1.0"
-__all__ = ["SVC", "Perceptron"]
+__all__ = ["SVC", "Autoencoder", "MLPClassifier", "Perceptron", "RecurrentClassifier"]

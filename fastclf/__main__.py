@@ -5,7 +5,7 @@ import time
 from typing import Any
 
 from numba.core import event
-from sklearn import linear_model, svm
+from sklearn import linear_model, neural_network, svm
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
@@ -14,6 +14,7 @@ import fastclf
 _MODELS: list[tuple[Any, Any, dict[str, Any]]] = [
     (fastclf.Perceptron, linear_model.Perceptron, {"max_iter": 20, "tol": None}),
     (fastclf.SVC, svm.SVC, {"C": 10}),
+    (fastclf.MLPClassifier, neural_network.MLPClassifier, {"tol": 0.01, "random_state": 0}),
 ]
 _LINE = "{:<16}{:>10}{:>12}{:>14}{:>12}{:>11}"
 

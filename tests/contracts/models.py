@@ -2,46 +2,84 @@
 
 import numpy as np
 import pytest
-from sklearn import linear_model, svm
+from sklearn import linear_model, neural_network, svm
 from sklearn.base import clone
 
-from fastclf import SVC, Perceptron
+import fastclf
+from fastclf import SVC, Autoencoder, MLPClassifier, Perceptron
 
-# Each has no randomness that a row's position would change, and is solved tightly.
-CLASSIFIERS = {
+
+def _on_rows(method):
+    def call(self, X, *arguments, **keywords):
+        return method(self, np.stack([X, X], axis=1), *arguments, **keywords)
+
+    return call
+
+
+class RecurrentClassifier(fastclf.RecurrentClassifier):
+    """Takes each row of a table as a sequence of two steps."""
+
+    fit, partial_fit, predict, predict_proba, score = (
+        _on_rows(getattr(fastclf.RecurrentClassifier, name))
+        for name in ("fit", "partial_fit", "predict", "predict_proba", "score")
+    )
+
+
+NETWORK = {"max_iter": 20, "tol": None, "learning_rate_init": 0.01, "random_state": 0}
+
+# Each has no randomness that a row of no weight would change, and is solved tightly.
+TABLE_CLASSIFIERS = {
     "perceptron": Perceptron(max_iter=20, tol=None, shuffle=False, average=True),
     "perceptron-sigmoid": Perceptron(rule="sigmoid", max_iter=50, tol=None, shuffle=False),
     "svc": SVC(tol=1e-9),
     "svc-linear": SVC(kernel="linear", tol=1e-9),
     "svc-probability": SVC(tol=1e-9, probability=True, random_state=0),
+    "mlp": MLPClassifier((60, 5), "tanh", batch_size=32, **NETWORK),
+    "mlp-online": MLPClassifier(8, "logistic", batch_size=1, loss="squared_error", **NETWORK),
+    "mlp-lbfgs": MLPClassifier((), solver="lbfgs", alpha=9, max_iter=5, tol=None, random_state=0),
 }
+CLASSIFIERS = TABLE_CLASSIFIERS | {"recurrent": RecurrentClassifier(9, **NETWORK)}
+TRANSFORMERS = {"autoencoder": Autoencoder((9, 3), activation="tanh", noise=0.1, **NETWORK)}
+MODELS = CLASSIFIERS | TRANSFORMERS
 # Those for which a weight of 2 is the row twice.
 EXACT = ["svc", "svc-linear"]
 # Those for which any cut of the rows gives the model of one epoch.
 EXACT_STREAMS = [
     Perceptron(max_iter=1, tol=None, shuffle=False, average=True, penalty="l2", alpha=0.01),
     Perceptron(max_iter=1, tol=None, shuffle=False, rule="delta", eta0=0.01),
+    MLPClassifier(9, batch_size=1, max_iter=1, tol=None, shuffle=False, random_state=0),
+    RecurrentClassifier(
+        9, batch_size=1, max_iter=1, tol=None, shuffle=False, standardize=False, random_state=0
+    ),
 ]
-# Each class with defaults, and parameters that keep it busy for minutes on a large table of noise.
+# For each class, parameters that keep it busy for minutes on a large table of noise.
 ENDLESS = {
     "Perceptron": {"max_iter": 10**9, "tol": None},
     "SVC": {"C": 1e6, "tol": 1e-12, "gamma": 0.01},
+    "MLPClassifier": {"max_iter": 10**9, "tol": None},
+    "Autoencoder": {"max_iter": 10**9, "tol": None},
+    "RecurrentClassifier": {"max_iter": 10**9, "tol": None},
 }
-MIRRORED = {Perceptron: linear_model.Perceptron, SVC: svm.SVC}
+MIRRORED = {
+    Perceptron: linear_model.Perceptron,
+    SVC: svm.SVC,
+    MLPClassifier: neural_network.MLPClassifier,
+}
 
 
 def each(names):
     return pytest.mark.parametrize("model", list(names), indirect=True)
 
 
-each_classifier = each(CLASSIFIERS)
+each_model, each_classifier = each(MODELS), each(CLASSIFIERS)
+each_table_model = each(TABLE_CLASSIFIERS | TRANSFORMERS)
 
 
 def make(name):
-    return clone(CLASSIFIERS[name])
+    return clone(MODELS[name])
 
 
 def scores(model, X):
     """All that a model says about `X`, as one matrix of numbers."""
-    methods = [name for name in ("decision_function", "predict_proba") if hasattr(model, name)]
-    return np.column_stack([getattr(model, name)(X) for name in methods])
+    methods = "decision_function", "predict_proba", "transform"
+    return np.column_stack([getattr(model, name)(X) for name in methods if hasattr(model, name)])

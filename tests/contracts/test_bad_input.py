@@ -10,7 +10,7 @@ from sklearn.exceptions import NotFittedError
 from fastclf._base import memory
 
 from ..samples import clusters
-from .models import each_classifier, scores
+from .models import CLASSIFIERS, each, each_classifier, each_model, each_table_model, scores
 
 X, Y = clusters()
 
@@ -56,13 +56,13 @@ BAD_TARGETS = {
 }
 
 
-@each_classifier
+@each_table_model
 @pytest.mark.parametrize("message", BAD_TABLES)
 def test_bad_tables(model, message):
     before = scores(model.fit(X, Y), X)
-    for call in model.fit, model.partial_fit, model.score:
+    for method in {"fit", "partial_fit", "score"} & set(dir(model)):
         with pytest.raises(ValueError, match=message):
-            call(BAD_TABLES[message], Y)
+            getattr(model, method)(BAD_TABLES[message], Y)
     assert_array_equal(scores(model, X), before)
 
 
@@ -75,7 +75,7 @@ def test_bad_targets_leave_the_earlier_model(model, message):
     assert_array_equal(scores(model, X), before)
 
 
-@each_classifier
+@each_model
 def test_every_parameter_is_checked_by_name(model):
     for name, value in model.get_params().items():
         for bad in object(), float("nan"):
@@ -83,10 +83,10 @@ def test_every_parameter_is_checked_by_name(model):
                 model.set_params(**{name: bad}).fit(X, Y)
         model.set_params(**{name: value})
     with pytest.raises(NotFittedError):
-        model.predict(X)
+        scores(model, X)
 
 
-@each_classifier
+@each([name for name, model in CLASSIFIERS.items() if hasattr(model, "partial_fit")])
 def test_streams_keep_to_their_classes_and_columns(model):
     with pytest.raises(ValueError, match="classes must be passed"):
         model.partial_fit(X, Y)
@@ -105,14 +105,16 @@ def test_a_misspelt_class_weight_is_refused(model):
         model.set_params(class_weight={"1": 2}).fit(X, Y)
 
 
-@each_classifier
+@each_model
 def test_a_job_beyond_memory_is_refused_with_its_need(model, monkeypatch):
     monkeypatch.setattr(memory, "memory_limit", lambda: 100)
     with pytest.raises(ValueError, match=r"would need .* GiB"):
         model.fit(X, Y)
 
 
-@each_classifier
+@each_model
 def test_overflow_is_an_error_and_never_a_nan(model):
+    if hasattr(model, "loss"):  # units that saturate have nothing to overflow
+        model.set_params(activation="relu", loss="log_loss")
     with pytest.raises(ValueError, match="overflow"):
         model.fit(X * 1e300, Y)

@@ -15,17 +15,21 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastclf
-from fastclf import SVC, Perceptron
+from fastclf import SVC, Autoencoder, MLPClassifier, Perceptron
 
 from ..samples import clusters
-from .models import CLASSIFIERS, ENDLESS, MIRRORED, each_classifier, scores
+from .models import ENDLESS, MIRRORED, MODELS, each_classifier, each_table_model, scores
 
-DIFFERENT_DEFAULTS = {Perceptron: {"eta0"}, SVC: {"break_ties", "probability"}}
+DIFFERENT_DEFAULTS = {
+    Perceptron: {"eta0"},
+    SVC: {"break_ties", "probability"},
+    MLPClassifier: set(),
+}
 
 
 def expected_failures(estimator):
     options, failures = estimator.get_params(), {}
-    if options.get("probability") or not isinstance(estimator, SVC):
+    if options.get("probability") or isinstance(estimator, Perceptron):
         reason = "with random folds or row-by-row steps, a weight is not quite a repeated row"
         for form in "dense", "sparse":
             failures[f"check_sample_weight_equivalence_on_{form}_data"] = reason
@@ -46,6 +50,8 @@ def expected_failures(estimator):
         SVC(tol=1e-10),
         SVC(probability=True),
         SVC(kernel="precomputed"),
+        MLPClassifier(max_iter=100, learning_rate_init=0.01),
+        Autoencoder(max_iter=5),
     ],
     expected_failed_checks=expected_failures,
 )
@@ -55,7 +61,7 @@ def test_estimator_checks(estimator, check):
 
 def test_every_public_class_is_under_contract():
     classes = {name for name in fastclf.__all__ if inspect.isclass(getattr(fastclf, name))}
-    assert classes == set(ENDLESS) == {type(model).__name__ for model in CLASSIFIERS.values()}
+    assert classes == set(ENDLESS) == {type(model).__name__ for model in MODELS.values()}
 
 
 @pytest.mark.parametrize(("ours", "theirs"), MIRRORED.items())
@@ -92,7 +98,7 @@ def test_pipeline_search_and_pickle(model):
     assert_array_equal(scores(pickle.loads(pickle.dumps(best)), X), scores(best, X))
 
 
-@each_classifier
+@each_table_model
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
 def test_frames(model, frame):
     X, y = clusters()
@@ -101,7 +107,7 @@ def test_frames(model, frame):
     assert_array_equal(scores(model.fit(frame(columns), y), frame(columns)), expected)
     assert list(model.feature_names_in_) == list(columns)
     with pytest.raises(ValueError, match="feature names"):
-        model.predict(frame(dict(reversed(columns.items()))))
+        scores(model, frame(dict(reversed(columns.items()))))
     assert not hasattr(model.fit(X, y), "feature_names_in_")
 
 

@@ -6,13 +6,13 @@ import signal
 import pytest
 
 from ..samples import clusters
-from .models import ENDLESS, each_classifier
+from .models import ENDLESS, each_model
 
 posix_only = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork and signals")
 
 PRELUDE = """
         import numpy as np
-        from tests.contracts.models import CLASSIFIERS, make, scores
+        from tests.contracts.models import MODELS, make, scores
         from tests.samples import clusters
         X, y = clusters(1500, 120, spread=0.3)
         def answer(name, n_jobs=None):
@@ -28,17 +28,17 @@ def test_threads_and_forks_get_the_serial_result(run_python, layer):
     code = f"""{PRELUDE}
         import numba, os, pytest
         from concurrent.futures import ThreadPoolExecutor
-        serial = {{name: answer(name, 1) for name in CLASSIFIERS}}
+        serial = {{name: answer(name, 1) for name in MODELS}}
         pytest.raises(ValueError, numba.threading_layer)  # n_jobs=1 has not started it
         agrees = lambda name: (answer(name, 2) == serial[name]).all()
         with ThreadPoolExecutor(4) as pool:
-            assert all(pool.map(agrees, 2 * list(CLASSIFIERS)))
-            for name in CLASSIFIERS:
+            assert all(pool.map(agrees, 2 * list(MODELS)))
+            for name in MODELS:
                 model = make(name).fit(X, y)
                 results = pool.map(scores, [model] * 8, [X] * 8)
                 assert all((result == serial[name]).all() for result in results)
         if (child := os.fork()) == 0:
-            os._exit(0 if all(map(agrees, CLASSIFIERS)) else 1)
+            os._exit(0 if all(map(agrees, MODELS)) else 1)
         print(os.waitpid(child, 0)[1], numba.threading_layer())
     """
     assert run_python(code, NUMBA_THREADING_LAYER=layer, NUMBA_NUM_THREADS="2") == f"0 {layer}"
@@ -47,14 +47,14 @@ def test_threads_and_forks_get_the_serial_result(run_python, layer):
 def test_a_model_loaded_read_only_in_another_process(run_python):
     save = """
         import joblib
-        models = [make(name).fit(X, y) for name in CLASSIFIERS]
+        models = [make(name).fit(X, y) for name in MODELS]
         joblib.dump([(model, scores(model, X)) for model in models], "models")
     """
     load = """
         import joblib
         for model, expected in joblib.load("models", mmap_mode="r"):
             assert (scores(model, X) == expected).all()
-            model.partial_fit(X[:50], y[:50])
+            getattr(model, "partial_fit", model.fit)(X[:50], y[:50])
         print("same")
     """
     run_python(PRELUDE + save)
@@ -66,12 +66,12 @@ def test_a_model_loaded_read_only_in_another_process(run_python):
 @pytest.mark.parametrize("n_classes", [2, 6])
 def test_ctrl_c_ends_a_fit_and_keeps_the_earlier_model(start_python, name, n_classes):
     code = f"""
-        import signal, threading, fastclf
-        from tests.contracts.models import scores
+        import signal, threading
+        from tests.contracts.models import {name}, scores
         from tests.samples import clusters
         signal.signal(signal.SIGINT, signal.default_int_handler)
         X, y = clusters(60000, 10, {n_classes}, spread=0)
-        model = fastclf.{name}().fit(X[:50], y[:50])
+        model = {name}().fit(X[:50], y[:50])
         before = scores(model, X[:50])
         threading.Timer(1.5, print, ["busy"], {{"flush": True}}).start()
         try:
@@ -88,7 +88,7 @@ def test_ctrl_c_ends_a_fit_and_keeps_the_earlier_model(start_python, name, n_cla
             process.kill()
 
 
-@each_classifier
+@each_model
 def test_verbose_shows_a_bar_and_the_default_shows_nothing(model, capsys):
     model.fit(*clusters())
     assert capsys.readouterr() == ("", "")

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 from ..samples import clusters
-from .models import EXACT_STREAMS, each_classifier, scores
+from .models import EXACT_STREAMS, each_classifier, each_model, each_table_model, scores
 
 
 def wide_indices(X):
@@ -47,7 +47,7 @@ HOLDERS = {
 }
 
 
-@each_classifier
+@each_table_model
 @pytest.mark.parametrize("holder", HOLDERS)
 def test_any_holder_gives_the_clean_result_and_is_left_as_it_was(model, holder):
     X, y = clusters()
@@ -59,7 +59,7 @@ def test_any_holder_gives_the_clean_result_and_is_left_as_it_was(model, holder):
     assert before is None or (held.data == before).all()
 
 
-@each_classifier
+@each_model
 def test_read_only_memory_maps_and_booleans(model, tmp_path):
     X, y = clusters()
     np.save(tmp_path / "X.npy", (X > 0).astype(float))
@@ -69,7 +69,7 @@ def test_read_only_memory_maps_and_booleans(model, tmp_path):
     )
 
 
-@each_classifier
+@each_model
 def test_float32_agrees_with_float64(model):
     X, y = clusters()
     single = X.astype(np.float32)
@@ -78,7 +78,7 @@ def test_float32_agrees_with_float64(model):
         assert_allclose(scores(model.fit(single, y), queries), expected, atol=1e-3, rtol=1e-4)
 
 
-@each_classifier
+@each_table_model
 @pytest.mark.parametrize("n_classes", [2, 3, 7])
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 @pytest.mark.usefixtures("eager_threads")
@@ -88,7 +88,7 @@ def test_threads_change_nothing(model, n_classes, container):
     assert_array_equal(scores(one, container(X)), scores(two, container(X)))
 
 
-@each_classifier
+@each_model
 def test_a_row_alone_is_that_row_in_a_batch(model):
     X, y = clusters(300)
     together = scores(model.fit(X, y), X)

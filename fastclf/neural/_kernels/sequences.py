@@ -1,0 +1,37 @@
+"""Single passes over the steps of many sequences."""
+
+import math
+
+from ..._core.jit import Array, inline, kernel
+
+
+@inline
+def _is_padding(step: Array) -> bool:
+    n_missing = 0
+    for value in step:
+        n_missing += math.isnan(value)
+    return n_missing == len(step)
+
+
+@kernel
+def trim(steps: Array, starts: Array, lengths: Array) -> int:
+    """Take trailing all-NaN steps off `lengths`. Return the first other non-finite row, or -1."""
+    for number, start in enumerate(starts):
+        while lengths[number] and _is_padding(steps[start + lengths[number] - 1]):
+            lengths[number] -= 1
+        for row in range(start, start + lengths[number]):
+            for value in steps[row]:
+                if not math.isfinite(value):
+                    return row
+    return -1
+
+
+@kernel
+def add_powers(steps: Array, starts: Array, lengths: Array, centre: Array, sums: Array) -> None:
+    """Add each step's distances from `centre` to `sums[0]`, and their squares to `sums[1]`."""
+    for number, start in enumerate(starts):
+        for row in range(start, start + lengths[number]):
+            for column in range(len(centre)):
+                distance = steps[row, column] - centre[column]
+                sums[0, column] += distance
+                sums[1, column] += distance * distance

@@ -1,0 +1,191 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.model_selection import cross_val_score
+
+from fastclf import RecurrentClassifier
+from fastclf.reference import networks, recurrent
+
+from .oracle import (
+    PLAIN_STEP,
+    finite_differences,
+    penalty,
+    reference_weights,
+    stepped_gradient,
+    weights_of,
+)
+
+FEW = {"max_iter": 2, "tol": None, "random_state": 0}
+each_labelling = pytest.mark.parametrize("by_step", [False, True], ids=["sequence", "step"])
+with_and_without_feedback = pytest.mark.parametrize("feedback", [False, True])
+
+
+def sequences(n_sequences=20, by_step=False, longest=9):
+    """Noise of unequal lengths, labelled by the largest of three features at a step."""
+    random = np.random.default_rng(0)
+    X = [random.normal(3, 2, (n, 3)) for n in random.integers(1, longest + 1, n_sequences)]
+    y = [steps.argmax(axis=1) for steps in X]
+    return X, y if by_step else np.array([labels[-1] for labels in y])
+
+
+def padded(parts, filler=np.nan):
+    result = np.full((len(parts), 1 + max(map(len, parts)), *parts[0].shape[1:]), filler)
+    for row, part in zip(result, parts, strict=True):
+        row[: len(part)] = part
+    return result
+
+
+@each_labelling
+@with_and_without_feedback
+@pytest.mark.parametrize("activation", list(networks.ACTIVATIONS))
+def test_gradients_match_finite_differences(activation, feedback, by_step):
+    X, y = sequences(8, by_step, longest=5)
+    options = {"activation": activation, "feedback": feedback, "alpha": 0.3, "clip_norm": None}
+    model = RecurrentClassifier(4, **options, **FEW).fit(X, y)
+    labels, state = np.hstack(y), model.predict(X, return_state=True)[1]
+
+    def loss(model):
+        chances = np.vstack(model.predict_proba(X, state=state))[np.arange(len(labels)), labels]
+        return (penalty(model) - np.log(chances).sum()) / len(labels)
+
+    gradient = stepped_gradient(model.set_params(**PLAIN_STEP), X, y, state=state)
+    assert_allclose(gradient, finite_differences(model, loss), atol=1e-7)
+    before = loss(model)
+    assert model.partial_fit(X, y, state=state).loss_ == pytest.approx(before, rel=1e-12)
+
+
+@each_labelling
+@with_and_without_feedback
+@pytest.mark.parametrize("hops", [0, 1, 3, 8, None])
+@pytest.mark.parametrize("hidden_size", [5, 16, 70])
+def test_truncation_clipping_and_masks_follow_the_reference(hidden_size, hops, feedback, by_step):
+    X, y = sequences(40, by_step)
+    mask = np.random.default_rng(0).random((hidden_size, hidden_size)) < 0.7
+    options = {"hidden_size": hidden_size, "hops": hops, "feedback": feedback, "batch_size": 15}
+    options |= FEW | {"recurrent_mask": mask, "clip_norm": 0.4, "learning_rate_init": 0.01}
+    model = RecurrentClassifier(**options).fit(X, y)
+    expected = recurrent.RecurrentClassifier(**options).fit(X, y)
+    assert_allclose(weights_of(model), reference_weights(expected), atol=1e-8)
+    assert_array_equal(model.coefs_[0][:hidden_size] != 0, mask)
+
+
+def test_it_names_the_first_symbol_after_ten_distractors():
+    symbols = np.random.default_rng(0).integers(4, size=(3000, 11))
+    X, y = np.eye(4, dtype=np.float32)[symbols], symbols[:, 0]
+    model = RecurrentClassifier(random_state=0).fit(X[:2000], y[:2000])
+    assert model.score(X[2000:], y[2000:]) >= 0.95
+
+
+@each_labelling
+@with_and_without_feedback
+def test_a_carried_state_joins_the_pieces_of_a_stream(feedback, by_step):
+    model = RecurrentClassifier(7, feedback=feedback, **FEW).fit(*sequences(20, by_step))
+    X = [steps for steps in sequences(40)[0] if len(steps) > 2]
+    _, state = model.predict([steps[:2] for steps in X], return_state=True)
+    joined = model.predict_proba([steps[2:] for steps in X], state=state)
+    for whole, rest in zip(model.predict_proba(X), joined, strict=True):
+        assert_array_equal(rest, whole[2:] if by_step else whole)
+    with pytest.raises(ValueError, match="state has the shape"):
+        model.predict(X[1:], state=state)
+
+
+@each_labelling
+@pytest.mark.parametrize(
+    "hold",
+    [
+        padded,
+        lambda X: np.asfortranarray(padded(X)),
+        lambda X: list(padded(X)),
+        lambda X: [steps.tolist() for steps in X],
+        lambda X: tuple(pd.DataFrame(steps, columns=list("abc")) for steps in X),
+        lambda X: [pl.DataFrame(steps, orient="row") for steps in X],
+        lambda X: pd.Series(X, index=range(len(X), 0, -1)),
+    ],
+)
+def test_any_holder_gives_the_same_model(hold, by_step):
+    X, y = sequences(20, by_step)
+    model = RecurrentClassifier(6, **FEW)
+    expected = clone(model).fit(X, y)
+    assert_array_equal(weights_of(model.fit(hold(X), y)), weights_of(expected))
+    assert model.score(hold(X), y) == expected.score(X, y)
+
+
+def test_padded_steps_get_masked_results_and_their_labels_are_ignored():
+    X, y = sequences(20, by_step=True)
+    names = np.array(["007", "b", "c"])
+    model = RecurrentClassifier(6, **FEW).fit(padded(X), padded([names[part] for part in y], None))
+    assert model.classes_.tolist() == names.tolist()
+    predicted = model.predict(padded(X))
+    assert_array_equal(predicted.mask, np.isnan(padded(X)[:, :, 0]))
+    assert_array_equal(predicted.compressed(), np.hstack(model.predict(X)))
+    assert_array_equal(
+        model.predict_proba(padded(X)).compressed(), np.vstack(model.predict_proba(X)).ravel()
+    )
+
+
+@each_labelling
+def test_cross_validation_splits_padded_sequences(by_step):
+    X, y = sequences(300, by_step)
+    model = RecurrentClassifier(8, learning_rate_init=0.03, **FEW | {"max_iter": 30})
+    assert cross_val_score(model, padded(X), padded(y, -1) if by_step else y, cv=2).min() > 0.85
+
+
+@each_labelling
+@pytest.mark.usefixtures("eager_threads")
+def test_threads_units_and_weightless_sequences_change_nothing(by_step):
+    X, y = sequences(60, by_step)
+    model = RecurrentClassifier(50, hops=2, feedback=True, **FEW)
+    expected = weights_of(clone(model).set_params(n_jobs=1).fit(X, y))
+    assert_array_equal(weights_of(model.fit(X, y)), expected)
+    assert_allclose(
+        weights_of(model.fit([x * [1, 1e5, 1e-3] + 1e3 for x in X], y)), expected, atol=1e-6
+    )
+    model.fit([1e200 * X[0], *X], [y[0], *y], sample_weight=[0] + [1] * 60)
+    assert_array_equal(weights_of(model), expected)
+
+
+def spoiled(at, value):
+    X = padded(sequences()[0])
+    X[at] = value
+    return X
+
+
+@pytest.mark.parametrize(
+    ("X", "message"),
+    [
+        (spoiled((2, 1, 2), np.inf), "infinity, first in sequence 2, at step 1, feature 2"),
+        (spoiled((2, 0), np.nan), "NaN, first in sequence 2, at step 0, feature 0"),
+        (spoiled(3, np.nan), "Sequence 3 of X has no steps"),
+        (np.ones((20, 3)), r"X\[:, :, None\]"),
+        ([], "must be a list of"),
+        ([np.ones((2, 3))] * 19 + [np.ones((2, 4))], "Sequence 19 is at fault.*4 features"),
+        ([np.ones((2, 3))] * 19 + [np.ones((0, 3))], "Sequence 19 is at fault.*0 sample"),
+        (1e300 * padded(sequences()[0]), "overflow"),
+    ],
+)
+def test_bad_sequences_are_named_and_leave_the_earlier_model(X, message):
+    model = RecurrentClassifier(4, **FEW).fit(*sequences())
+    before = weights_of(model)
+    with pytest.raises(ValueError, match=message):
+        model.fit(X, sequences()[1])
+    assert_array_equal(weights_of(model), before)
+
+
+def test_bad_labels_and_masks_are_named():
+    X, y = sequences(by_step=True)
+    model = RecurrentClassifier(4, **FEW).fit(X, y)
+    with pytest.raises(ValueError, match="Sequence 0 has 8 steps"):
+        model.fit(X, [labels[1:] for labels in y])
+    with pytest.raises(ValueError, match="a label for each step"):
+        model.partial_fit(X, sequences()[1])
+    with pytest.raises(ValueError, match=r"recurrent_mask must hold only 0 and 1.*\(4, 4\)"):
+        model.set_params(recurrent_mask=np.eye(3)).fit(X, y)
+
+
+def test_divergence_names_the_learning_rate():
+    options = {"solver": "sgd", "learning_rate_init": 90, "clip_norm": None, "random_state": 0}
+    with pytest.raises(ValueError, match="learning_rate_init=90"):
+        RecurrentClassifier(activation="identity", **options).fit(*sequences())
