@@ -26,8 +26,10 @@ class Case:
     ours: Maker
     reference: Maker | None
     peers: dict[str, Maker]
-    margin: float  # how far our accuracy may fall below a peer's
-    targets: dict[str, float]  # for each phase, the fastest peer's time over ours
+    margin: float  # how far our error may lie above another contender's
+    # For "fit" and then one method, the fastest peer's time over ours that we aim for, if any.
+    targets: dict[str, float | None]
+    is_seeded: bool = False  # whether each round has its own seed, and errors are their mean
 
     @property
     def contenders(self):
@@ -35,10 +37,18 @@ class Case:
         reference = {REFERENCE: self.reference} if self.reference else {}
         return {OURS: self.ours, **self.peers, SERIAL: serial, **reference}
 
-    def make(self, contender):
+    def make(self, contender, seed=0):
         """A new model. Raises ImportError for a peer that isn't installed."""
         maker = self.contenders[contender]
-        return pkgutil.resolve_name(maker.path)(**self.parameters | maker.parameters)
+        seeding = {"random_state": seed} if self.is_seeded else {}
+        return pkgutil.resolve_name(maker.path)(**self.parameters | maker.parameters | seeding)
+
+    def use(self, model, X):
+        return getattr(model, list(self.targets)[-1])(X)
+
+    def error(self, result, y):
+        """Of what `use` returned: a negated score, or the share of wrong answers."""
+        return -result if "score" in self.targets else float(np.mean(result != y))
 
 
 def svc(name, data, C, fit, predict):
@@ -73,9 +83,33 @@ def perceptron(name, data, fit):
     )
 
 
+def network(name, model, data, fit, peers, *, margin=0.015, method="predict", **parameters):
+    reference = "recurrent" if data.longest else "networks"
+    paths = {"sklearn": "sklearn.neural_network", "torch": "benchmarks.torch_peers"}
+    # The peers and the reference have no stage before the epochs that are timed.
+    unstaged = {"pretrain_iter": 0} if model == "Autoencoder" else {}
+    return Case(
+        name,
+        data,
+        {"max_iter": 5} | parameters,
+        Maker(f"fastclf:{model}", {"tol": None} | unstaged),
+        Maker(f"fastclf.reference.{reference}:{model}", unstaged),
+        {peer: Maker(f"{paths[peer]}:{model}") for peer in peers},
+        margin,
+        targets={"fit": fit, method: None},
+        is_seeded=True,
+    )
+
+
+def mlp(name, data, n_hidden, batch_size, fit, peers=("sklearn", "torch"), **parameters):
+    shape = {"hidden_layer_sizes": (n_hidden,), "batch_size": batch_size}
+    return network(f"mlp-{name}", "MLPClassifier", data, fit, peers, **shape, **parameters)
+
+
 FASHION = Data("fashion_mnist", 60000, 784, 10)
 COVTYPE = Data("covtype_93k", 74369, 54, 7)
 NEWS = Data("news20_counts", 11314, 130107, 20, is_sparse=True)
+VOWELS = Data("japanese_vowels", 270, 12, 9, longest=29)
 
 CASES = [
     svc("fashion", replace(FASHION, n_rows=30000), C=10, fit=5, predict=3),
@@ -95,4 +129,22 @@ CASES = [
     perceptron("fashion", FASHION, fit=8),
     perceptron("covtype", COVTYPE, fit=3),
     perceptron("news20", NEWS, fit=2.5),
+    mlp("covtype-64-32", COVTYPE, 64, 32, fit=15),
+    mlp("covtype-100-200", COVTYPE, 100, 200, fit=5),
+    mlp("fashion-100-200", FASHION, 100, 200, fit=2.5),
+    mlp("50000x10-50-64", Data(None, 50000, 10, 2), 50, 64, fit=10),
+    mlp("10000x12-50-64", Data(None, 10000, 12, 5), 50, 64, fit=10),
+    mlp("covtype-64-1", COVTYPE, 64, 1, 70, ["sklearn"], solver="sgd", momentum=0, max_iter=1),
+    network(
+        "autoencoder-fashion",
+        "Autoencoder",
+        FASHION,
+        1.5,
+        ["torch"],
+        margin=0.0005,
+        method="score",
+        hidden_layer_sizes=(256, 32),
+    ),
+    network("recurrent-vowels", "RecurrentClassifier", VOWELS, 5, ["torch"]),
 ]
+BY_NAME = {case.name: case for case in CASES}

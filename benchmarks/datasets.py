@@ -34,6 +34,7 @@ class Data:
     n_classes: int
     dtype: type = np.float32
     is_sparse: bool = False
+    longest: int = 0  # where the rows are sequences, their most steps
 
     def stand_in(self, most_rows):
         """Generated data of the same width and classes, which needs no download."""
@@ -42,6 +43,9 @@ class Data:
     def load(self):
         X, y, X_test, y_test = read(self.name) if self.name else self._generate()
         X, y = X[: self.n_rows], y[: self.n_rows]
+        if self.longest:
+            X, X_test = ([steps.astype(self.dtype) for steps in part] for part in (X, X_test))
+            return Split(X, y, X_test, y_test)
         if self.name == "fashion_mnist":
             X, X_test = X / 255, X_test / 255
         else:
@@ -54,6 +58,8 @@ class Data:
         n_rows = self.n_rows + self.n_rows // 4
         if self.is_sparse:
             X, y = _documents(n_rows, self.n_columns, self.n_classes)
+        elif self.longest:
+            X, y = _drifts(n_rows, self.n_columns, self.n_classes, self.longest)
         else:
             X, y = datasets.make_classification(
                 n_rows,
@@ -76,6 +82,15 @@ def _documents(n_rows, n_words, n_classes, length=200):
     return sparse.csr_array((np.ones(words.size), at), (n_rows, n_words)), y
 
 
+def _drifts(n_sequences, n_features, n_classes, longest):
+    """Random walks of unequal lengths, where each class drifts its own way."""
+    random = np.random.default_rng(0)
+    y, ways = random.integers(n_classes, size=n_sequences), random.random((n_classes, n_features))
+    lengths = random.integers(longest // 4, longest + 1, n_sequences)
+    moves = (random.normal(size=(n, n_features)) + ways[c] for n, c in zip(lengths, y, strict=True))
+    return [steps.cumsum(axis=0) for steps in moves], y
+
+
 def read(name):
     """The data set as it is published, unscaled."""
     folder = os.environ.get("FASTCLF_DATA")
@@ -84,6 +99,8 @@ def read(name):
     with np.load(Path(folder) / f"{name}.npz") as arrays:
 
         def table(key):
+            if (lengths := arrays.get(key.replace("X", "lengths"))) is not None:
+                return [steps[:n] for steps, n in zip(arrays[key], lengths, strict=True)]
             if key in arrays:
                 return arrays[key].astype(np.float64)
             parts = tuple(arrays[f"{key}_{part}"] for part in ("data", "indices", "indptr"))

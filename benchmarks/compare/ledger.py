@@ -1,7 +1,8 @@
-"""The times and accuracies of one run, and the ratios that follow."""
+"""The times and errors of one run, and the ratios that follow."""
 
 import math
 from collections import defaultdict
+from statistics import fmean
 
 import llvmlite.binding
 from threadpoolctl import threadpool_info
@@ -21,7 +22,7 @@ def machine():
 class Ledger:
     def __init__(self):
         self._best = defaultdict(lambda: math.inf)
-        self.accuracies = defaultdict(dict)
+        self.errors = defaultdict(lambda: defaultdict(list))
 
     def record(self, case, phase, contender, seconds):
         key = case.name, phase, contender
@@ -32,6 +33,7 @@ class Ledger:
         times = {phase: self._best[case.name, phase, contender] for phase in case.targets}
         return (
             contender not in (OURS, SERIAL)
+            and not case.is_seeded
             and 2 < sum(times.values()) < math.inf
             and all(
                 contender == REFERENCE or seconds > 3 * self._fastest_peer(case, phase)[0]
@@ -40,7 +42,7 @@ class Ledger:
         )
 
     def table(self):
-        yield "| Case | Phase | Ours | Fastest peer | One core | NumPy | Accuracy: ours, peer |"
+        yield "| Case | Phase | Ours | Fastest peer | One core | NumPy | Error: ours, peer |"
         yield "|---|---|---|---|---|---|---|"
         for case in CASES:
             for phase in case.targets:
@@ -57,9 +59,9 @@ class Ledger:
             seconds = self._best[case.name, phase, contender]
             return f"{seconds / ours:.1f}×" if seconds < math.inf else "-"
 
-        known = self.accuracies[case.name]
-        accuracies = ", ".join(f"{known[name]:.2%}" for name in (OURS, peer) if name in known)
-        against = f"{ratio(peer)} {peer} ({case.targets[phase]:g}×)"
+        known, target = self.errors[case.name], case.targets[phase]
+        errors = ", ".join(f"{fmean(known[name]):.4f}" for name in (OURS, peer) if name in known)
+        against = f"{ratio(peer)} {peer}" + (f" ({target:g}×)" if target else "")
         return (
             case.name,
             phase,
@@ -67,5 +69,5 @@ class Ledger:
             against,
             ratio(SERIAL),
             ratio(REFERENCE),
-            accuracies,
+            errors if phase == "fit" else "",
         )

@@ -1,7 +1,9 @@
 """Every contender on every case. They take turns, round by round, so noise falls on all alike."""
 
 import functools
+import time
 
+import numpy as np
 import pytest
 
 from ..cases import CASES, OURS, SERIAL
@@ -10,47 +12,59 @@ from ..datasets import UnavailableError
 N_ROUNDS = 3
 QUICK_ROWS = 1000
 WARM_UP_ROWS = 600
+SETTLING_SECONDS = 0.25  # the last contender's idle threads spin for about this long
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # the peers'
 
 _load = functools.lru_cache(maxsize=1)(lambda data: data.load())
-_fitted = {}  # the model of the last fit, for the prediction that follows it
+_fitted = {}  # the model of the last fit, for the phase that follows it
 
 
 def pytest_generate_tests(metafunc):
-    rounds = range(1 if metafunc.config.getoption("quick") else N_ROUNDS)
-    turns = [
-        pytest.param(case, contender, phase, id=f"{case.name}-{contender}-{phase}-{number}")
-        for case in CASES
-        for number in rounds
-        for contender in case.contenders
-        for phase in case.targets
-    ]
-    metafunc.parametrize(("case", "contender", "phase"), turns)
+    if metafunc.function is test_speed:
+        rounds = range(1 if metafunc.config.getoption("quick") else N_ROUNDS)
+        turns = [
+            pytest.param(case, contender, phase, seed, id=f"{case.name}-{contender}-{phase}-{seed}")
+            for case in CASES
+            for seed in rounds
+            for contender in case.contenders
+            for phase in case.targets
+        ]
+        metafunc.parametrize(("case", "contender", "phase", "seed"), turns)
 
 
-def test_speed(benchmark, ledger, pytestconfig, case, contender, phase):
-    is_quick = pytestconfig.getoption("quick")
+def test_speed(benchmark, ledger, pytestconfig, case, contender, phase, seed):
     if ledger.is_out_of_the_race(case, contender):
         pytest.skip("far behind after one round")
+    is_quick = pytestconfig.getoption("quick")
     try:
-        model = case.make(contender)
+        model = case.make(contender, seed)
         X, y, X_test, y_test = _load(case.data.stand_in(QUICK_ROWS) if is_quick else case.data)
     except (ImportError, UnavailableError) as reason:
         pytest.skip(str(reason))
 
     benchmark.group = f"{case.name} {phase}"
     if phase == "fit":
+        time.sleep(0 if is_quick else SETTLING_SECONDS)
         some = slice(None, None, max(1, len(y) // WARM_UP_ROWS))
-        case.make(contender).fit(X[some], y[some]).predict(X_test[:WARM_UP_ROWS])
+        case.use(case.make(contender).fit(X[some], y[some]), X_test[:WARM_UP_ROWS])
         _fitted.clear()
         _fitted[case.name, contender] = benchmark.pedantic(model.fit, (X, y))
     else:
         model = _fitted.get((case.name, contender)) or model.fit(X, y)
-        accuracy = (benchmark.pedantic(model.predict, (X_test,)) == y_test).mean()
-        accuracies = ledger.accuracies[case.name]
-        accuracies[contender] = benchmark.extra_info["accuracy"] = accuracy
-        # A faster wrong answer is no result. The quick pass has so few rows that one may count.
-        margin = case.margin + (2 / len(y_test) if is_quick else 0)
-        assert accuracies.get(OURS, accuracy) >= accuracy - (0 if contender == SERIAL else margin)
+        error = case.error(benchmark.pedantic(case.use, (model, X_test)), y_test)
+        ledger.errors[case.name][contender].append(error)
+        benchmark.extra_info["error"] = error
     ledger.record(case, phase, contender, benchmark.stats.stats.min)
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_quality(ledger, pytestconfig, case):
+    """A faster wrong answer is no result."""
+    errors = {name: np.mean(rounds) for name, rounds in ledger.errors[case.name].items()}
+    if OURS not in errors:
+        pytest.skip("not run")
+    assert errors[OURS] == errors.get(SERIAL, errors[OURS])
+    # The quick pass has so few rows, and steps, that chance counts for more.
+    margin = case.margin * 10 + 0.01 if pytestconfig.getoption("quick") else case.margin
+    assert errors[OURS] <= min(errors.values()) + margin, errors

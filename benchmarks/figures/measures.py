@@ -3,10 +3,6 @@
 import time
 import tracemalloc
 
-from ..cases import CASES
-
-BY_NAME = {case.name: case for case in CASES}
-
 
 def seconds(job, *arguments):
     start = time.perf_counter()

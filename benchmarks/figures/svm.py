@@ -4,8 +4,9 @@ from sklearn.preprocessing import MinMaxScaler
 
 from fastclf import SVC
 
+from ..cases import BY_NAME
 from ..datasets import read
-from .measures import BY_NAME, header, peak_megabytes, row, seconds
+from .measures import header, peak_megabytes, row, seconds
 
 _NAMES = "fashion", "adult", "covtype", "letter"
 

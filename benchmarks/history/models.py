@@ -1,8 +1,9 @@
-from benchmarks.cases import CASES, OURS
+from pathlib import Path
+
+from benchmarks.cases import BY_NAME, CASES, OURS
 
 MOST_ROWS = 8000
 
-_BY_NAME = {case.name: case for case in CASES}
 # One case for each model: the first in the table.
 _BY_MODEL = {case.ours.path.partition(":")[2]: case for case in reversed(CASES)}
 
@@ -15,16 +16,16 @@ def _make(case):
 
 
 class _OnEachCase:
-    params = list(_BY_NAME)
+    params = list(BY_NAME)
     param_names = ["case"]
     timeout = 300
     number, repeat, rounds = 1, (3, 10, 3.0), 2
 
     def setup(self, name):
-        case = _BY_NAME[name]
-        self.data = case.data.stand_in(MOST_ROWS).load()
-        self.model = _make(case)
-        self.model.fit(self.data.X, self.data.y).predict(self.data.X_test)
+        self.case = BY_NAME[name]
+        self.data = self.case.data.stand_in(MOST_ROWS).load()
+        self.model = _make(self.case)
+        self.case.use(self.model.fit(self.data.X, self.data.y), self.data.X_test)
 
 
 class Fit(_OnEachCase):
@@ -37,13 +38,13 @@ class Fit(_OnEachCase):
 
 class Predict(_OnEachCase):
     def time_predict(self, name):
-        self.model.predict(self.data.X_test)
+        self.case.use(self.model, self.data.X_test)
 
     def track_error(self, name):
-        """One minus the accuracy, since asv takes a rise for a regression."""
-        return 100 * (1 - self.model.score(self.data.X_test, self.data.y_test))
+        """The error and not the accuracy, since asv takes a rise for a regression."""
+        return self.case.error(self.case.use(self.model, self.data.X_test), self.data.y_test)
 
-    track_error.unit = "percent"
+    track_error.unit = "error"
 
 
 class ColdCompile:
@@ -59,12 +60,12 @@ class ColdCompile:
 
     def timeraw_first_fit(self, model):
         setup = f"""
-            import os, tempfile
+            import os, sys, tempfile
             cache = tempfile.TemporaryDirectory()
             os.environ["NUMBA_CACHE_DIR"] = cache.name
-            import fastclf
-            from sklearn.datasets import load_digits
-            X, y = load_digits(return_X_y=True)
-            model = fastclf.{model}(**{_BY_MODEL[model].parameters!r})
+            sys.path.append({str(Path(__file__).parents[2])!r})
+            from benchmarks.cases import BY_NAME, OURS
+            case = BY_NAME[{_BY_MODEL[model].name!r}]
+            model, (X, y, X_test, _) = case.make(OURS), case.data.stand_in(2000).load()
         """
-        return "model.fit(X / 16, y).predict(X / 16)", setup
+        return "case.use(model.fit(X, y), X_test)", setup
