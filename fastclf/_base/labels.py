@@ -115,12 +115,15 @@ def class_weights(class_weight: Any, classes: Array, codes: Array, weights: Arra
 
 
 def hold_out(rows: Array, codes: Array, share: float, random: Any) -> tuple[Array, Array]:
-    """Split `rows` into those to train on and a stratified `share` to validate on, both sorted."""
+    """Split `rows` into those to train on and a `share` to validate on, by class if possible."""
     # Imported late: this module alone would slow every start-up.
     from sklearn.model_selection import train_test_split
 
+    sizes = np.unique(codes[rows], return_counts=True)[1]
+    has_enough = (sizes > 1).all() and len(sizes) + 1 <= min(share, 1 - share) * len(rows)
+    strata = codes[rows] if has_enough else None
     try:
-        parts = train_test_split(rows, test_size=share, stratify=codes[rows], random_state=random)
+        parts = train_test_split(rows, test_size=share, stratify=strata, random_state=random)
     except ValueError as error:
         raise ValueError(
             f"Can't hold out validation_fraction={share} of {len(rows)} rows: {error} "

@@ -14,6 +14,11 @@ _CHUNK_ROWS = 256
 
 def linear_scores(X: Table, coef: Table, intercept: Array, n_jobs: int | None) -> Array:
     """Return `X @ coef.T + intercept`. It notices NaN in `X`, which needs no check of its own."""
+    if coef.shape != (len(intercept), X.shape[1]):
+        raise ValueError(
+            f"coef_ has the shape {coef.shape}, but X and intercept_ call for "
+            f"{len(intercept), X.shape[1]}."
+        )
     if sparse.issparse(coef):
         require_finite(X, n_jobs)
         products = X @ coef.T

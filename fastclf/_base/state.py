@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+import numpy as np
 from sklearn.exceptions import NotFittedError
 
 from .parameters import check_parameters
@@ -28,6 +29,29 @@ def fitting(method: Method) -> Method:
             raise
 
     return cast(Method, fit)
+
+
+def hold_fixed(estimator: Any, *names: str, reset: bool) -> None:
+    """Record (`reset`) or compare the parameters that a model can't change once it has begun."""
+    values = {name: np.atleast_1d(getattr(estimator, name)).tolist() for name in names}
+    if reset:
+        estimator._fixed = values
+    for name in names:
+        if values[name] != estimator._fixed[name]:
+            raise ValueError(
+                f"{name} has changed since training began, so training can't go on. Set it back, "
+                "or start afresh with fit and without warm_start."
+            )
+
+
+def require_shapes(estimator: Any, **shapes: tuple[int, ...]) -> None:
+    """Users may assign to fitted attributes, and kernels index by their shapes."""
+    for name, shape in shapes.items():
+        if np.shape(getattr(estimator, name)) != shape:
+            raise ValueError(
+                f"{name} has the shape {np.shape(getattr(estimator, name))}, but the rest of the "
+                f"model calls for {shape}."
+            )
 
 
 def require_fitted(estimator: Any, attribute: str = "classes_") -> None:

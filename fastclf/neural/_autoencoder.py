@@ -12,7 +12,7 @@ from sklearn.utils import Tags, check_array, check_random_state
 from .._base import parameters as rules
 from .._base.inputs import Table, as_rows, check_table
 from .._base.progress import Advance, progress
-from .._base.state import fitting, require_fitted
+from .._base.state import fitting, hold_fixed, require_fitted
 from .._base.threads import team_for_steps
 from .._core.jit import Array
 from . import _descent, _weights
@@ -57,7 +57,7 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         The L2 penalty: alpha / 2 times the squared weights, divided by the rows of a batch. It
         is added to half of a row's summed squared error.
     batch_size : int or "auto", default="auto"
-        "auto" is 200.
+        "auto" is 200, or on a small table a sixteenth of the rows, and at least 8.
     learning_rate_init : float, default=0.001
     momentum : float, default=0.9
         Nesterov's, for "sgd".
@@ -96,6 +96,7 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
 
     coefs_: list[Array]
     intercepts_: list[Array]
+    n_features_in_: int
 
     _rules: ClassVar[dict[str, rules.Rule]] = _descent.RULES | {
         "hidden_layer_sizes": _weights.each(rules.integer(1)),
@@ -161,7 +162,7 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     def fit(self, X: Any, y: Any = None) -> Self:
         """Pretrain each pair of layers, then fine-tune the whole. `y` is ignored."""
         X, random = check_table(self, X, reset=True), check_random_state(self.random_state)
-        self._check_task(X)
+        self._check_task(X, reset=True)
         self._start(X, random)
         depth = self._depth if self.pretrain_iter else 0
         n_epochs = depth * self.pretrain_iter + self.max_iter
@@ -180,7 +181,7 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         """Train the whole network for one epoch on this batch. `y` is ignored."""
         is_first = not hasattr(self, "coefs_")
         X, random = check_table(self, X, reset=is_first), check_random_state(self.random_state)
-        self._check_task(X)
+        self._check_task(X, reset=is_first)
         if is_first:
             self._start(X, random)
         with progress(self.verbose, "Autoencoder", 1, "epochs") as advance:
@@ -225,7 +226,8 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         weights, activations = self._layers(range(self._depth))
         first = tuple(_weights.check(*weights))
         sizes = tuple(_weights.sizes_of(weights)[1:])
-        return MLPClassifier(sizes, tuple(activations), initial_weights=first, **parameters)
+        model = MLPClassifier(sizes, tuple(activations), initial_weights=first)
+        return model.set_params(**parameters)
 
     @property
     def _depth(self) -> int:
@@ -236,11 +238,16 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         return len(self.intercepts_[self._depth - 1])
 
     def _layers(self, numbers: Any) -> tuple[Weights, list[str]]:
-        parts = self.coefs_, self.intercepts_, self._activations
+        weights = _weights.fitted(self, self.n_features_in_, self.n_features_in_)
+        if (sizes := _weights.sizes_of(weights)) != sizes[::-1]:
+            raise ValueError(f"coefs_ has layers of {sizes} units, which don't mirror each other.")
+        parts = *weights, self._activations
         coefs, intercepts, activations = ([part[n] for n in numbers] for part in parts)
         return Weights(coefs, intercepts), activations
 
-    def _check_task(self, X: Table) -> None:
+    def _check_task(self, X: Table, *, reset: bool) -> None:
+        shape = "hidden_layer_sizes", "activation", "code_activation", "output_activation"
+        hold_fixed(self, *shape, reset=reset)
         if self.noise_kind == "mask" and self.noise >= 1:
             raise ValueError(f"noise={self.noise} would mask every value. Pass a share below 1.")
         if self.output_activation == "logistic" and not 0 <= X.min() <= X.max() <= 1:
@@ -274,20 +281,21 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         self, X: Table, layers: list[int], level: int, n_epochs: int, random: Any, advance: Advance
     ) -> tuple[list[float], Memory, bool]:
         """Teach the stack of `layers` to reproduce the input of layer `level`, from there on."""
-        n_rows, network = X.shape[0], Network(*self._layers(layers), self.coefs_[0].dtype)
+        n_rows, (start, activations) = X.shape[0], self._layers(layers)
+        network = Network(start, activations, start.coefs[0].dtype)
         descent, plateau = Descent(network, Solver.of(self), self._memory, level), Plateau()
         noise = float(self.noise), self.noise_kind == "mask", self._noise_key + level
         task = Task(as_rows(X), np.ones(n_rows), SQUARED, NO_CODES, NO_FLAGS, level, *noise)
-        batch_size, n_values = _descent.batch_rows(self.batch_size, n_rows), len(self.coefs_[level])
+        batch_size = _descent.batch_rows(self.batch_size, n_rows, usual=max(8, n_rows // 16))
         losses: list[float] = []
         with team_for_steps(self.n_jobs, _descent.shared_work(network, batch_size)) as team:
             run_epoch = _descent.feed_forward_epochs(team, descent, task, batch_size)
             while len(losses) < n_epochs and plateau.n_stale <= self.n_iter_no_change:
                 order = random.permutation(n_rows) if self.shuffle else np.arange(n_rows)
-                losses.append(2 * run_epoch(order) / n_values)
+                losses.append(2 * run_epoch(order) / len(self.coefs_[level]))
                 plateau = plateau.after(math.log(losses[-1] or math.ulp(0)), self.tol)
                 advance(1, loss=losses[-1])
         self.coefs_, self.intercepts_ = list(self.coefs_), list(self.intercepts_)
         for number, coef, intercept in zip(layers, *network.read(network.weights), strict=True):
             self.coefs_[number], self.intercepts_[number] = coef, intercept
-        return losses, descent.memory(), plateau.n_stale > self.n_iter_no_change
+        return losses, descent.conclude(), plateau.n_stale > self.n_iter_no_change

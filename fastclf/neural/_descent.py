@@ -24,8 +24,9 @@ _BLOCK_ROWS = 48  # whole tiles, and whole cache lines of a batch's inputs
 _USUAL_BATCH = 200
 _PASSES = 3  # forward, back, and for the gradient
 _STEP_WORK = 20  # of moving the weights, in rows' ways forward
-# A loss this many times that of the first step has diverged, though it may never overflow.
-_BLOW_UP = 1e6
+# A fit may diverge and never overflow. It has if its loss is many times that of the first step,
+# at any time or at the end, and its weights have swollen too: an outlier does only the former.
+_BLOW_UP, _BAD_END, _SWELLING = 1e6, 30, 10
 
 BELOW_ONE = rules.number(lambda value: 0 <= value < 1, "a number of at least 0 and below 1")
 RULES = {
@@ -76,8 +77,10 @@ class Memory(NamedTuple):
     first_loss: float = math.inf
 
 
-def batch_rows(batch_size: Any, n_rows: int) -> int:
-    return max(1, min(_USUAL_BATCH if batch_size == "auto" else int(batch_size), n_rows))
+def batch_rows(batch_size: Any, n_rows: int, usual: int = _USUAL_BATCH) -> int:
+    return max(
+        1, min(min(usual, _USUAL_BATCH) if batch_size == "auto" else int(batch_size), n_rows)
+    )
 
 
 def step_work(network: Network, n_rows: float) -> float:
@@ -119,6 +122,7 @@ class Descent:
         for weights, flat in zip(memory.moments, self._moments, strict=False):
             network.write(weights, flat)
         self.n_steps, self.n_rows, self._first_loss = memory[2:]
+        self._last_loss, self._first_size = 0.0, self._size()
 
     @property
     def rule(self) -> Rule:
@@ -127,7 +131,9 @@ class Descent:
         numbers = rate, solver.alpha, beta_1, solver.beta_2, solver.epsilon
         return make_rule(self.network, solver.kind, *numbers)
 
-    def memory(self) -> Memory:
+    def conclude(self) -> Memory:
+        self._require(self._is_within(self._last_loss, _BAD_END))
+        self._require(self._size() < _BLOW_UP * self._first_size)
         moments = tuple(map(self.network.read, self._moments))
         return Memory(self.solver.kind, moments, self.n_steps, self.n_rows, self._first_loss)
 
@@ -146,10 +152,19 @@ class Descent:
             loss, count = train(run), run.stop - run.start
             self.n_steps, self.n_rows = self.n_steps + -(-count // batch_size), self.n_rows + count
             self._first_loss = loss / count if self._first_loss == math.inf else self._first_loss
-            self._require(loss / count < _BLOW_UP * (1 + self._first_loss))
+            self._require(self._is_within(loss / count, _BLOW_UP))
             objective += loss
         self._require(all(np.isfinite(a).all() for a in (self.network.weights, *self._moments)))
-        return objective / max(n_items, 1)
+        self._last_loss = objective / max(n_items, 1)
+        return self._last_loss
+
+    def _size(self) -> float:
+        return 1 + float(np.abs(self.network.weights).max())
+
+    def _is_within(self, loss: float, factor: float) -> bool:
+        return loss < factor * (1 + self._first_loss) or (
+            loss < math.inf and self._size() < _SWELLING * self._first_size
+        )
 
     def _require(self, is_sane: bool) -> None:
         if not is_sane:

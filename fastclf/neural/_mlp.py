@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.metaestimators import available_if
@@ -14,24 +13,22 @@ from .._base import labels
 from .._base import parameters as rules
 from .._base.inputs import Table, as_rows, check_table
 from .._base.progress import Advance, progress
-from .._base.state import fitting, require_fitted
+from .._base.state import fitting, hold_fixed
 from .._base.threads import team_for_steps
 from .._core.jit import Array
 from .._core.parallel import Team
-from . import _descent, _lbfgs, _outputs, _weights
+from . import _descent, _feed_forward, _lbfgs, _outputs, _weights
 from ._descent import Descent, Memory, Plateau, Solver
+from ._feed_forward import FeedForwardClassifier
 from ._kernels.losses import BINARY, SOFTMAX, SQUARED, Task
-from ._network import Network, is_worth_keeping_sparse, run_all
+from ._network import Network, is_worth_keeping_sparse
 from ._outputs import Tally, Targets
 from ._weights import Weights
 
 _LEAST_ADAPTIVE_RATE = 1e-6
-_PAIR = rules.Rule(
-    lambda value: isinstance(value, tuple | list) and len(value) == 2, "a pair (coefs, intercepts)"
-)
 
 
-class MLPClassifier(ClassifierMixin, BaseEstimator):
+class MLPClassifier(FeedForwardClassifier):
     """A feed-forward network, trained by backpropagation.
 
     It takes the parameters of :class:`sklearn.neural_network.MLPClassifier`, and five more.
@@ -116,19 +113,13 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
     [0, 1, 1, 0]
     """
 
-    classes_: Array
-    coefs_: list[Array]
-    intercepts_: list[Array]
-    _is_multilabel: bool
     _memory: Memory | None
 
     _rules: ClassVar[dict[str, rules.Rule]] = _descent.RULES | {
-        "hidden_layer_sizes": _weights.each(rules.integer(1)),
-        "activation": _weights.each(rules.one_of(*_weights.ACTIVATIONS)),
+        **_feed_forward.RULES,
         "solver": rules.one_of("adam", "sgd", "lbfgs"),
         "learning_rate": rules.one_of("constant", "invscaling", "adaptive"),
         "power_t": rules.NON_NEGATIVE,
-        "warm_start": rules.BOOLEAN,
         "nesterovs_momentum": rules.BOOLEAN,
         "early_stopping": rules.BOOLEAN,
         "validation_fraction": _descent.BELOW_ONE,
@@ -138,7 +129,6 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
         "max_fun": rules.integer(1),
         "loss": rules.one_of("log_loss", "squared_error"),
         "target_loss": rules.NON_NEGATIVE | rules.NONE,
-        "initial_weights": _PAIR | rules.NONE,
     }
 
     def __init__(
@@ -204,7 +194,6 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
         tags.classifier_tags.multi_label = True
         return tags
 
@@ -284,48 +273,10 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
         self._train(X, targets, self._row_weights(targets, sample_weight), random, 1)
         return self
 
-    def predict(self, X: Any) -> Array:
-        """Return each row's most probable class, or its labels as a row of 0 and 1."""
-        outputs = self._run(X)
-        if self._is_multilabel:
-            return (outputs > 0).astype(int)
-        return self.classes_[_outputs.verdicts(outputs, self._tally.seen)]
-
-    def predict_proba(self, X: Any) -> Array:
-        """Return probabilities (rows, classes). They sum to 1, unless rows have many labels."""
-        outputs = self._run(X)
-        if self._is_multilabel:
-            return _outputs.label_probabilities(outputs)
-        are_logistic = self.out_activation_ == "logistic"
-        return _outputs.probabilities(outputs, self._tally.seen, are_logistic=are_logistic)
-
-    def predict_log_proba(self, X: Any) -> Array:
-        """Return the logarithm of `predict_proba`."""
-        with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
-
-    def _run(self, X: Any) -> Array:
-        require_fitted(self)
-        X, weights = check_table(self, X, reset=False), Weights(self.coefs_, self.intercepts_)
-        return run_all(weights, [*self._activations, "identity"], X, self.n_jobs)
-
     def _start(self, X: Table, targets: Targets, random: Any) -> None:
         """Take the first weights, and forget all of an earlier fit."""
         self.classes_, self._is_multilabel = targets.classes, targets.flags is not None
-        hidden = _weights.hidden_sizes(self.hidden_layer_sizes)
-        is_binary = len(self.classes_) == 2 and not self._is_multilabel
-        sizes = [X.shape[1], *hidden, 1 if is_binary else len(self.classes_)]
-        names = _weights.hidden_activations(self.activation, len(hidden))
-        weights = _weights.draw(sizes, [*names, names[-1] if names else "identity"], random)
-        if self.initial_weights is not None:
-            given = _weights.check(*self.initial_weights)
-            if _weights.sizes_of(given) != sizes[: len(given.coefs) + 1]:
-                raise ValueError(
-                    f"initial_weights has layers of {_weights.sizes_of(given)} units, the input's "
-                    f"included, but X, hidden_layer_sizes and y call for {sizes}."
-                )
-            weights = given.then(weights.part(slice(len(given.coefs), None)))
-        self._begin(weights.astype(X.dtype))
+        self._begin(self._first_weights(X.shape[1], random).astype(X.dtype))
 
     def _begin(self, weights: Weights) -> None:
         self.coefs_, self.intercepts_ = weights
@@ -336,6 +287,7 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
         self._memory = None
         self._tally = Tally(np.zeros(len(self.classes_), bool))
         self._name_activations()
+        hold_fixed(self, "hidden_layer_sizes", reset=True)
 
     def _name_activations(self) -> None:
         self._activations = _weights.hidden_activations(self.activation, len(self.coefs_) - 1)
@@ -359,6 +311,7 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
         self, X: Table, targets: Targets, weights: Array, random: Any, n_epochs: int
     ) -> bool:
         """Run up to `n_epochs`, and return whether that was enough."""
+        hold_fixed(self, "hidden_layer_sizes", reset=False)
         self._name_activations()
         if "step" in self._activations:
             raise ValueError("activation='step' has no gradient to learn from. Try 'logistic'.")
@@ -368,10 +321,11 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
         self._tally = self._tally.after(targets.codes[rows], weights[rows])
         is_lbfgs, is_squared = self.solver == "lbfgs", self.loss == "squared_error"
         batch_size = _descent.batch_rows(_lbfgs.SLOTS if is_lbfgs else self.batch_size, len(rows))
+        start = self._fitted_weights()
         network = Network(
-            Weights(self.coefs_, self.intercepts_),
+            start,
             [*self._activations, "logistic" if is_squared else "identity"],
-            np.float64 if is_lbfgs else self.coefs_[0].dtype,
+            np.float64 if is_lbfgs else start.coefs[0].dtype,
             sparse=(is_lbfgs or batch_size > 1) and is_worth_keeping_sparse(X),
         )
         loss = SQUARED if is_squared else SOFTMAX if self.out_activation_ == "softmax" else BINARY
@@ -405,12 +359,13 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
         n_epochs: int,
         advance: Advance,
     ) -> bool:
-        network, plateau, descent.cooling = descent.network, self._plateau, self._cooling
+        network, plateau = descent.network, self._plateau
         if self.early_stopping != (self.validation_scores_ is not None):
             plateau = Plateau()
         scores = list(self.validation_scores_ or [])
         kept = network.weights.copy() if self.early_stopping else network.weights
         schedule = self.learning_rate if self.solver == "sgd" else "constant"
+        descent.cooling = 1.0 if schedule == "constant" else self._cooling
         is_done, earlier_rows = False, self.t_ - descent.n_rows
         while not is_done and self.n_iter_ < n_epochs:
             is_done = self._record(run_epoch(), advance)
@@ -428,7 +383,7 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
                 else:
                     is_done = True
         self.coefs_, self.intercepts_ = network.read(kept)
-        self._memory, self._plateau, self._cooling = descent.memory(), plateau, descent.cooling
+        self._memory, self._plateau, self._cooling = descent.conclude(), plateau, descent.cooling
         self.validation_scores_ = scores if self.early_stopping else None
         self.best_validation_score_ = -plateau.best if self.early_stopping else None
         self.best_loss_ = None if self.early_stopping else plateau.best

@@ -11,7 +11,7 @@ from sklearn.utils import Tags, check_array, check_random_state
 from .._base import labels
 from .._base import parameters as rules
 from .._base.progress import progress
-from .._base.state import fitting, require_fitted
+from .._base.state import fitting, hold_fixed, require_fitted, require_shapes
 from .._base.threads import team_for_steps
 from .._core.jit import Array, read_only
 from . import _descent, _outputs, _weights
@@ -22,8 +22,8 @@ from ._network import Network
 from ._outputs import NO_FLAGS, Tally
 from ._sequences import Sequences, check_sequences, step_labels
 from ._unrolling import batch_work, follow_all, recurrent_epochs
-from ._weights import Weights
 
+_FIXED = "hidden_size", "activation", "feedback", "standardize"
 _MATRIX = rules.Rule(lambda value: np.ndim(value) == 2, "a square matrix of 0 and 1")
 
 
@@ -168,6 +168,7 @@ class RecurrentClassifier(ClassifierMixin, BaseEstimator):
         random = check_random_state(self.random_state)
         y, n_labels = self._flat_labels(y, sequences, reset=True)
         self.classes_, codes = labels.encode_labels(y, n_labels)
+        hold_fixed(self, *_FIXED, reset=True)
         self._start(sequences, random)
         weights = self._label_weights(sequences, codes, sample_weight)
         labels.require_some_weight(weights)
@@ -186,6 +187,7 @@ class RecurrentClassifier(ClassifierMixin, BaseEstimator):
         random = check_random_state(self.random_state)
         y, n_labels = self._flat_labels(y, sequences, reset=is_first)
         self.classes_, codes = labels.encode_batch(self, y, n_labels, classes)
+        hold_fixed(self, *_FIXED, reset=is_first)
         if is_first:
             self._start(sequences, random)
         weights = self._label_weights(sequences, codes, sample_weight)
@@ -229,6 +231,8 @@ class RecurrentClassifier(ClassifierMixin, BaseEstimator):
         return (y, len(sequences.lengths)) if of_steps is None else (of_steps, len(of_steps))
 
     def _repeated_weights(self, sequences: Sequences, sample_weight: Any) -> Array:
+        if isinstance(sample_weight, list | tuple) and any(map(np.ndim, sample_weight)):
+            raise ValueError("sample_weight takes one number for each sequence, not for each step.")
         weights = labels.check_weights(sample_weight, len(sequences.lengths))
         return weights.repeat(sequences.lengths) if self._labels_steps else weights
 
@@ -240,7 +244,8 @@ class RecurrentClassifier(ClassifierMixin, BaseEstimator):
     def _start(self, sequences: Sequences, random: Any) -> None:
         """Draw the first weights, and forget all of an earlier fit."""
         n_features, n_classes = sequences.steps.shape[1], len(self.classes_)
-        n_inputs = int(self.hidden_size) + n_classes * self.feedback + n_features
+        self._n_fed_back = n_classes if self.feedback else 0
+        n_inputs = int(self.hidden_size) + self._n_fed_back + n_features
         sizes = [n_inputs, int(self.hidden_size), n_classes]
         weights = _weights.draw(sizes, [self.activation] * 2, random)
         self.coefs_, self.intercepts_ = weights.astype(sequences.steps.dtype)
@@ -261,8 +266,13 @@ class RecurrentClassifier(ClassifierMixin, BaseEstimator):
             )
         return mask == 1
 
-    def _unrolled(self, sequences: Sequences, state: Any, dtype: Any) -> tuple[Network, Timeline]:
-        shape = len(sequences.lengths), len(self.coefs_[0]) - len(self.mean_)
+    def _unrolled(self, sequences: Sequences, state: Any, least: Any) -> tuple[Network, Timeline]:
+        """In the precision of the weights, or in the `least` one if that is higher."""
+        n_features, n_classes = sequences.steps.shape[1], len(self.classes_)
+        shape = len(sequences.lengths), len(self.intercepts_[0]) + self._n_fed_back
+        require_shapes(self, mean_=(n_features,), scale_=(n_features,))
+        weights = _weights.fitted(self, shape[1] + n_features, n_classes)
+        dtype = np.result_type(least, weights.coefs[0].dtype)
         states = np.empty((0, shape[1]), dtype)
         if state is not None:
             states = check_array(state, dtype=dtype, order="C", copy=True, input_name="state")
@@ -271,11 +281,7 @@ class RecurrentClassifier(ClassifierMixin, BaseEstimator):
                     f"state has the shape {states.shape}, not {shape}. Pass what return_state=True "
                     "gave for the same sequences."
                 )
-        weights, activations = (
-            Weights(self.coefs_, self.intercepts_),
-            [self._activation, "identity"],
-        )
-        network = Network(weights, activations, dtype, n_fed_back=shape[1])
+        network = Network(weights, [self._activation, "identity"], dtype, n_fed_back=shape[1])
         scaling = read_only(self.mean_), 1 / self.scale_
         return network, Timeline(*sequences[:3], *scaling, states, self._labels_steps)
 
@@ -297,8 +303,7 @@ class RecurrentClassifier(ClassifierMixin, BaseEstimator):
         members, mask = np.flatnonzero(totals), self._mask()
         if is_new and self.standardize and len(members):
             self.mean_, self.scale_ = sequences.mean_and_scale(members)
-        network, line = self._unrolled(sequences, state, self.coefs_[0].dtype)
-        network.matrices(network.weights)[0][: len(mask)] *= mask
+        network, line = self._unrolled(sequences, state, np.float32)
         solver = Solver.of(self)._replace(alpha=self.alpha / self._tally.mean_weight)
         descent, plateau = Descent(network, solver, self._memory), Plateau()
         task = Task(sequences.steps, weights, SOFTMAX, codes, NO_FLAGS)
@@ -319,18 +324,19 @@ class RecurrentClassifier(ClassifierMixin, BaseEstimator):
                 advance(1, loss=self.loss_)
         self.coefs_, self.intercepts_ = network.read(network.weights)
         self.loss_curve_, self.n_iter_ = self.loss_curve_ + losses, len(losses)
-        self._memory = descent.memory()
+        self._memory = descent.conclude()
         return plateau.n_stale > self.n_iter_no_change
 
     def _follow(self, X: Any, state: Any) -> tuple[Sequences, Array, Array]:
         """Return the checked sequences, the scores of each real label, and the last states."""
         require_fitted(self)
         sequences = check_sequences(self, X, reset=False)
-        dtype = np.result_type(sequences.steps.dtype, self.coefs_[0].dtype)
-        scores, states = follow_all(*self._unrolled(sequences, state, dtype), self.n_jobs)
+        scores, states = follow_all(
+            *self._unrolled(sequences, state, sequences.steps.dtype), self.n_jobs
+        )
         if not np.isfinite(scores).all():
             raise ValueError(
-                f"The network's scores overflow {dtype}. Scale X as the training data was scaled, "
-                "or use a bounded activation such as 'tanh'."
+                f"The network's scores overflow {scores.dtype}. Scale X as the training data was "
+                "scaled, or use a bounded activation such as 'tanh'."
             )
         return sequences, scores[sequences.rows()] if self._labels_steps else scores, states

@@ -64,7 +64,8 @@ def check_sequences(estimator: Any, X: Any, *, reset: bool) -> Sequences:
             "and for sequences of one feature pass X[:, :, None]."
         )
     if len(shape) == 3:
-        table = np.asanyarray(X).reshape(shape[0] * shape[1], shape[2])
+        X = np.where(X.mask, np.nan, X.data) if np.ma.is_masked(X) else X
+        table = np.asarray(X).reshape(shape[0] * shape[1], shape[2])
         steps = check_table(estimator, table, reset=reset, finite=False)
         lengths = np.full(shape[0], shape[1], np.intp)
     else:

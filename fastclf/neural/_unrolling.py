@@ -37,6 +37,9 @@ def recurrent_epochs(
     net = network.net(int(np.sort(line.lengths)[-batch_size:].sum()), learns=True)
     links = np.ones_like(network.weights)
     network.matrices(links)[0][: len(mask)] = mask
+    for flat in network.weights, descent.optimiser.first:
+        flat *= links[: len(flat)]
+    network.transpose(net)
     plan = Unrolling(
         longest if hops is None else min(int(hops), longest),
         math.inf if clip_norm is None else float(clip_norm),

@@ -80,10 +80,11 @@ def draw(sizes: Sequence[int], activations: Sequence[str], random: Any) -> Weigh
 
 def check(coefs: Any, intercepts: Any) -> Weights:
     """Copy the user's weights. A layer of one unit may give a vector, and a number for its bias."""
-    if not 0 < len(coefs) == len(intercepts):
+    counts = [len(part) if hasattr(part, "__len__") else 0 for part in (coefs, intercepts)]
+    if not 0 < counts[0] == counts[1]:
         raise ValueError(
-            f"coefs and intercepts need an entry for each layer, but have {len(coefs)} and "
-            f"{len(intercepts)}."
+            f"coefs and intercepts must be lists with an entry for each layer, but have "
+            f"{counts[0]} and {counts[1]}."
         )
     options = {"dtype": (np.float64, np.float32), "ensure_2d": False, "copy": True}
     weights = Weights([], [])
@@ -104,6 +105,22 @@ def check(coefs: Any, intercepts: Any) -> Weights:
         weights.coefs.append(coef)
         weights.intercepts.append(bias)
     return weights
+
+
+def fitted(estimator: Any, n_inputs: int, n_outputs: int) -> Weights:
+    """An estimator's weights. Users may assign to them, and kernels index by their shapes."""
+    weights = Weights(
+        *([np.asarray(a) for a in p] for p in (estimator.coefs_, estimator.intercepts_))
+    )
+    sizes = [n_inputs, *(bias.size for bias in weights.intercepts[:-1]), n_outputs]
+    shapes = [[part.shape for part in parts] for parts in weights]
+    if shapes != [list(pairwise(sizes)), [(size,) for size in sizes[1:]]] or 0 in sizes:
+        raise ValueError(
+            f"coefs_ and intercepts_ have the shapes {shapes[0]} and {shapes[1]}, which don't lead "
+            f"from {n_inputs} inputs to {n_outputs} outputs."
+        )
+    dtype = np.result_type(weights.coefs[0].dtype, np.float32)
+    return weights._replace(coefs=[coef.astype(dtype, copy=False) for coef in weights.coefs])
 
 
 def sizes_of(weights: Weights) -> list[int]:

@@ -17,7 +17,7 @@ from .._base.inputs import Table, check_table, require_finite
 from .._base.memory import require_memory
 from .._base.progress import progress
 from .._base.scores import linear_scores, require_finite_scores
-from .._base.state import fitting, require_fitted
+from .._base.state import fitting, hold_fixed, require_fitted, require_shapes
 from .._base.threads import team_for
 from .._core.jit import Array
 from ._expansion import batches, expand, standings
@@ -192,6 +192,7 @@ class SVC(ClassifierMixin, BaseEstimator):
         n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
         self.classes_, codes = labels.encode_labels(y, n_rows)
         self.shape_fit_ = getattr(X, "shape", (n_rows,))
+        hold_fixed(self, "kernel", reset=True)
         self._solve(X, codes, labels.check_weights(sample_weight, n_rows))
         return self
 
@@ -207,14 +208,12 @@ class SVC(ClassifierMixin, BaseEstimator):
         X = check_table(self, X, reset=is_first)
         self.classes_, codes = labels.encode_batch(self, y, X.shape[0], classes)
         weights = labels.check_weights(sample_weight, X.shape[0])
+        hold_fixed(self, "kernel", reset=is_first)
         if is_first:
             self.shape_fit_ = X.shape
             self._solve(X, codes, weights)
             return self
-        if self._similarity is None:
-            raise ValueError(
-                "The model was fitted with a precomputed or callable kernel. Call fit."
-            )
+        self._require_shapes()
 
         kept, n_seen = self.support_vectors_, self.shape_fit_[0]
         numbers = np.concatenate([self.support_, n_seen + np.arange(X.shape[0])])
@@ -402,8 +401,19 @@ class SVC(ClassifierMixin, BaseEstimator):
         require_finite(matrix, self.n_jobs, "Gram matrix")
         return matrix
 
+    def _require_shapes(self) -> None:
+        n_classes, n_vectors = len(self.classes_), int(self.n_support_.sum())
+        require_shapes(
+            self,
+            n_support_=(n_classes,),
+            dual_coef_=(n_classes - 1, n_vectors),
+            intercept_=(n_classes * (n_classes - 1) // 2,),
+            support_vectors_=(n_vectors, self.n_features_in_) if self._similarity else (0, 0),
+        )
+
     def _map_decisions(self, X: Any, finish: Callable[[Array], Array]) -> Array:
         """Apply `finish` to the decisions (pairs, rows) of each batch, and join the results."""
+        self._require_shapes()
         if self._similarity is None and hasattr(self, "_support_samples"):
             n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
             X = self._call_kernel(X, self._support_samples, (n_rows, len(self.support_)))

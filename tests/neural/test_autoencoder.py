@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.datasets import load_iris
 from sklearn.decomposition import PCA
+from sklearn.preprocessing import scale
 
 from fastclf import Autoencoder
 from fastclf.reference import networks
@@ -122,3 +124,15 @@ def test_tasks_that_cannot_work_are_named():
         model = Autoencoder(**FEW, **LOGISTIC).fit(X)
     with pytest.raises(ValueError, match="7 columns, but a code has 32"):
         model.inverse_transform(X)
+
+
+def test_an_outlier_is_no_divergence():
+    X = np.random.default_rng(0).normal(size=(2000, 5))
+    X[7, 0] = 1e6
+    assert Autoencoder(2, **FEW).fit(X).reconstruction_error(X).argmax() == 7
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_the_defaults_learn_a_small_table():
+    X = scale(load_iris().data)
+    assert max(-Autoencoder(2, random_state=seed).fit(X).score(X) for seed in range(3)) < 0.1

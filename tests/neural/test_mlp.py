@@ -5,6 +5,7 @@ from scipy import sparse
 from scipy.special import expit, log_softmax
 from sklearn import neural_network
 from sklearn.base import clone
+from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
@@ -211,3 +212,25 @@ def test_stopping_short_warns_with_the_loss(solver):
     with pytest.warns(ConvergenceWarning, match=r"the loss is \d") as caught:
         MLPClassifier(solver=solver, max_iter=2).fit(*clusters())
     assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize(("rate", "max_iter"), [(10, 200), (30, 200), (1e8, 1)])
+def test_divergence_that_never_overflows_is_an_error_too(rate, max_iter):
+    X, y = load_digits(return_X_y=True)
+    model = MLPClassifier(solver="sgd", learning_rate_init=rate, max_iter=max_iter, random_state=0)
+    with pytest.raises(ValueError, match="diverged"):
+        model.fit(X[: 10 * max_iter] / 16, y[: 10 * max_iter])
+
+
+def test_early_stopping_takes_classes_too_small_to_stratify():
+    X, y = clusters(80, n_classes=10)
+    y[0] = 10
+    assert len(MLPClassifier(early_stopping=True, **FEW).fit(X, y).validation_scores_) == 3
+
+
+def test_a_schedule_ends_with_its_solver():
+    X, y = clusters()
+    model = MLPClassifier(solver="sgd", learning_rate="invscaling", **FEW).fit(X, y)
+    before = weights_of(model)
+    steps = weights_of(model.set_params(solver="adam").partial_fit(X, y)) - before
+    assert np.abs(steps).max() == pytest.approx(model.learning_rate_init, rel=1e-3)

@@ -97,6 +97,7 @@ def test_a_carried_state_joins_the_pieces_of_a_stream(feedback, by_step):
     "hold",
     [
         padded,
+        lambda X: np.ma.masked_invalid(padded(X)),
         lambda X: np.asfortranarray(padded(X)),
         lambda X: list(padded(X)),
         lambda X: [steps.tolist() for steps in X],
@@ -189,3 +190,9 @@ def test_divergence_names_the_learning_rate():
     options = {"solver": "sgd", "learning_rate_init": 90, "clip_norm": None, "random_state": 0}
     with pytest.raises(ValueError, match="learning_rate_init=90"):
         RecurrentClassifier(activation="identity", **options).fit(*sequences())
+
+
+def test_a_new_mask_holds_against_the_old_momentum():
+    model = RecurrentClassifier(6, **FEW).fit(*sequences())
+    model.set_params(recurrent_mask=np.eye(6)).partial_fit(*sequences())
+    assert_array_equal(model.coefs_[0][:6] != 0, np.eye(6))

@@ -1,0 +1,96 @@
+"""What the feed-forward classifiers share, however they find their weights."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
+
+from .._base import parameters as rules
+from .._base.inputs import check_table
+from .._base.state import require_fitted
+from .._core.jit import Array
+from . import _outputs, _weights
+from ._network import run_all
+from ._outputs import Tally
+from ._weights import Weights
+
+RULES = {
+    "hidden_layer_sizes": _weights.each(rules.integer(1)),
+    "activation": _weights.each(rules.one_of(*_weights.ACTIVATIONS)),
+    "warm_start": rules.BOOLEAN,
+    "initial_weights": rules.NONE
+    | rules.Rule(
+        lambda value: isinstance(value, tuple | list) and len(value) == 2,
+        "a pair (coefs, intercepts)",
+    ),
+}
+
+
+class FeedForwardClassifier(ClassifierMixin, BaseEstimator):
+    hidden_layer_sizes: Any
+    activation: Any
+    initial_weights: Any
+    n_jobs: int | None
+
+    classes_: Array
+    coefs_: list[Array]
+    intercepts_: list[Array]
+    out_activation_: str
+    n_features_in_: int
+    _activations: list[str]  # of the hidden layers
+    _tally: Tally
+    _is_multilabel = False
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def predict(self, X: Any) -> Array:
+        """Return each row's most probable class, or its labels as a row of 0 and 1."""
+        outputs = self._run(X)
+        if self._is_multilabel:
+            return (outputs > 0).astype(int)
+        return self.classes_[_outputs.verdicts(outputs, self._tally.seen)]
+
+    def predict_proba(self, X: Any) -> Array:
+        """Return probabilities (rows, classes). They sum to 1, unless rows have many labels."""
+        outputs = self._run(X)
+        if self._is_multilabel:
+            return _outputs.label_probabilities(outputs)
+        are_logistic = self.out_activation_ == "logistic"
+        return _outputs.probabilities(outputs, self._tally.seen, are_logistic=are_logistic)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """Return the logarithm of `predict_proba`."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    def _run(self, X: Any) -> Array:
+        require_fitted(self)
+        X, weights = check_table(self, X, reset=False), self._fitted_weights()
+        return run_all(weights, [*self._activations, "identity"], X, self.n_jobs)
+
+    @property
+    def _n_units_out(self) -> int:
+        return 1 if len(self.classes_) == 2 and not self._is_multilabel else len(self.classes_)
+
+    def _fitted_weights(self) -> Weights:
+        return _weights.fitted(self, self.n_features_in_, self._n_units_out)
+
+    def _first_weights(self, n_features: int, random: Any) -> Weights:
+        """The `initial_weights`, as far as they go, and then random ones."""
+        hidden = _weights.hidden_sizes(self.hidden_layer_sizes)
+        sizes = [n_features, *hidden, self._n_units_out]
+        names = _weights.hidden_activations(self.activation, len(hidden))
+        weights = _weights.draw(sizes, [*names, names[-1] if names else "identity"], random)
+        if self.initial_weights is not None:
+            given = _weights.check(*self.initial_weights)
+            if _weights.sizes_of(given) != sizes[: len(given.coefs) + 1]:
+                raise ValueError(
+                    f"initial_weights has layers of {_weights.sizes_of(given)} units, the input's "
+                    f"included, but X, hidden_layer_sizes and y call for {sizes}."
+                )
+            weights = given.then(weights.part(slice(len(given.coefs), None)))
+        return weights
