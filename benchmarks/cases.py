@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from .datasets import Data
+from .datasets import Data, Patterns
 
 OURS, SERIAL, REFERENCE = "fastclf", "fastclf-serial", "numpy"
 
@@ -106,6 +106,17 @@ def mlp(name, data, n_hidden, batch_size, fit, peers=("sklearn", "torch"), **par
     return network(f"mlp-{name}", "MLPClassifier", data, fit, peers, **shape, **parameters)
 
 
+def peerless(name, model, module, data, targets, **parameters):
+    """No library has this model, so it races the NumPy reference."""
+    peers = {REFERENCE: Maker(f"fastclf.reference.{module}:{model}")}
+    # The reference draws other random numbers, and early generations differ widely.
+    margin = 0.1 if module == "evolution" else 0.001
+    ours = Maker(f"fastclf:{model}")
+    return Case(name, data, parameters, ours, None, peers, margin, targets, module == "evolution")
+
+
+ADULT = Data("adult", 32561, 108, 2)
+DIGITS = Data("digits", 1347, 64, 10)
 FASHION = Data("fashion_mnist", 60000, 784, 10)
 COVTYPE = Data("covtype_93k", 74369, 54, 7)
 NEWS = Data("news20_counts", 11314, 130107, 20, is_sparse=True)
@@ -113,7 +124,7 @@ VOWELS = Data("japanese_vowels", 270, 12, 9, longest=29)
 
 CASES = [
     svc("fashion", replace(FASHION, n_rows=30000), C=10, fit=5, predict=3),
-    svc("adult", Data("adult", 32561, 108, 2), C=1, fit=4, predict=1.8),
+    svc("adult", ADULT, C=1, fit=4, predict=1.8),
     svc("covtype", replace(COVTYPE, n_rows=30000), C=10, fit=4, predict=2.5),
     svc("letter", Data("letter", 15000, 16, 26), C=10, fit=4, predict=3),
     *(
@@ -144,7 +155,27 @@ CASES = [
         margin=0.0005,
         method="score",
         hidden_layer_sizes=(256, 32),
+        batch_size=200,
     ),
     network("recurrent-vowels", "RecurrentClassifier", VOWELS, 5, ["torch"]),
+    peerless(
+        "hopfield-1000",
+        "HopfieldNetwork",
+        "hopfield",
+        Patterns(None, 100, 1000, 2),
+        {"fit": None, "recall": 10},
+    ),
+    peerless(
+        "hopfield-digits", "HopfieldClassifier", "hopfield", DIGITS, {"fit": None, "predict": None}
+    ),
+    peerless(
+        "evolved-digits",
+        "EvolvedMLPClassifier",
+        "evolution",
+        DIGITS,
+        {"fit": 5, "predict": None},
+        max_iter=50,
+        tol=None,
+    ),
 ]
 BY_NAME = {case.name: case for case in CASES}

@@ -72,6 +72,17 @@ class Data:
         return Split(X[: self.n_rows], y[: self.n_rows], X[self.n_rows :], y[self.n_rows :])
 
 
+class Patterns(Data):
+    """Random patterns of ±1. The test is 1,000 of them with a tenth of their bits flipped."""
+
+    def load(self):
+        random = np.random.default_rng(0)
+        patterns = random.choice(np.array([-1, 1], self.dtype), (self.n_rows, self.n_columns))
+        truths = patterns[np.arange(1000) % self.n_rows]
+        flips = random.permuted(np.indices(truths.shape)[1] < self.n_columns / 10, axis=1)
+        return Split(patterns, patterns, np.where(flips, -truths, truths), truths)
+
+
 def _documents(n_rows, n_words, n_classes, length=200):
     """Word counts with Zipf's law, where each class has its own use of a third of the words."""
     random = np.random.default_rng(0)
@@ -93,6 +104,11 @@ def _drifts(n_sequences, n_features, n_classes, longest):
 
 def read(name):
     """The data set as it is published, unscaled."""
+    if name == "digits":
+        X, X_test, y, y_test = train_test_split(
+            *datasets.load_digits(return_X_y=True), random_state=0
+        )
+        return Split(X, y, X_test, y_test)
     folder = os.environ.get("FASTCLF_DATA")
     if not folder:
         return _download(name)

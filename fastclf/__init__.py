@@ -3,9 +3,20 @@
 The public names are those in `__all__`. Every module path below this one may change.
 """
 
+from .hopfield import HopfieldClassifier, HopfieldNetwork, RecallTrace
 from .linear import Perceptron
-from .neural import Autoencoder, MLPClassifier, RecurrentClassifier
+from .neural import Autoencoder, EvolvedMLPClassifier, MLPClassifier, RecurrentClassifier
 from .svm import SVC
 
 __version__ = "0.1.0"
-__all__ = ["SVC", "Autoencoder", "MLPClassifier", "Perceptron", "RecurrentClassifier"]
+__all__ = [
+    "SVC",
+    "Autoencoder",
+    "EvolvedMLPClassifier",
+    "HopfieldClassifier",
+    "HopfieldNetwork",
+    "MLPClassifier",
+    "Perceptron",
+    "RecallTrace",
+    "RecurrentClassifier",
+]

@@ -34,6 +34,7 @@ class Ledger:
         return (
             contender not in (OURS, SERIAL)
             and not case.is_seeded
+            and REFERENCE not in case.peers
             and 2 < sum(times.values()) < math.inf
             and all(
                 contender == REFERENCE or seconds > 3 * self._fastest_peer(case, phase)[0]

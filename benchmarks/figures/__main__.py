@@ -1,8 +1,8 @@
 import argparse
 
-from . import neural, svm
+from . import hopfield, neural, svm
 
-FIGURES = {figure.__name__: figure for figure in (*svm.FIGURES, *neural.FIGURES)}
+FIGURES = {figure.__name__: figure for figure in (*svm.FIGURES, *neural.FIGURES, *hopfield.FIGURES)}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks.figures")
 parser.add_argument("names", nargs="*", help=f"any of {', '.join(FIGURES)}; all by default")

@@ -1,9 +1,11 @@
 import numpy as np
+from sklearn.base import clone
 from sklearn.decomposition import PCA
+from sklearn.svm import LinearSVC
 
-from fastclf import Autoencoder, MLPClassifier, RecurrentClassifier
+from fastclf import Autoencoder, EvolvedMLPClassifier, MLPClassifier, RecurrentClassifier
 
-from ..cases import FASHION, VOWELS
+from ..cases import ADULT, DIGITS, FASHION, VOWELS
 from .measures import header, peak_megabytes, row, seconds
 
 
@@ -35,4 +37,17 @@ def network_memory():
         yield row(type(model).__name__, *(f"{peak:.1f} MB" for peak in peaks))
 
 
-FIGURES = autoencoder_error, vowels, network_memory
+def evolution():
+    yield header("Data", "Evolved", "Generations", "Backpropagation", "Its time", "Linear SVM")
+    for name, data in {"digits": DIGITS, "adult": ADULT}.items():
+        X, y, *test = data.load()
+        evolved = EvolvedMLPClassifier(random_state=0)
+        trained = MLPClassifier(16, max_iter=1000, random_state=0)
+        for model in evolved, trained:
+            clone(model).set_params(max_iter=1, tol=None).fit(X, y)
+        cost = seconds(evolved.fit, X, y) / seconds(trained.fit, X, y)
+        scores = [f"{m.score(*test):.1%}" for m in (evolved, trained, LinearSVC().fit(X, y))]
+        yield row(name, scores[0], evolved.n_iter_, scores[1], f"1/{cost:.0f}", scores[2])
+
+
+FIGURES = autoencoder_error, vowels, network_memory, evolution

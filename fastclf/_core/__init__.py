@@ -5,7 +5,7 @@ cache     machine code kept on disk between processes
 parallel  one kernel on many threads, and the guard that makes it safe
 cpu       the vector width and register count of the compilation target
 simd      a vector type for kernels: loads, stores, arithmetic
-vmath     exp, logistic and tanh on vectors
+vmath     exp, log, logistic and tanh on vectors
 random    random numbers that depend only on a key and a counter
 tile      the register tile, the engine of every matrix product
 rows      operations on one row of a dense or CSR matrix

@@ -79,6 +79,8 @@ def _convert(context: Any, builder: Any, value: Any, source: Any, target: Vector
         return _broadcast(builder, context.cast(builder, value, source, target.dtype), target.lanes)
     if source == target:
         return value
+    if isinstance(source.dtype, types.Integer):
+        return builder.sitofp(value, context.get_value_type(target))
     resize = builder.fpext if source.dtype.bitwidth < target.dtype.bitwidth else builder.fptrunc
     return resize(value, context.get_value_type(target))
 
@@ -316,6 +318,16 @@ _define_operators()
 
 
 # From a vector to a scalar.
+
+
+@intrinsic
+def lanes_where(_: Any, mask: Any) -> Any:
+    """An integer with a bit for each lane, set where `mask` holds."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.zext(builder.bitcast(values[0], ir.IntType(mask.lanes)), _INT64)
+
+    return types.int64(mask), emit
 
 
 def _reduction(combine: Callable[..., Any]) -> Any:

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
+from numba import types
 from numba.extending import intrinsic
 
 from .jit import inline
-from .simd import Vector, call_llvm, magnitude, where
+from .simd import Vector, call_llvm, fma, magnitude, where
 
 # log(2) in two parts. The first is short, so that its product with an exponent is exact.
 _LOG2_HEAD = 355 / 512
@@ -34,24 +35,52 @@ def decay(_: Any, vector: Any) -> Any:
         def constant(value: float, kind: Any = x.type) -> Any:
             return ir.Constant(kind, [value] * vector.lanes)
 
-        def fma(*operands: Any) -> Any:
+        def fused(*operands: Any) -> Any:
             return call_llvm(builder, "llvm.fmuladd.{}", x.type, operands)
 
         # x = n log(2) + r. Adding `shift` rounds to an integer and leaves the biased
         # exponent of 2ⁿ in the low bits.
         shift = constant(1.5 * 2.0**limits.nmant + limits.maxexp - 1)
-        shifted = fma(x, constant(1 / math.log(2)), shift)
+        shifted = fused(x, constant(1 / math.log(2)), shift)
         n = builder.fsub(shifted, shift)
-        r = fma(n, constant(-_LOG2_TAIL), fma(n, constant(-_LOG2_HEAD), x))
+        r = fused(n, constant(-_LOG2_TAIL), fused(n, constant(-_LOG2_HEAD), x))
         series = constant(1 / math.factorial(_DEGREE[bits]))
         for term in reversed(range(_DEGREE[bits])):
-            series = fma(series, r, constant(1 / math.factorial(term)))
+            series = fused(series, r, constant(1 / math.factorial(term)))
         power = builder.shl(builder.bitcast(shifted, integers), constant(limits.nmant, integers))
         result = builder.fmul(series, builder.bitcast(power, x.type))
         negligible = builder.fcmp_ordered("<", x, constant(math.log(limits.smallest_normal) / 2))
         return builder.select(negligible, constant(0.0), result)
 
     return vector(vector), emit
+
+
+@intrinsic
+def _split(_: Any, vector: Any) -> Any:
+    """(m, n) with x = m 2ⁿ and m within a factor √2 of 1, for a positive normal x."""
+    bits = vector.dtype.bitwidth
+    n_mantissa = np.finfo(f"float{bits}").nmant
+    lowest = int(np.array(0.5**0.5, f"float{bits}").view(f"int{bits}"))
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        (x,) = values
+        integers = ir.VectorType(ir.IntType(bits), vector.lanes)
+        pattern, width = builder.bitcast(x, integers), integers([n_mantissa] * vector.lanes)
+        n = builder.ashr(builder.sub(pattern, integers([lowest] * vector.lanes)), width)
+        m = builder.bitcast(builder.sub(pattern, builder.shl(n, width)), x.type)
+        return context.make_tuple(builder, signature.return_type, [m, builder.sitofp(n, x.type)])
+
+    return types.UniTuple(vector, 2)(vector), emit
+
+
+@inline
+def log(x: Vector) -> Vector:
+    """The natural logarithm of a positive normal x, to float32's precision. NaN stays NaN."""
+    mantissa, exponent = _split(x)
+    ratio = (mantissa - 1.0) / (mantissa + 1.0)
+    square = ratio * ratio
+    series = fma(fma(fma(square, 2 / 7, 2 / 5), square, 2 / 3), square, 2.0)
+    return fma(exponent, _LOG2_HEAD + _LOG2_TAIL, ratio * series) + 0.0 * x
 
 
 @inline

@@ -6,7 +6,14 @@ from sklearn import linear_model, neural_network, svm
 from sklearn.base import clone
 
 import fastclf
-from fastclf import SVC, Autoencoder, MLPClassifier, Perceptron
+from fastclf import (
+    SVC,
+    Autoencoder,
+    EvolvedMLPClassifier,
+    HopfieldClassifier,
+    MLPClassifier,
+    Perceptron,
+)
 
 
 def _on_rows(method):
@@ -37,12 +44,16 @@ TABLE_CLASSIFIERS = {
     "mlp": MLPClassifier((60, 5), "tanh", batch_size=32, **NETWORK),
     "mlp-online": MLPClassifier(8, "logistic", batch_size=1, loss="squared_error", **NETWORK),
     "mlp-lbfgs": MLPClassifier((), solver="lbfgs", alpha=9, max_iter=5, tol=None, random_state=0),
+    "evolved": EvolvedMLPClassifier(
+        5, population_size=60, max_iter=40, sample_size=150, tol=None, random_state=0
+    ),
+    "hopfield": HopfieldClassifier(),
 }
 CLASSIFIERS = TABLE_CLASSIFIERS | {"recurrent": RecurrentClassifier(9, **NETWORK)}
 TRANSFORMERS = {"autoencoder": Autoencoder((9, 3), activation="tanh", noise=0.1, **NETWORK)}
 MODELS = CLASSIFIERS | TRANSFORMERS
 # Those for which a weight of 2 is the row twice.
-EXACT = ["svc", "svc-linear"]
+EXACT = ["svc", "svc-linear", "hopfield"]
 # Those for which any cut of the rows gives the model of one epoch.
 EXACT_STREAMS = [
     Perceptron(max_iter=1, tol=None, shuffle=False, average=True, penalty="l2", alpha=0.01),
@@ -57,6 +68,7 @@ ENDLESS = {
     "Perceptron": {"max_iter": 10**9, "tol": None},
     "SVC": {"C": 1e6, "tol": 1e-12, "gamma": 0.01},
     "MLPClassifier": {"max_iter": 10**9, "tol": None},
+    "EvolvedMLPClassifier": {"max_iter": 10**9, "tol": None},
     "Autoencoder": {"max_iter": 10**9, "tol": None},
     "RecurrentClassifier": {"max_iter": 10**9, "tol": None},
 }

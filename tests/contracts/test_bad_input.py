@@ -1,5 +1,7 @@
 """Contract 7: a clear error, and nothing lost."""
 
+import copy
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 from fastclf._base import memory
 
 from ..samples import clusters
-from .models import CLASSIFIERS, each, each_classifier, each_model, each_table_model, scores
+from .models import CLASSIFIERS, MODELS, each, each_classifier, each_model, each_table_model, scores
 
 X, Y = clusters()
 
@@ -112,9 +114,36 @@ def test_a_job_beyond_memory_is_refused_with_its_need(model, monkeypatch):
         model.fit(X, Y)
 
 
-@each_model
+@each([name for name in MODELS if name != "hopfield"])  # which only compares values
 def test_overflow_is_an_error_and_never_a_nan(model):
     if hasattr(model, "loss"):  # units that saturate have nothing to overflow
         model.set_params(activation="relu", loss="log_loss")
     with pytest.raises(ValueError, match="overflow"):
         model.fit(X * 1e300, Y)
+
+
+@each_model
+def test_fitted_arrays_cut_by_hand_are_refused(model):
+    names = {"coef_", "coefs_", "intercepts_", "dual_coef_", "support_vectors_", "thresholds_"}
+    for name in names & set(vars(model.fit(X, Y))):
+        value, edited = getattr(model, name), copy.copy(model)
+        if name != "coef_" or not hasattr(model, "dual_coef_"):
+            cut = [value[0][:-1], *value[1:]] if isinstance(value, list) else value[:, :-1]
+            setattr(edited, name, cut)
+            with pytest.raises(ValueError, match="shape"):
+                scores(edited, X)
+
+
+@pytest.mark.parametrize(
+    ("model", "name", "value"),
+    [
+        ("svc", "kernel", "exponential"),
+        ("mlp", "hidden_layer_sizes", 7),
+        ("autoencoder", "code_activation", "logistic"),
+        ("recurrent", "feedback", True),
+    ],
+    indirect=["model"],
+)
+def test_a_stream_keeps_to_its_shape(model, name, value):
+    with pytest.raises(ValueError, match=f"{name} has changed"):
+        model.fit(X, Y).set_params(**{name: value}).partial_fit(X, Y)

@@ -79,11 +79,31 @@ def test_ctrl_c_ends_a_fit_and_keeps_the_earlier_model(start_python, name, n_cla
         except KeyboardInterrupt:
             print("kept" if (scores(model, X[:50]) == before).all() else "lost")
     """
+    assert interrupted(start_python, code) == "kept\n"
+
+
+@posix_only
+def test_ctrl_c_ends_a_recall(start_python):
+    code = """
+        import signal, threading, numpy as np, fastclf
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        model = fastclf.HopfieldNetwork(temperature=1).fit(np.eye(50))
+        model.recall(np.eye(50))
+        threading.Timer(1.5, print, ["busy"], {"flush": True}).start()
+        try:
+            model.set_params(max_sweeps=10**12).recall(np.eye(50))
+        except KeyboardInterrupt:
+            print("ended")
+    """
+    assert interrupted(start_python, code) == "ended\n"
+
+
+def interrupted(start_python, code):
     with start_python(code) as process:
         try:
             assert process.stdout.readline() == "busy\n"
             process.send_signal(signal.SIGINT)
-            assert process.communicate(timeout=120)[0] == "kept\n"
+            return process.communicate(timeout=120)[0]
         finally:
             process.kill()
 
@@ -95,7 +115,7 @@ def test_verbose_shows_a_bar_and_the_default_shows_nothing(model, capsys):
     model.set_params(verbose=1).fit(*clusters())
     last = capsys.readouterr().err.strip().split("\r")[-1]
     assert last.startswith(f"{type(model).__name__}: 100%")
-    assert "violation=" in last or "loss=" in last
+    assert any(measure in last for measure in ("violation=", "loss=", "columns"))
 
 
 def test_import_compiles_nothing_and_changes_no_setting(run_python, tmp_path):

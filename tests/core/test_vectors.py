@@ -28,7 +28,7 @@ from fastclf._core.tile import (
     tile,
     tile_width,
 )
-from fastclf._core.vmath import decay, tanh
+from fastclf._core.vmath import decay, log, tanh
 
 both_precisions = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 
@@ -53,6 +53,20 @@ def product(a, b, out):
     for row in range(0, len(a), TILE_ROWS):
         for column in range(0, b.shape[1], lanes_in(TILE_REGISTERS, b)):
             store_tile(out, row, column, tile(a, row, b, column), len(a))
+
+
+@kernel
+def logarithms(x):
+    for start in range(0, len(x), 8):
+        store_part(x, start, log(load_part(x, start, 8, len(x) - start)), len(x) - start)
+
+
+@both_precisions
+def test_log(dtype):
+    x = np.array([*np.geomspace(1e-30, 1e30, 9999), 1, np.nan], dtype)
+    expected = np.log(x.astype(float))
+    logarithms(x)
+    assert_allclose(x, expected, rtol=3e-7)
 
 
 @kernel

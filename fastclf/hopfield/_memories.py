@@ -1,0 +1,171 @@
+"""What each rule stores, and how it learns. Learning returns a new memory."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._base.memory import require_memory
+from .._base.progress import Advance
+from .._base.threads import spells, team_for_steps
+from .._core.cpu import CACHE_LINE_BYTES
+from .._core.jit import Array, read_only
+from .._core.simd import aligned_zeros
+from .._core.tile import TILE_ROWS, round_up
+from ._kernels.dense import TALLY, Overlaps
+from ._kernels.matrix import Fields, learn_storkey
+
+RULES = "hebb", "storkey", "pseudo_inverse", "dense"
+_BLOCK_PATTERNS = 1024
+_PADDING = CACHE_LINE_BYTES // 4
+_EXACT_IN_FLOAT32 = 2**24
+_TERM_UNITS = 2.0**62
+
+
+class Matrix(NamedTuple):
+    """The weights are `scale` times the couplings, which under Hebb's rule are whole numbers."""
+
+    rule: str
+    couplings: Array  # with padded rows, in the narrowest type that is exact
+    scale: float
+    # Where it is known, B with the couplings BᵀB: Hebb's patterns, or an orthonormal basis of them.
+    factor: Array | None
+    negligible: float = 0.0
+
+    @property
+    def chunk_size(self) -> int:
+        return 4 * TILE_ROWS
+
+    @property
+    def sweep_work(self) -> float:
+        return self.couplings.size / 2
+
+    def weights(self) -> Array:
+        return self.couplings[:, : len(self.couplings)].astype(np.float64) * self.scale
+
+    def for_kernel(self, n_workers: int, n_probes: int, beta: float) -> Fields:
+        dtype, n_units = np.result_type(self.couplings.dtype, np.float32), len(self.couplings)
+        left, right, diagonal = np.empty((n_units, 0), dtype), self.couplings, np.empty(0, dtype)
+        if self.factor is not None and _is_short(self.factor):
+            left, right = _padded(self.factor.T, dtype), _padded(self.factor, dtype)
+            diagonal = np.einsum("ij,ij->j", right, right)
+        shape = n_workers, 3, min(n_probes, self.chunk_size), self.couplings.shape[1]
+        parts = read_only(self.couplings), read_only(left), read_only(right), diagonal
+        return Fields(*parts, self.scale, self.negligible, aligned_zeros(shape, dtype))
+
+    def after(self, spins: Array, n_jobs: int | None, advance: Advance) -> "Matrix":
+        n_units, factor = len(self.couplings), self.factor
+        couplings = _padded(self.couplings, np.float64)
+        square = couplings[:, :n_units]
+        for block in spells(len(spins), n_units**2 / 8, _BLOCK_PATTERNS):
+            if self.rule == "hebb":
+                patterns = spins[block].astype(np.float32)
+                square += patterns.T @ patterns
+                if factor is not None and _is_short(factor):
+                    factor = np.vstack([factor, spins[block]])
+            elif factor is None:
+                _add_by_storkey(couplings, spins[block], n_jobs)
+            else:
+                factor = _widened(factor, spins[block])
+            advance(block.stop - block.start)
+        if self.rule == "pseudo_inverse" and factor is not None:
+            square[:] = factor.T @ factor
+        np.fill_diagonal(square, 0)
+        sizes = np.abs(square)
+        largest_field = float(sizes.sum(axis=1).max())
+        if not largest_field < 1e100:
+            raise ValueError(
+                f"Storkey's weights diverged: there are far too many patterns for {n_units} units. "
+                "Use rule='dense'."
+            )
+        if self.rule != "hebb":
+            return Matrix(self.rule, couplings, self.scale, factor, 1e-11 * (1 + largest_field))
+        is_short = factor is not None and _is_short(factor) and factor.size < _EXACT_IN_FLOAT32
+        dtype: Any = np.float32 if largest_field < _EXACT_IN_FLOAT32 else np.float64
+        dtype = np.int8 if is_short and sizes.max() < 128 else dtype
+        return Matrix(
+            self.rule, _padded(couplings, dtype), self.scale, factor if is_short else None
+        )
+
+
+class Dense(NamedTuple):
+    words: Array  # (words, patterns)
+    masses: Array
+
+    @property
+    def chunk_size(self) -> int:
+        return 2
+
+    @property
+    def sweep_work(self) -> float:
+        return 64.0 * self.words.size + 2e4 * len(self.words)
+
+    def spins(self, n_units: int) -> Array:
+        octets = np.ascontiguousarray(self.words.T, "<i8").view(np.uint8)
+        return 2 * np.unpackbits(octets, axis=1, count=n_units, bitorder="little").view(np.int8) - 1
+
+    def for_kernel(self, n_workers: int, n_probes: int, beta: float) -> Overlaps:
+        unit = _TERM_UNITS / self.masses.sum()
+        n_gaps = min(math.log(unit * self.masses.max()) / beta, 128 * len(self.words)) + 2
+        terms = unit * np.exp(-beta * np.arange(int(n_gaps)))
+        # Each worker's tally has cache lines of its own.
+        tallies = np.zeros((n_workers, 4), TALLY)
+        scratch = np.empty((n_workers, 4, len(self.masses)), np.int64)
+        stored = read_only(self.words), read_only(self.masses)
+        return Overlaps(*stored, terms, float(beta), tallies, scratch)
+
+    def after(self, spins: Array, n_jobs: int | None, advance: Advance) -> "Dense":
+        advance(len(spins))
+        words = np.ascontiguousarray(np.hstack([self.words, pack(spins).T]))
+        return Dense(words, np.ones(words.shape[1]))
+
+
+Memory = Matrix | Dense
+
+
+def blank(rule: str, n_units: int) -> Memory:
+    if rule == "dense":
+        return Dense(np.empty((-(-n_units // 64), 0), np.int64), np.empty(0))
+    require_memory(
+        32.0 * n_units**2, f"Learning the weights of {n_units:,} units", "Use rule='dense'."
+    )
+    couplings = np.zeros((n_units, round_up(n_units, _PADDING)), np.int8)
+    factor = None if rule == "storkey" else np.empty((0, n_units), np.int8)
+    return Matrix(rule, couplings, 1 / n_units if rule == "hebb" else 1.0, factor)
+
+
+def pack(spins: Array) -> Array:
+    """Return (patterns, words), where unit u is bit u % 64 of word u // 64."""
+    octets = np.packbits(spins > 0, axis=1, bitorder="little")
+    padded = np.pad(octets, [(0, 0), (0, -octets.shape[1] % 8)])
+    return np.ascontiguousarray(padded).view("<i8")
+
+
+def _is_short(factor: Array) -> bool:
+    """Whether two products with it are cheaper than one with the couplings."""
+    return 2 * len(factor) < factor.shape[1]
+
+
+def _padded(matrix: Array, dtype: Any) -> Array:
+    copy = aligned_zeros((len(matrix), round_up(matrix.shape[1], _PADDING)), dtype)
+    copy[:, : matrix.shape[1]] = matrix
+    return copy
+
+
+def _add_by_storkey(weights: Array, spins: Array, n_jobs: int | None) -> None:
+    patterns = _padded(np.pad(spins, [(0, 1), (0, 0)]), np.float64)
+    fields = aligned_zeros((2, weights.shape[1]), np.float64)
+    fields[0, : len(weights)] = np.einsum("ij,j->i", weights, patterns[0])
+    with team_for_steps(n_jobs, 2 * weights.size) as team:
+        learn_storkey(team, weights, patterns, fields)
+
+
+def _widened(basis: Array, spins: Array) -> Array:
+    """Add the directions of `spins` that the basis lacks."""
+    if len(basis) == basis.shape[1]:
+        return basis
+    rest = spins.astype(np.float64)
+    for _ in range(2):  # the second pass removes the rounding of the first
+        rest -= rest @ basis.T @ basis
+    _, sizes, directions = np.linalg.svd(rest, full_matrices=False)
+    return np.vstack([basis, directions[sizes > 1e-9 * math.sqrt(spins.size)]])

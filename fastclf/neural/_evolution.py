@@ -1,0 +1,128 @@
+"""A population of networks, from one generation to the next."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from .._base.inputs import Table, as_rows
+from .._base.memory import require_memory
+from .._base.threads import TILE_WORK, spells
+from .._core.jit import Array
+from .._core.parallel import Team
+from .._core.simd import aligned_zeros
+from .._core.tile import tile_width
+from ._kernels.breeding import Variation, breed, select
+from ._kernels.fitness import Anatomy, Sample, add_costs, add_penalties, arrange
+from ._weights import ACTIVATIONS, Weights
+
+# The noise of the search is far above this type's rounding.
+GENE = np.float32
+_CHUNK_MEMBERS = 4
+# The step holds steady where the young survive this often, relative to the population as a whole.
+_TARGET_SUCCESS = 0.7
+_ADAPTATION = 0.3
+# Crossover alone can keep the young from surviving, and must not starve the search of mutations.
+_STEP_RANGE = 1 / 30, 1e3
+
+
+def genome_of(weights: Weights) -> Array:
+    layers = [np.vstack(pair).T.ravel() for pair in zip(*weights, strict=True)]
+    return np.concatenate(layers).astype(GENE)
+
+
+def weights_of(genome: Array, sizes: Sequence[int]) -> Weights:
+    weights = Weights([], [])
+    for n_in, n_out in pairwise(sizes):
+        genes, genome = np.split(genome, [(n_in + 1) * n_out])
+        weights.coefs.append(genes.reshape(n_out, -1)[:, :-1].T.copy())
+        weights.intercepts.append(genes.reshape(n_out, -1)[:, -1].copy())
+    return weights
+
+
+class Judge:
+    """Gives genomes their mean cost on rows of `X`, of which it holds `n_slots` at a time.
+
+    The cost is the log loss plus a penalty or, where `weight_decay` is None, the share of errors.
+    """
+
+    def __init__(
+        self,
+        team: Team,
+        sizes: Sequence[int],
+        activations: Sequence[str],
+        weight_decay: float | None,
+        examples: tuple[Table, Array, Array],
+        n_slots: int,
+    ) -> None:
+        X, codes, self._weights = examples
+        self._team, self._examples = team, (as_rows(X), codes, self._weights)
+        self._n_slots, self._width = n_slots, tile_width(GENE)
+        n_panels = -(-n_slots // self._width)
+        require_memory(4 * n_slots * sizes[0], "A sample of the rows", "Lower sample_size.")
+        panels = aligned_zeros((n_panels, sizes[0] + 1, self._width), GENE)
+        self._sample = Sample(panels, *aligned_zeros((2, n_panels, self._width), GENE))
+        values = aligned_zeros((team.size, 2, max(sizes[1:]) + 2, self._width), GENE)
+        kinds = np.array([ACTIVATIONS[name] for name in activations])
+        self._body = Anatomy(np.array(sizes), kinds, weight_decay is None, values)
+        self._weight_decay = float(weight_decay or 0)
+        self._held: Array | None = None
+
+    def score(self, genomes: Array, members: Array, rows: Array, costs: Array) -> None:
+        """Write the `costs` of these members."""
+        costs[members] = 0
+        for block in spells(len(rows), 0, self._n_slots):
+            n_panels = -(-(block.stop - block.start) // self._width)
+            if rows is not self._held or len(rows) > self._n_slots:
+                arrange(self._team, n_panels, 2, *self._examples, rows[block], self._sample)
+                self._held = rows
+            sample = Sample(*(part[:n_panels] for part in self._sample))
+            for spell in spells(len(members), TILE_WORK * sample.codes.size * genomes.shape[1]):
+                job = self._body, genomes, members[spell], sample, costs
+                add_costs(self._team, spell.stop - spell.start, _CHUNK_MEMBERS, *job)
+        costs[members] /= self._weights[rows].sum()
+        add_penalties(self._team, len(members), 64, genomes, members, self._weight_decay, costs)
+
+
+class Population:
+    """Starts as a `founder`, and copies of it with every gene mutated. Steps stay near `scale`."""
+
+    def __init__(
+        self,
+        team: Team,
+        founder: Array,
+        size: int,
+        survival: float,
+        variation: Variation,
+        scale: float,
+    ) -> None:
+        require_memory(
+            4.0 * size * (len(founder) + 8),
+            f"A population of {size:,} networks of {len(founder):,} weights",
+            "Use a smaller population or smaller layers, or MLPClassifier.",
+        )
+        self._team, self.variation = team, variation
+        self._least_step, self._most_step = (scale * factor for factor in _STEP_RANGE)
+        self._n_survivors = min(max(1, round(survival * size)), size - 1)
+        self.genomes, self.costs = np.empty((size, len(founder)), GENE), np.empty(size)
+        self.members, self._is_young = np.arange(size), np.ones(size, bool)
+        self.genomes[0], self.young = founder, self.members
+        self._breed(1, variation._replace(rate=1.0))
+
+    def turn_over(self) -> None:
+        """Replace the weaker members by the others' offspring, and adapt the mutations' size."""
+        n_young, size = len(self.young), len(self.members)
+        success = select(self.costs, self._n_survivors, self._is_young, self.members) / n_young
+        self.young, step = self.members[self._n_survivors :], self.variation.step
+        if n_young < size:
+            step *= math.exp(_ADAPTATION * (success * size / self._n_survivors - _TARGET_SUCCESS))
+        step = min(max(step, self._least_step), self._most_step)
+        self.variation = self.variation._replace(step=step, key=self.variation.key + 1)
+        self._breed(self._n_survivors, self.variation)
+
+    def _breed(self, n_parents: int, variation: Variation) -> None:
+        parents, young = np.split(self.members, [n_parents])
+        for spell in spells(len(young), 10 * self.genomes.shape[1]):
+            job = self.genomes, parents, young[spell], variation
+            breed(self._team, spell.stop - spell.start, _CHUNK_MEMBERS, *job)

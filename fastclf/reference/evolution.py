@@ -1,0 +1,87 @@
+"""The genetic algorithm, with a whole generation scored by batched matrix products."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+
+from .networks import ACTIVATIONS
+from .random import bell, bits, uniform
+
+
+@dataclass
+class EvolvedMLPClassifier:
+    """Log loss on all rows, for three classes or more.
+
+    With `same_draws` its numbers are the library's. Otherwise they are NumPy's, which is faster.
+    """
+
+    hidden_layer_sizes: tuple[int, ...] = (16,)
+    activation: str = "relu"
+    weight_decay: float = 0.01
+    population_size: int = 1000
+    crossover: str | None = "uniform"
+    max_iter: int = 10
+    tol: None = None
+    random_state: int = 0
+    same_draws: bool = False
+
+    def fit(self, X: Any, y: Any) -> Self:
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        self._sizes = [X.shape[1], *self.hidden_layer_sizes, len(self.classes_)]
+        random, size = np.random.RandomState(self.random_state), self.population_size
+        founder = [
+            random.uniform(-1, 1, (n_in + 1, n_out)).T.ravel() * np.sqrt(6 / (n_in + n_out))
+            for n_in, n_out in pairwise(self._sizes)
+        ]
+        genomes = np.tile(np.concatenate(founder).astype(np.float32), (size, 1))
+        key, step, self._random = random.randint(2**31 - 1) << 32, 0.1, np.random.default_rng(0)
+        young, costs, self.fitness_curve_ = np.arange(size), np.empty(size), []
+        genomes[1:] = self._offspring(genomes[:1], young[1:], key, 1.0, step)
+        for generation in range(self.max_iter):
+            scores = self.scores(genomes[young], X)
+            scores -= scores.max(axis=1, keepdims=True)
+            own = scores[:, codes, np.arange(len(X))]
+            costs[young] = (np.log(np.exp(scores).sum(axis=1)) - own).mean(axis=1)
+            costs[young] += self.weight_decay / 2 * np.square(genomes[young]).sum(axis=1)
+            self.best_, is_old = genomes[costs.argmin()].copy(), ~np.isin(np.arange(size), young)
+            self.fitness_curve_.append(costs.min())
+            kept, dead = map(np.sort, np.split(np.lexsort([is_old, costs]), [round(size / 2)]))
+            if generation:
+                step *= np.exp(0.3 * (np.isin(young, kept).mean() * size / len(kept) - 0.7))
+            young, step = dead, max(step, 0.1 / 30)
+            genomes[young] = self._offspring(genomes[kept], young, key + generation + 1, 0.1, step)
+        return self
+
+    def predict(self, X: Any) -> Any:
+        return self.classes_[self.scores(self.best_[None], X)[0].argmax(axis=0)]
+
+    def scores(self, genomes: Any, X: Any) -> Any:
+        """Return (genomes, classes, rows)."""
+        values = np.ascontiguousarray(X.T, np.float32)
+        for number, (n_in, n_out) in enumerate(pairwise(self._sizes)):
+            genes, genomes = np.hsplit(genomes, [(n_in + 1) * n_out])
+            layers = genes.reshape(len(genes), n_out, n_in + 1)
+            values = layers[:, :, :-1] @ (
+                ACTIVATIONS[self.activation][0](values) if number else values
+            )
+            values += layers[:, :, -1:]
+        return values
+
+    def _offspring(self, parents: Any, members: Any, key: int, rate: float, step: float) -> Any:
+        shape = len(members), parents.shape[1]
+        if self.same_draws:
+            keys, genes = bits(key, members)[:, None], np.arange(shape[1])
+            picks, draws = uniform(keys, [0, 1]), 2 * uniform(bits(keys, 2), genes)
+        else:
+            picks, draws = self._random.random((shape[0], 2)), 2 * self._random.random(shape, "f4")
+        mothers, fathers = parents[(picks.T * len(parents)).astype(int)]
+        children = np.where(draws < 1, mothers, fathers if self.crossover else mothers)
+        mutates = draws - (draws >= 1) < rate
+        children[mutates] += step * (
+            bell(bits(keys, 3), genes)[mutates]
+            if self.same_draws
+            else self._random.standard_normal(mutates.sum())
+        )
+        return children

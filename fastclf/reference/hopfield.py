@@ -1,0 +1,97 @@
+"""Hopfield memories of ±1 patterns, vectorised across the probes."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import expit, logsumexp
+
+from .random import bits, uniform
+
+
+@dataclass
+class HopfieldNetwork:
+    rule: str = "hebb"
+    beta: float = 1.0
+    update: str = "asynchronous"
+    temperature: float = 0.0
+    max_sweeps: int = 100
+    random_state: int = 0
+
+    def fit(self, patterns: Any, y: Any = None) -> Self:
+        self.patterns, n_units = patterns, patterns.shape[1]
+        if self.rule == "pseudo_inverse":
+            self.weights_ = np.linalg.pinv(patterns) @ patterns
+        else:
+            self.weights_ = patterns.T @ patterns / n_units * (self.rule == "hebb")
+        np.fill_diagonal(self.weights_, 0)
+        for pattern in patterns if self.rule == "storkey" else ():
+            # Entry (i, j) is the field at i from all units but i and j.
+            fields = (self.weights_ @ pattern)[:, None] - self.weights_ * pattern
+            change = np.outer(pattern, pattern) - pattern[:, None] * fields.T - fields * pattern
+            self.weights_ += change / n_units
+            np.fill_diagonal(self.weights_, 0)
+        return self
+
+    def energy(self, states: Any) -> Any:
+        if self.rule == "dense":
+            return -logsumexp(self.beta * states @ self.patterns.T, axis=1) / self.beta
+        return -(states @ self.weights_ * states).sum(axis=1) / 2
+
+    def recall(self, probes: Any) -> Any:
+        """Probes that have come to rest drop out of later sweeps."""
+        states, active = probes.copy(), np.arange(len(probes))
+        key = np.random.RandomState(self.random_state).randint(2**31 - 1)
+        for sweep in range(self.max_sweeps):
+            before, keys = states[active], bits(bits(key, active), sweep)
+            after = before.copy()
+            seen = before if self.update == "synchronous" else after
+            for unit in range(states.shape[1]):
+                gains = self._gains(seen, unit)
+                if self.temperature:
+                    after[:, unit] = 2 * (uniform(keys, unit) < expit(gains / self.temperature)) - 1
+                else:
+                    np.copyto(after[:, unit], np.sign(gains), where=np.abs(gains) > self._rounding)
+            states[active] = after
+            active = active if self.temperature else active[(after != before).any(axis=1)]
+            if not len(active):
+                break
+        return states
+
+    @property
+    def _rounding(self) -> float:
+        return 1e-5 if self.weights_.dtype == np.float32 else 1e-11
+
+    def _gains(self, states: Any, unit: int) -> Any:
+        """The energy with the unit at -1, less that with it at +1."""
+        if self.rule != "dense":
+            return 2 * (states @ self.weights_[unit])
+        own = self.beta * self.patterns[:, unit]
+        others = self.beta * states @ self.patterns.T - states[:, unit, None] * own
+        terms = np.exp(others - others.max(axis=1, keepdims=True))
+        return np.log(terms @ np.exp(own) / (terms @ np.exp(-own))) / self.beta
+
+
+class HopfieldClassifier:
+    """The dense rule, with every row stored, duplicates too."""
+
+    def fit(self, X: Any, y: Any) -> Self:
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        lows = np.quantile(X, [0.2, 0.4, 0.6, 0.8], axis=0, method="inverted_cdf")
+        below_top = np.where(X.max(axis=0) > X, X, X.min(axis=0)).max(axis=0)
+        lows = np.minimum(lows, below_top)
+        highs = np.array([np.where(low < X, X, X.max(axis=0)).min(axis=0) for low in lows])
+        self._cuts, self._members = (
+            (lows.T + highs.T.astype(float)) / 2,
+            np.eye(codes.max() + 1)[codes],
+        )
+        self._network = HopfieldNetwork("dense").fit(self._spins(X))
+        return self
+
+    def predict(self, X: Any) -> Any:
+        overlaps = self._network.recall(self._spins(X)) @ self._network.patterns.T
+        are_nearest = overlaps == overlaps.max(axis=1, keepdims=True)
+        return self.classes_[(are_nearest @ self._members).argmax(axis=1)]
+
+    def _spins(self, X: Any) -> Any:
+        return 2.0 * (X[:, :, None] > self._cuts).reshape(len(X), -1) - 1
