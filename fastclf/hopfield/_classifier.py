@@ -107,7 +107,7 @@ class HopfieldClassifier(ClassifierMixin, BaseEstimator):
         require_memory(
             n_units * (8 + len(rows) / 2), "The rows' bits", "Use fewer columns or thresholds."
         )
-        levels = np.arange(1, self.n_thresholds + 1) / (self.n_thresholds + 1)
+        levels = np.linspace(0, 1, int(self.n_thresholds) + 2)[1:-1]
         with progress(self.verbose, "HopfieldClassifier", X.shape[1], "columns") as advance:
             thresholds = []
             for column in _columns(X):
@@ -143,7 +143,9 @@ class HopfieldClassifier(ClassifierMixin, BaseEstimator):
         words = np.vstack([pack(spins) for _, spins in self._spins(X, rows)])
         distinct, inverse = np.unique(np.column_stack([words, codes]), axis=0, return_inverse=True)
         masses = np.bincount(inverse.ravel(), weights)
-        self._memory = self._voters = Dense(np.ascontiguousarray(distinct[:, :-1].T), masses)
+        # Neighbouring rows may be one bit apart, and the heavier would draw in all the others.
+        words, n_units = np.ascontiguousarray(distinct[:, :-1].T), self.thresholds_.size
+        self._memory = self._voters = Dense(words, masses, resting_overlap=n_units)
         self._codes = distinct[:, -1].copy()
 
     def _store_prototypes(self, X: Table, rows: Array, codes: Array, weights: Array) -> None:
@@ -166,7 +168,9 @@ class HopfieldClassifier(ClassifierMixin, BaseEstimator):
         require_shapes(self, thresholds_=self._shape, classes_=(self._n_classes,))
         X = check_table(self, X, reset=False)
         votes, outcomes = np.zeros((X.shape[0], len(self.classes_))), np.empty(X.shape[0], np.intp)
-        voters = [read_only(part) for part in (*self._voters, self._codes)]
+        voters = [
+            read_only(part) for part in (self._voters.words, self._voters.masses, self._codes)
+        ]
         rule, work = Dynamics(False, 0.0, 0, 0, int(self.max_sweeps)), 4.0 * voters[0].size
         for block, spins in self._spins(X, np.arange(X.shape[0])):
             result = _recall.run(self._memory, self.beta, rule, spins, None, self.n_jobs)

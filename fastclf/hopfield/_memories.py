@@ -1,9 +1,11 @@
 """What each rule stores, and how it learns. Learning returns a new memory."""
 
 import math
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from .._base.memory import require_memory
 from .._base.progress import Advance
@@ -73,11 +75,14 @@ class Matrix(NamedTuple):
         np.fill_diagonal(square, 0)
         sizes = np.abs(square)
         largest_field = float(sizes.sum(axis=1).max())
-        if not largest_field < 1e100:
-            raise ValueError(
-                f"Storkey's weights diverged: there are far too many patterns for {n_units} units. "
-                "Use rule='dense'."
+        if self.rule == "storkey" and not largest_field < 100 * n_units:
+            message = (
+                f"Storkey's weights have diverged, to {sizes.max():.3g}: the patterns are too many "
+                f"for {n_units} units, or too much alike. Use rule='pseudo_inverse' or 'dense'."
             )
+            if not largest_field < 1e100:
+                raise ValueError(message)
+            warnings.warn(message, ConvergenceWarning, stacklevel=5)
         if self.rule != "hebb":
             return Matrix(self.rule, couplings, self.scale, factor, 1e-11 * (1 + largest_field))
         is_short = factor is not None and _is_short(factor) and factor.size < _EXACT_IN_FLOAT32
@@ -91,6 +96,7 @@ class Matrix(NamedTuple):
 class Dense(NamedTuple):
     words: Array  # (words, patterns)
     masses: Array
+    resting_overlap: int = 2**62  # by default, beyond any
 
     @property
     def chunk_size(self) -> int:
@@ -106,13 +112,13 @@ class Dense(NamedTuple):
 
     def for_kernel(self, n_workers: int, n_probes: int, beta: float) -> Overlaps:
         unit = _TERM_UNITS / self.masses.sum()
-        n_gaps = min(math.log(unit * self.masses.max()) / beta, 128 * len(self.words)) + 2
+        n_gaps = min(math.log(_TERM_UNITS) / beta, 128 * len(self.words)) + 2
         terms = unit * np.exp(-beta * np.arange(int(n_gaps)))
         # Each worker's tally has cache lines of its own.
         tallies = np.zeros((n_workers, 4), TALLY)
         scratch = np.empty((n_workers, 4, len(self.masses)), np.int64)
         stored = read_only(self.words), read_only(self.masses)
-        return Overlaps(*stored, terms, float(beta), tallies, scratch)
+        return Overlaps(*stored, terms, float(beta), self.resting_overlap, tallies, scratch)
 
     def after(self, spins: Array, n_jobs: int | None, advance: Advance) -> "Dense":
         advance(len(spins))

@@ -14,12 +14,12 @@ from .._core.jit import Array
 from ._kernels.dynamics import CYCLING, RUNNING, Dynamics, Probes, settle
 from ._memories import RULES, Memory
 
-_SWEEPS_AT_ONCE = 128
+_SWEEPS_AT_ONCE = 4, 128  # enough to notice a two-cycle, and few enough to answer Ctrl-C
 _USUAL_SWEEPS = 2
 
 PARAMETERS = {
     "rule": rules.one_of(*RULES),
-    # At 10 the nearest patterns already outweigh any number of others.
+    # At 10 a pattern already outweighs any number that are one bit further off.
     "beta": rules.number(lambda value: 0 < value <= 10, "a number above 0 and at most 10"),
     "max_sweeps": rules.integer(1),
 }
@@ -62,12 +62,13 @@ def run(
     clamped = np.zeros((1, n_units), bool) if clamped is None else clamped
     n_sweeps, outcomes = np.zeros((2, n_probes), np.intp)
     probes = Probes(spins, clamped, n_sweeps, outcomes, np.empty((n_probes, 0)))
+    at_once = max(_SWEEPS_AT_ONCE[0], next(spells(_SWEEPS_AT_ONCE[1], memory.sweep_work)).stop)
     history: list[Array] = []
     with team_for(n_jobs, n_probes * memory.sweep_work) as team:
         stored = memory.for_kernel(team.size, n_probes, beta)
         spares = np.empty((team.size, 2, n_units + 64), np.int8)
-        for first in range(0, max(rule.n_sweeps, 1), _SWEEPS_AT_ONCE):
-            count = min(rule.n_sweeps - first, _SWEEPS_AT_ONCE)
+        for first in range(0, max(rule.n_sweeps, 1), at_once):
+            count = min(rule.n_sweeps - first, at_once)
             if traces:
                 need = 24 * n_probes * (rule.n_sweeps if rule.temperature else first + count)
                 require_memory(need, "The energies of all sweeps", "Trace fewer probes.")

@@ -165,7 +165,7 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         self._check_task(X, reset=True)
         self._start(X, random)
         depth = self._depth if self.pretrain_iter else 0
-        n_epochs = depth * self.pretrain_iter + self.max_iter
+        n_epochs = depth * int(self.pretrain_iter) + int(self.max_iter)
         with progress(self.verbose, "Autoencoder", n_epochs, "epochs") as advance:
             for level in range(depth):
                 layers = [*range(level + 1), len(self.coefs_) - 1 - level]

@@ -1,7 +1,7 @@
 """A population of networks, from one generation to the next."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -23,6 +23,8 @@ _CHUNK_MEMBERS = 4
 # The step holds steady where the young survive this often, relative to the population as a whole.
 _TARGET_SUCCESS = 0.7
 _ADAPTATION = 0.3
+# Judging a leader on all rows takes about this share of the work on samples, or less.
+_REVIEW_SHARE = 0.02
 # Crossover alone can keep the young from surviving, and must not starve the search of mutations.
 _STEP_RANGE = 1 / 30, 1e3
 
@@ -57,7 +59,10 @@ class Judge:
         n_slots: int,
     ) -> None:
         X, codes, self._weights = examples
-        self._team, self._examples = team, (as_rows(X), codes, self._weights)
+        self._team, self._examples, self._ones = team, (as_rows(X), codes), np.ones(len(codes))
+        self._rows = np.flatnonzero(self._weights)
+        self._bounds = self._weights[self._rows].cumsum()
+        self.sampled_share = n_slots / len(self._rows)
         self._n_slots, self._width = n_slots, tile_width(GENE)
         n_panels = -(-n_slots // self._width)
         require_memory(4 * n_slots * sizes[0], "A sample of the rows", "Lower sample_size.")
@@ -67,21 +72,31 @@ class Judge:
         kinds = np.array([ACTIVATIONS[name] for name in activations])
         self._body = Anatomy(np.array(sizes), kinds, weight_decay is None, values)
         self._weight_decay = float(weight_decay or 0)
-        self._held: Array | None = None
+        self._holds_all_rows = False
 
-    def score(self, genomes: Array, members: Array, rows: Array, costs: Array) -> None:
-        """Write the `costs` of these members."""
+    def draw(self, random: np.random.Generator) -> Array:
+        """A row from each equal share of the total weight, so that rare, heavy rows turn up."""
+        places = (np.arange(self._n_slots) + random.random(self._n_slots)) / self._n_slots
+        return self._rows[np.searchsorted(self._bounds[:-1], places * self._bounds[-1], "right")]
+
+    def score(
+        self, genomes: Array, members: Array, costs: Array, drawn: Array | None = None
+    ) -> None:
+        """Write the `costs` of these members, on the rows `drawn` or else on all."""
+        rows, weights = (self._rows, self._weights) if drawn is None else (drawn, self._ones)
         costs[members] = 0
         for block in spells(len(rows), 0, self._n_slots):
             n_panels = -(-(block.stop - block.start) // self._width)
-            if rows is not self._held or len(rows) > self._n_slots:
-                arrange(self._team, n_panels, 2, *self._examples, rows[block], self._sample)
-                self._held = rows
+            if not self._holds_all_rows:
+                arrange(
+                    self._team, n_panels, 2, *self._examples, weights, rows[block], self._sample
+                )
+                self._holds_all_rows = self.sampled_share == 1
             sample = Sample(*(part[:n_panels] for part in self._sample))
             for spell in spells(len(members), TILE_WORK * sample.codes.size * genomes.shape[1]):
                 job = self._body, genomes, members[spell], sample, costs
                 add_costs(self._team, spell.stop - spell.start, _CHUNK_MEMBERS, *job)
-        costs[members] /= self._weights[rows].sum()
+        costs[members] /= weights[rows].sum()
         add_penalties(self._team, len(members), 64, genomes, members, self._weight_decay, costs)
 
 
@@ -126,3 +141,32 @@ class Population:
         for spell in spells(len(young), 10 * self.genomes.shape[1]):
             job = self.genomes, parents, young[spell], variation
             breed(self._team, spell.stop - spell.start, _CHUNK_MEMBERS, *job)
+
+
+def champions(
+    population: Population, judge: Judge, n_generations: int, random: np.random.Generator
+) -> Iterator[tuple[Array, float]]:
+    """After each generation, yield the best genome so far, and its cost on all rows."""
+    genomes, costs, is_sampled = population.genomes, population.costs, judge.sampled_share < 1
+    period = (
+        math.ceil(1 / (_REVIEW_SHARE * len(genomes) * judge.sampled_share)) if is_sampled else 1
+    )
+    champion, lowest, reviews = genomes[0].copy(), math.inf, np.empty(len(genomes))
+
+    def review(member: int) -> float:
+        if is_sampled:
+            judge.score(genomes, np.array([member]), reviews)
+        return float((reviews if is_sampled else costs)[member])
+
+    for generation in range(n_generations):
+        if is_sampled:
+            judge.score(genomes, population.members, costs, judge.draw(random))
+        else:
+            judge.score(genomes, population.young, costs)
+        if generation % min(period, 10) == 0 or generation == n_generations - 1:
+            leader = int(np.nan_to_num(costs, nan=np.inf).argmin())
+            for member in [0] * (generation == 0) + [leader]:  # the founder may be the user's
+                if (cost := review(member)) < lowest:
+                    champion, lowest = genomes[member].copy(), cost
+        yield champion, lowest
+        population.turn_over()

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy.special import entr
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
@@ -17,13 +18,10 @@ from .._base.state import fitting, hold_fixed
 from .._base.threads import TILE_WORK, team_for_steps
 from .._core.jit import Array
 from . import _descent, _feed_forward, _weights
-from ._evolution import Judge, Population, genome_of, weights_of
+from ._evolution import Judge, Population, champions, genome_of, weights_of
 from ._feed_forward import FeedForwardClassifier
 from ._kernels.breeding import Variation
 from ._outputs import Tally
-
-# Judging a leader on all rows takes at most about this share of the work on samples.
-_REVIEW_SHARE = 0.02
 
 
 class EvolvedMLPClassifier(FeedForwardClassifier):
@@ -94,6 +92,7 @@ class EvolvedMLPClassifier(FeedForwardClassifier):
 
     mutation_scale_: float
     fitness_curve_: list[float]
+    _objective: tuple[Any, ...]  # what that curve measures
 
     _rules: ClassVar[dict[str, rules.Rule]] = (
         _feed_forward.RULES
@@ -159,20 +158,26 @@ class EvolvedMLPClassifier(FeedForwardClassifier):
         is_warm = self.warm_start and hasattr(self, "coefs_")
         X, random = check_table(self, X, reset=not is_warm), check_random_state(self.random_state)
         classes, codes = labels.encode_labels(y, X.shape[0])
-        hold_fixed(self, "hidden_layer_sizes", "fitness", reset=not is_warm)
+        hold_fixed(self, "hidden_layer_sizes", reset=not is_warm)
         if is_warm:
             labels.require_same_classes(self.classes_, classes)
             founder = self._fitted_weights()
         else:
-            self.classes_, self.fitness_curve_ = classes, []
-            self.mutation_scale_ = float(self.mutation_scale)
+            self.classes_, self.mutation_scale_ = classes, float(self.mutation_scale)
             founder = self._first_weights(X.shape[1], random)
+        objective = self.fitness, self.weight_decay, np.atleast_1d(self.activation).tolist()
+        if not is_warm or objective != self._objective:
+            self.fitness_curve_, self._objective = [], objective
         weights, sizes = self._row_weights(codes, sample_weight), _weights.sizes_of(founder)
         self._tally = Tally(np.bincount(codes, weights) > 0)
         self._activations = _weights.hidden_activations(self.activation, len(sizes) - 2)
         self.out_activation_ = "softmax" if sizes[-1] > 1 else "logistic"
-        genome, rows = genome_of(founder), np.flatnonzero(weights)
-        n_slots, size = min(self.sample_size or len(rows), len(rows)), int(self.population_size)
+        genome, n_rows, size = (
+            genome_of(founder),
+            np.count_nonzero(weights),
+            int(self.population_size),
+        )
+        n_slots = int(min(self.sample_size or n_rows, n_rows))
         key = int(random.randint(2**31 - 1)) << 32
         variation = Variation(
             bool(self.crossover), float(self.mutation_rate), self.mutation_scale_, key
@@ -184,9 +189,12 @@ class EvolvedMLPClassifier(FeedForwardClassifier):
             population = Population(
                 team, genome, size, self.survival, variation, self.mutation_scale
             )
-            genome = self._evolve(
-                _champions(population, judge, rows, n_slots, self.max_iter, random)
+            sampler = np.random.default_rng(key)
+            genome, is_done = self._evolve(
+                champions(population, judge, int(self.max_iter), sampler)
             )
+        if self.tol is not None:
+            self._warn_if_poor(is_done, np.bincount(codes, weights) / weights.sum())
         self.coefs_, self.intercepts_ = weights_of(genome, sizes).astype(X.dtype)
         self.mutation_scale_ = population.variation.step
         return self
@@ -199,57 +207,35 @@ class EvolvedMLPClassifier(FeedForwardClassifier):
         labels.require_some_weight(weights)
         return weights / weights.max()
 
-    def _evolve(self, champions: Iterator[tuple[Array, float]]) -> Array:
-        """Follow the champions until they stagnate, and return the last."""
+    def _evolve(self, history: Iterator[tuple[Array, float]]) -> tuple[Array, bool]:
+        """Follow the champions and return the last, and whether they had stagnated."""
         curve, milestone, n_stale = list(self.fitness_curve_), math.inf, 0
-        self.n_iter_, earlier = 0, len(curve)
+        self.n_iter_ = 0
         with progress(
             self.verbose, "EvolvedMLPClassifier", self.max_iter, "generations"
         ) as advance:
             while self.n_iter_ < self.max_iter and n_stale <= self.n_iter_no_change:
-                genome, cost = next(champions)
+                genome, cost = next(history)
                 if not cost < math.inf:
-                    raise ValueError("X holds values so large that the scores overflow. Scale it.")
+                    raise ValueError(
+                        "The fitness overflows float32. Scale X, or lower weight_decay."
+                    )
                 curve.append(cost if self.fitness == "log_loss" else 1 - cost)
                 self.n_iter_ += 1
                 advance(1, **{self.fitness: curve[-1]})
                 is_better = self.tol is None or cost < milestone - self.tol
                 milestone, n_stale = (cost, 0) if is_better else (milestone, n_stale + 1)
         self.fitness_curve_ = curve
-        if self.tol is not None and n_stale <= self.n_iter_no_change:
-            warnings.warn(
-                f"The {self.fitness} was still improving after max_iter={self.max_iter} "
-                f"generations: it went from {curve[earlier]:.4g} to {curve[-1]:.4g}. Raise "
-                "max_iter, or scale the columns.",
-                ConvergenceWarning,
-                stacklevel=4,
-            )
-        return genome
+        return genome, n_stale > self.n_iter_no_change
 
-
-def _champions(
-    population: Population, judge: Judge, rows: Array, n_slots: int, n_generations: int, random: Any
-) -> Iterator[tuple[Array, float]]:
-    """After each generation, yield the best genome so far, and its cost on all `rows`."""
-    genomes, costs, is_sampled = population.genomes, population.costs, n_slots < len(rows)
-    period = math.ceil(len(rows) / (_REVIEW_SHARE * len(genomes) * n_slots)) if is_sampled else 1
-    champion, lowest, reviews = genomes[0].copy(), math.inf, np.empty(len(genomes))
-    sampler = np.random.default_rng(random.randint(2**31 - 1))
-
-    def review(member: int) -> float:
-        if is_sampled:
-            judge.score(genomes, np.array([member]), rows, reviews)
-        return float((reviews if is_sampled else costs)[member])
-
-    for generation in range(n_generations):
-        if is_sampled:
-            judge.score(genomes, population.members, sampler.choice(rows, n_slots, False), costs)
+    def _warn_if_poor(self, has_stagnated: bool, priors: Array) -> None:
+        last, is_loss = self.fitness_curve_[-1], self.fitness == "log_loss"
+        blind = entr(priors).sum() if is_loss else priors.max()
+        if not has_stagnated:
+            advice = f"but max_iter={self.max_iter} generations were too few to settle. Raise it."
+        elif priors.max() < 1 and (last > 0.999 * blind if is_loss else last < 1.001 * blind):
+            advice = "no better than ignoring X. Standardise the columns, or lower weight_decay."
         else:
-            judge.score(genomes, population.young, rows, costs)
-        if generation % min(period, 10) == 0 or generation == n_generations - 1:
-            leader = int(np.nan_to_num(costs, nan=np.inf).argmin())
-            for member in [0] * (generation == 0) + [leader]:
-                if (cost := review(member)) < lowest:
-                    champion, lowest = genomes[member].copy(), cost
-        yield champion, lowest
-        population.turn_over()
+            return
+        message = f"The {self.fitness} has reached {last:.4g}, {advice}"
+        warnings.warn(message, ConvergenceWarning, stacklevel=4)

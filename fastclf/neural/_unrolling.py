@@ -18,7 +18,7 @@ from ._network import Network
 
 def batch_work(network: Network, line: Timeline, batch_size: int, hops: int | None) -> float:
     length = line.lengths.mean()
-    n_sweeps = hops + 1 if line.labels_steps and hops is not None and hops < length else 1
+    n_sweeps = int(hops) + 1 if line.labels_steps and hops is not None and hops < length else 1
     return step_work(network, batch_size * length * (2 + n_sweeps) / 3)
 
 

@@ -17,6 +17,7 @@ class HopfieldNetwork:
     temperature: float = 0.0
     max_sweeps: int = 100
     random_state: int = 0
+    rests_at_patterns: bool = False
 
     def fit(self, patterns: Any, y: Any = None) -> Self:
         self.patterns, n_units = patterns, patterns.shape[1]
@@ -66,10 +67,11 @@ class HopfieldNetwork:
         """The energy with the unit at -1, less that with it at +1."""
         if self.rule != "dense":
             return 2 * (states @ self.weights_[unit])
-        own = self.beta * self.patterns[:, unit]
-        others = self.beta * states @ self.patterns.T - states[:, unit, None] * own
+        own, overlaps = self.beta * self.patterns[:, unit], states @ self.patterns.T
+        others = self.beta * overlaps - states[:, unit, None] * own
         terms = np.exp(others - others.max(axis=1, keepdims=True))
-        return np.log(terms @ np.exp(own) / (terms @ np.exp(-own))) / self.beta
+        gains = np.log(terms @ np.exp(own) / (terms @ np.exp(-own))) / self.beta
+        return gains * (overlaps.max(axis=1) < states.shape[1]) if self.rests_at_patterns else gains
 
 
 class HopfieldClassifier:
@@ -85,7 +87,7 @@ class HopfieldClassifier:
             (lows.T + highs.T.astype(float)) / 2,
             np.eye(codes.max() + 1)[codes],
         )
-        self._network = HopfieldNetwork("dense").fit(self._spins(X))
+        self._network = HopfieldNetwork("dense", rests_at_patterns=True).fit(self._spins(X))
         return self
 
     def predict(self, X: Any) -> Any:

@@ -290,7 +290,7 @@ class SVC(ClassifierMixin, BaseEstimator):
         space, draft, frame = self._spaces(
             X, weights * (costs > 0), costs.max(), starts is not None
         )
-        cache_bytes = self.cache_size * 2**20
+        cache_bytes = float(self.cache_size) * 2**20
         cache_bytes -= min(cache_bytes / 2, _SCRATCH_BYTES + _BYTES_PER_ROW * len(codes))
         if sparse.issparse(X) and frame is not None and frame.is_dense:
             cache_bytes = max(0, cache_bytes - X.shape[0] * X.shape[1] * X.dtype.itemsize)
@@ -334,7 +334,7 @@ class SVC(ClassifierMixin, BaseEstimator):
         if kind == LINEAR:
             require_memory(24 * X.shape[1], "Building coef_", "Drop the empty columns.")
         with team_for(self.n_jobs, X.size) as team, np.errstate(over="ignore", invalid="ignore"):
-            frame = Frame(team, X, weights, kind, self.cache_size * 2**20 / 2)
+            frame = Frame(team, X, weights, kind, float(self.cache_size) * 2**20 / 2)
             points = frame.points(team, X)
             norms = points.norms[weights > 0]
             if not isinstance(self.gamma, str):

@@ -120,3 +120,16 @@ def test_one_verdict_on_noise_and_far_away(model, n_classes):
         assert_array_equal(verdicts, probabilities.argmax(axis=1))
         assert_allclose(probabilities.sum(axis=1), 1, rtol=1e-12)
         assert probabilities.min() >= 0
+
+
+@each_model
+def test_parameters_may_be_small_numpy_integers(model):
+    X, y = clusters(300)
+    expected = scores(clone(model).fit(X, y), X)
+    options = model.get_params().items()
+    small = {
+        name: np.uint8(value)
+        for name, value in options
+        if type(value) is int and value in range(256)
+    }
+    assert_array_equal(scores(model.set_params(**small).fit(X, y), X), expected)

@@ -59,4 +59,5 @@ def test_an_integer_weight_repeats_the_row(model, class_weight):
 def test_a_heavy_class_is_predicted_more(model):
     X, y = clusters(200, n_classes=2, spread=0.3)
     light, heavy = (clone(model).set_params(class_weight={1: w}).fit(X, y) for w in (0.1, 10))
-    assert heavy.predict(X).mean() > light.predict(X).mean() + 0.1
+    queries = (X + X[::-1]) / 2
+    assert heavy.predict(queries).mean() > light.predict(queries).mean() + 0.1

@@ -56,3 +56,8 @@ def test_units_change_nothing(unit):
 def test_hebbs_rule_keeps_alike_prototypes_apart():
     X, y = load_digits(return_X_y=True)
     assert HopfieldClassifier("hebb").fit(X, y).score(X, y) > 0.5
+
+
+def test_memories_one_bit_apart_keep_their_classes():
+    z = np.arange(100)
+    assert HopfieldClassifier().fit(z[:, None], z // 20).score(z[:, None], z // 20) == 1

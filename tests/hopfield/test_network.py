@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import softmax
 from sklearn.base import clone
+from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from fastclf import HopfieldNetwork
@@ -26,8 +27,9 @@ def noisy(patterns, share):
 
 
 @pytest.mark.parametrize("rule", RULES[:3])
-@pytest.mark.parametrize(("n_patterns", "n_units"), [(1, 1), (3, 17), (40, 65), (1100, 33)])
-def test_weights_are_the_textbooks(rule, n_patterns, n_units):
+@pytest.mark.parametrize(("n_patterns", "n_units"), [(1, 1), (3, 17), (40, 65), (70, 33)])
+def test_weights_are_the_textbooks(rule, n_patterns, n_units, monkeypatch):
+    monkeypatch.setattr("fastclf.hopfield._memories._BLOCK_PATTERNS", 16)
     patterns = spins(n_patterns, n_units)
     patterns[-1] = -patterns[0]
     weights = HopfieldNetwork(rule).fit(patterns).weights_
@@ -206,3 +208,14 @@ def test_bad_input_is_named_and_leaves_the_memory(monkeypatch):
     assert_array_equal(model.weights_, before)
     with pytest.raises(NotFittedError):
         clone(model).recall([[1]])
+
+
+def test_a_cold_sharp_memory_of_many_patterns_holds_them():
+    patterns = np.random.default_rng(0).random((100_000, 128)) < 0.5
+    model = HopfieldNetwork("dense", beta=10, temperature=0.01, max_sweeps=1, random_state=0)
+    assert_array_equal(model.fit(patterns).recall(patterns[:5]), patterns[:5])
+
+
+def test_storkeys_divergence_warns():
+    with pytest.warns(ConvergenceWarning, match="diverged"):
+        HopfieldNetwork("storkey").fit(load_digits().data > 7)

@@ -95,9 +95,29 @@ def test_a_warm_start_goes_on_from_the_best():
     curve = model.set_params(random_state=1).fit(*clusters()).fitness_curve_
     assert len(curve) == 50
     assert curve[-1] < curve[25] <= curve[24]
+    assert len(model.set_params(fitness="accuracy").fit(*clusters()).fitness_curve_) == 25
 
 
 def test_stopping_short_warns_with_the_fitness():
-    with pytest.warns(ConvergenceWarning, match=r"went from \d") as caught:
+    with pytest.warns(ConvergenceWarning, match=r"has reached \d.*max_iter=3") as caught:
         EvolvedMLPClassifier(max_iter=3).fit(*clusters())
     assert caught[0].filename == __file__
+
+
+def test_learning_nothing_warns():
+    X, y = clusters()
+    with pytest.warns(ConvergenceWarning, match="no better than ignoring X"):
+        EvolvedMLPClassifier(population_size=100, random_state=0).fit(X / 1000, y)
+
+
+def test_samples_hold_a_rare_class_that_counts():
+    X, y = np.random.default_rng(0).normal(size=(20000, 5)), np.arange(20000) < 10
+    X[y] += 1.5
+    model = EvolvedMLPClassifier(4, fitness="balanced_accuracy", sample_size=200, **FEW).fit(X, y)
+    assert model.fitness_curve_[-1] > 0.93
+
+
+def test_overflow_is_an_error_under_accuracy_too():
+    X, y = clusters()
+    with pytest.raises(ValueError, match="overflows"):
+        EvolvedMLPClassifier(fitness="accuracy", **FEW).fit(1e39 * X, y)

@@ -1,8 +1,8 @@
 """The dense memory: patterns ξ of mass m, with the energy -log(Σ m exp(β ξ·s)) / β.
 
 Overlaps ξ·s come from packed bits. The sum's terms are held as 64-bit integers, relative to the
-largest overlap, so sums vectorise and have no order. Only the `near` patterns, whose terms could
-be a whole unit, are followed from flip to flip.
+largest overlap, so sums vectorise and have no order. Only the `near` patterns are followed from
+flip to flip: the others' terms add up to less than one unit.
 """
 
 import math
@@ -26,6 +26,7 @@ class Overlaps(NamedTuple):
     masses: Array
     terms: Array  # for each gap below the top, exp(-β gap) in units for a mass of 1
     beta: float
+    resting_overlap: int  # a probe stops as soon as it comes this near to a pattern
     tallies: Array  # (workers, padding): only the first column is used
     scratch: Array  # (workers, 4, patterns): the near ones' numbers, overlaps, terms and column
 
@@ -84,8 +85,9 @@ def _find_near(memory: Overlaps, seat: Seat, state: Array) -> None:
 
 
 @implements(next_restless, Overlaps)
-def _skip_none(memory: Overlaps, seat: Seat, unit: int) -> int:
-    return unit
+def _skip_all_or_none(memory: Overlaps, seat: Seat, unit: int) -> int:
+    is_resting = memory.tallies[seat[0], 0].top >= memory.resting_overlap
+    return 64 * len(memory.words) if is_resting else unit
 
 
 @inline
@@ -108,7 +110,7 @@ def _log_odds(memory: Overlaps, seat: Seat, unit: int, spin: int) -> float:
     gain = math.exp(memory.beta)
     own = gain if spin > 0 else 1 / gain if spin < 0 else 1.0
     up, down = for_up / own, (tally.sum - for_up) * own
-    if abs(up - down) <= 1e-13 * (up + down) + len(memory.masses) * (own + 1 / own):
+    if abs(up - down) <= 1e-13 * (up + down) + (tally.n_near + 1) * (own + 1 / own):
         return 0.0
     return math.log((up * gain + down / gain) / (up / gain + down * gain)) / memory.beta
 

@@ -72,7 +72,7 @@ def _costs(scores: Array, codes: Vector, counts_errors: bool) -> Vector:
         own = where(codes == code, score, own)
         rival = where(codes == code, rival, maximum(rival, score))
     if counts_errors:
-        return where(own > rival, sums, 1.0)
+        return where(own > rival, sums, 1.0) + 0.0 * own  # NaN where the score overflowed
     peak = maximum(own, rival)
     for code in range(len(scores)):
         sums += decay(load(scores, (code, 0), lanes) - peak)
