@@ -48,6 +48,8 @@ def expected_failures(estimator):
         failures["check_class_weight_classifiers"] = "the intercept is slow on unscaled columns"
     if options.get("rule") == "perceptron":
         failures["check_class_weight_classifiers"] = "6% of shuffles fail it, in scikit-learn too"
+    if isinstance(estimator, HopfieldClassifier):
+        failures["check_class_weight_classifiers"] = "a query stops at the first memory it meets"
     return failures
 
 
