@@ -1,6 +1,7 @@
 """The table of benchmark cases."""
 
 import pkgutil
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -30,6 +31,8 @@ class Case:
     # For "fit" and then one method, the fastest peer's time over ours that we aim for, if any.
     targets: dict[str, float | None]
     is_seeded: bool = False  # whether each round has its own seed, and errors are their mean
+    # A second measure of a fit, of which ours may be a ten-thousandth above another contender's.
+    objective: Callable | None = None
 
     @property
     def contenders(self):
@@ -48,6 +51,8 @@ class Case:
 
     def error(self, result, y):
         """Of what `use` returned: a negated score, or the share of wrong answers."""
+        if "transform" in self.targets:  # which the tests check, value by value
+            return None
         return -result if "score" in self.targets else float(np.mean(result != y))
 
 
@@ -81,6 +86,54 @@ def perceptron(name, data, fit):
         margin=0.06,
         targets={"fit": fit, "predict": 1},
     )
+
+
+def linear_svc(name, data, C, fit):
+    def objective(model, X, y):
+        objectives = pkgutil.resolve_name("fastclf.reference.linear_svm:objectives")
+        return objectives(X, y, model.coef_, model.intercept_, C, "squared_hinge").sum()
+
+    return Case(
+        f"linear-svc-{name}",
+        data,
+        {"C": C},
+        Maker("fastclf:LinearSVC", {"random_state": 0}),
+        Maker("fastclf.reference.linear_svm:LinearSVC"),
+        {
+            "sklearn": Maker("sklearn.svm:LinearSVC"),
+            "liblinear": Maker("benchmarks.peers:Liblinear"),
+        },
+        margin=0.002,
+        targets={"fit": fit, "predict": None},
+        objective=objective,
+    )
+
+
+def lssvc(name, data, peer, fit, **parameters):
+    return Case(
+        f"lssvc-{name}",
+        data,
+        {"C": 10} | parameters,
+        Maker("fastclf:LSSVC"),
+        Maker("fastclf.reference.least_squares:LSSVC"),
+        {"sklearn": Maker(f"benchmarks.peers:{peer}")},
+        margin=0.003,
+        targets={"fit": fit, "predict": None},
+    )
+
+
+def feature_map(name, data, ours, peer, reference, **parameters):
+    def maker(path):
+        return path and Maker(path if ":" in path else f"benchmarks.maps:{path}")
+
+    peers = {"sklearn": maker(peer)}
+    return Case(name, data, parameters, maker(ours), maker(reference), peers, 0, {"transform": 1})
+
+
+def gram(name, data, kernel):
+    reference = None if data.is_sparse else "NumpyGram"
+    makers = "Gram", "SklearnGram", reference
+    return feature_map(f"gram-{kernel}-{name}", replace(data, n_rows=5000), *makers, kernel=kernel)
 
 
 def network(name, model, data, fit, peers, *, margin=0.015, method="predict", **parameters):
@@ -140,6 +193,33 @@ CASES = [
     perceptron("fashion", FASHION, fit=8),
     perceptron("covtype", COVTYPE, fit=3),
     perceptron("news20", NEWS, fit=2.5),
+    linear_svc("covtype", COVTYPE, C=1, fit=30),
+    linear_svc("fashion", FASHION, C=0.1, fit=10),
+    linear_svc("news20", NEWS, C=1, fit=2.5),
+    linear_svc("50000x10", Data(None, 50000, 10, 2), C=1, fit=4),
+    linear_svc("50000x12", Data(None, 50000, 12, 5), C=1, fit=4),
+    lssvc("exact", replace(FASHION, n_rows=10000), "KernelRidgeClassifier", fit=1.8),
+    lssvc("nystroem", FASHION, "NystroemClassifier", fit=3.5, n_centers=4000, random_state=0),
+    gram("fashion", FASHION, "rbf"),
+    gram("fashion", FASHION, "linear"),
+    gram("covtype", COVTYPE, "poly"),
+    gram("news20", NEWS, "rbf"),
+    feature_map(
+        "rbf-features-covtype",
+        COVTYPE,
+        "fastclf:RBFFeatures",
+        "SklearnGram",
+        "NumpyGram",
+        n_centers=2000,
+    ),
+    feature_map(
+        "quadratic-covtype",
+        COVTYPE,
+        "fastclf:QuadraticFeatures",
+        "SklearnQuadratic",
+        "NumpyQuadratic",
+        compact=True,
+    ),
     mlp("covtype-64-32", COVTYPE, 64, 32, fit=15),
     mlp("covtype-100-200", COVTYPE, 100, 200, fit=5),
     mlp("fashion-100-200", FASHION, 100, 200, fit=2.5),

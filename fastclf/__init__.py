@@ -4,19 +4,24 @@ The public names are those in `__all__`. Every module path below this one may ch
 """
 
 from .hopfield import HopfieldClassifier, HopfieldNetwork, RecallTrace
-from .linear import Perceptron
+from .linear import LinearSVC, Perceptron
 from .neural import Autoencoder, EvolvedMLPClassifier, MLPClassifier, RecurrentClassifier
-from .svm import SVC
+from .svm import LSSVC, SVC, QuadraticFeatures, RBFFeatures, gram
 
 __version__ = "0.1.0"
 __all__ = [
+    "LSSVC",
     "SVC",
     "Autoencoder",
     "EvolvedMLPClassifier",
     "HopfieldClassifier",
     "HopfieldNetwork",
+    "LinearSVC",
     "MLPClassifier",
     "Perceptron",
+    "QuadraticFeatures",
+    "RBFFeatures",
     "RecallTrace",
     "RecurrentClassifier",
+    "gram",
 ]

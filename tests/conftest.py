@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from fastclf._base import threads
-from fastclf.linear import _units
+from fastclf.linear import _ascent, _units
 from fastclf.svm import _pairs
 
 ROOT = Path(__file__).parents[1]
@@ -52,5 +52,6 @@ def eager_threads(monkeypatch):
     """Take the parallel routes even on small data."""
     monkeypatch.setattr(threads, "_WORTH_THREADS", 0)
     monkeypatch.setattr(_units, "_LEAST_GROUP_WORK", 1)
+    monkeypatch.setattr(_ascent, "_WORTH_A_POOL", 0)
     monkeypatch.setattr(_pairs, "_WORTH_SHARING", 0)
     monkeypatch.setattr(_pairs, "_WORTH_A_POOL", 0)

@@ -23,6 +23,7 @@ class Ledger:
     def __init__(self):
         self._best = defaultdict(lambda: math.inf)
         self.errors = defaultdict(lambda: defaultdict(list))
+        self.objectives = defaultdict(dict)
 
     def record(self, case, phase, contender, seconds):
         key = case.name, phase, contender
@@ -62,6 +63,8 @@ class Ledger:
 
         known, target = self.errors[case.name], case.targets[phase]
         errors = ", ".join(f"{fmean(known[name]):.4f}" for name in (OURS, peer) if name in known)
+        if OURS in (objectives := self.objectives[case.name]) and peer in objectives:
+            errors += f"; objective {objectives[OURS] / objectives[peer] - 1:+.0e}"
         against = f"{ratio(peer)} {peer}" + (f" ({target:g}×)" if target else "")
         return (
             case.name,

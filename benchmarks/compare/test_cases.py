@@ -50,11 +50,17 @@ def test_speed(benchmark, ledger, pytestconfig, case, contender, phase, seed):
         case.use(case.make(contender).fit(X[some], y[some]), X_test[:WARM_UP_ROWS])
         _fitted.clear()
         _fitted[case.name, contender] = benchmark.pedantic(model.fit, (X, y))
+        if case.objective:
+            ledger.objectives[case.name][contender] = case.objective(model, X, y)
     else:
         model = _fitted.get((case.name, contender)) or model.fit(X, y)
+        if "fit" not in case.targets:
+            time.sleep(0 if is_quick else SETTLING_SECONDS)
+            case.use(model, X_test[:WARM_UP_ROWS])
         error = case.error(benchmark.pedantic(case.use, (model, X_test)), y_test)
-        ledger.errors[case.name][contender].append(error)
-        benchmark.extra_info["error"] = error
+        if error is not None:
+            ledger.errors[case.name][contender].append(error)
+            benchmark.extra_info["error"] = error
     ledger.record(case, phase, contender, benchmark.stats.stats.min)
 
 
@@ -63,8 +69,10 @@ def test_quality(ledger, pytestconfig, case):
     """A faster wrong answer is no result."""
     errors = {name: np.mean(rounds) for name, rounds in ledger.errors[case.name].items()}
     if OURS not in errors:
-        pytest.skip("not run")
+        pytest.skip("not run, or has no error")
     assert errors[OURS] == errors.get(SERIAL, errors[OURS])
     # The quick pass has so few rows, and steps, that chance counts for more.
     margin = case.margin * 10 + 0.01 if pytestconfig.getoption("quick") else case.margin
     assert errors[OURS] <= min(errors.values()) + margin, errors
+    if objectives := ledger.objectives[case.name]:
+        assert objectives[OURS] <= min(objectives.values()) * (1 + 1e-4), objectives

@@ -1,8 +1,9 @@
 import argparse
 
-from . import hopfield, neural, svm
+from . import hopfield, linear, neural, svm
 
-FIGURES = {figure.__name__: figure for figure in (*svm.FIGURES, *neural.FIGURES, *hopfield.FIGURES)}
+FAMILIES = linear, svm, neural, hopfield
+FIGURES = {figure.__name__: figure for family in FAMILIES for figure in family.FIGURES}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks.figures")
 parser.add_argument("names", nargs="*", help=f"any of {', '.join(FIGURES)}; all by default")

@@ -2,7 +2,7 @@ import numpy as np
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 
-from fastclf import SVC
+from fastclf import LSSVC, SVC
 
 from ..cases import BY_NAME
 from ..datasets import read
@@ -53,4 +53,22 @@ def svmguide1():
         yield f"{steps}: {make_pipeline(*steps).fit(X, y).score(*test):.3%}"
 
 
-FIGURES = svc_stream, svc_memory, svmguide1
+def lssvc_routes():
+    yield header("Fit", "Rows", "Support", "Accuracy", "Peak of `fit`")
+    X, y, *test = BY_NAME["lssvc-nystroem"].data.load()
+    LSSVC(n_centers=1000).fit(X[:4000], y[:4000])
+    for n_rows, options in [
+        (10000, {}),
+        (10000, {"max_support": 1000}),
+        (10000, {"n_centers": 1000}),
+        (20000, {"n_centers": 4000}),
+        (60000, {"n_centers": 4000}),
+    ]:
+        model = LSSVC(C=10, random_state=0, **options)
+        peak = peak_megabytes(model.fit, X[:n_rows], y[:n_rows])
+        name = "".join(f"`{name}={value}`" for name, value in options.items()) or "Exact"
+        sizes = f"{n_rows:,}", f"{len(model.support_):,}"
+        yield row(name, *sizes, f"{model.score(*test):.2%}", f"{peak:.0f} MB")
+
+
+FIGURES = svc_stream, svc_memory, svmguide1, lssvc_routes

@@ -11,7 +11,7 @@ _BY_MODEL = {case.ours.path.partition(":")[2]: case for case in reversed(CASES)}
 def _make(case):
     try:
         return case.make(OURS)
-    except AttributeError as error:  # asv skips what an older commit doesn't have
+    except (AttributeError, ImportError) as error:  # asv skips what an older commit doesn't have
         raise NotImplementedError from error
 
 
@@ -42,7 +42,8 @@ class Predict(_OnEachCase):
 
     def track_error(self, name):
         """The error and not the accuracy, since asv takes a rise for a regression."""
-        return self.case.error(self.case.use(self.model, self.data.X_test), self.data.y_test)
+        error = self.case.error(self.case.use(self.model, self.data.X_test), self.data.y_test)
+        return float("nan") if error is None else error  # which asv shows as not applicable
 
     track_error.unit = "error"
 

@@ -8,4 +8,6 @@ memory      refusing a job that can't fit
 progress    the bar that `verbose` shows
 state       a fit either completes or changes nothing
 scores      linear scores, and probabilities that agree with the verdict
+symmetric   symmetric matrices: summing them from rows, and solving them
+normal      conjugate gradients, for data too wide for such a matrix
 """

@@ -7,11 +7,11 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import validate_data
 
-from .._core.jit import read_only
+from .._core.jit import Array, read_only
 from .._core.rows import Csr, Rows, values_of
 from .._core.scan import flag_non_finite
 from .memory import require_memory
-from .threads import team_for
+from .threads import Jobs, team_for
 
 Table = Any  # a checked C-contiguous array or canonical `csr_array`, of float32 or float64
 
@@ -55,7 +55,23 @@ def as_rows(X: Table) -> Rows:
     return Csr(data, indices, indptr, (int(X.shape[0]), int(X.shape[1])))
 
 
-def require_finite(X: Table, n_jobs: int | None, name: str = "X") -> None:
+def spread_sample(X: Table, weights: Array, most: int) -> Table:
+    """Up to `most` rows that have weight, evenly spaced."""
+    rows = np.flatnonzero(weights != 0)
+    return X[rows[:: max(1, -(-len(rows) // most))]].astype(np.float64)
+
+
+def typical_row(X: Table, weights: Array) -> Array:
+    """An origin amid the rows, about which sums of squares don't cancel.
+
+    It is a median, so that a constant column becomes exactly zero.
+    """
+    sample = spread_sample(X, weights, 9)
+    sample = sample.toarray() if sparse.issparse(sample) else sample
+    return np.sort(sample, axis=0)[len(sample) // 2] if len(sample) else np.zeros(X.shape[1])
+
+
+def require_finite(X: Table, n_jobs: Jobs, name: str = "X") -> None:
     values = values_of(as_rows(X))
     flags = np.empty(-(-len(values) // _SCAN_CHUNK), bool)
     with team_for(n_jobs, len(values)) as team:

@@ -12,8 +12,15 @@ from .._core.jit import Array
 
 def encode_labels(y: Any, n_rows: int) -> tuple[Array, Array]:
     """Return the sorted classes, and each row's position among them."""
-    classes, codes = np.unique(_check_labels(y, n_rows), return_inverse=True)
-    return _several(classes), codes
+    labels = _check_labels(y, n_rows)
+    if labels.dtype.kind in "iu" and n_rows and labels.min() >= 0 and labels.max() < n_rows:
+        # Counting is several times as fast as sorting, which shows beside the fastest fits.
+        values = labels.astype(np.intp, copy=False)
+        is_present = np.bincount(values) > 0
+        classes = np.flatnonzero(is_present).astype(labels.dtype)
+        return _several(classes), (is_present.cumsum() - 1).take(values)
+    classes = _several(np.unique(labels))
+    return classes, np.searchsorted(classes, labels)
 
 
 def encode_batch(estimator: Any, y: Any, n_rows: int, classes: Any) -> tuple[Array, Array]:
@@ -112,6 +119,19 @@ def class_weights(class_weight: Any, classes: Array, codes: Array, weights: Arra
     if not (np.isfinite(factors) & (factors >= 0)).all():
         raise ValueError(f"class_weight must hold finite numbers of at least 0: {class_weight}.")
     return factors
+
+
+def against_the_rest(factors: Array, codes: Array, weights: Array) -> tuple[Array, Array]:
+    """Return the class of each one-vs-rest unit, and the factor on that class's rows within it.
+
+    Factors that hold in every unit go into `weights` instead: those of two classes, and zeros.
+    """
+    common = factors if len(factors) == 2 else np.sign(factors)
+    if (common != 1).any():
+        weights *= common[codes]
+    return (
+        (np.ones(1, int), np.ones(1)) if len(factors) == 2 else (np.arange(len(factors)), factors)
+    )
 
 
 def hold_out(rows: Array, codes: Array, share: float, random: Any) -> tuple[Array, Array]:

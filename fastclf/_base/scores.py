@@ -7,12 +7,12 @@ from .._core.jit import Array, read_only
 from .._core.rows import facing, slice_rows, values_of
 from .._core.scan import affine_scores
 from .inputs import Table, as_rows, require_finite
-from .threads import spells, team_for
+from .threads import Jobs, spells, team_for
 
 _CHUNK_ROWS = 256
 
 
-def linear_scores(X: Table, coef: Table, intercept: Array, n_jobs: int | None) -> Array:
+def linear_scores(X: Table, coef: Table, intercept: Array, n_jobs: Jobs) -> Array:
     """Return `X @ coef.T + intercept`. It notices NaN in `X`, which needs no check of its own."""
     if coef.shape != (len(intercept), X.shape[1]):
         raise ValueError(
@@ -39,13 +39,27 @@ def linear_scores(X: Table, coef: Table, intercept: Array, n_jobs: int | None) -
     return scores
 
 
-def require_finite_scores(scores: Array, X: Table, n_jobs: int | None) -> None:
+def require_finite_scores(scores: Array, X: Table, n_jobs: Jobs) -> None:
     if not np.isfinite(scores).all():
         require_finite(X, n_jobs)
         raise ValueError(
             f"X holds values so large that the model's scores overflow {scores.dtype}. "
             "Scale it as the training data was scaled."
         )
+
+
+def class_scores(scores: Array, seen: Array) -> Array:
+    """Shape one-vs-rest scores as `decision_function` does. Classes not `seen` come last."""
+    if seen.all() or not seen.any():
+        return scores[:, 0] if len(seen) == 2 else scores
+    if len(seen) == 2:
+        return (1 if seen[1] else -1) * (1 + np.abs(scores[:, 0]))
+    lowest = scores[:, seen].min(axis=1, keepdims=True)
+    return np.where(seen, scores, lowest - np.abs(lowest) - 1)
+
+
+def verdicts_of(scores: Array) -> Array:
+    return (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
 
 
 def keep_verdict(probabilities: Array, verdicts: Array) -> Array:

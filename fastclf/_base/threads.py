@@ -14,6 +14,8 @@ import numba
 
 from .._core.parallel import ALONE, Team, team_of
 
+Jobs = int | None | Team  # the user's `n_jobs`, or the team that a caller already holds
+
 # Work is counted in values read or multiplied, at roughly ten a nanosecond.
 _WORTH_THREADS = 1e6
 _BETWEEN_INTERRUPTS = 1e9
@@ -41,8 +43,10 @@ def thread_count(n_jobs: int | None) -> int:
     return int(max(1, min(limits) + 1 + (n_jobs or -1)))
 
 
-def team_for(n_jobs: int | None, work: float = math.inf) -> contextlib.AbstractContextManager[Team]:
+def team_for(n_jobs: Jobs, work: float = math.inf) -> contextlib.AbstractContextManager[Team]:
     """A team for a job of that size. A small one stays on the calling thread."""
+    if isinstance(n_jobs, Team):
+        return contextlib.nullcontext(n_jobs)
     return team_of(thread_count(n_jobs) if work >= _WORTH_THREADS else 1)
 
 
@@ -54,9 +58,11 @@ def team_for_steps(n_jobs: int | None, work: float) -> Iterator[Team]:
         yield ALONE if is_slow and work < _WORTH_WORKQUEUE else team
 
 
-def spells(n_items: int, work_per_item: float, most: float = math.inf) -> Iterator[slice]:
-    """Cut a job into pieces of at most `most` items, short enough to answer Ctrl-C between."""
-    size = int(max(1, min(most, _BETWEEN_INTERRUPTS / max(work_per_item, 1))))
+def spells(
+    n_items: int, work_per_item: float, most: float = math.inf, least: int = 1
+) -> Iterator[slice]:
+    """Cut a job into pieces of `least` to `most` items, short enough to answer Ctrl-C between."""
+    size = int(max(least, min(most, _BETWEEN_INTERRUPTS / max(work_per_item, 1))))
     return (slice(start, min(start + size, n_items)) for start in range(0, n_items, size))
 
 

@@ -5,7 +5,7 @@ The bits are those of SplitMix64 (Steele, Lea and Flood, 2014), seeded with the 
 
 import numpy as np
 
-from .jit import inline
+from .jit import Array, inline
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _MIXERS = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
@@ -32,3 +32,10 @@ def bell(key: int, counter: int) -> float:
     z = np.int64(bits(key, counter))
     total = (z & 0xFFFF) + (z >> 16 & 0xFFFF) + (z >> 32 & 0xFFFF) + (z >> 48 & 0xFFFF)
     return (total - 2 * 0xFFFF) * (3**0.5 / 2**16)
+
+
+@inline
+def shuffle(key: int, items: Array) -> None:
+    for last in range(len(items) - 1, 0, -1):
+        other = int(uniform(key, last) * (last + 1))
+        items[last], items[other] = items[other], items[last]

@@ -12,6 +12,8 @@ from .cpu import CACHE_LINE_BYTES
 from .jit import Array, implements
 from .simd import fma, full, lanes_in, load, load_part, prefetch, store, store_part, total
 
+_FETCHED = 128  # values, after which the CPU's own prefetcher has caught on
+
 
 class Csr(NamedTuple):
     """A sparse matrix in canonical form. Unsigned indices spare Numba a test for negatives."""
@@ -72,6 +74,22 @@ def dot_row(X: Rows, row: int, weights: Array, scores: Array, ahead: int) -> Non
 
 def add_row(X: Rows, row: int, steps: Array, weights: Array) -> None:
     """Add `steps[unit]` times the row to each unit's weights."""
+
+
+def dot_one(X: Rows, row: int, vector: Array) -> Any:
+    """The row's product with the start of a float64 `vector`."""
+
+
+def add_one(X: Rows, row: int, step: float, vector: Array) -> None:
+    """Add `step` times the row to the start of a float64 `vector`."""
+
+
+def add_many(X: Rows, rows: Array, steps: Array, vector: Array) -> None:
+    """`add_one` for each of `rows` and its step."""
+
+
+def fetch_row(X: Rows, row: int) -> None:
+    """Start to bring the row's first values into the cache."""
 
 
 # Dense rows.
@@ -154,6 +172,43 @@ def _add_dense(X: Array, row: int, steps: Array, weights: Array) -> None:
         store_part(weights, at, fma(step, x, load_part(weights, at, lanes, rest)), rest)
 
 
+@implements(dot_one, np.ndarray)
+def _dot_one_dense(X: Array, row: int, vector: Array) -> float:
+    n_columns, lanes, few = X.shape[1], lanes_in(4, vector), lanes_in(1, vector)
+    whole, sums, rest = n_columns - n_columns % lanes, full(lanes, 0, vector), full(few, 0, vector)
+    for column in range(0, whole, lanes):
+        sums = fma(load(X, (row, column), lanes), load(vector, column, lanes), sums)
+    for column in range(whole, n_columns, few):
+        count = n_columns - column
+        x = load_part(X, (row, column), few, count)
+        rest = fma(x, load_part(vector, column, few, count), rest)
+    return total(rest) + total(sums) if whole else total(rest)
+
+
+@implements(add_one, np.ndarray)
+def _add_one_dense(X: Array, row: int, step: float, vector: Array) -> None:
+    for column in range(X.shape[1]):
+        vector[column] += step * X[row, column]
+
+
+@implements(add_many, np.ndarray)
+def _add_many_dense(X: Array, rows: Array, steps: Array, vector: Array) -> None:
+    lanes = lanes_in(4, vector)
+    for column in range(0, X.shape[1], lanes):
+        count = X.shape[1] - column
+        sums = load_part(vector, column, lanes, count)
+        for i in range(len(rows)):
+            x = full(lanes, load_part(X, (rows[i], column), lanes, count), vector)
+            sums = fma(steps[i], x, sums)
+        store_part(vector, column, sums, count)
+
+
+@implements(fetch_row, np.ndarray)
+def _fetch_dense(X: Array, row: int) -> None:
+    for column in range(0, min(X.shape[1], _FETCHED), CACHE_LINE_BYTES // X.itemsize):
+        prefetch(X, (row, column))
+
+
 # CSR rows.
 
 
@@ -215,3 +270,34 @@ def _add_sparse(X: Csr, row: int, steps: Array, weights: Array) -> None:
             at = X.indices[position], unit
             moved = fma(X.data[position], step, load_part(weights, at, lanes, count))
             store_part(weights, at, moved, count)
+
+
+@implements(dot_one, Csr)
+def _dot_one_sparse(X: Csr, row: int, vector: Array) -> float:
+    at, end = np.uint64(X.indptr[row]), np.uint64(X.indptr[row + 1])
+    one, even, odd = np.uint64(1), 0.0, 0.0  # two sums, so that neither waits for the other
+    while at + one < end:
+        even += X.data[at] * vector[X.indices[at]]
+        odd += X.data[at + one] * vector[X.indices[at + one]]
+        at += one + one
+    return even + odd + (X.data[at] * vector[X.indices[at]] if at < end else 0.0)
+
+
+@implements(add_one, Csr)
+def _add_one_sparse(X: Csr, row: int, step: float, vector: Array) -> None:
+    for at in range(np.uint64(X.indptr[row]), np.uint64(X.indptr[row + 1])):
+        vector[X.indices[at]] += step * X.data[at]
+
+
+@implements(add_many, Csr)
+def _add_many_sparse(X: Csr, rows: Array, steps: Array, vector: Array) -> None:
+    for i in range(len(rows)):
+        add_one(X, rows[i], steps[i], vector)
+
+
+@implements(fetch_row, Csr)
+def _fetch_sparse(X: Csr, row: int) -> None:
+    start, end = X.indptr[row], X.indptr[row + 1]
+    for position in range(start, min(end, start + _FETCHED), CACHE_LINE_BYTES // X.data.itemsize):
+        prefetch(X.data, position)
+        prefetch(X.indices, position)

@@ -215,7 +215,14 @@ def store_part(_: Any, array: Any, index: Any, vector: Any, count: Any) -> Any:
         count, mask = _first_lanes(builder, values[3], vector.lanes)
         address = _address(context, builder, signature.args, values, count)
         operands = [value, builder.bitcast(address, value.type.as_pointer()), _INT32(1), mask]
-        call_llvm(builder, "llvm.masked.store.{}.p0", ir.VoidType(), operands)
+        # Before AVX-512, a masked store can cost as much as twenty plain ones.
+        is_whole = builder.icmp_signed("==", count, _INT64(vector.lanes))
+        is_plain = builder.and_(is_whole, cgutils.bool_t(REGISTER_BYTES < 64))
+        with builder.if_else(is_plain, likely=True) as (plain, masked):
+            with plain:
+                builder.store(value, operands[1], align=1)
+            with masked:
+                call_llvm(builder, "llvm.masked.store.{}.p0", ir.VoidType(), operands)
 
     return types.none(array, index, vector, types.intp), emit
 

@@ -6,21 +6,21 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from scipy import sparse
 from scipy.special import log_expit, softmax
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_array, check_random_state
+from sklearn.utils import check_array, check_random_state
 from sklearn.utils.metaestimators import available_if
 
 from .._base import labels
 from .._base import parameters as rules
 from .._base.inputs import Table, as_rows, check_table
 from .._base.progress import progress
-from .._base.scores import keep_verdict, linear_scores
-from .._base.state import fitting, require_fitted
+from .._base.scores import keep_verdict, linear_scores, verdicts_of
+from .._base.state import fitting
 from .._base.threads import team_for
 from .._core.jit import Array
 from .._core.parallel import Team
 from .._core.scan import square_norms
+from ._hyperplanes import Hyperplanes
 from ._kernels.online import DELTA, PERCEPTRON, SIGMOID, Examples, Rule
 from ._schedule import Schedule
 from ._units import Units, Weights
@@ -38,7 +38,7 @@ class _Average(NamedTuple):
     n_steps: Array
 
 
-class Perceptron(ClassifierMixin, BaseEstimator):
+class Perceptron(Hyperplanes):
     """Linear threshold units, one for each class against the rest, that learn row by row.
 
     It takes the parameters of :class:`sklearn.linear_model.Perceptron`, and four more.
@@ -107,11 +107,7 @@ class Perceptron(ClassifierMixin, BaseEstimator):
     [0, 0, 0, 1]
     """
 
-    classes_: Array
-    coef_: Any
-    intercept_: Array
     n_iter_: int
-    _seen: Array  # for each class, whether it has had a row of any weight
 
     _rules: ClassVar[dict[str, rules.Rule]] = {
         "penalty": rules.one_of("l2", "l1", "elasticnet") | rules.NONE,
@@ -176,11 +172,6 @@ class Perceptron(ClassifierMixin, BaseEstimator):
         self.init = init
         self.average = average
         self.n_shards = n_shards
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
 
     @classmethod
     def from_weights(
@@ -263,26 +254,6 @@ class Perceptron(ClassifierMixin, BaseEstimator):
         )
         return self
 
-    def decision_function(self, X: Any) -> Array:
-        """Return scores: (rows,) for two classes, else (rows, classes).
-
-        A class that has had no row of any weight scores below all the others.
-        """
-        require_fitted(self)
-        X = check_table(self, X, reset=False, finite=False)
-        scores = linear_scores(X, self.coef_, self.intercept_, self.n_jobs)
-        if self._seen.all() or not self._seen.any():
-            return scores[:, 0] if len(self.classes_) == 2 else scores
-        if len(self.classes_) == 2:
-            return (1 if self._seen[1] else -1) * (1 + np.abs(scores[:, 0]))
-        lowest = scores[:, self._seen].min(axis=1, keepdims=True)
-        return np.where(self._seen, scores, lowest - np.abs(lowest) - 1)
-
-    def predict(self, X: Any) -> Array:
-        """Return the class with the largest score, for each row."""
-        verdicts = _verdicts(self.decision_function(X))
-        return self.classes_[verdicts]
-
     def _is_logistic(self) -> bool:
         if self.rule != "sigmoid":
             raise AttributeError("probabilities need rule='sigmoid'")
@@ -295,25 +266,13 @@ class Perceptron(ClassifierMixin, BaseEstimator):
         logs = log_expit(np.column_stack([-scores, scores]) if scores.ndim == 1 else scores)
         if self._seen.any():
             logs[:, ~self._seen] = -np.inf
-        return keep_verdict(softmax(logs, axis=1), _verdicts(scores))
+        return keep_verdict(softmax(logs, axis=1), verdicts_of(scores))
 
     @available_if(_is_logistic)
     def predict_log_proba(self, X: Any) -> Array:
         """Return the logarithm of `predict_proba`."""
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
-
-    def sparsify(self) -> Self:
-        """Hold `coef_` as a CSR matrix, which is smaller after a strong L1 penalty."""
-        require_fitted(self)
-        self.coef_ = sparse.csr_array(self.coef_)
-        return self
-
-    def densify(self) -> Self:
-        """Hold `coef_` as an array again."""
-        require_fitted(self)
-        self.coef_ = self.coef_.toarray() if sparse.issparse(self.coef_) else self.coef_
-        return self
 
     def _forget(self) -> None:
         self.t_ = 1.0
@@ -329,10 +288,7 @@ class Perceptron(ClassifierMixin, BaseEstimator):
         """Run up to `n_epochs`, and return whether every unit had stopped by then."""
         n_classes, random = len(self.classes_), check_random_state(self.random_state)
         factors = labels.class_weights(self.class_weight, self.classes_, codes, weights)
-        if n_classes == 2:
-            own, boosts, weights = np.ones(1, int), np.ones(1), weights * factors[codes]
-        else:
-            own, boosts, weights = np.arange(n_classes), factors, weights * (factors > 0)[codes]
+        own, boosts = labels.against_the_rest(factors, codes, weights)
         rows = np.flatnonzero(weights)
         self._seen = self._seen | (np.bincount(codes[rows], minlength=n_classes) > 0)
         start = self._start(len(own), X, coef, intercept, random)
@@ -441,10 +397,6 @@ class Perceptron(ClassifierMixin, BaseEstimator):
                 f"Floating-point under-/overflow occurred: training diverged at the learning rate "
                 f"eta0={rate:g}. Lower it, pass eta0='auto', or scale the columns."
             )
-
-
-def _verdicts(scores: Array) -> Array:
-    return (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
 
 
 def _penalty(rule: Rule, coef: Array) -> Array:

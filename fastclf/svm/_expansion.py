@@ -13,11 +13,10 @@ from .._core.simd import aligned_zeros
 from .._core.tile import round_up, tile_width
 from ._kernels.decision import Expansion, add_decisions, count_votes
 from ._kernels.gram import Similarity
-from ._space import Frame, Space
+from ._space import SPARE_BYTES, Frame, Space
 
 _VECTORS_AT_ONCE = 48
 _BATCH_VALUES = 2**21
-_SPARE_BYTES = 2**26
 
 
 def batches(n_rows: int, values_per_row: int, work_per_row: float = 1) -> Iterator[slice]:
@@ -39,7 +38,7 @@ def expand(
 ) -> Iterator[Array]:
     """Yield the decisions (pairs, rows) of each batch of `X`, without the intercept."""
     n_vectors, n_pairs = vectors.shape[0], len(lines) * len(n_support) // 2
-    frame = Frame(team, vectors, np.ones(n_vectors), similarity.kind, _SPARE_BYTES)
+    frame = Frame(team, vectors, np.ones(n_vectors), similarity.kind, SPARE_BYTES)
     space = Space.of(similarity, frame, frame.points(team, vectors), dtype)
     class_starts = np.concatenate([[0], np.cumsum(n_support, dtype=np.int64)])
     coef = read_only(np.ascontiguousarray(lines, dtype))

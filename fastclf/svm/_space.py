@@ -28,6 +28,8 @@ _CENTRED_KINDS = gram.LINEAR, gram.RBF, gram.EXPONENTIAL
 
 # Above this share of stored values, the tile is faster than posting lists.
 _DENSE_ENOUGH = 0.05
+# A sparse model may take this much more memory as dense, to predict faster.
+SPARE_BYTES = 2**26
 _CHUNK_ROWS = 256
 _MOST_PARTIAL_SUMS = 16
 

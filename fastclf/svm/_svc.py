@@ -8,12 +8,12 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
-from sklearn.utils import Tags, _safe_indexing, check_array, check_random_state
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.metaestimators import available_if
 
 from .._base import labels
 from .._base import parameters as rules
-from .._base.inputs import Table, check_table, require_finite
+from .._base.inputs import Table, check_table
 from .._base.memory import require_memory
 from .._base.progress import progress
 from .._base.scores import linear_scores, require_finite_scores
@@ -24,6 +24,14 @@ from ._expansion import batches, expand, standings
 from ._kernels.gram import LINEAR, Similarity
 from ._pairs import Pair, Tournament, by_pair, gather_support
 from ._probability import couple
+from ._similarity import (
+    SHAPE_RULES,
+    call_kernel,
+    count_samples,
+    gamma_of,
+    pick_samples,
+    require_square,
+)
 from ._solver import Settings
 from ._space import KINDS, Frame, Space, least_dtype
 
@@ -116,9 +124,7 @@ class SVC(ClassifierMixin, BaseEstimator):
     _rules: ClassVar[dict[str, rules.Rule]] = {
         "C": rules.number(lambda value: value > 0, "a number above 0"),
         "kernel": rules.one_of(*KINDS, "precomputed") | rules.CALLABLE,
-        "degree": rules.integer(0),
-        "gamma": rules.one_of("scale", "auto") | rules.NON_NEGATIVE,
-        "coef0": rules.FINITE,
+        **SHAPE_RULES,
         "shrinking": rules.BOOLEAN,
         # scikit-learn's default, which arrives with its `get_params()`.
         "probability": rules.BOOLEAN | rules.one_of("deprecated"),
@@ -189,7 +195,7 @@ class SVC(ClassifierMixin, BaseEstimator):
         self.__dict__ = {name: value for name, value in vars(self).items() if name not in _OPTIONAL}
         if not callable(self.kernel):
             X = check_table(self, X, reset=True)
-        n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
+        n_rows = count_samples(X)
         self.classes_, codes = labels.encode_labels(y, n_rows)
         self.shape_fit_ = getattr(X, "shape", (n_rows,))
         hold_fixed(self, "kernel", reset=True)
@@ -321,13 +327,8 @@ class SVC(ClassifierMixin, BaseEstimator):
         """The space to solve in, a float32 draft of it where that is close, and their frame."""
         if callable(self.kernel) or self.kernel == "precomputed":
             self._similarity = None
-            matrix = self._call_kernel(X, X, (len(weights),) * 2) if callable(self.kernel) else X
-            if sparse.issparse(matrix):
-                raise TypeError("Sparse precomputed kernels are not supported. Pass X.toarray().")
-            if matrix.shape[0] != matrix.shape[1]:
-                raise ValueError(
-                    f"Precomputed matrix must be a square matrix. It is {matrix.shape}."
-                )
+            matrix = call_kernel(self.kernel, X, X, self.n_jobs) if callable(self.kernel) else X
+            require_square(matrix)
             return Space.precomputed(matrix), None, None
 
         kind = KINDS[self.kernel]
@@ -337,14 +338,14 @@ class SVC(ClassifierMixin, BaseEstimator):
             frame = Frame(team, X, weights, kind, float(self.cache_size) * 2**20 / 2)
             points = frame.points(team, X)
             norms = points.norms[weights > 0]
-            if not isinstance(self.gamma, str):
-                gamma = float(self.gamma)
-            elif keep_gamma and self._similarity is not None:
-                gamma = self._similarity.gamma
-            else:
-                spread = frame.variance(np.average(norms, weights=weights[weights > 0]))
-                scale = X.shape[1] * (spread if self.gamma == "scale" else 1)
-                gamma = (scale or 1.0) ** (-0.5 if self.kernel == "exponential" else -1.0)
+            gamma = gamma_of(
+                self.kernel,
+                self.gamma,
+                X.shape[1],
+                lambda: frame.variance(np.average(norms, weights=weights[weights > 0])),
+            )
+        if keep_gamma and isinstance(self.gamma, str) and self._similarity is not None:
+            gamma = self._similarity.gamma
         self._similarity = Similarity(kind, gamma, float(self.coef0), int(self.degree))
         least = least_dtype(self._similarity, norms, cost, self.tol)
         self._dtype = np.result_type(least, X.dtype).name
@@ -355,9 +356,7 @@ class SVC(ClassifierMixin, BaseEstimator):
         self.dual_coef_ = lines
         self.support_vectors_ = np.empty((0, 0)) if frame is None else X[self.support_]
         if callable(self.kernel):
-            self._support_samples = _safe_indexing(
-                X.tocsr() if sparse.issparse(X) else X, self.support_
-            )
+            self._support_samples = pick_samples(X, self.support_)
         if frame is not None and self.kernel == "linear":
             self.coef_ = by_pair(lines, self.n_support_) @ self.support_vectors_
             self.intercept_ -= (sparse.csr_array(self.coef_) @ frame.shift().T).toarray()[:, 0]
@@ -384,23 +383,6 @@ class SVC(ClassifierMixin, BaseEstimator):
                 stacklevel=5,
             )
 
-    def _call_kernel(self, samples: Any, others: Any, shape: tuple[int, int]) -> Array:
-        assert callable(self.kernel)
-        require_memory(
-            8 * shape[0] * shape[1], "The callable's Gram matrix", "Use a built-in kernel."
-        )
-        matrix = self.kernel(samples, others)
-        matrix = check_array(
-            matrix.toarray() if sparse.issparse(matrix) else matrix,
-            dtype=(np.float64, np.float32),
-            order="C",
-            ensure_all_finite=False,
-        )
-        if matrix.shape != shape:
-            raise ValueError(f"The kernel returned a matrix of shape {matrix.shape}, not {shape}.")
-        require_finite(matrix, self.n_jobs, "Gram matrix")
-        return matrix
-
     def _require_shapes(self) -> None:
         n_classes, n_vectors = len(self.classes_), int(self.n_support_.sum())
         require_shapes(
@@ -415,8 +397,7 @@ class SVC(ClassifierMixin, BaseEstimator):
         """Apply `finish` to the decisions (pairs, rows) of each batch, and join the results."""
         self._require_shapes()
         if self._similarity is None and hasattr(self, "_support_samples"):
-            n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
-            X = self._call_kernel(X, self._support_samples, (n_rows, len(self.support_)))
+            X = call_kernel(self.kernel, X, self._support_samples, self.n_jobs)
         else:
             X = check_table(self, X, reset=False)
         results = []

@@ -2,17 +2,22 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn import linear_model, neural_network, svm
 from sklearn.base import clone
 
 import fastclf
 from fastclf import (
+    LSSVC,
     SVC,
     Autoencoder,
     EvolvedMLPClassifier,
     HopfieldClassifier,
+    LinearSVC,
     MLPClassifier,
     Perceptron,
+    QuadraticFeatures,
+    RBFFeatures,
 )
 
 
@@ -33,6 +38,7 @@ class RecurrentClassifier(fastclf.RecurrentClassifier):
 
 
 NETWORK = {"max_iter": 20, "tol": None, "learning_rate_init": 0.01, "random_state": 0}
+CONVERGED = {"tol": 1e-11, "max_iter": 10**5, "random_state": 0}
 
 # Each has no randomness that a row of no weight would change, and is solved tightly.
 TABLE_CLASSIFIERS = {
@@ -41,6 +47,14 @@ TABLE_CLASSIFIERS = {
     "svc": SVC(tol=1e-9),
     "svc-linear": SVC(kernel="linear", tol=1e-9),
     "svc-probability": SVC(tol=1e-9, probability=True, random_state=0),
+    "linear-svc": LinearSVC(tol=1e-14),
+    "linear-svc-free": LinearSVC(tol=1e-14, penalize_intercept=False),
+    "linear-svc-l1": LinearSVC("l1", C=0.1, **CONVERGED),
+    "linear-svc-hinge": LinearSVC(loss="hinge", C=0.01, **CONVERGED),
+    "linear-svc-joint": LinearSVC(multi_class="crammer_singer", C=0.01, **CONVERGED),
+    "lssvc": LSSVC(),
+    "lssvc-linear": LSSVC(kernel="linear"),
+    "lssvc-nystroem": LSSVC(n_centers=40, max_support=25, random_state=0),
     "mlp": MLPClassifier((60, 5), "tanh", batch_size=32, **NETWORK),
     "mlp-online": MLPClassifier(8, "logistic", batch_size=1, loss="squared_error", **NETWORK),
     "mlp-lbfgs": MLPClassifier((), solver="lbfgs", alpha=9, max_iter=5, tol=None, random_state=0),
@@ -51,13 +65,18 @@ TABLE_CLASSIFIERS = {
 }
 CLASSIFIERS = TABLE_CLASSIFIERS | {"recurrent": RecurrentClassifier(9, **NETWORK)}
 TRANSFORMERS = {"autoencoder": Autoencoder((9, 3), activation="tanh", noise=0.1, **NETWORK)}
-MODELS = CLASSIFIERS | TRANSFORMERS
+# These learn nothing, so they have no progress to show, and their work is in `transform`.
+MAPS = {"quadratic": QuadraticFeatures(compact=True), "rbf": RBFFeatures(20, random_state=0)}
+LEARNERS = CLASSIFIERS | TRANSFORMERS
+MODELS = LEARNERS | MAPS
 # Those for which a weight of 2 is the row twice.
-EXACT = ["svc", "svc-linear", "hopfield"]
+EXACT = ["svc", "svc-linear", "hopfield", "lssvc", "lssvc-linear"]
+EXACT += [name for name in MODELS if name.startswith("linear-svc")]
 # Those for which any cut of the rows gives the model of one epoch.
 EXACT_STREAMS = [
     Perceptron(max_iter=1, tol=None, shuffle=False, average=True, penalty="l2", alpha=0.01),
     Perceptron(max_iter=1, tol=None, shuffle=False, rule="delta", eta0=0.01),
+    LSSVC(kernel="linear"),
     MLPClassifier(9, batch_size=1, max_iter=1, tol=None, shuffle=False, random_state=0),
     RecurrentClassifier(
         9, batch_size=1, max_iter=1, tol=None, shuffle=False, standardize=False, random_state=0
@@ -67,6 +86,8 @@ EXACT_STREAMS = [
 ENDLESS = {
     "Perceptron": {"max_iter": 10**9, "tol": None},
     "SVC": {"C": 1e6, "tol": 1e-12, "gamma": 0.01},
+    "LinearSVC": {"loss": "hinge", "C": 1e6, "max_iter": 10**9},
+    "LSSVC": {"n_centers": 9000},
     "MLPClassifier": {"max_iter": 10**9, "tol": None},
     "EvolvedMLPClassifier": {"max_iter": 10**9, "tol": None},
     "Autoencoder": {"max_iter": 10**9, "tol": None},
@@ -75,6 +96,7 @@ ENDLESS = {
 MIRRORED = {
     Perceptron: linear_model.Perceptron,
     SVC: svm.SVC,
+    LinearSVC: svm.LinearSVC,
     MLPClassifier: neural_network.MLPClassifier,
 }
 
@@ -84,7 +106,7 @@ def each(names):
 
 
 each_model, each_classifier = each(MODELS), each(CLASSIFIERS)
-each_table_model = each(TABLE_CLASSIFIERS | TRANSFORMERS)
+each_table_model = each(TABLE_CLASSIFIERS | TRANSFORMERS | MAPS)
 
 
 def make(name):
@@ -94,4 +116,5 @@ def make(name):
 def scores(model, X):
     """All that a model says about `X`, as one matrix of numbers."""
     methods = "decision_function", "predict_proba", "transform"
-    return np.column_stack([getattr(model, name)(X) for name in methods if hasattr(model, name)])
+    results = [getattr(model, name)(X) for name in methods if hasattr(model, name)]
+    return np.column_stack([part.toarray() if sparse.issparse(part) else part for part in results])

@@ -111,20 +111,21 @@ def test_a_misspelt_class_weight_is_refused(model):
 def test_a_job_beyond_memory_is_refused_with_its_need(model, monkeypatch):
     monkeypatch.setattr(memory, "memory_limit", lambda: 100)
     with pytest.raises(ValueError, match=r"would need .* GiB"):
-        model.fit(X, Y)
+        getattr(model, "fit_transform", model.fit)(X, Y)
 
 
 @each([name for name in MODELS if name != "hopfield"])  # which only compares values
 def test_overflow_is_an_error_and_never_a_nan(model):
-    if hasattr(model, "loss"):  # units that saturate have nothing to overflow
+    if {"loss", "activation"} <= set(vars(model)):  # units that saturate have nothing to overflow
         model.set_params(activation="relu", loss="log_loss")
     with pytest.raises(ValueError, match="overflow"):
-        model.fit(X * 1e300, Y)
+        getattr(model, "fit_transform", model.fit)(X * 1e300, Y)
 
 
 @each_model
 def test_fitted_arrays_cut_by_hand_are_refused(model):
     names = {"coef_", "coefs_", "intercepts_", "dual_coef_", "support_vectors_", "thresholds_"}
+    names |= {"centers_"}
     for name in names & set(vars(model.fit(X, Y))):
         value, edited = getattr(model, name), copy.copy(model)
         if name != "coef_" or not hasattr(model, "dual_coef_"):

@@ -17,13 +17,17 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastclf
 from fastclf import (
+    LSSVC,
     SVC,
     Autoencoder,
     EvolvedMLPClassifier,
     HopfieldClassifier,
     HopfieldNetwork,
+    LinearSVC,
     MLPClassifier,
     Perceptron,
+    QuadraticFeatures,
+    RBFFeatures,
 )
 
 from ..samples import clusters
@@ -32,6 +36,7 @@ from .models import ENDLESS, MIRRORED, MODELS, each_classifier, each_table_model
 DIFFERENT_DEFAULTS = {
     Perceptron: {"eta0"},
     SVC: {"break_ties", "probability"},
+    LinearSVC: set(),
     MLPClassifier: set(),
 }
 
@@ -61,6 +66,14 @@ def expected_failures(estimator):
         SVC(tol=1e-10),
         SVC(probability=True),
         SVC(kernel="precomputed"),
+        LinearSVC(tol=1e-14),
+        LinearSVC(tol=1e-14, penalize_intercept=False),
+        LinearSVC(loss="hinge", tol=1e-10),
+        LSSVC(),
+        LSSVC(kernel="linear"),
+        LSSVC(n_centers=50),
+        QuadraticFeatures(),
+        RBFFeatures(),
         MLPClassifier(max_iter=100, learning_rate_init=0.01),
         Autoencoder(max_iter=5),
         EvolvedMLPClassifier(population_size=100, max_iter=100),
@@ -92,7 +105,7 @@ def test_every_public_class_is_under_contract():
     classes -= {"HopfieldNetwork", "RecallTrace"}  # which take no real values: see tests/hopfield
     assert (
         classes
-        == {*ENDLESS, "HopfieldClassifier"}
+        == {*ENDLESS, "HopfieldClassifier", "QuadraticFeatures", "RBFFeatures"}
         == {type(model).__name__ for model in MODELS.values()}
     )
 

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from ..samples import clusters
-from .models import ENDLESS, each_model
+from .models import ENDLESS, LEARNERS, each
 
 posix_only = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork and signals")
 
@@ -108,14 +108,14 @@ def interrupted(start_python, code):
             process.kill()
 
 
-@each_model
+@each(LEARNERS)
 def test_verbose_shows_a_bar_and_the_default_shows_nothing(model, capsys):
     model.fit(*clusters())
     assert capsys.readouterr() == ("", "")
     model.set_params(verbose=1).fit(*clusters())
     last = capsys.readouterr().err.strip().split("\r")[-1]
     assert last.startswith(f"{type(model).__name__}: 100%")
-    assert any(measure in last for measure in ("violation=", "loss=", "columns"))
+    assert any(measure in last for measure in ("violation=", "loss=", "gap=", "columns"))
 
 
 def test_import_compiles_nothing_and_changes_no_setting(run_python, tmp_path):

@@ -1,8 +1,9 @@
-"""Passes over the rows that come before any Gram value: their centre and their spread."""
+"""Sums over the rows: their centre, their spread, and the total of each class."""
 
 from ..._core.jit import Array
 from ..._core.parallel import Chunk, chunked
-from ..._core.rows import Rows, entry, read_row, row_span
+from ..._core.rows import Rows, add_one, entry, read_row, row_span
+from ..._core.scatter import Design
 from ..._core.simd import fma, full, lanes_in, load_part, total
 
 
@@ -28,3 +29,19 @@ def centred_norms(chunk: Chunk, X: Rows, centre: Array, scratch: Array, norms: A
             x = load_part(centred, column, lanes, X.shape[1] - column)
             sums = fma(x, x, sums)
         norms[row] = total(sums)
+
+
+@chunked
+def class_sums(
+    chunk: Chunk, design: Design, rows: Array, codes: Array, weights: Array, sums: Array
+) -> None:
+    """Add each of a chunk of the design's `rows`, weighted, to `sums[chunk.number, its code]`.
+
+    The last line of each chunk's sums is scratch.
+    """
+    own = sums[chunk.number]
+    line = own[-1]
+    line[-1] = design.constant
+    for row in rows[chunk.start : chunk.stop]:
+        read_row(design.X, row, design.centre, line)
+        add_one(own, len(own) - 1, weights[row], own[codes[row]])

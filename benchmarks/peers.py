@@ -1,0 +1,76 @@
+"""Peers that need some lines to look like our estimators."""
+
+import numpy as np
+from scipy import sparse
+from sklearn.kernel_approximation import Nystroem
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import RidgeClassifier
+from sklearn.pipeline import make_pipeline
+
+
+def _scale(X):
+    return 1 / (X.shape[1] * float(X.var()))
+
+
+class Liblinear:
+    """With the solver and the tolerance that scikit-learn picks."""
+
+    def __init__(self, C):
+        from liblinear import liblinearutil
+
+        self._library, self.C = liblinearutil, C
+
+    def fit(self, X, y):
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        options = f"-s {1 if X.shape[0] < X.shape[1] else 2} -c {self.C} -B 1 -e 1e-4 -q"
+        self._model = self._library.train(codes, sparse.csr_matrix(X), options)
+        return self
+
+    @property
+    def _weights(self):
+        model, n_units = self._model, len(self.classes_) if len(self.classes_) > 2 else 1
+        weights = np.ctypeslib.as_array(model.w, (model.nr_feature + 1, n_units)).T
+        order = np.argsort(model.get_labels())
+        return weights[order] if n_units > 1 else weights if order[0] else -weights
+
+    @property
+    def coef_(self):
+        return self._weights[:, :-1]
+
+    @property
+    def intercept_(self):
+        return self._weights[:, -1]
+
+    def predict(self, X):
+        scores = X @ self.coef_.T + self.intercept_
+        return self.classes_[
+            scores.argmax(axis=1) if scores.shape[1] > 1 else 1 * (scores[:, 0] > 0)
+        ]
+
+
+class KernelRidgeClassifier:
+    def __init__(self, C):
+        self.C = C
+
+    def fit(self, X, y):
+        self._classes = np.unique(y)
+        targets = np.where(y[:, None] == self._classes, 1, -1).astype(X.dtype)
+        self._model = KernelRidge(1 / self.C, kernel="rbf", gamma=_scale(X)).fit(X, targets)
+        return self
+
+    def predict(self, X):
+        return self._classes[self._model.predict(X).argmax(axis=1)]
+
+
+class NystroemClassifier:
+    def __init__(self, C, n_centers, random_state):
+        self._map = Nystroem(n_components=n_centers, random_state=random_state)
+        self._model = make_pipeline(self._map, RidgeClassifier(1 / C))
+
+    def fit(self, X, y):
+        self._map.gamma = _scale(X)
+        self._model.fit(X, y)
+        return self
+
+    def predict(self, X):
+        return self._model.predict(X)

@@ -1,0 +1,51 @@
+"""What a fitted linear classifier does, however it was trained."""
+
+from typing import Any, Self
+
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
+
+from .._base.inputs import check_table
+from .._base.scores import class_scores, linear_scores, verdicts_of
+from .._base.state import require_fitted
+from .._core.jit import Array
+
+
+class Hyperplanes(ClassifierMixin, BaseEstimator):
+    classes_: Array
+    coef_: Any
+    intercept_: Array
+    n_jobs: int | None
+    _seen: Array  # for each class, whether it has had a row of any weight
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def decision_function(self, X: Any) -> Array:
+        """Return scores: (rows,) for two classes, else (rows, classes).
+
+        A class that has had no row of any weight scores below all the others.
+        """
+        require_fitted(self)
+        X = check_table(self, X, reset=False, finite=False)
+        return class_scores(linear_scores(X, self.coef_, self.intercept_, self.n_jobs), self._seen)
+
+    def predict(self, X: Any) -> Array:
+        """Return the class with the largest score, for each row."""
+        verdicts = verdicts_of(self.decision_function(X))
+        return self.classes_[verdicts]
+
+    def sparsify(self) -> Self:
+        """Hold `coef_` as a CSR matrix, which is smaller after a strong L1 penalty."""
+        require_fitted(self)
+        self.coef_ = sparse.csr_array(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        """Hold `coef_` as an array again."""
+        require_fitted(self)
+        self.coef_ = self.coef_.toarray() if sparse.issparse(self.coef_) else self.coef_
+        return self

@@ -1,0 +1,274 @@
+"""The linear support vector classifier."""
+
+import contextlib
+import warnings
+from collections.abc import Iterator
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+
+from .._base import labels
+from .._base import parameters as rules
+from .._base.inputs import Table, as_rows, check_table, typical_row
+from .._base.normal import biases, dot
+from .._base.progress import progress
+from .._base.state import fitting, hold_fixed, require_shapes
+from .._core.jit import Array
+from .._core.scatter import Design
+from ._hyperplanes import Hyperplanes
+from ._kernels.margins import Sides
+from ._origin import harmful_column
+from ._problem import Problem, Solution
+from ._routes import Past, Router
+
+_OBJECTIVE = "penalty", "loss", "multi_class", "fit_intercept", "intercept_scaling"
+
+
+class LinearSVC(Hyperplanes):
+    """Linear support vector classifier, in time that grows linearly with the data.
+
+    It takes the parameters of :class:`sklearn.svm.LinearSVC`, and three more.
+
+    Parameters
+    ----------
+    penalty : {"l2", "l1"}, default="l2"
+        "l1" gives sparse weights, and needs the squared hinge.
+    loss : {"squared_hinge", "hinge"}, default="squared_hinge"
+    dual : "auto" or bool, default="auto"
+        It has no effect: the solver is chosen from the data.
+    tol : float, default=1e-4
+        The duality gap may be at most this share of the objective.
+    C : float, default=1.0
+        The cost of a unit of loss. Smaller values regularise more.
+    multi_class : {"ovr", "crammer_singer"}, default="ovr"
+        One class against the rest, or one joint problem, which ignores `penalty` and `loss`.
+    fit_intercept : bool, default=True
+    intercept_scaling : float, default=1
+        The intercept is the weight of a further column with this value, and penalised as such.
+    class_weight : dict or "balanced", default=None
+        A factor on `C`. With over two classes under "ovr", it applies only in a class's own unit.
+    verbose : int, default=0
+        Whether to show a progress bar.
+    random_state : int, RandomState or None, default=None
+        The seed of the order in which the dual solver visits rows.
+    max_iter : int, default=1000
+        The most Newton steps, or the most passes' worth of rows that the dual solver visits.
+    penalize_intercept : bool, default=True
+        False leaves the intercept free, so that moving the origin changes nothing. It needs the
+        default `penalty`, `loss` and `multi_class`.
+    warm_start : bool, default=False
+        Whether `fit` starts from the last solution. It changes the time, not the optimum.
+    n_jobs : int or None, default=None
+        The number of threads. None means all cores. It never changes the result.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    coef_ : ndarray of shape (1, n_features) for two classes, else (n_classes, n_features)
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+    objective_ : ndarray of shape (n_problems,)
+        The penalty plus `C` times the losses, for each unit or for the one joint problem.
+        After `partial_fit` it is that of the problem that the last batch posed.
+    duality_gap_ : ndarray of shape (n_problems,)
+        A bound on how far `objective_` is above its minimum.
+    n_iter_ : int
+        The iterations of the slowest problem.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str, if X had column names
+
+    Examples
+    --------
+    >>> from fastclf import LinearSVC
+    >>> model = LinearSVC().fit([[-2.0], [-1.0], [1.0], [2.0]], ["cold", "cold", "warm", "warm"])
+    >>> model.coef_.round(3).tolist(), model.predict([[0.5]]).tolist()
+    ([[0.8]], ['warm'])
+    """
+
+    _rules: ClassVar[dict[str, rules.Rule]] = {
+        "penalty": rules.one_of("l2", "l1"),
+        "loss": rules.one_of("squared_hinge", "hinge"),
+        "dual": rules.BOOLEAN | rules.one_of("auto"),
+        "tol": rules.POSITIVE,
+        "C": rules.POSITIVE,
+        "multi_class": rules.one_of("ovr", "crammer_singer"),
+        "fit_intercept": rules.BOOLEAN,
+        "intercept_scaling": rules.POSITIVE,
+        "max_iter": rules.integer(0),
+        "penalize_intercept": rules.BOOLEAN,
+        "warm_start": rules.BOOLEAN,
+    }
+
+    def __init__(
+        self,
+        penalty: str = "l2",
+        loss: str = "squared_hinge",
+        *,
+        dual: bool | str = "auto",
+        tol: float = 1e-4,
+        C: float = 1.0,
+        multi_class: str = "ovr",
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1,
+        class_weight: dict[Any, float] | str | None = None,
+        verbose: int = 0,
+        random_state: int | np.random.RandomState | None = None,
+        max_iter: int = 1000,
+        penalize_intercept: bool = True,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.penalty = penalty
+        self.loss = loss
+        self.dual = dual
+        self.tol = tol
+        self.C = C
+        self.multi_class = multi_class
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.random_state = random_state
+        self.max_iter = max_iter
+        self.penalize_intercept = penalize_intercept
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+
+    @fitting
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Minimise the objective, to within `tol`."""
+        is_mapped, is_warm = isinstance(X, np.memmap), self.warm_start and hasattr(self, "coef_")
+        X = check_table(self, X, reset=not is_warm)
+        classes, codes = labels.encode_labels(y, X.shape[0])
+        if is_warm:
+            labels.require_same_classes(self.classes_, classes)
+        self._begin(classes)
+        with self._router(X, codes, sample_weight) as router:
+            problem, alphas = router.problem, None
+            labels.require_some_weight(self._seen)
+            starts = np.zeros((len(problem.sides.labels), X.shape[1] + 1))
+            if router.wants_newton(is_mapped=is_mapped):
+                solution = router.newton(self._points(problem.design) if is_warm else starts)
+            else:
+                alphas = self._first_alphas(len(starts), len(codes)) if self.warm_start else None
+                solution = router.dual(starts, alphas)
+        self._alphas = alphas
+        self._keep(problem, solution)
+        self._past = Past(problem.mass)
+        is_held = self.fit_intercept and self.penalize_intercept and self._seen.all()
+        if is_held and (found := harmful_column(problem, solution)):
+            warnings.warn(
+                f"Column {found[0]} lies far from the origin, around {found[1]:.3g}, so the "
+                "penalty on the intercept holds the model back. Centre the columns, for example "
+                "with StandardScaler, or pass penalize_intercept=False with the default objective.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+        return self
+
+    @fitting
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Solve for this batch together with a summary of the earlier ones. This is approximate.
+
+        The first call names all `classes`.
+        """
+        is_first = not hasattr(self, "classes_")
+        X = check_table(self, X, reset=is_first)
+        known, codes = labels.encode_batch(self, y, X.shape[0], classes)
+        if is_first:
+            self._begin(known)
+        hold_fixed(self, *_OBJECTIVE, "penalize_intercept", reset=False)
+        with self._router(X, codes, sample_weight) as router:
+            problem = router.problem
+            shape = len(problem.sides.labels), X.shape[1] + 1
+            points = np.zeros(shape) if is_first else self._points(problem.design)
+            solution, self._past = router.go_on(points, self._past)
+        self._keep(problem, solution)
+        return self
+
+    @property
+    def _is_joint(self) -> bool:
+        return self.multi_class == "crammer_singer"
+
+    def _begin(self, classes: Array) -> None:
+        if not self._is_joint and (self.penalty, self.loss) == ("l1", "hinge"):
+            raise ValueError(
+                "Unsupported set of arguments: The combination of penalty='l1' and loss='hinge' "
+                "is not supported. Change either."
+            )
+        is_default = (self.penalty, self.loss, self.multi_class) == ("l2", "squared_hinge", "ovr")
+        if not (self.penalize_intercept or is_default):
+            raise ValueError(
+                "penalize_intercept=False needs penalty='l2', loss='squared_hinge' and "
+                "multi_class='ovr'. Otherwise centre the columns, or raise intercept_scaling."
+            )
+        hold_fixed(self, *_OBJECTIVE, "penalize_intercept", reset=True)
+        self.classes_, self._seen = classes, np.zeros(len(classes), bool)
+        self._past = Past(0.0)
+
+    @contextlib.contextmanager
+    def _router(self, X: Table, codes: Array, sample_weight: Any) -> Iterator[Router]:
+        n_classes, costs = len(self.classes_), labels.check_weights(sample_weight, len(codes))
+        factors = labels.class_weights(self.class_weight, self.classes_, codes, costs)
+        if self._is_joint:
+            own, boosts, costs = np.arange(n_classes), np.ones(n_classes), costs * factors[codes]
+        else:
+            own, boosts = labels.against_the_rest(factors, codes, costs)
+        self._seen = self._seen | (np.bincount(codes, costs, n_classes) > 0)
+        roots = np.sqrt(costs, out=costs)
+        roots *= float(self.C) ** 0.5
+        is_free = bool(self.fit_intercept and not self.penalize_intercept)
+        if not self._past.mass:
+            self._centre = typical_row(X, roots) if is_free else np.zeros(X.shape[1])
+        constant = 1.0 if is_free else float(self.fit_intercept * self.intercept_scaling)
+        problem = Problem(
+            X,
+            Design(as_rows(X), np.array(self._centre), constant),
+            Sides(codes, roots, own, np.sqrt(boosts)),
+            self.penalty == "l1" and not self._is_joint,
+            is_free,
+            float(self.tol),
+            int(self.max_iter),
+        )
+        loss = self.multi_class if self._is_joint else self.loss
+        seed = check_random_state(self.random_state).randint(2**31 - 1)
+        n_problems = 1 if self._is_joint else len(own)
+        with progress(self.verbose, "LinearSVC", n_problems, "problems") as advance:
+            yield Router(problem, loss, self.n_jobs, seed, advance)
+
+    def _points(self, design: Design) -> Array:
+        """The fitted model, in the coordinates of `design`."""
+        n_units = len(self.classes_) if len(self.classes_) > 2 else 1
+        require_shapes(self, coef_=(n_units, self.n_features_in_), intercept_=(n_units,))
+        coef = self.coef_.toarray() if sparse.issparse(self.coef_) else self.coef_
+        last = (self.intercept_ + dot(coef, design.centre)) / (design.constant or np.inf)
+        points = np.ascontiguousarray(np.column_stack([coef, last]), np.float64)
+        return np.vstack([-points, points]) / 2 if self._is_joint and n_units == 1 else points
+
+    def _first_alphas(self, n_units: int, n_rows: int) -> Array:
+        """The dual can start from any α within its bounds, so from the last fit's if they fit."""
+        shape = (n_rows, n_units) if self._is_joint else (n_units, n_rows)
+        last = getattr(self, "_alphas", None)
+        is_alike = last is not None and last.shape == shape and self._was_joint == self._is_joint
+        self._was_joint: bool = self._is_joint
+        return np.array(last) if is_alike else np.zeros(shape)
+
+    def _keep(self, problem: Problem, solution: Solution) -> None:
+        points, self.objective_, self.duality_gap_, n_iter = solution
+        if len(points) == 2:  # two classes have one unit: the difference
+            points = np.diff(points, axis=0)
+        order: Any = "F" if sparse.issparse(problem.table) else "C"  # as predict reads them
+        self.coef_ = np.array(points[:, :-1], order=order)
+        self.intercept_, self.n_iter_ = biases(problem.design, points), int(n_iter.max())
+        if (is_short := self.duality_gap_ > self.tol * self.objective_).any():
+            share = (self.duality_gap_[is_short] / self.objective_[is_short]).max()
+            warnings.warn(
+                f"LinearSVC failed to converge on {is_short.sum()} of {len(is_short)} problems: "
+                f"after {self.n_iter_} iterations the duality gap is {share:.2g} of the objective "
+                f"(tol={self.tol:g}). Standardise the columns, lower C, or increase the number of "
+                "iterations with max_iter.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )

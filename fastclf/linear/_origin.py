@@ -1,0 +1,45 @@
+"""Noticing that a penalised intercept can't reach columns that lie far from the origin."""
+
+import numpy as np
+
+from .._base.inputs import spread_sample
+from .._base.normal import biases, dot
+from .._base.scores import linear_scores
+from ._problem import Problem, Solution
+
+_FAR = 5  # standard deviations
+_NOTABLE_GAIN = 0.05  # of the objective
+
+
+def harmful_column(problem: Problem, solution: Solution) -> tuple[int, float] | None:
+    """The column, and its mean, whose centring would take a notable share off the objective."""
+    sample = spread_sample(problem.table, problem.sides.roots, 64)
+    means = sample.sum(axis=0) / sample.shape[0]
+    variances = np.abs((sample * sample).sum(axis=0) / sample.shape[0] - means**2)
+    far = np.flatnonzero(means**2 > _FAR**2 * variances)
+    if not len(far):
+        return None
+    # Had a column been centred, the loss's slope along it would be its mean times the slope
+    # along the intercept. This is what one Newton step along it would gain.
+    gains = means[far] ** 2 / (2 + 4 * problem.mass * variances[far])
+    gain = gains.max() * _squared_pull(problem, solution)
+    # A solver that is far from done says little about that slope.
+    is_stuck = solution.gaps.sum() > solution.objectives.sum() / 2 and variances[far].any()
+    if gain > _NOTABLE_GAIN * solution.objectives.sum() or (is_stuck and problem.max_iter >= 100):
+        return int(far[gains.argmax()]), float(means[far[gains.argmax()]])
+    return None
+
+
+def _squared_pull(problem: Problem, solution: Solution) -> float:
+    """The loss's slope along the intercept, squared and summed over the units."""
+    points = solution.points
+    if not problem.is_l1:  # then the penalty's slope balances it
+        return float(dot(points[:, -1], points[:, -1])) / problem.design.constant**2
+    scores, pull = (
+        linear_scores(problem.table, points[:, :-1], biases(problem.design, points), 1),
+        0,
+    )
+    for unit, own in enumerate(scores.T):
+        roots = problem.signed_roots(unit)
+        pull += (2 * dot(roots, np.maximum(np.abs(roots) - roots * own, 0))) ** 2
+    return float(pull)

@@ -1,0 +1,88 @@
+"""Centres, arranged once, and the Gram matrix of any rows against them."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+from sklearn.utils.random import sample_without_replacement
+
+from .._base.inputs import Table
+from .._base.memory import require_memory
+from .._base.threads import spells
+from .._core.jit import Array
+from .._core.parallel import Team
+from .._core.simd import aligned_zeros
+from ._kernels import gram
+from ._kernels.gram import Similarity, Targets
+from ._kernels.matrix import MIRRORED_AT_ONCE, fill_gram, mirror
+from ._space import SPARE_BYTES, Frame, Space, least_dtype
+
+_ROWS_AT_ONCE = 96
+_FLOAT32_ERROR = 1e-4  # the most that a Gram value may be off, as a share of the largest
+
+
+def pick_centres(rows: Array, n_centres: int | None, random_state: Any) -> Array:
+    """A sample of `rows`, in their order."""
+    if n_centres is None or n_centres >= len(rows):
+        return rows
+    random = check_random_state(random_state)
+    return rows[np.sort(sample_without_replacement(len(rows), int(n_centres), random_state=random))]
+
+
+def mirror_upper(team: Team, matrix: Array) -> Array:
+    """Make `matrix` symmetric, in place."""
+    for spell in spells(len(matrix), 10 * len(matrix)):
+        mirror(team, spell.stop - spell.start, MIRRORED_AT_ONCE, spell.start, matrix)
+    return matrix
+
+
+class Basis:
+    """It works in `dtype`, or in float64 where rounding, `magnified` so much, would be too much."""
+
+    def __init__(
+        self, team: Team, similarity: Similarity, centres: Table, dtype: Any, magnified: float = 0
+    ) -> None:
+        if similarity.kind == gram.LINEAR:  # which would be centred, as suits only a solver
+            similarity = Similarity(gram.POLY, 1.0, 0.0, 1)
+        self._team, self._similarity, self.size = team, similarity, centres.shape[0]
+        with np.errstate(over="ignore", invalid="ignore"):
+            self._frame = Frame(team, centres, np.ones(self.size), similarity.kind, SPARE_BYTES)
+            points = self._frame.points(team, centres)
+        # A product's rounding is relative. That of a distance grows with the norms.
+        cost = max(magnified, similarity.kind != gram.POLY)
+        least = least_dtype(similarity, points.norms, cost, _FLOAT32_ERROR)
+        self.dtype = np.result_type(least, dtype)
+        self._space = Space.of(similarity, self._frame, points, self.dtype)
+
+    @functools.cached_property
+    def _targets(self) -> Targets:
+        return self._space.targets(self._team, np.arange(self.size))
+
+    def against(self, X: Table, dtype: Any = None) -> Array:
+        """The Gram matrix (rows of X, centres)."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            points = self._frame.points(self._team, X)
+        sources = Space.of(self._similarity, self._frame, points, self.dtype)
+        return self._fill(sources, dtype or self.dtype, is_upper=False)
+
+    def upper_triangle(self, dtype: Any = None) -> Array:
+        """The centres' own Gram matrix, with nothing of meaning below the diagonal."""
+        return self._fill(self._space, dtype or self.dtype, is_upper=True)
+
+    def _fill(self, sources: Space, dtype: Any, *, is_upper: bool) -> Array:
+        team, n_rows = self._team, sources.n_rows
+        need = n_rows * self.size * np.dtype(dtype).itemsize
+        require_memory(need, f"A Gram matrix of {n_rows:,} × {self.size:,}", "Use fewer rows.")
+        out, poisons = np.zeros((n_rows, self.size), dtype), np.zeros(team.size)
+        size = min(_ROWS_AT_ONCE, n_rows)
+        grams = aligned_zeros((team.size, size, 2 * sources.chunk_size), self.dtype)
+        job = self._targets, is_upper, sources.staging(team.size, size), grams, out, poisons
+        for spell in spells(n_rows, self.size * sources.work_per_value, least=size * team.size):
+            rows = np.arange(spell.start, spell.stop)
+            fill_gram(team, len(rows), size, self._similarity, sources.points, rows, *job)
+        if poisons.any():
+            raise ValueError(
+                f"X holds values so large that the kernel's values overflow {out.dtype}. Scale it."
+            )
+        return out

@@ -1,0 +1,145 @@
+"""Ridge regression on ±1 targets, one class against the rest, with a free intercept.
+
+Each solver returns coefficients (units, features) and intercepts. Two classes have one unit.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import linalg, sparse
+
+from .._base import symmetric
+from .._base.inputs import Table, as_rows, typical_row
+from .._base.normal import biases, conjugate_gradients, count_parts, dot, normal_product
+from .._base.progress import Advance
+from .._base.threads import spells
+from .._core.jit import Array
+from .._core.parallel import Team
+from .._core.scatter import Design
+from ._kernels.moments import class_sums
+
+_MOST_CG_STEPS = 5000
+
+
+class Labelled(NamedTuple):
+    codes: Array
+    weights: Array
+    n_classes: int
+
+    def only(self, rows: Array | slice) -> "Labelled":
+        return Labelled(self.codes[rows], self.weights[rows], self.n_classes)
+
+    @property
+    def units(self) -> Array:
+        """Each unit's class."""
+        return np.arange(self.n_classes == 2, self.n_classes)
+
+    def targets(self) -> Array:
+        return np.where(self.codes == self.units[:, None], 1.0, -1.0)
+
+
+class Moments(NamedTuple):
+    """Weighted sums over the rows z = [x - centre, 1]. Those of batches add up."""
+
+    centre: Array
+    scatter: Array  # of zzᵀ, in the upper triangle
+    sums: Array  # of z, for each class
+
+    @classmethod
+    def around(cls, X: Table, labelled: Labelled) -> "Moments":
+        """Of no rows yet, with a centre that suits these."""
+        size = X.shape[1] + 1
+        centre = typical_row(X, labelled.weights)
+        return cls(centre, np.zeros((size, size)), np.zeros((labelled.n_classes, size)))
+
+    def add(self, team: Team, X: Table, labelled: Labelled, dtype: Any = np.float64) -> None:
+        """Add these rows, multiplying in `dtype`."""
+        design, (n_classes, size) = Design(as_rows(X), self.centre, 1.0), self.sums.shape
+        scatter = symmetric.Scatter(team, size, dtype)
+        sums = np.zeros((count_parts(design.X, n_classes), n_classes + 1, size))
+        for spell in spells(X.shape[0], 4 * size, 2**20):
+            rows = spell.start + np.flatnonzero(labelled.weights[spell] != 0)
+            scatter.add(self.scatter, design, rows, np.sqrt(labelled.weights[rows]))
+            part = 1 + len(rows) // len(sums)
+            class_sums(team, len(rows), part, design, rows, *labelled[:2], sums)
+        self.sums[:] += sums.sum(axis=0)[:-1]
+        require_no_overflow(self.scatter.diagonal())
+
+    def solve(self, team: Team, penalty: float | Array) -> tuple[Array, Array]:
+        """Minimise the squared errors plus wᵀ penalty w. A matrix `penalty` is overwritten."""
+        total = self.scatter[-1, -1] or 1.0
+        mean, sides = self.scatter[:-1, -1] / total, 2 * self.sums - self.sums.sum(axis=0)
+        sides = sides[1:] if len(sides) == 2 else sides
+        sides, levels = sides[:, :-1] - sides[:, -1:] * mean, sides[:, -1] / total
+        matrix = np.multiply.outer(-total * mean, mean)
+        matrix += self.scatter[:-1, :-1]
+        if isinstance(penalty, np.ndarray):
+            matrix += penalty
+            symmetric.factorise_nearly(team, matrix, penalty)
+            coef = symmetric.solve(penalty, sides)
+        elif penalty:
+            np.fill_diagonal(matrix, matrix.diagonal() + penalty)
+            symmetric.factorise_nearly(team, matrix, factor := np.empty_like(matrix))
+            coef = symmetric.solve(factor, sides)
+        else:
+            coef = _shortest_solution(matrix, sides)
+        return coef, levels - dot(coef, mean + self.centre)
+
+
+def _shortest_solution(matrix: Array, sides: Array) -> Array:
+    # The rank is judged with all columns at one scale, so that their units don't matter.
+    scales = np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), 1))
+    values, vectors = linalg.eigh(matrix / scales / scales[:, None], lower=False)
+    vectors, is_kept = vectors / scales[:, None], values > 1e-14 * len(values) * values[-1]
+    kept, null = vectors[:, is_kept], linalg.qr(vectors[:, ~is_kept], mode="economic")[0]
+    coef = sides @ kept / values[is_kept] @ kept.T
+    return coef - coef @ null @ null.T
+
+
+def solve_wide(
+    team: Team, X: Table, labelled: Labelled, penalty: float, tol: float, advance: Advance
+) -> tuple[Array, Array, float]:
+    """By conjugate gradients. Also return the largest relative residual."""
+    weights, ones = labelled.weights, np.ones(X.shape[1] + 1)
+    # With the origin at the mean, the intercept is a problem of its own.
+    centre = weights.astype(np.float64) @ X / weights.sum()
+    design, ridge = Design(as_rows(X), centre, 1.0), np.append(penalty * ones[1:], 0)
+    points, worst = np.empty((len(labelled.units), len(ones))), 0.0
+
+    def product(vector: Array) -> Array:
+        return normal_product(team, design, weights, vector) + ridge * vector
+
+    for point, label in zip(points, labelled.units, strict=True):
+        targets = np.where(labelled.codes == label, 1.0, -1.0)
+        level = np.average(targets, weights=weights)
+        side = np.append(weights * (targets - level) @ X, 0)
+        require_no_overflow(dot(side, side))
+        point[:], residual = conjugate_gradients(product, side, ones, tol, _MOST_CG_STEPS)
+        point[-1] += level
+        worst = max(worst, residual)
+        advance(X.shape[0] / len(points), residual=worst)
+    return (
+        np.array(points[:, :-1], order="F" if sparse.issparse(X) else "C"),
+        biases(design, points),
+        worst,
+    )
+
+
+def solve_dual(
+    team: Team, gram: Array, labelled: Labelled, cost: float, advance: Callable[[float], None]
+) -> tuple[Array, Array]:
+    """Solve the KKT system for α × y and b. The upper triangle of `gram` is overwritten."""
+    with np.errstate(over="ignore", divide="ignore"):
+        ridge = np.minimum(1 / (cost * labelled.weights), np.finfo(gram.dtype).max / 4)
+    np.fill_diagonal(gram, gram.diagonal() + ridge)
+    if not symmetric.factorise(team, gram, advance):
+        raise ValueError(symmetric.INDEFINITE)
+    solutions = symmetric.solve(gram, np.vstack([np.ones(len(gram)), labelled.targets()]))
+    intercepts = solutions[1:].sum(axis=1) / solutions[0].sum()
+    return solutions[1:] - intercepts[:, None] * solutions[0], intercepts
+
+
+def require_no_overflow(values: Array) -> None:
+    if not np.isfinite(values).all():
+        raise ValueError("X holds values so large that their squares overflow. Scale the columns.")

@@ -1,0 +1,133 @@
+"""The products of each two columns."""
+
+import itertools
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils import Tags
+
+from .._base import parameters as rules
+from .._base.inputs import Table, as_rows, check_table, require_finite
+from .._base.memory import require_memory
+from .._base.state import fitting, require_fitted
+from .._base.threads import spells, team_for
+from .._core.jit import Array
+from .._core.rows import slice_rows, values_of
+from ._kernels.features import ROOT_TWO, Form, multiply_dense, multiply_sparse
+
+_MOST_COLUMNS = 2**31
+_CHUNK_VALUES = 2**19  # a huge page or more, so that threads don't wait on each other's faults
+_BYTES_PER_NAME = 80
+
+
+class QuadraticFeatures(TransformerMixin, BaseEstimator):
+    """Maps a row of D values to those values and their D² products. Sparse data stays sparse.
+
+    Parameters
+    ----------
+    compact : bool, default=False
+        Whether each product appears once: the squares, then √2 xᵢxⱼ for i < j. Dot products
+        are the same as in the full form.
+    include_linear : bool, default=True
+        Whether the row's own values come first. Without them, a dot product is (x·z)².
+    n_jobs : int or None, default=None
+        The number of threads. None means all cores.
+
+    Attributes
+    ----------
+    n_output_features_ : int
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str, if X had column names
+
+    Examples
+    --------
+    >>> from fastclf import QuadraticFeatures
+    >>> QuadraticFeatures().fit_transform([[2, 3]]).tolist()
+    [[2.0, 3.0, 4.0, 6.0, 6.0, 9.0]]
+    """
+
+    _rules: ClassVar[dict[str, rules.Rule]] = {
+        "compact": rules.BOOLEAN,
+        "include_linear": rules.BOOLEAN,
+    }
+
+    def __init__(
+        self, *, compact: bool = False, include_linear: bool = True, n_jobs: int | None = None
+    ) -> None:
+        self.compact = compact
+        self.include_linear = include_linear
+        self.n_jobs = n_jobs
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    @fitting
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Record the columns. `y` is ignored."""
+        n_columns = int(check_table(self, X, reset=True).shape[1])
+        if n_columns > _MOST_COLUMNS:
+            raise ValueError(f"X has {n_columns:,} columns; the limit is 2**31. Drop empty ones.")
+        self._form = Form(bool(self.compact), bool(self.include_linear))
+        self.n_output_features_ = self._count(n_columns)
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Return the features, in the precision of `X`, and as CSR if that is sparse."""
+        require_fitted(self, "n_output_features_")
+        container = sparse.csr_matrix if isinstance(X, sparse.spmatrix) else sparse.csr_array
+        X = check_table(self, X, reset=False, finite=False)
+        values = values_of(as_rows(X))
+        largest = np.maximum(values.max(initial=0), -values.min(initial=0))
+        if not largest < (float(np.finfo(X.dtype).max) / ROOT_TWO) ** 0.5:
+            require_finite(X, self.n_jobs)
+            raise ValueError(f"X holds values whose squares overflow {X.dtype}. Scale it.")
+        shape = X.shape[0], self._count(X.shape[1])
+        return container(self._sparse(X), shape) if sparse.issparse(X) else self._dense(X, shape)
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Return names such as "a", "a^2" and "a b". The compact form's √2 isn't in them."""
+        require_fitted(self, "n_output_features_")
+        require_memory(_BYTES_PER_NAME * self.n_output_features_, "The names", "Do without them.")
+        names = OneToOneFeatureMixin.get_feature_names_out(self, input_features).tolist()
+        columns = range(len(names))
+        pairs: Any = itertools.product(columns, columns)
+        if self._form.is_compact:
+            pairs = [*zip(columns, columns, strict=True), *itertools.combinations(columns, 2)]
+        products = [f"{names[i]}^2" if i == j else f"{names[i]} {names[j]}" for i, j in pairs]
+        return np.array(names * self._form.has_linear + products, object)
+
+    def _count(self, n_values: Any) -> Any:
+        n_products = n_values * (n_values + 1) // 2 if self._form.is_compact else n_values**2
+        return n_products + n_values * self._form.has_linear
+
+    def _require_room(self, n_values: float, value_bytes: int) -> None:
+        cure = "Transform fewer rows at a time, or use kernel='poly' in SVC or LSSVC."
+        require_memory(n_values * value_bytes, "The quadratic features", cure)
+
+    def _dense(self, X: Array, shape: tuple[int, int]) -> Array:
+        self._require_room(shape[0] * shape[1], X.itemsize)
+        out, rows, size = np.empty(shape, X.dtype), as_rows(X), -(-_CHUNK_VALUES // shape[1])
+        with team_for(self.n_jobs, 2 * out.size) as team:
+            for spell in spells(len(X), 10 * shape[1]):
+                multiply_dense(team, len(out[spell]), size, self._form, rows[spell], out[spell])
+        return out
+
+    def _sparse(self, X: Table) -> tuple[Array, Array, Array]:
+        rows = as_rows(X)
+        counts = self._count(np.diff(rows.indptr))
+        n_values = counts.sum(dtype=float)
+        index = np.dtype(np.int32 if max(n_values, self._count(X.shape[1])) < 2**31 else np.int64)
+        self._require_room(n_values, X.dtype.itemsize + index.itemsize)
+        indptr = np.concatenate([[0], counts.cumsum()])
+        indices, data = np.empty(indptr[-1], index), np.empty(indptr[-1], X.dtype)
+        size = 1 + int(_CHUNK_VALUES / (1 + counts.mean()))
+        with team_for(self.n_jobs, 4 * n_values) as team:
+            for spell in spells(len(counts), 20 * counts.mean()):
+                job = slice_rows(rows, spell), indptr[spell], indices, data
+                multiply_sparse(team, len(counts[spell]), size, self._form, *job)
+        return data, indices, indptr.astype(index)

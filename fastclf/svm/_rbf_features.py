@@ -1,0 +1,120 @@
+"""One radial feature for each centre."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
+
+from .._base import parameters as rules
+from .._base.inputs import check_table, require_finite
+from .._base.state import fitting, require_fitted, require_shapes
+from .._base.threads import team_for
+from .._core.jit import Array
+from ._basis import Basis, pick_centres
+from ._kernels.gram import Similarity
+from ._similarity import GAMMA, similarity_of
+
+
+class RBFFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Maps a row to its Gaussian or exponential similarity with each of some centres.
+
+    Parameters
+    ----------
+    n_centers : int or None, default=None
+        How many training rows to draw as centres. None, or more than there are, means all.
+    centers : array, frame or sparse matrix of shape (n_centers, n_features), default=None
+        The centres themselves, in place of `n_centers`.
+    kernel : {"rbf", "exponential"}, default="rbf"
+        exp(-γ‖x - c‖²) or exp(-γ‖x - c‖).
+    gamma : {"scale", "auto"} or float, default="scale"
+        As in :class:`SVC`.
+    random_state : int, RandomState or None, default=None
+        The seed of the draw.
+    n_jobs : int or None, default=None
+        The number of threads. None means all cores. It never changes the result.
+
+    Attributes
+    ----------
+    centers_ : ndarray or CSR matrix of shape (n_centers, n_features)
+    gamma_ : float
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str, if X had column names
+
+    Examples
+    --------
+    >>> from fastclf import RBFFeatures
+    >>> RBFFeatures(centers=[[0], [1]], gamma=1).fit_transform([[0.0]]).round(3).tolist()
+    [[1.0, 0.368]]
+    """
+
+    _rules: ClassVar[dict[str, rules.Rule]] = {
+        "n_centers": rules.integer(1) | rules.NONE,
+        "centers": rules.Rule(lambda value: hasattr(value, "__len__"), "a table") | rules.NONE,
+        "kernel": rules.one_of("rbf", "exponential"),
+        "gamma": GAMMA,
+    }
+
+    def __init__(
+        self,
+        n_centers: int | None = None,
+        *,
+        centers: Any = None,
+        kernel: str = "rbf",
+        gamma: str | float = "scale",
+        random_state: int | np.random.RandomState | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_centers = n_centers
+        self.centers = centers
+        self.kernel = kernel
+        self.gamma = gamma
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    @fitting
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Choose the centres and `gamma_`. `y` is ignored."""
+        X = check_table(self, X, reset=True)
+        if self.centers is None:
+            self.centers_ = X[
+                pick_centres(np.arange(X.shape[0]), self.n_centers, self.random_state)
+            ]
+        elif self.n_centers is None:
+            self.centers_ = self._given_centres()
+        else:
+            raise ValueError("Pass either n_centers or centers, not both.")
+        with team_for(self.n_jobs, X.size) as team:
+            self._kind, self.gamma_, _, _ = similarity_of(team, self, X, np.ones(X.shape[0]))
+        return self
+
+    def transform(self, X: Any) -> Array:
+        """Return the features (rows, centres), in the precision of `X`."""
+        require_fitted(self, "centers_")
+        X, centres = check_table(self, X, reset=False), self.centers_
+        require_shapes(self, centers_=(centres.shape[0], X.shape[1]))
+        similarity = Similarity(self._kind, float(self.gamma_), 0.0, 0)
+        with team_for(self.n_jobs, X.shape[0] * (centres.size / 8 + 4 * centres.shape[0])) as team:
+            return Basis(team, similarity, centres, X.dtype).against(X, X.dtype)
+
+    @property
+    def _n_features_out(self) -> int:
+        return int(self.centers_.shape[0])
+
+    def _given_centres(self) -> Any:
+        shape = self.centers.shape if sparse.issparse(self.centers) else np.shape(self.centers)
+        if shape[1:] != (self.n_features_in_,):
+            raise ValueError(f"centers has the shape {shape}, and X {self.n_features_in_} columns.")
+        # Columns are matched by name only where both tables have names.
+        is_named = hasattr(self.centers, "columns") and hasattr(self, "feature_names_in_")
+        owner = self if is_named else RBFFeatures()
+        centres = check_table(owner, self.centers, reset=not is_named, finite=False)
+        require_finite(centres, self.n_jobs, "centers")
+        return centres.copy()

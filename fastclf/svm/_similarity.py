@@ -1,0 +1,77 @@
+"""The parameters that choose a kernel, and the kernels that users bring."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import _safe_indexing, check_array
+
+from .._base import parameters as rules
+from .._base.inputs import Table, require_finite
+from .._base.memory import require_memory
+from .._core.jit import Array
+from .._core.parallel import Team
+from ._kernels.gram import RBF, Similarity
+from ._space import KINDS, Frame
+
+GAMMA = rules.one_of("scale", "auto") | rules.NON_NEGATIVE
+SHAPE_RULES = {"degree": rules.integer(0), "gamma": GAMMA, "coef0": rules.FINITE}
+
+
+def gamma_of(
+    kernel: str, gamma: str | float, n_columns: int, variance: Callable[[], float]
+) -> float:
+    if not isinstance(gamma, str):
+        return float(gamma)
+    scale = n_columns * (variance() if gamma == "scale" else 1)
+    return float((scale or 1.0) ** (-0.5 if kernel == "exponential" else -1.0))
+
+
+def similarity_of(team: Team, model: Any, X: Table, weights: Array) -> Similarity:
+    """The built-in kernel that the parameters of `model` stand for, on this data."""
+
+    def variance() -> float:
+        with np.errstate(over="ignore", invalid="ignore"):
+            frame = Frame(team, X, weights, RBF, 0)
+            norms = frame.points(team, X).norms[weights > 0]
+            return frame.variance(np.average(norms, weights=weights[weights > 0]))
+
+    gamma = gamma_of(model.kernel, model.gamma, X.shape[1], variance)
+    shape = float(getattr(model, "coef0", 0)), int(getattr(model, "degree", 0))
+    return Similarity(KINDS[model.kernel], gamma, *shape)
+
+
+def count_samples(X: Any) -> int:
+    return int(X.shape[0] if hasattr(X, "shape") else len(X))
+
+
+def pick_samples(X: Any, rows: Array | slice) -> Any:
+    """Some rows of a table, or of a callable kernel's samples, which may be any objects."""
+    if isinstance(X, np.ndarray):
+        return X[rows]
+    return _safe_indexing(X.tocsr() if sparse.issparse(X) else X, rows)
+
+
+def call_kernel(kernel: Any, samples: Any, others: Any, n_jobs: int | None) -> Array:
+    """Call the user's kernel, and check what it returns."""
+    shape = count_samples(samples), count_samples(others)
+    require_memory(8 * shape[0] * shape[1], "The callable's Gram matrix", "Use a built-in kernel.")
+    matrix = kernel(samples, others)
+    matrix = check_array(
+        matrix.toarray() if sparse.issparse(matrix) else matrix,
+        dtype=(np.float64, np.float32),
+        order="C",
+        ensure_all_finite=False,
+    )
+    if matrix.shape != shape:
+        raise ValueError(f"The kernel returned a matrix of shape {matrix.shape}, not {shape}.")
+    require_finite(matrix, n_jobs, "Gram matrix")
+    return matrix
+
+
+def require_square(matrix: Table) -> None:
+    if sparse.issparse(matrix):
+        raise TypeError("Sparse precomputed kernels are not supported. Pass X.toarray().")
+    if matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(f"Precomputed matrix must be a square matrix. It is {matrix.shape}.")

@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+from fastclf._base import normal, symmetric
+from fastclf._base.inputs import as_rows
+from fastclf._base.threads import thread_count
+from fastclf._core.parallel import ALONE, team_of
+from fastclf._core.scatter import PANEL, Design
+
+SIZES = [1, 5, PANEL - 1, PANEL, PANEL + 1, 3 * PANEL + 7, 256, 257, 530]
+each_precision = pytest.mark.parametrize(
+    ("dtype", "tol"), [(np.float32, 1e-4), (np.float64, 1e-12)]
+)
+
+
+def design_and_matrix(n_rows, n_columns, container=np.asarray):
+    random = np.random.default_rng(n_columns)
+    X = random.normal(size=(n_rows, n_columns)) * (random.random((n_rows, n_columns)) < 0.5)
+    centre = random.normal(size=n_columns)
+    return Design(as_rows(container(X)), centre, 3.0), np.column_stack([X - centre, [3] * n_rows])
+
+
+@each_precision
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("n_columns", SIZES)
+def test_scatter_is_the_weighted_product_on_any_team(n_columns, container, dtype, tol):
+    design, Z = design_and_matrix(2500, n_columns, container)
+    rows, results = np.arange(2500)[::-1].copy(), []
+    roots = np.linspace(-1, 2, 2500)
+    for n_threads in 1, 2:
+        with team_of(thread_count(n_threads)) as team:
+            out, scatter = (
+                np.zeros((n_columns + 1,) * 2),
+                symmetric.Scatter(team, Z.shape[1], dtype),
+            )
+            scatter.add(out, design, rows, roots)
+            scatter.add(out, design, rows[:70], roots[:70], -1.0)
+        results.append(symmetric.mirrored(out))
+    kept = Z[rows[70:]] * roots[70:, None]
+    assert_allclose(results[0], kept.T @ kept, atol=tol * 2500)
+    assert_array_equal(*results)
+
+
+@each_precision
+@pytest.mark.parametrize("size", SIZES)
+def test_the_factor_is_lapacks_whatever_lies_below_the_diagonal(size, dtype, tol):
+    Z = design_and_matrix(3 * size, size)[1][:, :-1]
+    whole = Z.T @ Z / size + np.eye(size)
+    matrix = np.where(np.tri(size, k=-1), np.nan, whole).astype(dtype)
+    with team_of(thread_count(2)) as team:
+        assert symmetric.factorise(team, matrix)
+    assert_allclose(np.triu(matrix), np.linalg.cholesky(whole).T, atol=10 * tol)
+    for sides in Z[0], Z[:3]:
+        assert_allclose(symmetric.solve(matrix, sides) @ whole, sides, atol=100 * tol)
+
+
+@pytest.mark.parametrize("at", [0, 100, 299])
+def test_an_indefinite_matrix_has_no_factor(at):
+    matrix = np.eye(300)
+    matrix[at, at] = -1
+    assert not symmetric.factorise(ALONE, matrix)
+
+
+def test_a_singular_system_is_solved_all_the_same():
+    Z = design_and_matrix(10, 40)[1]
+    matrix, factor = Z.T @ Z, np.empty((41, 41))
+    symmetric.factorise_nearly(ALONE, matrix, factor)
+    assert_allclose(matrix @ symmetric.solve(factor, Z[0]), Z[0], atol=1e-9)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("n_columns", [1, 7, 33, 100])
+def test_conjugate_gradients_solve_the_normal_equations(n_columns, container):
+    design, Z = design_and_matrix(3000, n_columns, container)
+    weights = np.arange(3000.0) % 3
+    solution, residual = normal.conjugate_gradients(
+        lambda vector: normal.normal_product(ALONE, design, weights, vector),
+        Z[0],
+        Z.std(0) + 1,
+        1e-12,
+        999,
+    )
+    assert residual < 1e-12
+    assert_allclose((Z.T * weights) @ Z @ solution, Z[0], atol=1e-9)
