@@ -34,7 +34,7 @@ class LSSVC:
 
     def fit(self, X: Any, y: Any) -> Self:
         self.classes_, self._gamma = np.unique(y), self.gamma or 1 / (X.shape[1] * X.var())
-        order = np.random.default_rng(self.random_state).permutation(len(X))
+        order = np.random.RandomState(self.random_state).permutation(len(X))
         self._centres = X[order[: self.n_centers]] if self.n_centers else X
         K = self._gram(self._centres)
         self._coef, self._intercept = (
