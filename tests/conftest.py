@@ -10,7 +10,14 @@ from fastclf._base import threads
 from fastclf.linear import _ascent, _units
 from fastclf.svm import _pairs
 
+from .contracts.models import make
+
 ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture
+def model(request):
+    return make(request.param)
 
 
 @pytest.fixture

@@ -1,6 +1,8 @@
 """From the user's table to rows that a kernel can trust."""
 
+import contextlib
 import copy
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,43 +12,78 @@ from sklearn.utils.validation import validate_data
 from .._core.jit import Array, read_only
 from .._core.rows import Csr, Rows, values_of
 from .._core.scan import flag_non_finite
+from .mapped import FLOATS, Mapped, block_rows, is_large_map
 from .memory import require_memory
-from .threads import Jobs, team_for
+from .threads import Jobs, spells, team_for
 
 Table = Any  # a checked C-contiguous array or canonical `csr_array`, of float32 or float64
 
-_FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 _MOST_SPARSE_COLUMNS = 2**32
 _SCAN_CHUNK = 2**18
 
 
-def check_table(estimator: Any, X: Any, *, reset: bool, finite: bool = True) -> Table:
+class NotFiniteError(ValueError):
+    """Its arguments are the table's name, the fault, the row and the column."""
+
+    def __str__(self) -> str:
+        return (
+            "Input {} contains {}, first at row {}, column {} (counting from 0). Drop such rows, "
+            "or fill them in, for example with sklearn.impute.SimpleImputer.".format(*self.args)
+        )
+
+
+@contextlib.contextmanager
+def counting_rows_from(start: int) -> Iterator[None]:
+    """While working on a block, report a bad value by its row in the whole table."""
+    try:
+        yield
+    except NotFiniteError as error:
+        name, fault, row, column = error.args
+        error.args = name, fault, start + row, column
+        raise
+
+
+def check_table(
+    estimator: Any, X: Any, *, reset: bool, finite: bool = True, streams: bool = False
+) -> Table:
     """Check `X`, and record (`reset`) or compare its columns. Copy only what must change.
 
     A caller that passes `finite=False` must notice NaN itself, and then call `require_finite`.
+    One that `streams` gets a large memory map as a `Mapped`.
     """
-    if _is_plain(estimator, X, reset):
+    if streams and is_large_map(X):
+        check_table(estimator, X[:1], reset=reset, finite=False)
+        X = Mapped(X)
+    elif _is_plain(estimator, X, reset):
         if reset:
             estimator.n_features_in_ = X.shape[1]
     else:
-        _refuse_hidden_faults(X)
+        refuse_hidden_faults(X)
+        if isinstance(X, np.ndarray) and X.dtype not in FLOATS:
+            require_memory(8 * X.size, "Converting X to float64", "Pass float32, or fewer rows.")
         X = validate_data(
             estimator,
             X,
             reset=reset,
             accept_sparse="csr",
-            dtype=_FLOATS,
+            dtype=FLOATS,
             order="C",
             ensure_all_finite=False,
         )
-    X = _canonical(X) if sparse.issparse(X) else np.require(X, requirements=["C", "A", "E"])
+    if not isinstance(X, Mapped):
+        X = _canonical(X) if sparse.issparse(X) else np.require(X, requirements=["C", "A", "E"])
     if finite:
         require_finite(X, estimator.n_jobs)
     return X
 
 
 def as_rows(X: Table) -> Rows:
-    """View a checked table as the one type that kernels are compiled for."""
+    """View a checked table as the one type that kernels are compiled for.
+
+    A `Mapped` that they can't read stays as it is, and must be `gathered`.
+    """
+    if isinstance(X, Mapped):
+        return read_only(X.values) if X.is_native else X
     if isinstance(X, np.ndarray):
         return read_only(X)
     indices = X.indices.view(np.uint32) if X.indices.itemsize == 4 else X.indices.astype(np.uint32)
@@ -71,24 +108,29 @@ def typical_row(X: Table, weights: Array) -> Array:
     return np.sort(sample, axis=0)[len(sample) // 2] if len(sample) else np.zeros(X.shape[1])
 
 
-def require_finite(X: Table, n_jobs: Jobs, name: str = "X") -> None:
+def require_finite(X: Table, n_jobs: Jobs, name: str = "X", *, allow_nan: bool = False) -> None:
+    if isinstance(X, Mapped):
+        for rows in spells(X.shape[0] * (X.values.dtype.kind == "f"), 1, block_rows(X)):
+            with counting_rows_from(rows.start):
+                require_finite(X[rows], n_jobs, name, allow_nan=allow_nan)
+        return
     values = values_of(as_rows(X))
     flags = np.empty(-(-len(values) // _SCAN_CHUNK), bool)
     with team_for(n_jobs, len(values)) as team:
         flag_non_finite(team, len(values), _SCAN_CHUNK, values, flags)
-    if not flags.any():
-        return
-    start = int(flags.argmax()) * _SCAN_CHUNK
-    position = start + int(np.isfinite(values[start : start + _SCAN_CHUNK]).argmin())
+    for start in np.flatnonzero(flags) * _SCAN_CHUNK:
+        part = values[start : start + _SCAN_CHUNK]
+        if (is_bad := np.isinf(part) if allow_nan else ~np.isfinite(part)).any():
+            _refuse_value(X, values, int(start + is_bad.argmax()), name)
+
+
+def _refuse_value(X: Table, values: Array, position: int, name: str) -> None:
     if sparse.issparse(X):
         row, column = np.searchsorted(X.indptr, position, "right") - 1, X.indices[position]
     else:
         row, column = divmod(position, X.shape[1])
     fault = "NaN" if np.isnan(values[position]) else "infinity"
-    raise ValueError(
-        f"Input {name} contains {fault}, first at row {row}, column {column} (counting from 0). "
-        "Drop such rows, or fill them in, for example with sklearn.impute.SimpleImputer."
-    )
+    raise NotFiniteError(name, fault, int(row), int(column))
 
 
 def _is_plain(estimator: Any, X: Any, reset: bool) -> bool:
@@ -97,18 +139,16 @@ def _is_plain(estimator: Any, X: Any, reset: bool) -> bool:
         type(X) is np.ndarray
         and X.ndim == 2
         and X.size > 0
-        and X.dtype in _FLOATS
+        and X.dtype in FLOATS
         and not hasattr(estimator, "feature_names_in_")
         and (reset or X.shape[1] == estimator.n_features_in_)
     )
 
 
-def _refuse_hidden_faults(X: Any) -> None:
+def refuse_hidden_faults(X: Any) -> None:
     """Catch what converting `X` would hide, or crash on."""
     if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
         raise ValueError("X has masked values. Drop those rows, or fill them in with X.filled().")
-    if isinstance(X, np.ndarray) and X.dtype not in _FLOATS:
-        require_memory(8 * X.size, "Converting X to float64", "Pass float32, or fewer rows.")
     if not sparse.issparse(X):
         return
     if X.shape[-1] > _MOST_SPARSE_COLUMNS:

@@ -10,7 +10,7 @@ from sklearn.utils import check_array, column_or_1d
 from .._core.jit import Array
 
 
-def encode_labels(y: Any, n_rows: int) -> tuple[Array, Array]:
+def encode_labels(y: Any, n_rows: int, least_classes: int = 2) -> tuple[Array, Array]:
     """Return the sorted classes, and each row's position among them."""
     labels = _check_labels(y, n_rows)
     if labels.dtype.kind in "iu" and n_rows and labels.min() >= 0 and labels.max() < n_rows:
@@ -18,8 +18,8 @@ def encode_labels(y: Any, n_rows: int) -> tuple[Array, Array]:
         values = labels.astype(np.intp, copy=False)
         is_present = np.bincount(values) > 0
         classes = np.flatnonzero(is_present).astype(labels.dtype)
-        return _several(classes), (is_present.cumsum() - 1).take(values)
-    classes = _several(np.unique(labels))
+        return _several(classes, least_classes), (is_present.cumsum() - 1).take(values)
+    classes = _several(np.unique(labels), least_classes)
     return classes, np.searchsorted(classes, labels)
 
 
@@ -32,7 +32,8 @@ def encode_batch(estimator: Any, y: Any, n_rows: int, classes: Any) -> tuple[Arr
         )
     known = getattr(estimator, "classes_", None)
     if classes is not None:
-        classes = _several(np.unique(_check_labels(classes, len(classes))))
+        least = getattr(estimator, "_least_classes", 2)
+        classes = _several(np.unique(_check_labels(classes, len(classes))), least)
         if known is not None and classes.tolist() != known.tolist():
             raise ValueError(f"classes={classes} is not the same as on the first call: {known}.")
     elif known is None:
@@ -152,8 +153,8 @@ def hold_out(rows: Array, codes: Array, share: float, random: Any) -> tuple[Arra
     return np.sort(parts[0]), np.sort(parts[1])
 
 
-def _several(classes: Array) -> Array:
-    if len(classes) < 2:
+def _several(classes: Array, least: int) -> Array:
+    if len(classes) < least:
         raise ValueError(
             f"The number of classes has to be greater than one; got {len(classes)} class."
         )

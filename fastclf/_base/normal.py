@@ -7,7 +7,7 @@ import numpy as np
 from .._core.jit import Array
 from .._core.normal import add_normal_product
 from .._core.parallel import Team
-from .._core.rows import Rows, slice_rows, values_of
+from .._core.rows import Rows, slice_rows
 from .._core.scatter import Design
 from .threads import spells
 
@@ -17,7 +17,7 @@ _MOST_PARTS, _LEAST_PART_VALUES = 16, 2**15
 def count_parts(X: Rows, n_vectors: int = 1) -> int:
     """Into how many parts to cut a sum over rows, so that the partial sums cost little."""
     part = max(_LEAST_PART_VALUES, 4 * X.shape[1] * n_vectors)
-    return 1 << int(np.clip(len(values_of(X)) // part, 1, _MOST_PARTS)).bit_length() - 1
+    return 1 << int(np.clip(X.size // part, 1, _MOST_PARTS)).bit_length() - 1
 
 
 def dot(left: Array, right: Array) -> Array:
@@ -39,8 +39,17 @@ def in_design(design: Design, sums: Array) -> Array:
 
 def normal_product(team: Team, design: Design, weights: Array, vector: Array) -> Array:
     """Zᵀ diag(weights) Z vector."""
-    sums, bias = np.zeros((count_parts(design.X), len(vector))), float(biases(design, vector))
-    for spell in spells(len(weights), 10 * len(values_of(design.X)) / len(weights)):
+    return _product(team, design, weights, vector, float(biases(design, vector)))
+
+
+def weighted_sum(team: Team, design: Design, weights: Array) -> Array:
+    """Zᵀ weights."""
+    return _product(team, design, weights, np.zeros(len(design.centre) + 1), 1.0)
+
+
+def _product(team: Team, design: Design, weights: Array, vector: Array, bias: float) -> Array:
+    sums = np.zeros((count_parts(design.X), len(vector)))
+    for spell in spells(len(weights), 10 * design.X.size / len(weights)):
         count, X = spell.stop - spell.start, slice_rows(design.X, spell)
         size = -(-count // len(sums))
         add_normal_product(team, count, size, X, weights[spell], vector, bias, sums)

@@ -51,6 +51,7 @@ POSITIVE = number(lambda value: 0 < value < math.inf, "a finite number above 0")
 NON_NEGATIVE = number(lambda value: 0 <= value < math.inf, "a finite number of at least 0")
 SHARE = number(lambda value: 0 <= value <= 1, "a number from 0 to 1")
 PROPER_SHARE = number(lambda value: 0 < value < 1, "a number above 0 and below 1")
+UNSUPPORTED = Rule(NONE.accepts, "None, since fastclf doesn't support it")
 
 _SHARED_RULES = {
     "class_weight": instance(Mapping, "a dict") | one_of("balanced") | NONE,

@@ -13,11 +13,15 @@ class Advance(Protocol):
         """Move the bar on by `amount`, and show the solver's own measures beside it."""
 
 
+def stand_still(amount: float, **measures: float) -> None:
+    """The `Advance` of no bar."""
+
+
 @contextlib.contextmanager
 def progress(verbose: int, title: str, total: int, unit: str) -> Iterator[Advance]:
     """Yield a function that any thread may call to move the bar."""
     if not verbose:
-        yield lambda amount, **measures: None
+        yield stand_still
         return
     # Imported late: in a notebook this loads the widget libraries.
     from tqdm.auto import tqdm

@@ -13,7 +13,14 @@ from scipy.linalg import get_blas_funcs, get_lapack_funcs
 from .._core.cholesky import factorise_band
 from .._core.jit import Array
 from .._core.parallel import ALONE, Team
-from .._core.scatter import PANEL, Design, add_outer_products, add_products
+from .._core.scatter import (
+    MIRRORED_AT_ONCE,
+    PANEL,
+    Design,
+    add_outer_products,
+    add_products,
+    mirror_rows,
+)
 from .._core.simd import aligned_zeros
 from .._core.tile import round_up
 from .threads import TILE_WORK, spells
@@ -54,9 +61,11 @@ class Scatter:
                 out += sums.sum(axis=0)
 
 
-def mirrored(upper: Array) -> Array:
-    """The whole matrix."""
-    return np.triu(upper) + np.triu(upper, 1).T
+def mirror(team: Team, matrix: Array) -> Array:
+    """Fill in the lower triangle, in place."""
+    for spell in spells(len(matrix), 10 * len(matrix)):
+        mirror_rows(team, spell.stop - spell.start, MIRRORED_AT_ONCE, spell.start, matrix)
+    return matrix
 
 
 def factorise(team: Team, matrix: Array, advance: Callable[[float], Any] = float) -> bool:

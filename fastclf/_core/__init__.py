@@ -10,6 +10,7 @@ random    random numbers that depend only on a key and a counter
 tile      the register tile, the engine of every matrix product
 rows      operations on one row of a dense or CSR matrix
 scan      single passes over all rows: finiteness, norms, linear scores
+classwise each class's sums, and distances from its centre
 scatter   sums of outer products
 cholesky  the factor of a symmetric matrix, in place
 normal    products with the matrix of the normal equations, which is never built

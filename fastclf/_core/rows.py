@@ -23,6 +23,14 @@ class Csr(NamedTuple):
     indptr: Array
     shape: tuple[int, int]
 
+    @property
+    def size(self) -> int:
+        return len(self.data)
+
+    @property
+    def dtype(self) -> Any:
+        return self.data.dtype
+
 
 Rows = Any  # a C-contiguous 2-D array, or a Csr
 

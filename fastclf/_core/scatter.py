@@ -16,7 +16,7 @@ from .tile import TILE_REGISTERS, TILE_ROWS, tile, tile_width
 
 PANEL = tile_width(np.float32)
 _SHORT_TILE = 4  # a panel is whole tiles, and then at most this many rows
-_STAGED_AT_ONCE = 32
+_STAGED_AT_ONCE = MIRRORED_AT_ONCE = 32
 
 
 class Design(NamedTuple):
@@ -105,3 +105,13 @@ def add_outer_products(
         count = min(depth, chunk.stop - first)
         _stage(team, count, _STAGED_AT_ONCE, design, rows[first:], roots[first:], own_lines, panels)
         add_products(team, n_panels, 1, panels, count, sign, sums[chunk.number], 0, n_panels)
+
+
+@chunked
+def mirror_rows(chunk: Chunk, offset: int, matrix: Array) -> None:
+    """Copy the upper triangle to the lower one, for a chunk of the rows from `offset` on."""
+    top, bottom = offset + chunk.start, offset + chunk.stop
+    for start in range(0, bottom, MIRRORED_AT_ONCE):
+        for row in range(top, bottom):
+            for column in range(start, min(start + MIRRORED_AT_ONCE, row)):
+                matrix[row, column] = matrix[column, row]

@@ -12,7 +12,8 @@ from .._base import labels
 from .._base import parameters as rules
 from .._base.inputs import Table, check_table
 from .._base.memory import require_memory
-from .._base.progress import progress
+from .._base.parts import in_blocks
+from .._base.progress import progress, stand_still
 from .._base.state import fitting, require_fitted, require_shapes
 from .._base.threads import spells, team_for
 from .._core.jit import Array, read_only
@@ -115,7 +116,7 @@ class HopfieldClassifier(ClassifierMixin, BaseEstimator):
                 advance(1)
         self.thresholds_ = np.array(thresholds)
         self._shape, self._n_classes = self.thresholds_.shape, len(self.classes_)
-        self._units: Array | slice = slice(None)
+        self._units: Array | None = None  # those that count, if not all
         if self.rule == "dense":
             self._store_rows(X, rows, codes, weights)
         else:
@@ -123,11 +124,13 @@ class HopfieldClassifier(ClassifierMixin, BaseEstimator):
         self.n_memories_ = len(self._codes)
         return self
 
+    @in_blocks
     def predict(self, X: Any) -> Array:
         """Return the class of the memories nearest to where each row settles."""
         verdicts = self._shares(X).argmax(axis=1)
         return self.classes_[verdicts]
 
+    @in_blocks
     def predict_proba(self, X: Any) -> Array:
         """Return each class's share of those memories: mostly 0 or 1, and not calibrated."""
         return self._shares(X)
@@ -136,7 +139,8 @@ class HopfieldClassifier(ClassifierMixin, BaseEstimator):
         for block in spells(len(rows), 0, _BLOCK_UNITS / self.thresholds_.size):
             values = X[rows[block]].toarray() if sparse.issparse(X) else X[rows[block]]
             are_above = values[:, :, None] > self.thresholds_
-            bits = np.ascontiguousarray(are_above.reshape(len(values), -1)[:, self._units])
+            bits = np.ascontiguousarray(are_above).reshape(len(values), -1)
+            bits = bits if self._units is None else bits.take(self._units, axis=1)
             yield block, 2 * bits.view(np.int8) - 1
 
     def _store_rows(self, X: Table, rows: Array, codes: Array, weights: Array) -> None:
@@ -159,7 +163,7 @@ class HopfieldClassifier(ClassifierMixin, BaseEstimator):
         if self.rule == "hebb" and is_split.any():
             self._units, prototypes = np.flatnonzero(is_split), prototypes[:, is_split]
         memory = blank(self.rule, prototypes.shape[1])
-        self._memory = memory.after(prototypes, self.n_jobs, lambda amount, **measures: None)
+        self._memory = memory.after(prototypes, self.n_jobs, stand_still)
         self._voters = Dense(np.ascontiguousarray(pack(prototypes).T), masses[self._codes])
 
     def _shares(self, X: Any) -> Array:

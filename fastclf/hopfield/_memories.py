@@ -10,7 +10,6 @@ from sklearn.exceptions import ConvergenceWarning
 from .._base.memory import require_memory
 from .._base.progress import Advance
 from .._base.threads import spells, team_for_steps
-from .._core.cpu import CACHE_LINE_BYTES
 from .._core.jit import Array, read_only
 from .._core.simd import aligned_zeros
 from .._core.tile import TILE_ROWS, round_up
@@ -19,7 +18,7 @@ from ._kernels.matrix import Fields, learn_storkey
 
 RULES = "hebb", "storkey", "pseudo_inverse", "dense"
 _BLOCK_PATTERNS = 1024
-_PADDING = CACHE_LINE_BYTES // 4
+PADDING = 16  # values, which fill the widest register
 _EXACT_IN_FLOAT32 = 2**24
 _TERM_UNITS = 2.0**62
 
@@ -135,7 +134,7 @@ def blank(rule: str, n_units: int) -> Memory:
     require_memory(
         32.0 * n_units**2, f"Learning the weights of {n_units:,} units", "Use rule='dense'."
     )
-    couplings = np.zeros((n_units, round_up(n_units, _PADDING)), np.int8)
+    couplings = np.zeros((n_units, round_up(n_units, PADDING)), np.int8)
     factor = None if rule == "storkey" else np.empty((0, n_units), np.int8)
     return Matrix(rule, couplings, 1 / n_units if rule == "hebb" else 1.0, factor)
 
@@ -153,7 +152,7 @@ def _is_short(factor: Array) -> bool:
 
 
 def _padded(matrix: Array, dtype: Any) -> Array:
-    copy = aligned_zeros((len(matrix), round_up(matrix.shape[1], _PADDING)), dtype)
+    copy = aligned_zeros((len(matrix), round_up(matrix.shape[1], PADDING)), dtype)
     copy[:, : matrix.shape[1]] = matrix
     return copy
 

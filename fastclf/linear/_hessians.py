@@ -16,6 +16,7 @@ from .._base.threads import spells
 from .._core.jit import Array, read_only
 from .._core.parallel import Team
 from .._core.rows import Csr, Rows
+from .._core.scatter import Design
 from ._kernels import lasso
 from ._kernels.margins import add_squares
 from ._problem import Problem, Quadratic, require_no_overflow
@@ -26,10 +27,10 @@ _WORTH_FLOAT32 = 128  # columns
 # A matrix that has shrunk to this share of what it was holds too much of its old rounding.
 _CANCELLED = 1e-4
 _ROWS_AT_ONCE = 2**18
-_INNER_TOL = 0.03
-_MOST_CG_STEPS = 250
+INNER_TOL = 0.03
+MOST_CG_STEPS = 250
 _LASSO_PASSES, _LEAST_LASSO_WORK = 30, 1e7
-_OFF_DIAGONAL_SHARE = 0.01
+OFF_DIAGONAL_SHARE = 0.01
 
 
 class ExplicitHessians:
@@ -54,7 +55,7 @@ class ExplicitHessians:
         return _lasso_direction(model, self._problem)
 
     def summary(self, unit: int, slacks: Array) -> Array:
-        return symmetric.mirrored(self._current(unit, slacks))
+        return symmetric.mirror(self._team, self._current(unit, slacks).copy())
 
     def _current(self, unit: int, slacks: Array) -> Array:
         half, counted, inside = self._halves[unit], self._counted[unit], slacks > 0
@@ -104,21 +105,15 @@ class ImplicitHessians:
             )
 
         # The diagonal alone would spread out the many directions in which only the prior bends.
-        scales = ridge + _OFF_DIAGONAL_SHARE * self._diagonal(weights)
+        scales = ridge + OFF_DIAGONAL_SHARE * squares_of(self._problem.design, weights)
         scales[scales == 0] = 1
-        return conjugate_gradients(product, -gradient, scales, _INNER_TOL, _MOST_CG_STEPS)[0]
+        return conjugate_gradients(product, -gradient, scales, INNER_TOL, MOST_CG_STEPS)[0]
 
     def summary(self, unit: int, slacks: Array) -> Array:
-        return self._ridges[unit] + self._diagonal(self._weights(unit, slacks))
+        return self._ridges[unit] + squares_of(self._problem.design, self._weights(unit, slacks))
 
     def _weights(self, unit: int, slacks: Array) -> Array:
         return 2 * np.square(self._problem.signed_roots(unit)) * (slacks > 0)
-
-    def _diagonal(self, weights: Array) -> Array:
-        X, centre, constant = self._problem.design
-        squares, covered = np.zeros((2, len(centre)))
-        whole = add_squares(X, centre, weights, squares, covered)
-        return np.append(squares + (whole - covered) * centre**2, whole * constant**2)
 
     @functools.cached_property
     def _columns(self) -> Rows:
@@ -133,6 +128,14 @@ class ImplicitHessians:
         return as_rows(np.concatenate([table.T, last], out=columns))
 
 
+def squares_of(design: Design, weights: Array) -> Array:
+    """The diagonal of Zᵀ diag(weights) Z."""
+    X, centre, constant = design
+    squares, covered = np.zeros((2, len(centre)))
+    whole = add_squares(X, centre, weights, squares, covered)
+    return np.append(squares + (whole - covered) * centre**2, whole * constant**2)
+
+
 def _suits_float32(problem: Problem) -> bool:
     _, roots, _, boosts = problem.sides
     sample = spread_sample(problem.table, roots, 64)
@@ -145,7 +148,7 @@ def _lasso_direction(model: lasso.Model, problem: Problem) -> Array:
     point, gradient, columns = model[:3]
     working = np.flatnonzero((point != 0) | (np.abs(gradient) > 1))
     violations = np.where(point, np.abs(gradient + np.sign(point)), np.abs(gradient) - 1)[working]
-    enough = float(_INNER_TOL * violations.sum())
+    enough = float(INNER_TOL * violations.sum())
     target, curvatures, bent = point.copy(), np.empty_like(point), np.zeros(columns.shape[1])
     lasso.measure_curvatures(model, working, curvatures)
     require_no_overflow(curvatures[working])

@@ -7,6 +7,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 
 from .._base.inputs import check_table
+from .._base.parts import in_blocks
 from .._base.scores import class_scores, linear_scores, verdicts_of
 from .._base.state import require_fitted
 from .._core.jit import Array
@@ -24,6 +25,7 @@ class Hyperplanes(ClassifierMixin, BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
+    @in_blocks
     def decision_function(self, X: Any) -> Array:
         """Return scores: (rows,) for two classes, else (rows, classes).
 
@@ -33,6 +35,7 @@ class Hyperplanes(ClassifierMixin, BaseEstimator):
         X = check_table(self, X, reset=False, finite=False)
         return class_scores(linear_scores(X, self.coef_, self.intercept_, self.n_jobs), self._seen)
 
+    @in_blocks
     def predict(self, X: Any) -> Array:
         """Return the class with the largest score, for each row."""
         verdicts = verdicts_of(self.decision_function(X))

@@ -12,17 +12,21 @@ from sklearn.utils import check_random_state
 
 from .._base import labels
 from .._base import parameters as rules
+from .._base.classwise import ClassMoments
 from .._base.inputs import Table, as_rows, check_table, typical_row
+from .._base.mapped import Mapped, is_mapped
 from .._base.normal import biases, dot
+from .._base.parts import Part, Parts
 from .._base.progress import progress
 from .._base.state import fitting, hold_fixed, require_shapes
 from .._core.jit import Array
 from .._core.scatter import Design
 from ._hyperplanes import Hyperplanes
 from ._kernels.margins import Sides
-from ._origin import harmful_column
+from ._origin import judge_origin, judge_sample
+from ._passes import Objective, PassingNewton
 from ._problem import Problem, Solution
-from ._routes import Past, Router
+from ._routes import Past, Router, is_tall
 
 _OBJECTIVE = "penalty", "loss", "multi_class", "fit_intercept", "intercept_scaling"
 
@@ -139,33 +143,35 @@ class LinearSVC(Hyperplanes):
     @fitting
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Minimise the objective, to within `tol`."""
-        is_mapped, is_warm = isinstance(X, np.memmap), self.warm_start and hasattr(self, "coef_")
-        X = check_table(self, X, reset=not is_warm)
+        is_warm = self.warm_start and hasattr(self, "coef_")
+        was_mapped, X = is_mapped(X), check_table(self, X, reset=not is_warm, streams=True)
         classes, codes = labels.encode_labels(y, X.shape[0])
         if is_warm:
             labels.require_same_classes(self.classes_, classes)
+        self.classes_ = classes
+        if isinstance(X, Mapped):
+            if self._is_default and (is_tall(*X.shape) or not X.is_native):
+                weights = labels.check_weights(sample_weight, len(codes))
+                self._learn(
+                    Parts(Part(X, codes, weights, len(classes), self.n_jobs)), is_first=not is_warm
+                )
+                return self
+            X = X[:]
         self._begin(classes)
         with self._router(X, codes, sample_weight) as router:
             problem, alphas = router.problem, None
             labels.require_some_weight(self._seen)
             starts = np.zeros((len(problem.sides.labels), X.shape[1] + 1))
-            if router.wants_newton(is_mapped=is_mapped):
+            if router.wants_newton(is_mapped=was_mapped):
                 solution = router.newton(self._points(problem.design) if is_warm else starts)
             else:
                 alphas = self._first_alphas(len(starts), len(codes)) if self.warm_start else None
                 solution = router.dual(starts, alphas)
         self._alphas = alphas
-        self._keep(problem, solution)
+        self._keep(problem.design, solution, is_sparse=sparse.issparse(X))
         self._past = Past(problem.mass)
-        is_held = self.fit_intercept and self.penalize_intercept and self._seen.all()
-        if is_held and (found := harmful_column(problem, solution)):
-            warnings.warn(
-                f"Column {found[0]} lies far from the origin, around {found[1]:.3g}, so the "
-                "penalty on the intercept holds the model back. Centre the columns, for example "
-                "with StandardScaler, or pass penalize_intercept=False with the default objective.",
-                ConvergenceWarning,
-                stacklevel=3,
-            )
+        if self._holds_intercept:
+            judge_sample(problem, solution)
         return self
 
     @fitting
@@ -185,12 +191,57 @@ class LinearSVC(Hyperplanes):
             shape = len(problem.sides.labels), X.shape[1] + 1
             points = np.zeros(shape) if is_first else self._points(problem.design)
             solution, self._past = router.go_on(points, self._past)
-        self._keep(problem, solution)
+        self._keep(problem.design, solution, is_sparse=sparse.issparse(X))
         return self
 
     @property
     def _is_joint(self) -> bool:
         return self.multi_class == "crammer_singer"
+
+    @property
+    def _is_default(self) -> bool:
+        return (self.penalty, self.loss, self.multi_class) == ("l2", "squared_hinge", "ovr")
+
+    @property
+    def _frees_intercept(self) -> bool:
+        return bool(self.fit_intercept and not self.penalize_intercept)
+
+    @property
+    def _holds_intercept(self) -> bool:
+        return bool(self.fit_intercept and self.penalize_intercept and self._seen.all())
+
+    @property
+    def _constant(self) -> float:
+        return 1.0 if self._frees_intercept else float(self.fit_intercept * self.intercept_scaling)
+
+    def _learn(self, parts: Parts, *, is_first: bool) -> None:
+        """Minimise the default objective, with no memory for each row."""
+        self._begin(self.classes_)
+        codes, common = np.arange(parts.n_classes), np.ones(parts.n_classes)
+        factors = labels.class_weights(self.class_weight, self.classes_, codes, parts.masses)
+        own, boosts = labels.against_the_rest(factors, codes, common)
+        parts = parts.reweighted(common)
+        labels.require_some_weight(parts.masses)
+        moments, constant = parts.total(ClassMoments.of).overall(), self._constant
+        self._seen, self._centre = parts.masses > 0, moments.means[0] * self._frees_intercept
+        self._past, design = (
+            Past(float(self.C * parts.masses.sum())),
+            Design(None, self._centre, constant),
+        )
+        objective = Objective(
+            *design[1:], own, np.sqrt(boosts), float(self.C), self._frees_intercept
+        )
+        newton = PassingNewton(parts, objective, self.n_jobs, is_explicit=is_tall(*parts.shape))
+        starts = np.zeros((len(own), parts.shape[1] + 1)) if is_first else self._points(design)
+        with progress(self.verbose, "LinearSVC", len(own), "problems") as advance:
+            solution = newton.minimise(starts, float(self.tol), int(self.max_iter), advance)
+        self._keep(design, solution, is_sparse=parts.is_sparse)
+        if self._holds_intercept:
+            pulls, spread = (
+                solution.points[:, -1] / constant,
+                (moments.means[0], moments.variances[0]),
+            )
+            judge_origin(*spread, self._past.mass, solution, lambda: float(dot(pulls, pulls)))
 
     def _begin(self, classes: Array) -> None:
         if not self._is_joint and (self.penalty, self.loss) == ("l1", "hinge"):
@@ -198,15 +249,14 @@ class LinearSVC(Hyperplanes):
                 "Unsupported set of arguments: The combination of penalty='l1' and loss='hinge' "
                 "is not supported. Change either."
             )
-        is_default = (self.penalty, self.loss, self.multi_class) == ("l2", "squared_hinge", "ovr")
-        if not (self.penalize_intercept or is_default):
+        if not (self.penalize_intercept or self._is_default):
             raise ValueError(
                 "penalize_intercept=False needs penalty='l2', loss='squared_hinge' and "
                 "multi_class='ovr'. Otherwise centre the columns, or raise intercept_scaling."
             )
         hold_fixed(self, *_OBJECTIVE, "penalize_intercept", reset=True)
         self.classes_, self._seen = classes, np.zeros(len(classes), bool)
-        self._past = Past(0.0)
+        self._past, self._alphas = Past(0.0), getattr(self, "_alphas", None)
 
     @contextlib.contextmanager
     def _router(self, X: Table, codes: Array, sample_weight: Any) -> Iterator[Router]:
@@ -219,13 +269,12 @@ class LinearSVC(Hyperplanes):
         self._seen = self._seen | (np.bincount(codes, costs, n_classes) > 0)
         roots = np.sqrt(costs, out=costs)
         roots *= float(self.C) ** 0.5
-        is_free = bool(self.fit_intercept and not self.penalize_intercept)
+        is_free = self._frees_intercept
         if not self._past.mass:
             self._centre = typical_row(X, roots) if is_free else np.zeros(X.shape[1])
-        constant = 1.0 if is_free else float(self.fit_intercept * self.intercept_scaling)
         problem = Problem(
             X,
-            Design(as_rows(X), np.array(self._centre), constant),
+            Design(as_rows(X), np.array(self._centre), self._constant),
             Sides(codes, roots, own, np.sqrt(boosts)),
             self.penalty == "l1" and not self._is_joint,
             is_free,
@@ -250,18 +299,18 @@ class LinearSVC(Hyperplanes):
     def _first_alphas(self, n_units: int, n_rows: int) -> Array:
         """The dual can start from any α within its bounds, so from the last fit's if they fit."""
         shape = (n_rows, n_units) if self._is_joint else (n_units, n_rows)
-        last = getattr(self, "_alphas", None)
+        last = self._alphas
         is_alike = last is not None and last.shape == shape and self._was_joint == self._is_joint
         self._was_joint: bool = self._is_joint
         return np.array(last) if is_alike else np.zeros(shape)
 
-    def _keep(self, problem: Problem, solution: Solution) -> None:
+    def _keep(self, design: Design, solution: Solution, *, is_sparse: bool) -> None:
         points, self.objective_, self.duality_gap_, n_iter = solution
         if len(points) == 2:  # two classes have one unit: the difference
             points = np.diff(points, axis=0)
-        order: Any = "F" if sparse.issparse(problem.table) else "C"  # as predict reads them
+        order: Any = "F" if is_sparse else "C"  # as predict reads them
         self.coef_ = np.array(points[:, :-1], order=order)
-        self.intercept_, self.n_iter_ = biases(problem.design, points), int(n_iter.max())
+        self.intercept_, self.n_iter_ = biases(design, points), int(n_iter.max())
         if (is_short := self.duality_gap_ > self.tol * self.objective_).any():
             share = (self.duality_gap_[is_short] / self.objective_[is_short]).max()
             warnings.warn(

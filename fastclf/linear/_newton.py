@@ -26,7 +26,7 @@ _LEAST_GROUP_BYTES = 2**26
 _BLOCK_VALUES = 2**15
 _LINE_TOL = 1e-3
 # With the Hessian at hand, three more digits cost about one more step.
-_POLISH = 1e-3
+POLISH = 1e-3
 
 
 def minimise(
@@ -74,7 +74,7 @@ class _Group:
             if is_explicit
             else ImplicitHessians(team, problem, prior)
         )
-        self._aim = problem.tol * (_POLISH if is_explicit and not problem.is_l1 else 1)
+        self._aim = problem.tol * (POLISH if is_explicit and not problem.is_l1 else 1)
         is_sparse = isinstance(problem.design.X, Csr)
         self._block = 2048 if is_sparse else int(np.clip(_BLOCK_VALUES // n_columns, 16, 512))
 

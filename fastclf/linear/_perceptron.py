@@ -13,12 +13,15 @@ from sklearn.utils.metaestimators import available_if
 from .._base import labels
 from .._base import parameters as rules
 from .._base.inputs import Table, as_rows, check_table
+from .._base.mapped import most_at_once
+from .._base.parts import in_blocks
 from .._base.progress import progress
 from .._base.scores import keep_verdict, linear_scores, verdicts_of
 from .._base.state import fitting
-from .._base.threads import team_for
+from .._base.threads import spells, team_for
 from .._core.jit import Array
 from .._core.parallel import Team
+from .._core.rows import slice_rows
 from .._core.scan import square_norms
 from ._hyperplanes import Hyperplanes
 from ._kernels.online import DELTA, PERCEPTRON, SIGMOID, Examples, Rule
@@ -30,12 +33,18 @@ _KINDS = {"perceptron": PERCEPTRON, "delta": DELTA, "sigmoid": SIGMOID}
 _SAFE_STEP = {"delta": 0.25, "sigmoid": 1.0}
 
 
-class _Average(NamedTuple):
+class Average(NamedTuple):
     """What `partial_fit` needs to carry an average on."""
 
     last: Weights
     sums: Weights
     n_steps: Array
+
+    def mean(self) -> Weights:
+        if not self.n_steps.all():
+            return self.last
+        mean = self.sums.coef / self.n_steps[:, None], self.sums.intercept / self.n_steps
+        return Weights(*(part.astype(self.last.coef.dtype) for part in mean))
 
 
 class Perceptron(Hyperplanes):
@@ -209,7 +218,7 @@ class Perceptron(Hyperplanes):
         sample_weight: Any = None,
     ) -> Self:
         """Train for up to `max_iter` epochs, from `coef_init` and `intercept_init` if given."""
-        X = check_table(self, X, reset=True)
+        X = check_table(self, X, reset=True, streams=True)
         classes, codes = labels.encode_labels(y, X.shape[0])
         if self.warm_start and hasattr(self, "coef_"):
             labels.require_same_classes(self.classes_, classes)
@@ -238,7 +247,7 @@ class Perceptron(Hyperplanes):
         if self.early_stopping:
             raise ValueError("early_stopping should be False with partial_fit.")
         is_first = not hasattr(self, "classes_")
-        X = check_table(self, X, reset=is_first)
+        X = check_table(self, X, reset=is_first, streams=True)
         self.classes_, codes = labels.encode_batch(self, y, X.shape[0], classes)
         if is_first:
             self._forget()
@@ -260,6 +269,7 @@ class Perceptron(Hyperplanes):
         return True
 
     @available_if(_is_logistic)
+    @in_blocks
     def predict_proba(self, X: Any) -> Array:
         """Return each logistic unit's output, divided by their sum: (rows, classes)."""
         scores = self.decision_function(X).astype(np.float64)
@@ -279,7 +289,7 @@ class Perceptron(Hyperplanes):
         self.loss_curve_: list[float] = []
         self.mistake_curve_: list[int] = []
         self._seen = np.zeros(len(self.classes_), bool)
-        self._average: _Average | None = None
+        self._average: Average | None = None
         self._longest_row = 0.0
 
     def _train(
@@ -311,15 +321,20 @@ class Perceptron(Hyperplanes):
             )
             cools = self.eta0 == "auto" and self.rule != "perceptron"
             schedule = Schedule(len(own), rate, self.tol, self.n_iter_no_change, cools)
-            validation = X[held_out] if len(held_out) else None
             while len(losses) < n_epochs and schedule.rates.any():
                 order = random.permutation(rows) if self.shuffle else rows
                 loss, wrong = units.run_epoch(order, schedule.rates)
                 self._require_finite(loss, rate)
                 loss /= total_weight or 1
                 figures = loss
-                if validation is not None:
-                    scores = linear_scores(validation, *self._model(units, schedule, len(rows)), 1)
+                if len(held_out):
+                    model, blocks = (
+                        self._model(units, schedule, len(rows)),
+                        spells(len(held_out), 1, most_at_once(X)),
+                    )
+                    scores = np.vstack(
+                        [linear_scores(X[held_out[block]], *model, 1) for block in blocks]
+                    )
                     errors = (scores > 0) != (codes[held_out, None] == own)
                     figures = np.average(errors, axis=0, weights=weights[held_out])
                 elif self.tol is not None and (rule.l1 or rule.l2):
@@ -366,30 +381,25 @@ class Perceptron(Hyperplanes):
         if self.eta0 != "auto" or self.rule == "perceptron":
             return 1.0 if self.eta0 == "auto" else float(self.eta0)
         norms = np.empty(len(examples.weights))
-        square_norms(team, len(norms), 1024, examples.X, norms)
+        for block in spells(len(norms), 1, most_at_once(examples.X)):
+            square_norms(team, len(norms[block]), 1024, slice_rows(examples.X, block), norms[block])
         pulls = (norms[rows] + self.fit_intercept) * (examples.weights * boosts)[rows]
         self._longest_row = max(self._longest_row, pulls.max(initial=0))
         if not np.isfinite(self._longest_row):
             raise ValueError("X holds values so large that their squares overflow. Scale it.")
         return _SAFE_STEP[self.rule] / (self._longest_row or 1.0)
 
-    def _averaged(self, units: Units, n_steps: Array) -> _Average:
+    def _averaged(self, units: Units, n_steps: Array) -> Average:
         sums = units.sums()
         if self._average is not None:
             sums = Weights(*(new + old for new, old in zip(sums, self._average.sums, strict=True)))
             n_steps = n_steps + self._average.n_steps
-        return _Average(units.weights(), sums, n_steps)
+        return Average(units.weights(), sums, n_steps)
 
     def _model(self, units: Units, schedule: Schedule, n_unrecorded: int) -> Weights:
         if not self.average:
             return units.weights()
-        last, sums, n_steps = self._averaged(
-            units, schedule.n_steps + n_unrecorded * (schedule.rates > 0)
-        )
-        if not n_steps.all():
-            return last
-        mean = sums.coef / n_steps[:, None], sums.intercept / n_steps
-        return Weights(*(part.astype(last.coef.dtype) for part in mean))
+        return self._averaged(units, schedule.n_steps + n_unrecorded * (schedule.rates > 0)).mean()
 
     def _require_finite(self, values: Array, rate: float) -> None:
         if not np.isfinite(values).all():

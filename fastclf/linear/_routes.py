@@ -23,6 +23,10 @@ _PATIENCE = 100
 _MOST_STAGES, _STAGE_TOL = 12, 0.1
 
 
+def is_tall(n_rows: int, n_columns: int) -> bool:
+    return bool(n_columns <= max(_NARROW, min(_WIDEST, n_rows)))
+
+
 class Past(NamedTuple):
     """What a stream keeps of its rows: their expansion, or else the last batch's solution."""
 
@@ -100,8 +104,7 @@ class Router:
 
     @property
     def _is_tall(self) -> bool:
-        n_rows, n_columns = self.problem.table.shape
-        return bool(n_columns <= max(_NARROW, min(_WIDEST, n_rows)))
+        return is_tall(*self.problem.table.shape)
 
     def _stages(self) -> Iterator[Problem]:
         """Easier problems, whose costs rise tenfold up to the real ones.

@@ -4,11 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._base.mapped import Mapped, gathered, most_at_once
 from .._base.memory import require_memory
 from .._base.threads import spells
 from .._core.jit import Array
 from .._core.parallel import Team
-from .._core.rows import Csr, facing, values_of
+from .._core.rows import Csr, facing
 from .._core.simd import aligned_zeros
 from .._core.tile import round_up
 from ._kernels.online import UNIT, Examples, Rule, State, learn, settle
@@ -37,7 +38,7 @@ class Units:
     ) -> None:
         self.team, self.rule, self.examples, self.n_shards = team, rule, examples, n_shards
         X, self.n_units = examples.X, len(labels)
-        values_per_row = len(values_of(X)) / X.shape[0]
+        values_per_row = X.size / X.shape[0]
         worthwhile = self.n_units * values_per_row // _LEAST_GROUP_WORK
         n_groups = int(max(1, min(-(-team.size // n_shards), self.n_units, worthwhile)))
         self._group_size = -(-self.n_units // n_groups)
@@ -50,7 +51,7 @@ class Units:
         units["scale"] = 1
         self._units["label"], self._units["boost"] = labels, boosts
         self._units["bias"] = start.intercept
-        dtype, shape = values_of(X).dtype, (n_tasks, self._group_size, X.shape[1])
+        dtype, shape = X.dtype, (n_tasks, self._group_size, X.shape[1])
         if isinstance(X, Csr):
             shape = n_tasks, X.shape[1], self._group_size
         require_memory(
@@ -79,11 +80,13 @@ class Units:
             np.repeat(side, n_tasks // self.n_shards) for side in (edges[:-1], edges[1:])
         )
         work = self._work_per_row * -(-n_tasks // self.team.size)
-        for spell in spells(int((ends - firsts).max()), work):
+        for spell in spells(
+            int((ends - firsts).max()), work, most_at_once(self.examples.X) / self.n_shards
+        ):
             spans = np.minimum(firsts[:, None] + (spell.start, spell.stop), ends[:, None])
-            learn(self.team, n_tasks, 1, self.rule, self.examples, order, spans, self._state)
+            learn(self.team, n_tasks, 1, self.rule, *self._readable(order, spans), self._state)
         if self.rule.l1 or self.rule.l2 or self.rule.average:
-            settle(self.team, n_tasks, 1, self.examples.X, self._state)
+            settle(self.team, n_tasks, 1, gathered(self.examples.X, order[:0])[0], self._state)
         if self.n_shards > 1:
             # Parameter mixing: every shard goes on from the mean of them all.
             for shards in self._by_shard(self._state.vectors), units["bias"]:
@@ -98,6 +101,16 @@ class Units:
         """The weights, summed over every step that each unit has taken."""
         coef = self._joined(self._by_shard(self._state.sums).sum(axis=0))
         return Weights(coef, self._units["bias_sum"].sum(axis=0))
+
+    def _readable(self, order: Array, spans: Array) -> tuple[Examples, Array, Array]:
+        """What the kernel needs to learn those spans of `order`."""
+        if not isinstance(self.examples.X, Mapped):
+            return self.examples, order, spans
+        shards = spans[:: len(spans) // self.n_shards]
+        rows = np.concatenate([order[first:end] for first, end in shards])
+        X, order, *per_row = gathered(self.examples.X, rows, *self.examples[1:])
+        ends = np.diff(shards).cumsum().repeat(len(spans) // self.n_shards)
+        return Examples(X, *per_row), order, spans - spans[:, 1:] + ends[:, None]
 
     def _by_shard(self, matrices: Array) -> Array:
         """View as (shards, groups, units of a group, columns)."""

@@ -11,6 +11,7 @@ from sklearn.utils import Tags, check_array, check_random_state
 
 from .._base import parameters as rules
 from .._base.inputs import Table, as_rows, check_table
+from .._base.parts import in_blocks
 from .._base.progress import Advance, progress
 from .._base.state import fitting, hold_fixed, require_fitted
 from .._base.threads import team_for_steps
@@ -161,7 +162,10 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     @fitting
     def fit(self, X: Any, y: Any = None) -> Self:
         """Pretrain each pair of layers, then fine-tune the whole. `y` is ignored."""
-        X, random = check_table(self, X, reset=True), check_random_state(self.random_state)
+        X, random = (
+            check_table(self, X, reset=True, streams=True),
+            check_random_state(self.random_state),
+        )
         self._check_task(X, reset=True)
         self._start(X, random)
         depth = self._depth if self.pretrain_iter else 0
@@ -180,7 +184,10 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Train the whole network for one epoch on this batch. `y` is ignored."""
         is_first = not hasattr(self, "coefs_")
-        X, random = check_table(self, X, reset=is_first), check_random_state(self.random_state)
+        X, random = (
+            check_table(self, X, reset=is_first, streams=True),
+            check_random_state(self.random_state),
+        )
         self._check_task(X, reset=is_first)
         if is_first:
             self._start(X, random)
@@ -188,6 +195,7 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             self._fine_tune(X, 1, random, advance)
         return self
 
+    @in_blocks
     def transform(self, X: Any) -> Array:
         """Return each row's code."""
         require_fitted(self, "coefs_")
@@ -205,6 +213,7 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             )
         return run_all(*self._layers(range(self._depth, len(self.coefs_))), codes, self.n_jobs)
 
+    @in_blocks
     def reconstruction_error(self, X: Any) -> Array:
         """Return the mean squared difference between each row and its reconstruction."""
         require_fitted(self, "coefs_")

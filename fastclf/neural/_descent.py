@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from .._base import parameters as rules
+from .._base.mapped import gathered, most_at_once
 from .._base.threads import spells
 from .._core.jit import Array
 from .._core.parallel import Team
@@ -138,15 +139,23 @@ class Descent:
         return Memory(self.solver.kind, moments, self.n_steps, self.n_rows, self._first_loss)
 
     def run_epoch(
-        self, train: Callable[[slice], float], n_items: int, batch_size: int, work: float
+        self,
+        train: Callable[[slice], float],
+        n_items: int,
+        batch_size: int,
+        work: float,
+        most: float = math.inf,
     ) -> float:
-        """Call `train` on runs of whole batches, of `work` each, and return the mean objective."""
+        """Call `train` on runs of whole batches, of `work` each and `most` items in all.
+
+        Return the mean objective.
+        """
         objective = 0.0
         # The very first step runs alone, since its loss is the yardstick of divergence.
         n_first = min(n_items, batch_size if self._first_loss == math.inf else 0)
         runs = [slice(0, n_first)] * (n_first > 0) + [
             slice(n_first + s.start * batch_size, min(n_first + s.stop * batch_size, n_items))
-            for s in spells(-(-(n_items - n_first) // batch_size), work)
+            for s in spells(-(-(n_items - n_first) // batch_size), work, most / batch_size)
         ]
         for run in runs:
             loss, count = train(run), run.stop - run.start
@@ -175,6 +184,12 @@ class Descent:
             )
 
 
+def readable(task: Task, rows: Array) -> tuple[Task, Array]:
+    """What a kernel needs to learn these rows."""
+    X, rows, weights, codes, flags = gathered(task.X, rows, task.weights, task.codes, task.flags)
+    return task._replace(X=X, weights=weights, codes=codes, flags=flags), rows
+
+
 def feed_forward_epochs(
     team: Team, descent: Descent, task: Task, batch_size: int
 ) -> Callable[[Array], float]:
@@ -184,12 +199,18 @@ def feed_forward_epochs(
 
     def run_epoch(order: Array) -> float:
         def train(run: slice) -> float:
-            job = descent.optimiser, descent.rule, task, order[run], descent.n_steps, descent.n_rows
+            job = (
+                descent.optimiser,
+                descent.rule,
+                *readable(task, order[run]),
+                descent.n_steps,
+                descent.n_rows,
+            )
             if batch_size == 1:
                 return float(train_rows(net, *job, losses))
             return float(train_batches(team, net, *job, losses))
 
-        return descent.run_epoch(train, len(order), batch_size, work)
+        return descent.run_epoch(train, len(order), batch_size, work, most_at_once(task.X))
 
     return run_epoch
 

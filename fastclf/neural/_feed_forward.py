@@ -8,6 +8,7 @@ from sklearn.utils import Tags
 
 from .._base import parameters as rules
 from .._base.inputs import check_table
+from .._base.parts import in_blocks
 from .._base.state import require_fitted
 from .._core.jit import Array
 from . import _outputs, _weights
@@ -47,6 +48,7 @@ class FeedForwardClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
+    @in_blocks
     def predict(self, X: Any) -> Array:
         """Return each row's most probable class, or its labels as a row of 0 and 1."""
         outputs = self._run(X)
@@ -54,6 +56,7 @@ class FeedForwardClassifier(ClassifierMixin, BaseEstimator):
             return (outputs > 0).astype(int)
         return self.classes_[_outputs.verdicts(outputs, self._tally.seen)]
 
+    @in_blocks
     def predict_proba(self, X: Any) -> Array:
         """Return probabilities (rows, classes). They sum to 1, unless rows have many labels."""
         outputs = self._run(X)

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from .._base.mapped import most_at_once
 from .._base.threads import spells
 from .._core.jit import Array
 from .._core.parallel import Team
-from ._descent import make_optimiser, make_rule, step_work
+from ._descent import make_optimiser, make_rule, readable, step_work
 from ._kernels.batches import train_batches
 from ._kernels.losses import Task
 from ._kernels.update import SUM
@@ -44,8 +45,10 @@ class Objective:
         self._optimiser.first[:] = 0
         rule, n_rows = make_rule(self._network, SUM, 0, 0, 0, 0, 0), len(self._rows)
         loss = 0.0
-        for spell in spells(n_rows, step_work(self._network, SLOTS) / SLOTS):
-            job = self._optimiser, rule, self._task, self._rows[spell], 0, spell.start
+        for spell in spells(
+            n_rows, step_work(self._network, SLOTS) / SLOTS, most_at_once(self._task.X)
+        ):
+            job = self._optimiser, rule, *readable(self._task, self._rows[spell]), 0, spell.start
             loss += train_batches(self._team, self._net, *job, self._losses)
         pull = self._alphas * vector
         gradient = (self._optimiser.first[self._places] + pull) / n_rows

@@ -25,7 +25,7 @@ from ._network import Network, is_worth_keeping_sparse
 from ._outputs import Tally, Targets
 from ._weights import Weights
 
-_LEAST_ADAPTIVE_RATE = 1e-6
+LEAST_ADAPTIVE_RATE = 1e-6
 
 
 class MLPClassifier(FeedForwardClassifier):
@@ -234,7 +234,7 @@ class MLPClassifier(FeedForwardClassifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train for up to `max_iter` epochs. `y` holds labels, or is a matrix of 0 and 1."""
         is_warm = self.warm_start and hasattr(self, "coefs_")
-        X = check_table(self, X, reset=not is_warm)
+        X = check_table(self, X, reset=not is_warm, streams=True)
         n_rows, random = X.shape[0], check_random_state(self.random_state)
         targets = _outputs.multilabel_targets(y, n_rows) or Targets(
             *labels.encode_labels(y, n_rows)
@@ -263,7 +263,7 @@ class MLPClassifier(FeedForwardClassifier):
         if self.early_stopping:
             raise ValueError("partial_fit does not support early_stopping=True")
         is_first = not hasattr(self, "coefs_")
-        X = check_table(self, X, reset=is_first)
+        X = check_table(self, X, reset=is_first, streams=True)
         random = check_random_state(self.random_state)
         targets = _outputs.multilabel_targets(y, X.shape[0]) or Targets(
             *labels.encode_batch(self, y, X.shape[0], classes)
@@ -378,7 +378,7 @@ class MLPClassifier(FeedForwardClassifier):
             if schedule == "invscaling":
                 descent.cooling = (self.t_ + 1) ** -float(self.power_t)
             if plateau.n_stale > self.n_iter_no_change:
-                if schedule == "adaptive" and descent.rule.rate > _LEAST_ADAPTIVE_RATE:
+                if schedule == "adaptive" and descent.rule.rate > LEAST_ADAPTIVE_RATE:
                     descent.cooling, plateau = descent.cooling / 5, Plateau(plateau.best)
                 else:
                     is_done = True

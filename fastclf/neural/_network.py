@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from .._base.inputs import Table, as_rows
+from .._base.mapped import gathered, most_at_once
 from .._base.memory import require_memory
 from .._base.scores import require_finite_scores
 from .._base.threads import TILE_WORK, spells, team_for
@@ -108,9 +109,9 @@ class Network:
         """Yield the last layer's values for `rows`, `most` rows at a time."""
         n_slots = len(rows) if len(rows) <= CHUNK_ROWS else team.size * CHUNK_ROWS
         net, table = self.net(n_slots, learns=False), as_rows(X)
-        for spell in spells(len(rows), self.work, most):
+        for spell in spells(len(rows), self.work, min(most, most_at_once(table))):
             out = np.empty((spell.stop - spell.start, self.layers["n_outputs"][-1]), self.dtype)
-            evaluate(team, len(out), CHUNK_ROWS, net, table, rows[spell], out)
+            evaluate(team, len(out), CHUNK_ROWS, net, *gathered(table, rows[spell]), out)
             yield out
 
     def _stride(self, n_values: int) -> int:

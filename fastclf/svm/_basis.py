@@ -4,8 +4,6 @@ import functools
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_random_state
-from sklearn.utils.random import sample_without_replacement
 
 from .._base.inputs import Table
 from .._base.memory import require_memory
@@ -15,26 +13,11 @@ from .._core.parallel import Team
 from .._core.simd import aligned_zeros
 from ._kernels import gram
 from ._kernels.gram import Similarity, Targets
-from ._kernels.matrix import MIRRORED_AT_ONCE, fill_gram, mirror
+from ._kernels.matrix import fill_gram
 from ._space import SPARE_BYTES, Frame, Space, least_dtype
 
 _ROWS_AT_ONCE = 96
 _FLOAT32_ERROR = 1e-4  # the most that a Gram value may be off, as a share of the largest
-
-
-def pick_centres(rows: Array, n_centres: int | None, random_state: Any) -> Array:
-    """A sample of `rows`, in their order."""
-    if n_centres is None or n_centres >= len(rows):
-        return rows
-    random = check_random_state(random_state)
-    return rows[np.sort(sample_without_replacement(len(rows), int(n_centres), random_state=random))]
-
-
-def mirror_upper(team: Team, matrix: Array) -> Array:
-    """Make `matrix` symmetric, in place."""
-    for spell in spells(len(matrix), 10 * len(matrix)):
-        mirror(team, spell.stop - spell.start, MIRRORED_AT_ONCE, spell.start, matrix)
-    return matrix
 
 
 class Basis:

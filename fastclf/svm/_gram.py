@@ -7,10 +7,12 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from .._base import parameters as rules
+from .._base import symmetric
 from .._base.inputs import check_table, require_finite
+from .._base.parts import unlabelled
 from .._base.threads import team_for
 from .._core.jit import Array
-from ._basis import Basis, mirror_upper
+from ._basis import Basis
 from ._similarity import SHAPE_RULES, similarity_of
 from ._space import KINDS
 
@@ -72,9 +74,9 @@ def gram(
     X = Y if is_square else check_table(options, X, reset=False)
     dtype = np.result_type(X.dtype, Y.dtype)
     with team_for(n_jobs, X.shape[0] * (Y.size / 8 + 4 * Y.shape[0])) as team:
-        basis = Basis(team, similarity_of(team, options, Y, np.ones(Y.shape[0])), Y, dtype)
+        basis = Basis(team, similarity_of(options, unlabelled(Y, team)), Y, dtype)
         return (
-            mirror_upper(team, basis.upper_triangle(dtype))
+            symmetric.mirror(team, basis.upper_triangle(dtype))
             if is_square
             else basis.against(X, dtype)
         )

@@ -3,17 +3,26 @@
 Each solver returns coefficients (units, features) and intercepts. Two classes have one unit.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 
 from .._base import symmetric
 from .._base.inputs import Table, as_rows, typical_row
-from .._base.normal import biases, conjugate_gradients, count_parts, dot, normal_product
+from .._base.normal import (
+    biases,
+    conjugate_gradients,
+    count_parts,
+    dot,
+    normal_product,
+    weighted_sum,
+)
+from .._base.parts import Part, Parts
 from .._base.progress import Advance
-from .._base.threads import spells
+from .._base.threads import TILE_WORK, spells, team_for
 from .._core.jit import Array
 from .._core.parallel import Team
 from .._core.scatter import Design
@@ -66,6 +75,17 @@ class Moments(NamedTuple):
         self.sums[:] += sums.sum(axis=0)[:-1]
         require_no_overflow(self.scatter.diagonal())
 
+    def merged(self, other: "Moments") -> "Moments":
+        if not (self.sums.any() and other.sums.any()):
+            return self if self.sums.any() else other
+        # Around this centre, the other's rows are z + shift.
+        shift, total = np.append(other.centre - self.centre, 0), other.scatter[:, -1]
+        halfway = total + total[-1] / 2 * shift
+        scatter = self.scatter + other.scatter
+        for row, own in enumerate(scatter):
+            own += shift[row] * halfway + halfway[row] * shift
+        return Moments(self.centre, scatter, self.sums + other.sums + other.sums[:, -1:] * shift)
+
     def solve(self, team: Team, penalty: float | Array) -> tuple[Array, Array]:
         """Minimise the squared errors plus wᵀ penalty w. A matrix `penalty` is overwritten."""
         total = self.scatter[-1, -1] or 1.0
@@ -87,6 +107,16 @@ class Moments(NamedTuple):
         return coef, levels - dot(coef, mean + self.centre)
 
 
+def moments_of(part: Part) -> Moments:
+    X, labelled, size = part.X, Labelled(*part[1:4]), part.X.shape[1] + 1
+    moments = Moments.around(X, labelled)
+    with team_for(part.n_jobs, TILE_WORK * size**2 * X.shape[0]) as team:
+        for spell in spells(X.shape[0], TILE_WORK * size**2 / 2, least=1024):
+            moments.add(team, X[spell], labelled.only(spell))
+            part.advance(spell.stop - spell.start, columns=X.shape[1])
+    return moments
+
+
 def _shortest_solution(matrix: Array, sides: Array) -> Array:
     # The rank is judged with all columns at one scale, so that their units don't matter.
     scales = np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), 1))
@@ -98,32 +128,42 @@ def _shortest_solution(matrix: Array, sides: Array) -> Array:
 
 
 def solve_wide(
-    team: Team, X: Table, labelled: Labelled, penalty: float, tol: float, advance: Advance
+    parts: Parts, penalty: float, tol: float, advance: Advance
 ) -> tuple[Array, Array, float]:
     """By conjugate gradients. Also return the largest relative residual."""
-    weights, ones = labelled.weights, np.ones(X.shape[1] + 1)
+    (n_rows, n_columns), masses = parts.shape, parts.masses
+    ones, units = np.ones(n_columns + 1), range(len(masses) == 2, len(masses))
     # With the origin at the mean, the intercept is a problem of its own.
-    centre = weights.astype(np.float64) @ X / weights.sum()
-    design, ridge = Design(as_rows(X), centre, 1.0), np.append(penalty * ones[1:], 0)
-    points, worst = np.empty((len(labelled.units), len(ones))), 0.0
+    centre = parts.total(functools.partial(_pull, 0 * ones[1:], 1 / masses.sum() + 0 * masses))[:-1]
+    ridge, points, worst = np.append(penalty * ones[1:], 0), np.empty((len(units), len(ones))), 0.0
 
     def product(vector: Array) -> Array:
-        return normal_product(team, design, weights, vector) + ridge * vector
+        return parts.total(functools.partial(_bend, centre, vector)) + ridge * vector
 
-    for point, label in zip(points, labelled.units, strict=True):
-        targets = np.where(labelled.codes == label, 1.0, -1.0)
-        level = np.average(targets, weights=weights)
-        side = np.append(weights * (targets - level) @ X, 0)
+    for point, label in zip(points, units, strict=True):
+        targets = np.where(np.arange(len(masses)) == label, 1.0, -1.0)
+        level = np.average(targets, weights=masses)
+        side = np.append(parts.total(functools.partial(_pull, centre, targets - level))[:-1], 0)
         require_no_overflow(dot(side, side))
         point[:], residual = conjugate_gradients(product, side, ones, tol, _MOST_CG_STEPS)
         point[-1] += level
         worst = max(worst, residual)
-        advance(X.shape[0] / len(points), residual=worst)
-    return (
-        np.array(points[:, :-1], order="F" if sparse.issparse(X) else "C"),
-        biases(design, points),
-        worst,
-    )
+        advance(n_rows / len(points), residual=worst)
+    coef = np.array(points[:, :-1], order="F" if parts.is_sparse else "C")
+    return coef, biases(Design(None, centre, 1.0), points), worst
+
+
+def _pull(centre: Array, factors: Array, part: Part) -> Array:
+    """The sum of the centred rows, with a factor on each class."""
+    with team_for(part.n_jobs, 8 * part.X.size) as team:
+        return weighted_sum(
+            team, Design(as_rows(part.X), centre, 1.0), part.weights * factors[part.codes]
+        )
+
+
+def _bend(centre: Array, vector: Array, part: Part) -> Array:
+    with team_for(part.n_jobs, 8 * part.X.size) as team:
+        return normal_product(team, Design(as_rows(part.X), centre, 1.0), part.weights, vector)
 
 
 def solve_dual(

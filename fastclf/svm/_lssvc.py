@@ -13,15 +13,15 @@ from sklearn.utils.metaestimators import available_if
 
 from .._base import labels
 from .._base import parameters as rules
-from .._base.inputs import Table, check_table
+from .._base.inputs import check_table
 from .._base.memory import require_memory
+from .._base.parts import Part, Parts, in_blocks
 from .._base.progress import Advance, progress
 from .._base.scores import class_scores, linear_scores, verdicts_of
 from .._base.state import fitting, hold_fixed, require_fitted, require_shapes
-from .._base.threads import TILE_WORK, spells, team_for
+from .._base.threads import TILE_WORK, team_for
 from .._core.jit import Array
-from ._basis import pick_centres
-from ._least_squares import Labelled, Moments, solve_wide
+from ._least_squares import Labelled, Moments, moments_of, solve_wide
 from ._machine import Machine, Trainer
 from ._similarity import SHAPE_RULES, count_samples, require_square, similarity_of
 from ._space import KINDS
@@ -145,24 +145,13 @@ class LSSVC(ClassifierMixin, BaseEstimator):
     @fitting
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to `X`, which for a precomputed kernel is the square Gram matrix."""
-        if self.kernel == "sigmoid":
-            raise ValueError("LSSVC can't use kernel='sigmoid': it isn't positive definite.")
-        if math.isinf(self.C) and self.kernel != "linear":
-            raise ValueError("C=inf needs kernel='linear'. Other kernels need a finite C.")
         # Nothing of an earlier kernel may outlive it.
         self.__dict__ = {name: value for name, value in vars(self).items() if name[-1] != "_"}
-        X = X if callable(self.kernel) else check_table(self, X, reset=True)
-        classes, codes = labels.encode_labels(y, count_samples(X))
-        self._begin(classes)
-        labelled = self._labelled(codes, sample_weight)
-        labels.require_some_weight(labelled.weights)
-        with progress(self.verbose, "LSSVC", len(codes), "rows") as advance:
-            if self.kernel != "linear":
-                self._fit_machine(X, labelled, advance)
-            elif _is_wide(X):
-                self._fit_wide(X, labelled, advance)
-            else:
-                self._fit_moments(X, labelled, advance)
+        X = X if callable(self.kernel) else check_table(self, X, reset=True, streams=True)
+        if self.kernel == "precomputed":
+            require_square(X)
+        self.classes_, codes = labels.encode_labels(y, count_samples(X))
+        self._learn(self._parts(X, codes, sample_weight), is_first=True)
         return self
 
     @available_if(_is_linear)
@@ -174,19 +163,20 @@ class LSSVC(ClassifierMixin, BaseEstimator):
         """
         is_first = not hasattr(self, "classes_")
         hold_fixed(self, "kernel", reset=is_first)
-        X = check_table(self, X, reset=is_first)
-        known, codes = labels.encode_batch(self, y, X.shape[0], classes)
+        X = check_table(self, X, reset=is_first, streams=True)
+        self.classes_, codes = labels.encode_batch(self, y, X.shape[0], classes)
         if is_first:
-            self._begin(known)
+            self._begin()
         elif self._moments is None:
             raise ValueError(
                 "fit took this wide data by conjugate gradients, which keep no sums to add to. "
                 "Use partial_fit from the first batch on."
             )
         with progress(self.verbose, "LSSVC", len(codes), "rows") as advance:
-            self._fit_moments(X, self._labelled(codes, sample_weight), advance)
+            self._fit_moments(self._weigh(self._parts(X, codes, sample_weight)), advance)
         return self
 
+    @in_blocks
     def decision_function(self, X: Any) -> Array:
         """Return f(x): (rows,) for two classes, else (rows, classes).
 
@@ -206,70 +196,84 @@ class LSSVC(ClassifierMixin, BaseEstimator):
             scores = self._machine.scores(X, *expansion, self.n_jobs)
         return class_scores(scores, self._seen)
 
+    @in_blocks
     def predict(self, X: Any) -> Array:
         """Return the class with the largest score, for each row."""
         verdicts = verdicts_of(self.decision_function(X))
         return self.classes_[verdicts]
 
-    def _begin(self, classes: Array) -> None:
+    def _parts(self, X: Any, codes: Array, sample_weight: Any) -> Parts:
+        weights = labels.check_weights(sample_weight, len(codes))
+        return Parts(Part(X, codes, weights, len(self.classes_), self.n_jobs))
+
+    def _learn(self, parts: Parts, *, is_first: bool) -> None:
+        if self.kernel == "sigmoid":
+            raise ValueError("LSSVC can't use kernel='sigmoid': it isn't positive definite.")
+        if math.isinf(self.C) and self.kernel != "linear":
+            raise ValueError("C=inf needs kernel='linear'. Other kernels need a finite C.")
+        self._begin()
+        parts = self._weigh(parts)
+        labels.require_some_weight(parts.masses)
+        with progress(self.verbose, "LSSVC", parts.shape[0], "rows") as advance:
+            if self.kernel != "linear":
+                self._fit_machine(parts, advance)
+            elif _is_wide(parts):
+                self._fit_wide(parts, advance)
+            else:
+                self._fit_moments(parts, advance)
+
+    def _begin(self) -> None:
         hold_fixed(self, "kernel", reset=True)
-        self.classes_, self._seen = classes, np.zeros(len(classes), bool)
-        self._moments = None
+        self._seen, self._moments = np.zeros(len(self.classes_), bool), None
         self._machine: Machine | None = None
 
-    def _labelled(self, codes: Array, sample_weight: Any) -> Labelled:
-        weights = labels.check_weights(sample_weight, len(codes))
-        weights *= labels.class_weights(self.class_weight, self.classes_, codes, weights)[codes]
-        self._seen = self._seen | (np.bincount(codes, weights, len(self.classes_)) > 0)
-        return Labelled(codes, weights, len(self.classes_))
+    def _weigh(self, parts: Parts) -> Parts:
+        codes = np.arange(parts.n_classes)
+        parts = parts.reweighted(
+            labels.class_weights(self.class_weight, self.classes_, codes, parts.masses)
+        )
+        self._seen = self._seen | (parts.masses > 0)
+        return parts
 
-    def _fit_moments(self, X: Table, labelled: Labelled, advance: Advance) -> None:
-        size, cure = X.shape[1] + 1, "Use fewer columns, or use fit and not partial_fit."
-        require_memory(32 * size * (size + labelled.n_classes), "The normal equations", cure)
-        if self._moments is None or not self._moments.sums.any():
-            moments = Moments.around(X, labelled)
-        else:
-            moments = Moments(*map(np.array, self._moments))
-        with team_for(self.n_jobs, TILE_WORK * size**2 * (X.shape[0] + size / 3)) as team:
-            for spell in spells(X.shape[0], TILE_WORK * size**2 / 2, least=1024):
-                moments.add(team, X[spell], labelled.only(spell))
-                advance(spell.stop - spell.start, columns=X.shape[1])
-            self.coef_, self.intercept_ = moments.solve(team, 1 / float(self.C))
-        self._moments = moments
+    def _fit_moments(self, parts: Parts, advance: Advance) -> None:
+        size, cure = parts.shape[1] + 1, "Use fewer columns, or use fit and not partial_fit."
+        require_memory(32 * size * (size + parts.n_classes), "The normal equations", cure)
+        moments = parts.total(moments_of, advance=advance)
+        self._moments = moments if self._moments is None else self._moments.merged(moments)
+        with team_for(self.n_jobs, TILE_WORK * size**3 / 3) as team:
+            self.coef_, self.intercept_ = self._moments.solve(team, 1 / float(self.C))
 
-    def _fit_wide(self, X: Table, labelled: Labelled, advance: Advance) -> None:
-        need = 8 * X.shape[1] * (2 * labelled.n_classes + 10)
+    def _fit_wide(self, parts: Parts, advance: Advance) -> None:
+        need = 8 * parts.shape[1] * (2 * parts.n_classes + 10)
         require_memory(need, "Conjugate gradients", "Drop the empty columns.")
-        with team_for(self.n_jobs, 8 * X.size) as team, np.errstate(all="ignore"):
-            job = team, X, labelled, 1 / float(self.C), float(self.tol), advance
+        with np.errstate(all="ignore"):
+            job = parts, 1 / float(self.C), float(self.tol), advance
             self.coef_, self.intercept_, residual = solve_wide(*job)
         if not residual <= self.tol:
             warnings.warn(
                 f"Conjugate gradients stopped at a relative residual of {residual:.2g} "
                 f"(tol={self.tol:g}). Scale the columns, or lower C.",
                 ConvergenceWarning,
-                stacklevel=4,
+                stacklevel=5,
             )
 
-    def _fit_machine(self, X: Any, labelled: Labelled, advance: Advance) -> None:
-        rows = np.flatnonzero(labelled.weights)
-        centres = pick_centres(rows, self.n_centers, self.random_state)
-        with team_for(self.n_jobs, 8 * len(rows) * len(centres)) as team:
-            kernel: Any = self.kernel
-            if kernel == "precomputed":
-                require_square(X)
-            elif not callable(kernel):
-                kernel = similarity_of(team, self, X, labelled.weights)
-            trainer = Trainer(team, kernel, X, labelled, float(self.C), advance)
-            fitted = trainer.exact(rows) if self.n_centers is None else trainer.nystroem(centres)
+    def _fit_machine(self, parts: Parts, advance: Advance) -> None:
+        pool, centres, numbers = parts.draw(self.n_centers, self.random_state)
+        is_given = callable(self.kernel) or self.kernel == "precomputed"
+        kernel = self.kernel if is_given else similarity_of(self, parts)
+        with team_for(self.n_jobs, 8 * parts.n_weighted * len(centres)) as team:
+            trainer = Trainer(
+                team, kernel, parts, pool.X, Labelled(*pool[1:4]), float(self.C), advance
+            )
+            fitted = (trainer.exact if self.n_centers is None else trainer.nystroem)(centres)
             if self.max_support is not None and self.max_support < len(centres):
                 fitted = trainer.pruned(fitted, int(self.max_support))
-        self._machine, self.support_, self.support_vectors_ = fitted[:3]
-        self.dual_coef_, self.intercept_ = fitted[3:]
+        self._machine, support, self.support_vectors_, self.dual_coef_, self.intercept_ = fitted
+        self.support_ = numbers[np.searchsorted(centres, support)]
 
 
-def _is_wide(X: Table) -> bool:
-    n_rows, n_columns = X.shape
+def _is_wide(parts: Parts) -> bool:
+    n_rows, n_columns = parts.shape
     return n_columns > _NARROW and (
-        n_columns > min(n_rows, _WIDEST) or X.size < n_rows * n_columns / 20
+        n_columns > min(n_rows, _WIDEST) or parts.size < n_rows * n_columns / 20
     )

@@ -1,20 +1,23 @@
 """A least-squares machine under a kernel: its exact, Nyström and pruned fits, and its scores."""
 
+import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._base import symmetric
 from .._base.memory import require_memory
 from .._base.normal import dot
+from .._base.parts import Part, Parts
 from .._base.progress import Advance
 from .._base.scores import linear_scores
 from .._base.threads import spells, team_for
 from .._core.jit import Array
 from .._core.parallel import Team
-from ._basis import Basis, mirror_upper
-from ._deflation import plan_deflation
+from ._basis import Basis
+from ._deflation import Deflation, plan_deflation
 from ._kernels.gram import Similarity
 from ._least_squares import Labelled, Moments, solve_dual
 from ._similarity import call_kernel, count_samples, pick_samples
@@ -58,6 +61,24 @@ class Machine(NamedTuple):
         return scores
 
 
+def _gram_moments(
+    machine: Machine, centres: Array, vectors: Any, deflation: Deflation | None, part: Part
+) -> Moments:
+    """Of the part's Gram values with the centres."""
+    rows, labelled, size = np.flatnonzero(part.weights), Labelled(*part[1:4]), len(centres)
+    moments = Moments.around(np.empty((0, size)), labelled.only(rows[:0]))
+    with team_for(part.n_jobs, 8 * len(rows) * size) as team:
+        features = machine.features(team, centres, vectors)
+        for batch in _batches(len(rows), size):
+            gram, own = features(pick_samples(part.X, rows[batch])), labelled.only(rows[batch])
+            if deflation:
+                deflation.apply(team, gram)
+            moments = moments if batch.start else Moments.around(gram, own)
+            moments.add(team, gram, own, np.float32 if deflation else np.float64)
+            part.advance(len(gram) / len(rows) * len(part.codes), columns=size)
+    return moments
+
+
 class Fitted(NamedTuple):
     machine: Machine
     support: Array
@@ -68,8 +89,11 @@ class Fitted(NamedTuple):
 
 @dataclass(frozen=True)
 class Trainer:
+    """It fits to all `parts`, and takes its support from `X`, which may be only some rows."""
+
     team: Team
     kernel: Any
+    parts: Parts
     X: Any
     labelled: Labelled
     cost: float
@@ -93,28 +117,18 @@ class Trainer:
 
     def nystroem(self, centres: Array) -> Fitted:
         """Ridge regression on the Gram values with the centres, under the centres' own norm."""
-        size, (_, weights, n_classes) = len(centres), self.labelled
-        need = 24 * size * (size + n_classes)
+        size, parts = len(centres), self.parts
+        need = 24 * size * (size + parts.n_classes)
         require_memory(need, f"The equations of {size:,} centres", "Lower n_centers.")
-        (machine, vectors), rows = self._machine_on(centres), np.flatnonzero(weights)
+        machine, vectors = self._machine_on(centres)
         penalty, deflation = self._own_gram(Machine(self.kernel), centres, vectors), None
         # Without this floor, huge coefficients would fit the rounding errors of the Gram values.
         np.fill_diagonal(penalty, penalty.diagonal() * (1 + 4 * float(np.finfo(machine.dtype).eps)))
-        if machine.dtype == "float32" and _WORTH_DEFLATING <= size <= len(rows) / 4:
-            mirror_upper(self.team, penalty)
-            deflation = plan_deflation(self.team, penalty, self.cost * weights.sum())
-        features, moments = machine.features(self.team, centres, vectors), None
-        for batch in _batches(len(rows), size):
-            gram, part = (
-                features(pick_samples(self.X, rows[batch])),
-                self.labelled.only(rows[batch]),
-            )
-            if deflation:
-                deflation.apply(self.team, gram)
-            moments = moments or Moments.around(gram, part)
-            moments.add(self.team, gram, part, np.float32 if deflation else np.float64)
-            self.advance(len(gram) / len(rows) * len(weights), columns=size)
-        assert moments is not None
+        if machine.dtype == "float32" and _WORTH_DEFLATING <= size <= parts.n_weighted / 4:
+            symmetric.mirror(self.team, penalty)
+            deflation = plan_deflation(self.team, penalty, self.cost * parts.masses.sum())
+        measure = functools.partial(_gram_moments, machine, centres, vectors, deflation)
+        moments = parts.total(measure, n_jobs=self.team, advance=self.advance)
         if deflation:
             deflation.apply_to_penalty(penalty)
         coef, intercept = moments.solve(self.team, np.divide(penalty, self.cost, out=penalty))
@@ -141,7 +155,7 @@ class Trainer:
             )
         # Rounding reaches the scores times the coefficients' norm, which is at most about this.
         # We let that bound be 100 times what a Gram value may be off by.
-        norm = self.cost * self.labelled.weights.max() * len(rows) ** 0.5
+        norm = self.cost * self.parts.heaviest * len(rows) ** 0.5
         vectors = self.X[rows]
         dtype = Basis(self.team, self.kernel, vectors, self.X.dtype, norm / 100).dtype
         return Machine(self.kernel, dtype.name), vectors

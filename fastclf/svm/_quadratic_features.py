@@ -11,6 +11,7 @@ from sklearn.utils import Tags
 from .._base import parameters as rules
 from .._base.inputs import Table, as_rows, check_table, require_finite
 from .._base.memory import require_memory
+from .._base.parts import in_blocks
 from .._base.state import fitting, require_fitted
 from .._base.threads import spells, team_for
 from .._core.jit import Array
@@ -76,6 +77,7 @@ class QuadraticFeatures(TransformerMixin, BaseEstimator):
         self.n_output_features_ = self._count(n_columns)
         return self
 
+    @in_blocks
     def transform(self, X: Any) -> Any:
         """Return the features, in the precision of `X`, and as CSR if that is sparse."""
         require_fitted(self, "n_output_features_")

@@ -9,10 +9,11 @@ from sklearn.utils import Tags
 
 from .._base import parameters as rules
 from .._base.inputs import check_table, require_finite
+from .._base.parts import draw_positions, in_blocks, unlabelled
 from .._base.state import fitting, require_fitted, require_shapes
 from .._base.threads import team_for
 from .._core.jit import Array
-from ._basis import Basis, pick_centres
+from ._basis import Basis
 from ._kernels.gram import Similarity
 from ._similarity import GAMMA, similarity_of
 
@@ -82,19 +83,17 @@ class RBFFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     @fitting
     def fit(self, X: Any, y: Any = None) -> Self:
         """Choose the centres and `gamma_`. `y` is ignored."""
-        X = check_table(self, X, reset=True)
+        X = check_table(self, X, reset=True, streams=True)
         if self.centers is None:
-            self.centers_ = X[
-                pick_centres(np.arange(X.shape[0]), self.n_centers, self.random_state)
-            ]
+            self.centers_ = X[draw_positions(X.shape[0], self.n_centers, self.random_state)]
         elif self.n_centers is None:
             self.centers_ = self._given_centres()
         else:
             raise ValueError("Pass either n_centers or centers, not both.")
-        with team_for(self.n_jobs, X.size) as team:
-            self._kind, self.gamma_, _, _ = similarity_of(team, self, X, np.ones(X.shape[0]))
+        self._kind, self.gamma_, _, _ = similarity_of(self, unlabelled(X, self.n_jobs))
         return self
 
+    @in_blocks
     def transform(self, X: Any) -> Array:
         """Return the features (rows, centres), in the precision of `X`."""
         require_fitted(self, "centers_")

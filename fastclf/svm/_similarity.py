@@ -8,10 +8,13 @@ from scipy import sparse
 from sklearn.utils import _safe_indexing, check_array
 
 from .._base import parameters as rules
+from .._base.classwise import ClassMoments
 from .._base.inputs import Table, require_finite
+from .._base.mapped import Mapped
 from .._base.memory import require_memory
+from .._base.parts import Part, Parts
+from .._base.threads import team_for
 from .._core.jit import Array
-from .._core.parallel import Team
 from ._kernels.gram import RBF, Similarity
 from ._space import KINDS, Frame
 
@@ -28,18 +31,28 @@ def gamma_of(
     return float((scale or 1.0) ** (-0.5 if kernel == "exponential" else -1.0))
 
 
-def similarity_of(team: Team, model: Any, X: Table, weights: Array) -> Similarity:
+def similarity_of(model: Any, parts: Parts) -> Similarity:
     """The built-in kernel that the parameters of `model` stand for, on this data."""
 
     def variance() -> float:
-        with np.errstate(over="ignore", invalid="ignore"):
-            frame = Frame(team, X, weights, RBF, 0)
-            norms = frame.points(team, X).norms[weights > 0]
-            return frame.variance(np.average(norms, weights=weights[weights > 0]))
+        return float(parts.total(_spread_of).variances[0, 0])
 
-    gamma = gamma_of(model.kernel, model.gamma, X.shape[1], variance)
+    gamma = gamma_of(model.kernel, model.gamma, parts.shape[1], variance)
     shape = float(getattr(model, "coef0", 0)), int(getattr(model, "degree", 0))
     return Similarity(KINDS[model.kernel], gamma, *shape)
+
+
+def _spread_of(part: Part) -> ClassMoments:
+    """Of all values, as one class and one column."""
+    X, weights = part.X, part.weights
+    if not weights.any():
+        return ClassMoments(np.zeros(1), *np.zeros((2, 1, 1)))
+    with team_for(part.n_jobs, X.size) as team, np.errstate(over="ignore", invalid="ignore"):
+        frame = Frame(team, X, weights, RBF, 0)
+        norms = frame.points(team, X).norms[weights > 0]
+        variance = frame.variance(np.average(norms, weights=weights[weights > 0]))
+        mass, mean = weights.sum(keepdims=True), frame.mean.sum() / X.shape[1]
+        return ClassMoments(mass, np.array([[mean]]), variance * mass[None])
 
 
 def count_samples(X: Any) -> int:
@@ -48,7 +61,7 @@ def count_samples(X: Any) -> int:
 
 def pick_samples(X: Any, rows: Array | slice) -> Any:
     """Some rows of a table, or of a callable kernel's samples, which may be any objects."""
-    if isinstance(X, np.ndarray):
+    if isinstance(X, np.ndarray | Mapped):
         return X[rows]
     return _safe_indexing(X.tocsr() if sparse.issparse(X) else X, rows)
 

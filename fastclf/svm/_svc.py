@@ -15,6 +15,7 @@ from .._base import labels
 from .._base import parameters as rules
 from .._base.inputs import Table, check_table
 from .._base.memory import require_memory
+from .._base.parts import in_blocks
 from .._base.progress import progress
 from .._base.scores import linear_scores, require_finite_scores
 from .._base.state import fitting, hold_fixed, require_fitted, require_shapes
@@ -235,6 +236,7 @@ class SVC(ClassifierMixin, BaseEstimator):
         self.support_ = numbers[self.support_]
         return self
 
+    @in_blocks
     def decision_function(self, X: Any) -> Array:
         """Return scores: (rows,) for two classes, else (rows, classes) or (rows, pairs)."""
         require_fitted(self)
@@ -244,12 +246,14 @@ class SVC(ClassifierMixin, BaseEstimator):
             return self._map_decisions(X, np.transpose)
         return self._map_decisions(X, lambda decisions: standings(decisions, len(self.classes_))[1])
 
+    @in_blocks
     def predict(self, X: Any) -> Array:
         """Return the class that wins the most of its pairs, for each row."""
         require_fitted(self)
         return self.classes_[self._map_decisions(X, self._verdicts)]
 
     @available_if(_has_probability)
+    @in_blocks
     def predict_proba(self, X: Any) -> Array:
         """Return probabilities (rows, classes). The predicted class always has the largest."""
         require_fitted(self)
@@ -359,6 +363,8 @@ class SVC(ClassifierMixin, BaseEstimator):
             self._support_samples = pick_samples(X, self.support_)
         if frame is not None and self.kernel == "linear":
             self.coef_ = by_pair(lines, self.n_support_) @ self.support_vectors_
+            if sparse.issparse(self.coef_):
+                self.coef_.sort_indices()
             self.intercept_ -= (sparse.csr_array(self.coef_) @ frame.shift().T).toarray()[:, 0]
         if sparse.issparse(self.support_vectors_):
             self.dual_coef_ = sparse.csr_array(lines)

@@ -3,7 +3,15 @@
 import numpy as np
 import pytest
 from scipy import sparse
-from sklearn import linear_model, neural_network, svm
+from sklearn import (
+    discriminant_analysis,
+    linear_model,
+    naive_bayes,
+    neighbors,
+    neural_network,
+    svm,
+    tree,
+)
 from sklearn.base import clone
 
 import fastclf
@@ -11,11 +19,19 @@ from fastclf import (
     LSSVC,
     SVC,
     Autoencoder,
+    BayesNetClassifier,
+    BernoulliNB,
+    DecisionTreeClassifier,
     EvolvedMLPClassifier,
+    GaussianNB,
     HopfieldClassifier,
+    KNeighborsClassifier,
+    LinearDiscriminantAnalysis,
     LinearSVC,
     MLPClassifier,
+    NearestCentroid,
     Perceptron,
+    QuadraticDiscriminantAnalysis,
     QuadraticFeatures,
     RBFFeatures,
 )
@@ -37,9 +53,29 @@ class RecurrentClassifier(fastclf.RecurrentClassifier):
     )
 
 
+class MultinomialNB(fastclf.MultinomialNB):
+    """Takes the size of each value as a count."""
+
+    def _as_counts(self, X, n_jobs):
+        return super()._as_counts(abs(X), n_jobs)
+
+    def _log_scores(self, X):
+        return super()._log_scores(abs(X))
+
+
 NETWORK = {"max_iter": 20, "tol": None, "learning_rate_init": 0.01, "random_state": 0}
 CONVERGED = {"tol": 1e-11, "max_iter": 10**5, "random_state": 0}
 
+# Their statistics add up over batches.
+SUMMED = {
+    "centroid": NearestCentroid(shrink_threshold=0.1),
+    "gaussian": GaussianNB(),
+    "multinomial": MultinomialNB(),
+    "bernoulli": BernoulliNB(),
+    "lda": LinearDiscriminantAnalysis(),
+    "lda-shrunk": LinearDiscriminantAnalysis("lsqr", 0.1),
+    "qda": QuadraticDiscriminantAnalysis(reg_param=0.01),
+}
 # Each has no randomness that a row of no weight would change, and is solved tightly.
 TABLE_CLASSIFIERS = {
     "perceptron": Perceptron(max_iter=20, tol=None, shuffle=False, average=True),
@@ -62,18 +98,27 @@ TABLE_CLASSIFIERS = {
         5, population_size=60, max_iter=40, sample_size=150, tol=None, random_state=0
     ),
     "hopfield": HopfieldClassifier(),
+    **SUMMED,
+    "centroid-median": NearestCentroid("manhattan"),
+    "network": BayesNetClassifier("tree", n_bins=3),
+    "knn": KNeighborsClassifier(),
+    "knn-manhattan": KNeighborsClassifier(weights="distance", p=1),
+    "tree": DecisionTreeClassifier(max_leaf_nodes=12, random_state=0),
+    "tree-random": DecisionTreeClassifier(splitter="random", max_depth=5, random_state=0),
 }
 CLASSIFIERS = TABLE_CLASSIFIERS | {"recurrent": RecurrentClassifier(9, **NETWORK)}
 TRANSFORMERS = {"autoencoder": Autoencoder((9, 3), activation="tanh", noise=0.1, **NETWORK)}
 # These learn nothing, so they have no progress to show, and their work is in `transform`.
 MAPS = {"quadratic": QuadraticFeatures(compact=True), "rbf": RBFFeatures(20, random_state=0)}
-LEARNERS = CLASSIFIERS | TRANSFORMERS
-MODELS = LEARNERS | MAPS
+MODELS = CLASSIFIERS | TRANSFORMERS | MAPS
 # Those for which a weight of 2 is the row twice.
-EXACT = ["svc", "svc-linear", "hopfield", "lssvc", "lssvc-linear"]
+EXACT = ["svc", "svc-linear", "hopfield", "lssvc", "lssvc-linear", *SUMMED]
+EXACT += ["centroid-median", "network", "tree", "tree-random"]
 EXACT += [name for name in MODELS if name.startswith("linear-svc")]
 # Those for which any cut of the rows gives the model of one epoch.
 EXACT_STREAMS = [
+    *SUMMED.values(),
+    KNeighborsClassifier(),
     Perceptron(max_iter=1, tol=None, shuffle=False, average=True, penalty="l2", alpha=0.01),
     Perceptron(max_iter=1, tol=None, shuffle=False, rule="delta", eta0=0.01),
     LSSVC(kernel="linear"),
@@ -98,6 +143,14 @@ MIRRORED = {
     SVC: svm.SVC,
     LinearSVC: svm.LinearSVC,
     MLPClassifier: neural_network.MLPClassifier,
+    KNeighborsClassifier: neighbors.KNeighborsClassifier,
+    NearestCentroid: neighbors.NearestCentroid,
+    GaussianNB: naive_bayes.GaussianNB,
+    fastclf.MultinomialNB: naive_bayes.MultinomialNB,
+    BernoulliNB: naive_bayes.BernoulliNB,
+    LinearDiscriminantAnalysis: discriminant_analysis.LinearDiscriminantAnalysis,
+    QuadraticDiscriminantAnalysis: discriminant_analysis.QuadraticDiscriminantAnalysis,
+    DecisionTreeClassifier: tree.DecisionTreeClassifier,
 }
 
 
@@ -113,8 +166,25 @@ def make(name):
     return clone(MODELS[name])
 
 
+def having(attribute):
+    return [name for name, model in MODELS.items() if hasattr(model, attribute)]
+
+
+def with_class_weight(model, class_weight, n_classes=3):
+    """A model that has priors instead gets those."""
+    if hasattr(model, "class_weight"):
+        return model.set_params(class_weight=class_weight)
+    if class_weight is None:
+        return model
+    factors = {} if class_weight == "balanced" else class_weight
+    priors = np.array([factors.get(label, 1) for label in range(n_classes)])
+    name = "priors" if hasattr(model, "priors") else "class_prior"
+    return model.set_params(**{name: priors / priors.sum()})
+
+
 def scores(model, X):
     """All that a model says about `X`, as one matrix of numbers."""
     methods = "decision_function", "predict_proba", "transform"
     results = [getattr(model, name)(X) for name in methods if hasattr(model, name)]
+    results = results or [model.predict(X)]
     return np.column_stack([part.toarray() if sparse.issparse(part) else part for part in results])

@@ -8,11 +8,21 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import get_tags
 
 from fastclf._base import memory
 
 from ..samples import clusters
-from .models import CLASSIFIERS, MODELS, each, each_classifier, each_model, each_table_model, scores
+from .models import (
+    CLASSIFIERS,
+    MODELS,
+    each,
+    each_classifier,
+    each_model,
+    each_table_model,
+    having,
+    scores,
+)
 
 X, Y = clusters()
 
@@ -61,6 +71,9 @@ BAD_TARGETS = {
 @each_table_model
 @pytest.mark.parametrize("message", BAD_TABLES)
 def test_bad_tables(model, message):
+    takes = get_tags(model).input_tags
+    if (takes.allow_nan and "NaN" in message) or (takes.string and "convert" in message):
+        pytest.skip("no fault for this model")
     before = scores(model.fit(X, Y), X)
     for method in {"fit", "partial_fit", "score"} & set(dir(model)):
         with pytest.raises(ValueError, match=message):
@@ -71,6 +84,9 @@ def test_bad_tables(model, message):
 @each_classifier
 @pytest.mark.parametrize("message", BAD_TARGETS)
 def test_bad_targets_leave_the_earlier_model(model, message):
+    if message == "1 class" and getattr(model, "_least_classes", 2) == 1:
+        assert not model.fit(X, 0 * Y).predict(X).any()
+        return
     before = scores(model.fit(X, Y), X)
     with pytest.raises(ValueError, match=message):
         model.fit(X[:, :2], **BAD_TARGETS[message])
@@ -101,7 +117,7 @@ def test_streams_keep_to_their_classes_and_columns(model):
         model.partial_fit(X[:, :2], Y)
 
 
-@each_classifier
+@each(having("class_weight"))
 def test_a_misspelt_class_weight_is_refused(model):
     with pytest.raises(ValueError, match="not labels in y"):
         model.set_params(class_weight={"1": 2}).fit(X, Y)
@@ -114,18 +130,21 @@ def test_a_job_beyond_memory_is_refused_with_its_need(model, monkeypatch):
         getattr(model, "fit_transform", model.fit)(X, Y)
 
 
-@each([name for name in MODELS if name != "hopfield"])  # which only compares values
+COMPARING = "hopfield", "bernoulli", "network", "tree", "tree-random"  # which add no values up
+
+
+@each([name for name in MODELS if name not in COMPARING])
 def test_overflow_is_an_error_and_never_a_nan(model):
     if {"loss", "activation"} <= set(vars(model)):  # units that saturate have nothing to overflow
         model.set_params(activation="relu", loss="log_loss")
     with pytest.raises(ValueError, match="overflow"):
-        getattr(model, "fit_transform", model.fit)(X * 1e300, Y)
+        scores(model.fit(X * 1e307, Y), X * -2e307)
 
 
 @each_model
 def test_fitted_arrays_cut_by_hand_are_refused(model):
     names = {"coef_", "coefs_", "intercepts_", "dual_coef_", "support_vectors_", "thresholds_"}
-    names |= {"centers_"}
+    names |= {"centers_", "centroids_", "theta_", "var_"}
     for name in names & set(vars(model.fit(X, Y))):
         value, edited = getattr(model, name), copy.copy(model)
         if name != "coef_" or not hasattr(model, "dual_coef_"):

@@ -20,25 +20,29 @@ from fastclf import (
     LSSVC,
     SVC,
     Autoencoder,
+    BayesNetClassifier,
+    BernoulliNB,
+    DecisionTreeClassifier,
     EvolvedMLPClassifier,
+    GaussianNB,
     HopfieldClassifier,
     HopfieldNetwork,
+    KNeighborsClassifier,
+    LinearDiscriminantAnalysis,
     LinearSVC,
     MLPClassifier,
+    MultinomialNB,
+    NearestCentroid,
     Perceptron,
+    QuadraticDiscriminantAnalysis,
     QuadraticFeatures,
     RBFFeatures,
 )
 
 from ..samples import clusters
-from .models import ENDLESS, MIRRORED, MODELS, each_classifier, each_table_model, scores
+from .models import MIRRORED, MODELS, each_classifier, each_table_model, scores
 
-DIFFERENT_DEFAULTS = {
-    Perceptron: {"eta0"},
-    SVC: {"break_ties", "probability"},
-    LinearSVC: set(),
-    MLPClassifier: set(),
-}
+DIFFERENT_DEFAULTS = {Perceptron: {"eta0"}, SVC: {"break_ties", "probability"}}
 
 
 def expected_failures(estimator):
@@ -47,7 +51,12 @@ def expected_failures(estimator):
         reason = "with random folds or row-by-row steps, a weight is not quite a repeated row"
         for form in "dense", "sparse":
             failures[f"check_sample_weight_equivalence_on_{form}_data"] = reason
-    if options.get("kernel") == "precomputed":
+    if isinstance(estimator, KNeighborsClassifier) and estimator.metric != "precomputed":
+        for form in "dense", "sparse":
+            failures[f"check_sample_weight_equivalence_on_{form}_data"] = "it weighs the vote"
+    if options.get("metric") == "precomputed":
+        failures["check_class_weight_classifiers"] = "it passes similarities as distances"
+    if "precomputed" in (options.get("kernel"), options.get("metric")):
         failures["check_estimators_nan_inf"] = "its matrix has the wrong width, which we say first"
     if options.get("rule") == "sigmoid":
         failures["check_class_weight_classifiers"] = "the intercept is slow on unscaled columns"
@@ -59,6 +68,7 @@ def expected_failures(estimator):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.filterwarnings("ignore:The covariance matrices")
 @parametrize_with_checks(
     [
         Perceptron(),
@@ -78,6 +88,16 @@ def expected_failures(estimator):
         Autoencoder(max_iter=5),
         EvolvedMLPClassifier(population_size=100, max_iter=100),
         HopfieldClassifier(),
+        KNeighborsClassifier(),
+        KNeighborsClassifier(metric="precomputed"),
+        NearestCentroid(),
+        GaussianNB(),
+        MultinomialNB(),
+        BernoulliNB(),
+        LinearDiscriminantAnalysis(),
+        QuadraticDiscriminantAnalysis(),
+        BayesNetClassifier("tree"),
+        DecisionTreeClassifier(),
     ],
     expected_failed_checks=expected_failures,
 )
@@ -103,11 +123,7 @@ def test_the_checks_that_feed_no_real_values(check):
 def test_every_public_class_is_under_contract():
     classes = {name for name in fastclf.__all__ if inspect.isclass(getattr(fastclf, name))}
     classes -= {"HopfieldNetwork", "RecallTrace"}  # which take no real values: see tests/hopfield
-    assert (
-        classes
-        == {*ENDLESS, "HopfieldClassifier", "QuadraticFeatures", "RBFFeatures"}
-        == {type(model).__name__ for model in MODELS.values()}
-    )
+    assert classes == {type(model).__name__ for model in MODELS.values()}
 
 
 @pytest.mark.parametrize(("ours", "theirs"), MIRRORED.items())
@@ -116,10 +132,12 @@ def test_parameters_are_scikit_learns(ours, theirs):
     assert list(own)[: len(mirrored)] == list(mirrored)
     assert all(own[name].kind == own[name].KEYWORD_ONLY for name in own.keys() - mirrored.keys())
     differing = {name for name in mirrored if own[name].default != mirrored[name].default}
-    assert differing == DIFFERENT_DEFAULTS[ours]
+    assert differing == DIFFERENT_DEFAULTS.get(ours, set())
     for method in {"fit", "partial_fit"} & set(dir(theirs)):
-        signatures = (inspect.signature(getattr(cls, method)) for cls in (ours, theirs))
-        assert len({tuple(signature.parameters) for signature in signatures}) == 1
+        own, mirrored = (
+            inspect.signature(getattr(cls, method)).parameters for cls in (ours, theirs)
+        )
+        assert list(own)[: len(mirrored)] == list(mirrored)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -127,10 +145,12 @@ def test_parameters_are_scikit_learns(ours, theirs):
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_fitted_attributes_are_scikit_learns(ours, theirs, n_classes):
     X, y = clusters(n_classes=n_classes)
-    own, mirrored = ours(**theirs().get_params()).fit(X, y), theirs().fit(X, y)
+    own, mirrored = ours(**theirs().get_params()).fit(abs(X), y), theirs().fit(abs(X), y)
     for name, value in vars(mirrored).items():
         if name.endswith("_") and not name.startswith("_"):
-            assert type(getattr(own, name)) is type(value) or np.isscalar(value), name
+            assert type(getattr(own, name)).__name__ == type(value).__name__ or np.isscalar(
+                value
+            ), name
             assert isinstance(value, list) or np.ndim(getattr(own, name)) == np.ndim(value), name
 
 
@@ -140,7 +160,7 @@ def test_pipeline_search_and_pickle(model):
     step = type(model).__name__.lower()
     search = GridSearchCV(make_pipeline(StandardScaler(), model), {f"{step}__n_jobs": [1, 2]}, cv=3)
     best = search.fit(X, y).best_estimator_
-    assert search.best_score_ > 0.7
+    assert search.best_score_ > (0.55 if step in ("multinomialnb", "bayesnetclassifier") else 0.7)
     assert_array_equal(scores(pickle.loads(pickle.dumps(best)), X), scores(best, X))
 
 

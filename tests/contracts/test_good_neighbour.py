@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from ..samples import clusters
-from .models import ENDLESS, LEARNERS, each
+from .models import ENDLESS, each, having
 
 posix_only = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork and signals")
 
@@ -83,15 +83,23 @@ def test_ctrl_c_ends_a_fit_and_keeps_the_earlier_model(start_python, name, n_cla
 
 
 @posix_only
-def test_ctrl_c_ends_a_recall(start_python):
-    code = """
+@pytest.mark.parametrize(
+    "job",
+    [
+        "HopfieldNetwork(temperature=1, max_sweeps=n**2).fit(np.eye(50)).recall(np.eye(50))",
+        "DecisionTreeClassifier().fit(np.arange(n)[:, None], np.arange(n) % 2)",
+        "KNeighborsClassifier().fit(np.random.rand(n, 40), np.arange(n) % 2).predict(None)",
+    ],
+)
+def test_ctrl_c_ends_other_long_jobs(start_python, job):
+    code = f"""
         import signal, threading, numpy as np, fastclf
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        model = fastclf.HopfieldNetwork(temperature=1).fit(np.eye(50))
-        model.recall(np.eye(50))
-        threading.Timer(1.5, print, ["busy"], {"flush": True}).start()
+        run = lambda n: fastclf.{job}
+        run(9)
+        threading.Timer(1.5, print, ["busy"], {{"flush": True}}).start()
         try:
-            model.set_params(max_sweeps=10**12).recall(np.eye(50))
+            run(10**6)
         except KeyboardInterrupt:
             print("ended")
     """
@@ -108,7 +116,7 @@ def interrupted(start_python, code):
             process.kill()
 
 
-@each(LEARNERS)
+@each([name for name in having("verbose") if not name.startswith("knn")])  # which has no solver
 def test_verbose_shows_a_bar_and_the_default_shows_nothing(model, capsys):
     model.fit(*clusters())
     assert capsys.readouterr() == ("", "")

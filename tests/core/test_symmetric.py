@@ -37,7 +37,7 @@ def test_scatter_is_the_weighted_product_on_any_team(n_columns, container, dtype
             )
             scatter.add(out, design, rows, roots)
             scatter.add(out, design, rows[:70], roots[:70], -1.0)
-        results.append(symmetric.mirrored(out))
+        results.append(symmetric.mirror(ALONE, out))
     kept = Z[rows[70:]] * roots[70:, None]
     assert_allclose(results[0], kept.T @ kept, atol=tol * 2500)
     assert_array_equal(*results)

@@ -133,6 +133,14 @@ def search(chunk: Chunk, lines: Lines, slacks: Array, moves: Array, steps: Array
             own_slacks[row] -= step * own_moves[row]
 
 
+@chunked
+def try_steps(chunk: Chunk, slacks: Array, moves: Array, steps: Array, slopes: Array) -> None:
+    """Write the slope of each unit's loss, after each of `steps`, to `slopes` (units, steps)."""
+    for unit in range(chunk.start, chunk.stop):
+        for at, step in enumerate(steps):
+            slopes[unit, at] = _probe(slacks[unit], moves[unit], step)[1]
+
+
 @kernel
 def add_squares(X: Rows, centre: Array, weights: Array, squares: Array, covered: Array) -> float:
     """Over each column's stored values, add weight (x - centre)² to `squares`, weight to `covered`.

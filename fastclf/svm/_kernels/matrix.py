@@ -6,8 +6,6 @@ from ..._core.simd import fma, full, lanes_in, load_part, store_part, total
 from ..._core.tile import TILE_REGISTERS, TILE_ROWS, tile
 from .gram import Points, Similarity, Targets, gram_block, stage
 
-MIRRORED_AT_ONCE = 32
-
 
 @chunked
 def fill_gram(
@@ -40,16 +38,6 @@ def fill_gram(
                 store_part(out, (row, start + column), values, count - column)
                 poison = fma(values, 0, poison)
     poisons[chunk.worker] += total(poison)
-
-
-@chunked
-def mirror(chunk: Chunk, offset: int, matrix: Array) -> None:
-    """Copy the upper triangle to the lower one, for a chunk of the rows from `offset` on."""
-    top, bottom = offset + chunk.start, offset + chunk.stop
-    for start in range(0, bottom, MIRRORED_AT_ONCE):
-        for row in range(top, bottom):
-            for column in range(start, min(start + MIRRORED_AT_ONCE, row)):
-                matrix[row, column] = matrix[column, row]
 
 
 @chunked

@@ -1,0 +1,248 @@
+"""Naive Bayes on counts: multinomial and Bernoulli."""
+
+import warnings
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import Tags
+
+from .._base import parameters as rules
+from .._base.inputs import Table, as_rows, require_finite
+from .._base.memory import require_memory
+from .._base.parts import Part, Parts, in_blocks
+from .._base.posteriors import VECTOR, Generative, log_priors, priors_of
+from .._base.scores import linear_scores
+from .._base.state import require_shapes
+from .._base.threads import Jobs, spells, team_for
+from .._core.jit import Array
+from .._core.rows import slice_rows, values_of
+from ._kernels.counts import add_counts, take_logs
+
+_LEAST_ALPHA = 1e-10
+# Stands in for log 0 in the scores, where alpha=0 would otherwise give 0 × infinity.
+_IMPOSSIBLE = -1e6
+_CHUNK_VALUES = 2**18
+
+
+class _Counting(Generative):
+    alpha: Any
+    force_alpha: bool
+    fit_prior: bool
+    class_prior: Any
+    class_count_: Array
+    feature_count_: Array
+
+    _rules: ClassVar[dict[str, rules.Rule]] = {
+        "alpha": rules.NON_NEGATIVE | VECTOR,
+        "force_alpha": rules.BOOLEAN,
+        "fit_prior": rules.BOOLEAN,
+        "class_prior": VECTOR | rules.NONE,
+    }
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.poor_score = True
+        return tags
+
+    @in_blocks
+    def predict_joint_log_proba(self, X: Any) -> Array:
+        """Return log P(x, class), without the terms that no class changes: (rows, classes)."""
+        return self._scores(X)
+
+    def _count_part(self, part: Part) -> Array:
+        X, codes, weights, n_classes, n_jobs, _ = part
+        rows, counts = as_rows(self._as_counts(X, n_jobs)), np.zeros((n_classes, X.shape[1]))
+        with team_for(n_jobs, 4 * X.size) as team:
+            for spell in spells(len(codes), 10 * X.size / len(codes)):
+                own = codes[spell].astype(np.min_scalar_type(n_classes))  # which sorts fastest
+                starts = np.append(0, np.bincount(own, minlength=n_classes).cumsum())
+                job = slice_rows(rows, spell), own.argsort(kind="stable"), starts, weights[spell]
+                add_counts(team, n_classes, 1, *job, counts)
+        return counts
+
+    def _as_counts(self, X: Table, n_jobs: Jobs) -> Table:
+        raise NotImplementedError
+
+    def _count(self, parts: Parts, is_first: bool) -> None:
+        shape = parts.n_classes, parts.shape[1]
+        require_memory(24 * shape[0] * shape[1], "The counts", "Use fewer classes or columns.")
+        counts, masses = parts.total(self._count_part), parts.masses
+        if not is_first:
+            require_shapes(self, feature_count_=shape, class_count_=shape[:1])
+            counts += self.feature_count_
+        self.feature_count_, self.class_count_ = (
+            counts,
+            masses + (0 if is_first else self.class_count_),
+        )
+        priors = priors_of(self.class_prior, self.class_count_ * self.fit_prior)
+        with np.errstate(divide="ignore"):
+            self.class_log_prior_ = np.log(priors)
+
+    def _alphas(self) -> Array:
+        alphas, n_columns = np.array(self.alpha, np.float64), self.feature_count_.shape[1]
+        if alphas.shape not in ((), (n_columns,)) or not 0 <= alphas.min() <= alphas.max() < np.inf:
+            raise ValueError(f"alpha must hold a number of at least 0 for all {n_columns} columns.")
+        if alphas.min() < _LEAST_ALPHA and not self.force_alpha:
+            message = f"alpha too small: it is raised to {_LEAST_ALPHA:g}, since force_alpha=False."
+            warnings.warn(message, stacklevel=5)
+            alphas = np.maximum(alphas, _LEAST_ALPHA)
+        return np.full(n_columns, alphas)
+
+    def _logs(self, counts: Array, alphas: Array, totals: Array) -> Array:
+        """log((counts + alphas) / totals), laid out as sparse rows read it."""
+        if not np.isfinite(totals).all():
+            raise ValueError("X holds values so large that their sums overflow. Scale it.")
+        out, size = np.empty(counts.shape[::-1]), 1 + _CHUNK_VALUES // len(counts)
+        with team_for(self.n_jobs, 20 * counts.size) as team:
+            take_logs(
+                team, len(out), size, counts, alphas, np.log(np.where(totals, totals, 1)), out
+            )
+        return out.T
+
+    def _add_priors(self, scores: Array) -> Array:
+        scores += log_priors(np.exp(self.class_log_prior_), self.class_count_)
+        return scores
+
+
+class MultinomialNB(_Counting):
+    """Each class is a distribution over the columns, from which a row's counts were drawn.
+
+    It takes the parameters of :class:`sklearn.naive_bayes.MultinomialNB`, and `n_jobs`.
+
+    Parameters
+    ----------
+    alpha : float or array of shape (n_features,), default=1.0
+        What is added to every count.
+    force_alpha : bool, default=True
+        If False, an `alpha` below 1e-10 is raised to that.
+    fit_prior : bool, default=True
+        Whether the priors are the classes' shares of the weight, or else equal.
+    class_prior : array of shape (n_classes,), default=None
+        The priors themselves.
+    n_jobs : int or None, default=None
+        The number of threads. None means all cores. It never changes the result.
+
+    Attributes
+    ----------
+    classes_, class_count_, class_log_prior_ : ndarray of shape (n_classes,)
+    feature_count_, feature_log_prob_ : ndarray of shape (n_classes, n_features)
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str, if X had column names
+
+    Examples
+    --------
+    >>> from fastclf import MultinomialNB
+    >>> MultinomialNB().fit([[3, 0], [1, 4]], ["ham", "spam"]).predict([[0, 2]]).tolist()
+    ['spam']
+    """
+
+    def __init__(
+        self,
+        *,
+        alpha: Any = 1.0,
+        force_alpha: bool = True,
+        fit_prior: bool = True,
+        class_prior: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.alpha = alpha
+        self.force_alpha = force_alpha
+        self.fit_prior = fit_prior
+        self.class_prior = class_prior
+        self.n_jobs = n_jobs
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = True
+        return tags
+
+    def _as_counts(self, X: Table, n_jobs: Jobs) -> Table:
+        require_finite(X, n_jobs)
+        if values_of(as_rows(X)).min(initial=0) < 0:
+            raise ValueError(
+                "Negative values in data passed to MultinomialNB, which takes counts. Use "
+                "GaussianNB for measurements, or shift them with MinMaxScaler."
+            )
+        return X
+
+    def _learn(self, parts: Parts, *, is_first: bool) -> None:
+        self._count(parts, is_first)
+        alphas = self._alphas()
+        with np.errstate(over="ignore"):
+            totals = self.feature_count_.sum(axis=1) + alphas.sum()
+        self.feature_log_prob_ = self._logs(self.feature_count_, alphas, totals)
+        self._has_zeros = not alphas.all()
+
+    def _log_scores(self, X: Table) -> Array:
+        logs = self.feature_log_prob_
+        logs = np.maximum(logs, _IMPOSSIBLE) if self._has_zeros else logs
+        return self._add_priors(linear_scores(X, logs, np.zeros(len(self.classes_)), self.n_jobs))
+
+
+class BernoulliNB(_Counting):
+    """Each class has, for each column, a chance that it is on. Absent words count too.
+
+    It takes the parameters of :class:`sklearn.naive_bayes.BernoulliNB`, and `n_jobs`.
+
+    Parameters
+    ----------
+    alpha, force_alpha, fit_prior, class_prior, n_jobs
+        As in :class:`MultinomialNB`, whose attributes it has too.
+    binarize : float or None, default=0.0
+        A value above this is on. With None, the values must already lie from 0 to 1.
+
+    Examples
+    --------
+    >>> from fastclf import BernoulliNB
+    >>> BernoulliNB().fit([[3, 0], [1, 4]], ["ham", "spam"]).predict([[9, 0]]).tolist()
+    ['ham']
+    """
+
+    _rules: ClassVar[dict[str, rules.Rule]] = _Counting._rules | {
+        "binarize": rules.NON_NEGATIVE | rules.NONE
+    }
+
+    def __init__(
+        self,
+        *,
+        alpha: Any = 1.0,
+        force_alpha: bool = True,
+        binarize: float | None = 0.0,
+        fit_prior: bool = True,
+        class_prior: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.alpha = alpha
+        self.force_alpha = force_alpha
+        self.binarize = binarize
+        self.fit_prior = fit_prior
+        self.class_prior = class_prior
+        self.n_jobs = n_jobs
+
+    def _as_counts(self, X: Table, n_jobs: Jobs) -> Table:
+        require_finite(X, n_jobs)
+        values = X.data if sparse.issparse(X) else X
+        if self.binarize is None:
+            if values.min(initial=0) < 0 or values.max(initial=0) > 1:
+                raise ValueError("With binarize=None, X must lie from 0 to 1. Pass a threshold.")
+            return X
+        bits = np.greater(values, float(self.binarize), out=np.empty(values.shape, np.float32))
+        return (
+            sparse.csr_array((bits, X.indices, X.indptr), X.shape) if sparse.issparse(X) else bits
+        )
+
+    def _learn(self, parts: Parts, *, is_first: bool) -> None:
+        self._count(parts, is_first)
+        alphas, ones = self._alphas(), np.ones(len(self.classes_))
+        on, totals = self.feature_count_, self.class_count_[:, None]
+        smoothing = 2 * (alphas if np.ndim(self.alpha) else alphas[0])
+        both = np.log(np.maximum(totals + smoothing, 1e-300))
+        self.feature_log_prob_ = self._logs(on, alphas, ones) - both
+        off = np.maximum(self._logs(np.maximum(totals - on, 0), alphas, ones) - both, _IMPOSSIBLE)
+        self._odds = np.maximum(self.feature_log_prob_, _IMPOSSIBLE) - off
+        self._all_off = off.sum(axis=1)
+
+    def _log_scores(self, X: Table) -> Array:
+        X = self._as_counts(X, self.n_jobs)
+        return self._add_priors(linear_scores(X, self._odds, self._all_off, self.n_jobs))

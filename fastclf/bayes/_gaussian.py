@@ -1,0 +1,102 @@
+"""Gaussian naive Bayes."""
+
+import warnings
+from typing import Any, ClassVar
+
+import numpy as np
+
+from .._base import parameters as rules
+from .._base.classwise import ClassMoments, class_distances
+from .._base.inputs import Table
+from .._base.parts import Parts, in_blocks
+from .._base.posteriors import VECTOR, Generative, log_priors, priors_of
+from .._base.scores import require_finite_scores
+from .._base.state import require_fitted, require_shapes
+from .._core.jit import Array
+
+_LEAST_SHARE = 1e-9  # of a column's variance, for a class that would otherwise have none
+
+
+class GaussianNB(Generative):
+    """Each class is a normal distribution with independent columns.
+
+    It takes the parameters of :class:`sklearn.naive_bayes.GaussianNB`, and `n_jobs`.
+
+    Parameters
+    ----------
+    priors : array of shape (n_classes,), default=None
+        None means each class's share of the weight.
+    var_smoothing : float, default=1e-9
+        This share of the largest column's variance is added to every variance. `fit` warns
+        where that is more than a column has.
+    n_jobs : int or None, default=None
+        The number of threads. None means all cores. It never changes the result.
+
+    Attributes
+    ----------
+    classes_, class_count_, class_prior_ : ndarray of shape (n_classes,)
+    theta_, var_ : ndarray of shape (n_classes, n_features)
+        The means, and the variances with `epsilon_` added.
+    epsilon_ : float
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str, if X had column names
+
+    Examples
+    --------
+    >>> from fastclf import GaussianNB
+    >>> GaussianNB().fit([[1], [3], [7], [9]], [0, 0, 1, 1]).predict_proba([[5]]).round(3).tolist()
+    [[0.5, 0.5]]
+    """
+
+    _moments: ClassMoments
+
+    _rules: ClassVar[dict[str, rules.Rule]] = {
+        "priors": VECTOR | rules.NONE,
+        "var_smoothing": rules.NON_NEGATIVE,
+    }
+
+    def __init__(
+        self, *, priors: Any = None, var_smoothing: float = 1e-9, n_jobs: int | None = None
+    ) -> None:
+        self.priors = priors
+        self.var_smoothing = var_smoothing
+        self.n_jobs = n_jobs
+
+    @in_blocks
+    def predict_joint_log_proba(self, X: Any) -> Array:
+        """Return log P(x, class): (rows, classes)."""
+        require_fitted(self)
+        return self._log_scores(self._checked(X, reset=False), is_joint=True)
+
+    def _learn(self, parts: Parts, *, is_first: bool) -> None:
+        moments = parts.total(ClassMoments.of)
+        self._moments = moments = moments if is_first else self._moments.merged(moments)
+        self.class_count_, self.theta_ = moments.weights.copy(), moments.means.copy()
+        self.class_prior_ = priors_of(self.priors, moments.weights, must_sum_to_one=True)
+        spreads = moments.overall().variances[0]
+        self.epsilon_ = float(self.var_smoothing) * spreads.max()
+        variances, floors = moments.variances + self.epsilon_, _LEAST_SHARE * spreads
+        tiny = np.finfo(float).tiny
+        self.var_ = np.where(variances > tiny, variances, np.where(floors > tiny, floors, 1))
+        if len(swamped := np.flatnonzero((spreads > 0) & (spreads < self.epsilon_))):
+            names = getattr(self, "feature_names_in_", np.arange(len(spreads)))[swamped[:10]]
+            warnings.warn(
+                f"var_smoothing adds {self.epsilon_:.3g} to every variance, which swamps "
+                f"{len(swamped)} column(s), starting with {names.tolist()}. Bring the columns to "
+                "one scale, for example with MinMaxScaler, or lower var_smoothing.",
+                stacklevel=4,
+            )
+
+    def _log_scores(self, X: Table, *, is_joint: bool = False) -> Array:
+        shape = len(self.classes_), X.shape[1]
+        require_shapes(self, theta_=shape, var_=shape)
+        priors = log_priors(self.class_prior_, self.class_count_)
+        scales, possible = -0.5 / self.var_, np.isfinite(priors)
+        if not is_joint:
+            # A column in which the classes agree could only drown the others in rounding.
+            means, variances = self.theta_[possible], self.var_[possible]
+            scales *= ((means != means[0]) | (variances != variances[0])).any(axis=0)
+        scores = class_distances(X, self.theta_, scales, 2, self.n_jobs)
+        require_finite_scores(scores, X, self.n_jobs)
+        scores += priors - np.log(2 * np.pi * self.var_).sum(axis=1) / 2
+        return scores

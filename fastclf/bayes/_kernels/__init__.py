@@ -1,0 +1,1 @@
+"""The compiled parts of the Bayesian classifiers. `fastclf.bayes` maps the files."""

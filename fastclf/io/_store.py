@@ -1,0 +1,118 @@
+"""`save` and `load`."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import sklearn
+
+from .._base.parameters import check_parameters
+from ._archive import Archive, write
+from ._kinds import MISSING, Sizes
+from ._layouts import LAYOUTS, RECORDS
+from ._values import Decoder, Encoder
+
+FORMAT = 1
+_CLASSES = {cls.__name__: cls for cls in LAYOUTS}
+_OUTPUT, _REQUESTS = "_sklearn_output_config", "_metadata_request"
+_ROUTED = "fit", "partial_fit", "predict", "predict_proba", "score"
+
+
+def save(model: Any, path: str | os.PathLike[str]) -> None:
+    """Store a fastclf estimator, fitted or not, in a file that every later release can `load`.
+
+    The file is an `.npz`, under exactly the name given. If saving fails, an earlier file of that
+    name stays whole. A parameter that can't be stored, such as a callable, raises a ValueError.
+    """
+    name = type(model).__name__
+    if type(model) not in LAYOUTS:
+        raise TypeError(
+            f"save takes fastclf's own estimators, not a {type(model).__module__}.{name}. Save the "
+            "fastclf step of a pipeline or a search on its own."
+        )
+    check_parameters(model)
+    parameters, encoder = model.get_params(deep=False), Encoder(RECORDS)
+    state = {
+        key: own for key, own in vars(model).items() if key not in {*parameters, _OUTPUT, _REQUESTS}
+    }
+    header = {"library": "fastclf", "format": FORMAT, "class": name}
+    for title, values in {
+        "parameters": parameters,
+        "settings": _settings(model),
+        "state": state,
+    }.items():
+        header[title] = encoded = {}
+        for key, value in values.items():
+            try:
+                encoded[key] = encoder(value)
+            except TypeError as reason:
+                raise ValueError(f"{key!r} of this {name} can't be stored: {reason}.") from None
+    if fault := _fault_in(state, type(model)):
+        raise ValueError(f"This {name} can't be stored: {fault}. Was it changed by hand?")
+    write(Path(path), header, encoder.arrays)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Return the estimator that `save` stored. No code from the file is run.
+
+    A file that is damaged, truncated or of a newer format raises a ValueError that says so.
+    """
+    with Path(path).open("rb") as file:
+        is_zip = file.read(4) in (b"PK\3\4"[:n] for n in range(5))
+        try:
+            archive = Archive(file)
+            header = archive.header()
+            version = header["format"]
+            if header["library"] != "fastclf" or type(version) is not int or version < 1:
+                raise ValueError("its header is not fastclf's")
+        except Exception as error:  # the parsers of zip, .npy and JSON raise a dozen classes
+            fault = "is truncated or damaged" if is_zip else "is damaged"
+            raise ValueError(f"{path} {fault}, or is not from fastclf.save: {error}") from error
+        if version > FORMAT:
+            raise ValueError(
+                f"{path} has the newer format {version}, and this release reads up to {FORMAT}. "
+                "Upgrade fastclf."
+            )
+        archive.require_room()
+        try:
+            return _restored(header, Decoder(RECORDS, archive.array))
+        except Exception as error:
+            raise ValueError(f"{path} is damaged: {type(error).__name__}: {error}") from error
+
+
+def _restored(header: dict[str, Any], decoder: Decoder) -> Any:
+    parameters, settings, state = (
+        {key: decoder(own) for key, own in header[title].items()}
+        for title in ("parameters", "settings", "state")
+    )
+    model = _CLASSES[header["class"]](**parameters)
+    check_parameters(model)
+    if fault := _fault_in(state, type(model)):
+        raise ValueError(fault)
+    vars(model).update(state)
+    if output := settings.pop("output", None):
+        model.set_output(**output)
+    with sklearn.config_context(enable_metadata_routing=True):
+        for method in settings.keys() & _ROUTED:
+            getattr(model, f"set_{method}_request")(**settings[method])
+    return model
+
+
+def _settings(model: Any) -> dict[str, Any]:
+    """What `set_output` and the `set_*_request` methods were told."""
+    settings = {"output": vars(model)[_OUTPUT]} if _OUTPUT in vars(model) else {}
+    for method in _ROUTED if _REQUESTS in vars(model) else ():
+        requests = getattr(model.get_metadata_routing(), method).requests
+        if made := {name: alias for name, alias in requests.items() if alias is not None}:
+            settings[method] = made
+    return settings
+
+
+def _fault_in(state: dict[str, Any], cls: type) -> str | None:
+    layout, sizes = LAYOUTS[cls], Sizes()
+    if strangers := sorted(state.keys() - layout.keys()):
+        return f"{strangers} are no attributes of a fitted {cls.__name__}"
+    for name, kind in layout.items() if state else ():
+        if not kind(state.get(name, MISSING), sizes):
+            return f"{name} is missing, or has a type, a shape or values that don't fit the model"
+    return None

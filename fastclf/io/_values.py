@@ -1,0 +1,121 @@
+"""From Python values to JSON and arrays, and back.
+
+None, booleans, integers, finite floats, text and lists are themselves. Anything else is an object
+with one key, which names its type.
+"""
+
+import inspect
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._core.jit import Array
+
+_PLAIN_KINDS = "biufSUMm"
+
+
+def fields_of(record: Any) -> dict[str, Any]:
+    """A record's attributes are its constructor's parameters."""
+    return {name: getattr(record, name) for name in inspect.signature(type(record)).parameters}
+
+
+class Encoder:
+    def __init__(self, records: dict[str, type]) -> None:
+        self._names = {cls: name for name, cls in records.items()}
+        self.arrays: dict[str, Array] = {}
+
+    def __call__(self, value: Any) -> Any:
+        if isinstance(value, np.generic):
+            is_time = value.dtype.kind in "Mm"
+            item = value.astype(np.int64).item() if is_time else value.item()
+            return {"scalar": [value.dtype.str, self(item)]}
+        if value is None or type(value) in (bool, int, str):
+            return value
+        if type(value) is float:
+            return value if math.isfinite(value) else {"float": str(value)}
+        if type(value) is bytes:
+            return {"bytes": value.hex()}
+        if type(value) in self._names:
+            fields = {name: self(own) for name, own in fields_of(value).items()}
+            return {"record": [self._names[type(value)], fields]}
+        if isinstance(value, list):
+            return list(map(self, value))
+        if isinstance(value, tuple | range):
+            return {"tuple": list(map(self, value))}
+        if isinstance(value, Mapping):
+            return {"dict": [[self(key), self(own)] for key, own in value.items()]}
+        if isinstance(value, np.dtype) and value.kind in _PLAIN_KINDS:
+            return {"dtype": value.str}
+        if isinstance(value, np.random.RandomState):
+            return {"random": self(value.get_state())}
+        if sparse.issparse(value):
+            matrix = sparse.csr_array(value)
+            return {
+                "csr": self([matrix.data, matrix.indices, matrix.indptr, *map(int, matrix.shape)])
+            }
+        if hasattr(value, "__array__"):
+            return self._array(np.asarray(value))
+        raise TypeError(f"it is {'a callable' if callable(value) else f'a {type(value).__name__}'}")
+
+    def _array(self, array: Array) -> Any:
+        if array.dtype.kind in "OT":
+            return {"objects": [list(array.shape), self(array.ravel().tolist()), array.dtype.kind]}
+        if array.dtype.kind not in _PLAIN_KINDS:
+            raise TypeError(f"it is an array of {array.dtype}")
+        self.arrays[name := f"array_{len(self.arrays)}"] = array
+        return {"array": name}
+
+
+class Decoder:
+    def __init__(self, records: dict[str, type], read_array: Callable[[str], Array]) -> None:
+        self._records, self._read_array = records, read_array
+
+    def __call__(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(self, value))
+        if not isinstance(value, dict):
+            return value
+        match next(iter(value.items())) if len(value) == 1 else None:
+            case "array", name:
+                return _plain(self._read_array(name))
+            case "scalar", [dtype, item]:
+                # Text takes its own length, whatever the header says.
+                dtype = _plain(np.dtype(dtype))
+                return np.array(self(item), dtype.kind if dtype.kind in "SU" else dtype)[()]
+            case "float", text:
+                return float(text)
+            case "bytes", text:
+                return bytes.fromhex(text)
+            case "record", [name, fields]:
+                return self._records[name](**{key: self(own) for key, own in fields.items()})
+            case "tuple", [*items]:
+                return tuple(self(items))
+            case "dict", [*pairs]:
+                return dict(self(pairs))
+            case "dtype", text:
+                return _plain(np.dtype(text))
+            case "random", state:
+                random = np.random.RandomState()
+                random.set_state(state := self(state))
+                if not 0 <= state[2] <= len(state[1]):  # which NumPy takes on trust
+                    raise ValueError("a random generator's position is out of range")
+                return random
+            case "csr", [*parts]:
+                data, indices, indptr, *shape = self(parts)
+                matrix = sparse.csr_array((data, indices, indptr), tuple(shape))
+                matrix.check_format()
+                if (np.diff(matrix.indptr) < 0).any():  # which SciPy skips in an empty matrix
+                    raise ValueError("a sparse matrix's rows overlap")
+                return matrix
+            case "objects", [shape, [*items], "O" | "T" as kind]:
+                return np.fromiter(self(items), object, len(items)).reshape(shape).astype(kind)
+        raise ValueError(f"it holds a value of the unknown type {list(value)[:3]}")
+
+
+def _plain(typed: Any) -> Any:
+    if getattr(typed, "dtype", typed).kind not in _PLAIN_KINDS:
+        raise ValueError("it holds a type of array that is never stored")
+    return typed

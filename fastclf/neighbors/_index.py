@@ -1,0 +1,167 @@
+"""The training rows, and the choice of a way to search them, which never changes the result."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from .._base.inputs import Table, as_rows
+from .._base.threads import spells
+from .._core.jit import Array
+from .._core.parallel import Team
+from .._core.rows import values_of
+from ._kernels.nearest import SQUARES, Search, sort_heaps, take_nearest
+from ._metrics import Geometry
+from ._searches import PostingsSearch, TileSearch, TreeSearch, new_heaps
+
+# Sparse rows with over this share of their values stored are searched as dense.
+_DENSE_ENOUGH = 0.1
+_BATCH_VALUES = 2**22
+_WIDEST_TREE = 128
+_N_PROBES = 24
+
+
+class Batch(NamedTuple):
+    X: Table
+    codes: Array
+    weights: Array
+
+
+def require_distances(X: Table) -> Table:
+    if values_of(as_rows(X)).min(initial=0) < 0:
+        raise ValueError("Negative values in data: precomputed distances must be at least 0.")
+    return X
+
+
+class Index:
+    """All that it derives from the batches is built on first use, and is no part of a pickle.
+
+    `ruler` is a Geometry, a function of two rows, or None if the tables hold distances.
+    """
+
+    def __init__(
+        self, batches: tuple[Batch, ...], metric: Any, options: dict[str, Any], n_columns: int
+    ) -> None:
+        self.batches, self.metric, self.options, self.n_columns = (
+            batches,
+            metric,
+            options,
+            n_columns,
+        )
+        self.ruler: Any = None
+        if callable(metric):
+            self.ruler = functools.partial(metric, **options)
+        elif metric != "precomputed":
+            self.ruler = Geometry.of(metric, options, n_columns)
+        self._tile: TileSearch | None = None
+        self._tree: TreeSearch | None = None
+        self._postings: PostingsSearch | None = None
+        self._n_queries = 0
+        self._tree_wins: dict[int, bool] = {}
+
+    def __reduce__(self) -> Any:
+        return Index, (self.batches, self.metric, self.options, self.n_columns)
+
+    def extended(self, batch: Batch) -> "Index":
+        return Index((*self.batches, batch), self.metric, self.options, self.n_columns)
+
+    @functools.cached_property
+    def whole(self) -> Batch:
+        if len(self.batches) > 1:
+            tables, codes, weights = zip(*self.batches, strict=True)
+            is_sparse = any(map(sparse.issparse, tables))
+            X = (
+                sparse.vstack(list(map(sparse.csr_array, tables)))
+                if is_sparse
+                else np.vstack(tables)
+            )
+            self.batches = (Batch(X, np.concatenate(codes), np.concatenate(weights)),)
+        return self.batches[0]
+
+    @functools.cached_property
+    def kept(self) -> Array:
+        """The rows that have weight."""
+        return np.flatnonzero(self.whole.weights != 0)
+
+    @functools.cached_property
+    def _data(self) -> Table:
+        X = self.whole.X if len(self.kept) == len(self.whole.codes) else self.whole.X[self.kept]
+        if sparse.issparse(X) and X.nnz > _DENSE_ENOUGH * X.shape[0] * X.shape[1]:
+            X = X.toarray()
+        return self.ruler.placed(X, is_query=False) if isinstance(self.ruler, Geometry) else X
+
+    @functools.cached_property
+    def _rows(self) -> Any:
+        return as_rows(self._data)
+
+    def nearest(self, team: Team, X: Table, k: int) -> Iterator[tuple[slice, Array, Array]]:
+        """For each batch of `X`: its span, and its neighbours' distances and rows, in order."""
+        per_query = k + (X.size / X.shape[0] if self._is_sparse else X.shape[1])
+        per_query += len(self.kept) * callable(self.ruler)
+        for span in spells(X.shape[0], 1, _BATCH_VALUES / per_query):
+            part = X if sparse.issparse(X) and span.stop - span.start == X.shape[0] else X[span]
+            distances, rows = heaps = new_heaps(part.shape[0], k)
+            if isinstance(self.ruler, Geometry):
+                self._search(team, part, heaps, X.shape[0] - span.start)
+            else:
+                given = (
+                    require_distances(part)
+                    if self.ruler is None
+                    else self._called(self.ruler, part)
+                )
+                allowed = self.whole.weights != 0 if self.ruler is None else self.kept >= 0
+                take_nearest(team, len(rows), 16, as_rows(given), allowed, *heaps)
+            if rows[:, 0].max() >= len(self.whole.codes):
+                raise ValueError(f"A row of the sparse distances has fewer than {k} neighbours.")
+            if isinstance(self.ruler, Geometry) and distances[:, 0].max() == np.inf:
+                raise ValueError("X holds values so large that distances overflow. Scale it.")
+            sort_heaps(team, len(rows), 256, *heaps)
+            is_renumbered = self.ruler is not None and len(self.kept) < len(self.whole.codes)
+            yield span, distances, self.kept[rows] if is_renumbered else rows
+
+    @property
+    def _is_sparse(self) -> bool:
+        return self.ruler is None or sparse.issparse(self._data)
+
+    def _search(self, team: Team, X: Table, heaps: tuple[Array, Array], n_to_come: int) -> None:
+        data, metric = self._data, self.ruler.metric
+        X = sparse.csr_array(X) if self._is_sparse else X.toarray() if sparse.issparse(X) else X
+        X = self.ruler.placed(X, is_query=True)
+        X = X.astype(np.result_type(X.dtype, data.dtype), copy=False)
+        search = Search(metric, self._rows, as_rows(X), *heaps)
+        if self._is_sparse:
+            self._postings = self._postings or PostingsSearch(team, data, metric)
+            self._postings.run(team, search)
+        elif metric.screen != SQUARES or self._prefers_tree(team, search, n_to_come):
+            self._tree = self._tree or TreeSearch(team, data)
+            self._tree.run(team, search)
+        else:
+            self._tile = self._tile or TileSearch(team, data)
+            self._tile.run(team, search)
+        self._n_queries += X.shape[0]
+
+    def _prefers_tree(self, team: Team, search: Search, n_to_come: int) -> bool:
+        """Once the queries are many enough to pay for a tree, try it on a few of them."""
+        shape, k = self._data.shape, search.rows.shape[1]
+        brute, n_queries = TileSearch.cycles(*shape), self._n_queries + n_to_come
+        if shape[1] > _WIDEST_TREE or n_queries * brute < 8 * TreeSearch.cycles_to_build(*shape):
+            return False
+        if k not in self._tree_wins:
+            self._tree = self._tree or TreeSearch(team, self._data)
+            probes = as_rows(search.queries[:: 1 + len(search.rows) // _N_PROBES].copy())
+            trial = Search(*search[:2], probes, *new_heaps(len(probes), k))
+            self._tree_wins[k] = self._tree.run(team, trial) < brute
+        return self._tree_wins[k]
+
+    def _called(self, function: Callable[[Any, Any], float], X: Table) -> Array:
+        def dense_rows(table: Table) -> Iterator[Array]:
+            return (row.toarray().ravel() if sparse.issparse(row) else row for row in table)
+
+        distances = np.array(
+            [[function(x, row) for row in dense_rows(self._data)] for x in dense_rows(X)], float
+        )
+        if distances.ndim != 2 or not (distances >= 0).all():
+            raise ValueError("The metric must return one number of at least 0, and never NaN.")
+        return distances

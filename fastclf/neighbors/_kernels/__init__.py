@@ -1,0 +1,1 @@
+"""The compiled parts of the neighbour classifiers. `fastclf.neighbors` maps the files."""

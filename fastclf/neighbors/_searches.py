@@ -1,0 +1,127 @@
+"""The ways to search. Each arranges the training rows once, and then fills any queries' heaps."""
+
+import math
+
+import numpy as np
+from scipy import sparse
+
+from .._base.inputs import Table, as_rows, typical_row
+from .._base.memory import require_memory
+from .._base.threads import TILE_WORK, spells
+from .._core.jit import Array
+from .._core.parallel import Team
+from .._core.rows import slice_rows
+from .._core.simd import aligned_zeros
+from .._core.tile import TILE_ROWS, register_width, round_up, tile_width
+from ._kernels import kdtree, postings, screen
+from ._kernels.nearest import Metric, Search
+
+_NAME, _CURE = "The index of the training rows", "Use fewer rows or columns, or float32."
+_STAGED_VALUES = 2**16
+_LONGEST_CHUNK = 2e10  # products
+
+
+def new_heaps(n_queries: int, k: int) -> tuple[Array, Array]:
+    return np.full((n_queries, k), np.inf), np.full((n_queries, k), np.iinfo(np.int64).max)
+
+
+def part_of(search: Search, span: slice) -> Search:
+    queries = slice_rows(search.queries, span)
+    return Search(*search[:2], queries, search.distances[span], search.rows[span])
+
+
+class TileSearch:
+    def __init__(self, team: Team, X: Array) -> None:
+        (n_rows, size), width = X.shape, tile_width(np.float32)
+        require_memory(X.nbytes + 4 * n_rows * (size + 1), _NAME, _CURE)
+        centre = typical_row(X, np.ones(n_rows))
+        with np.errstate(over="ignore"):
+            extent = max(float(X.max()) - centre.min(), centre.max() - float(X.min())) * size**0.5
+        scale = 2.0 ** -np.clip(math.frexp(min(extent, 1e300))[1], -400, 1000)
+        panels = aligned_zeros((-(-n_rows // width), size + 1, width), np.float32)
+        self._packed = screen.Packed(centre, float(scale), panels)
+        screen.pack(team, n_rows, width, as_rows(X), _lines(team, size), self._packed)
+
+    @staticmethod
+    def cycles(n_rows: int, n_columns: int) -> float:
+        """Roughly, for one query."""
+        return n_rows * (n_columns + 4) / (2 * register_width(np.float32))
+
+    def run(self, team: Team, search: Search) -> None:
+        panels, n_queries = self._packed.panels, len(search.rows)
+        _, depth, width = panels.shape
+        most = min(max(96, _STAGED_VALUES / depth), 384, _LONGEST_CHUNK / panels.size)
+        size = round_up(math.ceil(min(most, n_queries / team.size)), TILE_ROWS)
+        scratch = (
+            _lines(team, depth),
+            np.empty((team.size, size)),
+            *(
+                aligned_zeros((team.size, *shape), np.float32)
+                for shape in ((size, depth), (size,), (TILE_ROWS, width))
+            ),
+        )
+        batch = size * team.size
+        for span in spells(-(-n_queries // batch), TILE_WORK * batch * panels.size / team.size):
+            part = part_of(search, slice(span.start * batch, span.stop * batch))
+            screen.screen(team, len(part.rows), size, part, self._packed, *scratch)
+
+
+class TreeSearch:
+    def __init__(self, team: Team, X: Array) -> None:
+        (n_rows, size), rows = X.shape, as_rows(X)
+        require_memory(2.3 * X.nbytes + 40 * n_rows, _NAME, _CURE)
+        order, nodes, course = (
+            np.arange(n_rows),
+            np.zeros(2 * n_rows, kdtree.NODE),
+            np.array([0, 1]),
+        )
+        nodes["stop"][0], scratch = (
+            n_rows,
+            (np.empty(n, np.int64) for n in (n_rows, kdtree.N_SAMPLES)),
+        )
+        job = rows, order, nodes, course, 10**8 // (10 + size), *scratch
+        while course[0] < course[1]:
+            kdtree.split_nodes(*job)
+        nodes, boxes = nodes[: course[1]].copy(), np.empty((course[1], 2, size), X.dtype)
+        self._tree = kdtree.KdTree(
+            nodes, order, boxes, np.zeros(X.size + kdtree.LEAF_ROWS, X.dtype)
+        )
+        self._depth = int(nodes["depth"].max())
+        kdtree.fill_leaves(team, len(nodes), 256, rows, self._tree)
+        kdtree.join_boxes(self._tree)
+
+    @staticmethod
+    def cycles_to_build(n_rows: int, n_columns: int) -> float:
+        return n_rows * (12 * n_columns + 10 * math.log2(n_rows))
+
+    def run(self, team: Team, search: Search) -> float:
+        """Return the mean cycles of a query, roughly."""
+        n_queries, (_, _, size) = len(search.rows), self._tree.boxes.shape
+        stacks = np.empty((team.size, self._depth + 18), np.int64)
+        gaps = np.empty((team.size, stacks.shape[1] + kdtree.LEAF_ROWS + 16))
+        n_leaves, per_leaf = np.empty(n_queries, np.int64), 150 + 8 * size
+        for span in spells(n_queries, len(self._tree.nodes) * per_leaf / 4, least=team.size):
+            part = part_of(search, span)
+            chunk = min(64, -(-len(part.rows) // team.size))
+            kdtree.descend(
+                team, len(part.rows), chunk, part, self._tree, stacks, gaps, n_leaves[span]
+            )
+        return float(n_leaves.mean() * per_leaf)
+
+
+class PostingsSearch:
+    def __init__(self, team: Team, X: Table, metric: Metric) -> None:
+        require_memory(24 * X.nnz + 16 * X.shape[1], _NAME, "Drop the empty columns.")
+        self._columns, self._sizes = as_rows(sparse.csr_array(X.T)), np.empty(X.shape[0])
+        postings.measure_sizes(team, X.shape[0], 1024, metric, as_rows(X), self._sizes)
+
+    def run(self, team: Team, search: Search) -> None:
+        savings = np.zeros((team.size, len(self._sizes)))
+        work = 10 * len(self._sizes) + 2 * len(self._columns.data)
+        for span in spells(len(search.rows), work, least=team.size):
+            part = part_of(search, span)
+            postings.merge_lists(team, len(part.rows), 4, part, self._columns, self._sizes, savings)
+
+
+def _lines(team: Team, size: int) -> Array:
+    return np.zeros((team.size, size + 16))

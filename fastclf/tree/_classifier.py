@@ -1,0 +1,237 @@
+"""The decision tree classifier."""
+
+import math
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.utils import Bunch, Tags, check_random_state
+from sklearn.utils.metadata_routing import UNUSED
+
+from .._base import labels
+from .._base import parameters as rules
+from .._base.inputs import Table, check_table, require_finite
+from .._base.parts import in_blocks
+from .._base.state import fitting, require_fitted
+from .._core.jit import Array
+from ._growth import grow_nodes
+from ._kernels.state import Rules
+from ._tree import Tree, leaves_of, paths_to, pruned
+
+_FRACTION = rules.Rule(
+    lambda value: rules.SHARE.accepts(value) and value > 0 and not isinstance(value, Integral),
+    "a float above 0 and up to 1",
+)
+_UNLIMITED = 2**62
+
+
+class DecisionTreeClassifier(ClassifierMixin, BaseEstimator):
+    """A classification tree (CART), with exact splits. NaN is a missing value.
+
+    It takes the parameters of :class:`sklearn.tree.DecisionTreeClassifier`, and `n_jobs`.
+    Limits on rows count only those that have weight, and a float is a share of them.
+
+    Parameters
+    ----------
+    criterion : {"gini", "entropy", "log_loss"}, default="gini"
+    splitter : {"best", "random"}, default="best"
+        "random" draws one threshold in each column, and takes the best of those.
+    max_depth : int or None, default=None
+    min_samples_split : int or float, default=2
+    min_samples_leaf : int or float, default=1
+    min_weight_fraction_leaf : float, default=0.0
+    max_features : int, float, {"sqrt", "log2"} or None, default=None
+        How many columns each node draws. It draws more until one varies.
+    random_state : int, RandomState or None, default=None
+        The seed of those draws, and of the choice between equally good columns.
+    max_leaf_nodes : int or None, default=None
+        Grow the best split first, up to this many leaves.
+    min_impurity_decrease : float, default=0.0
+        The least gain of a split: the node's share of all weight, times its fall in impurity.
+    class_weight : dict or "balanced", default=None
+    ccp_alpha : float, default=0.0
+        Prune the subtrees that gain at most this much for each leaf.
+    monotonic_cst : None
+        Not supported.
+    n_jobs : int or None, default=None
+        The number of threads. None means all cores. It never changes the result.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    tree_ : object
+        scikit-learn's arrays: `children_left`, `children_right`, `feature`, `threshold`,
+        `missing_go_to_left`, `impurity`, `n_node_samples`, `weighted_n_node_samples` and `value`.
+    feature_importances_ : ndarray of shape (n_features,)
+    max_features_, n_classes_, n_outputs_, n_features_in_ : int
+    feature_names_in_ : ndarray of str, if X had column names
+
+    Examples
+    --------
+    >>> from fastclf import DecisionTreeClassifier
+    >>> model = DecisionTreeClassifier().fit([[0, 0], [1, 1], [0, 1], [1, 0]], [0, 0, 1, 1])
+    >>> model.get_depth(), model.predict([[0.9, 0.1]]).tolist()
+    (2, [1])
+    """
+
+    __metadata_request__fit: ClassVar = {"check_input": UNUSED}
+    __metadata_request__predict: ClassVar = {"check_input": UNUSED}
+    __metadata_request__predict_proba: ClassVar = {"check_input": UNUSED}
+
+    _least_classes = 1
+
+    _rules: ClassVar[dict[str, rules.Rule]] = {
+        "criterion": rules.one_of("gini", "entropy", "log_loss"),
+        "splitter": rules.one_of("best", "random"),
+        "max_depth": rules.integer(1) | rules.NONE,
+        "min_samples_split": rules.integer(2) | _FRACTION,
+        "min_samples_leaf": rules.integer(1) | _FRACTION,
+        "min_weight_fraction_leaf": rules.number(lambda value: 0 <= value <= 0.5, "from 0 to 0.5"),
+        "max_features": rules.integer(1) | _FRACTION | rules.one_of("sqrt", "log2") | rules.NONE,
+        "max_leaf_nodes": rules.integer(2) | rules.NONE,
+        "min_impurity_decrease": rules.NON_NEGATIVE,
+        "ccp_alpha": rules.NON_NEGATIVE,
+        "monotonic_cst": rules.UNSUPPORTED,
+    }
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "gini",
+        splitter: str = "best",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = None,
+        random_state: int | np.random.RandomState | None = None,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        class_weight: dict[Any, float] | str | None = None,
+        ccp_alpha: float = 0.0,
+        monotonic_cst: None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.criterion = criterion
+        self.splitter = splitter
+        self.max_depth = max_depth
+        self.min_samples_split = min_samples_split
+        self.min_samples_leaf = min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
+        self.max_features = max_features
+        self.random_state = random_state
+        self.max_leaf_nodes = max_leaf_nodes
+        self.min_impurity_decrease = min_impurity_decrease
+        self.class_weight = class_weight
+        self.ccp_alpha = ccp_alpha
+        self.monotonic_cst = monotonic_cst
+        self.n_jobs = n_jobs
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        return tags
+
+    @fitting
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
+        """Grow the tree, and prune it. Input is checked whatever `check_input` says."""
+        X = self._checked(X, reset=True)
+        self.classes_, codes = labels.encode_labels(y, X.shape[0], self._least_classes)
+        weights = labels.check_weights(sample_weight, len(codes))
+        weights *= labels.class_weights(self.class_weight, self.classes_, codes, weights)[codes]
+        labels.require_some_weight(weights)
+        # In a unit that keeps their squares in range, and that rounds nothing.
+        unit = 2.0 ** (math.frexp(weights.max())[1] - 1)
+        if not (weights := weights / unit).all():
+            rows = np.flatnonzero(weights)
+            X, codes, weights = X[rows], codes[rows], weights[rows]
+        self.n_classes_, self.n_outputs_ = len(self.classes_), 1
+        self.max_features_ = self._count_features(X.shape[1])
+        seed = check_random_state(self.random_state).randint(2**31 - 1)
+        most_leaves = self.max_leaf_nodes and int(self.max_leaf_nodes)
+        limits = self._limits(weights)
+        growth = grow_nodes(
+            X, codes, weights, self.n_classes_, limits, most_leaves, seed, self.n_jobs
+        )
+        tree = Tree.of(growth, self.n_classes_, unit)
+        self.tree_ = pruned(tree, float(self.ccp_alpha))[0] if self.ccp_alpha else tree
+        return self
+
+    @in_blocks
+    def predict(self, X: Any, check_input: bool = True) -> Array:
+        """Return the heaviest class of each row's leaf."""
+        leaves, shares = self.apply(X), self.tree_.value[:, 0]
+        if len(leaves) < len(shares):
+            return self.classes_[shares.take(leaves, axis=0).argmax(axis=1)]
+        return self.classes_[shares.argmax(axis=1)].take(leaves)
+
+    @in_blocks
+    def predict_proba(self, X: Any, check_input: bool = True) -> Array:
+        """Return each class's share of the weight in each row's leaf: (rows, classes)."""
+        leaves = self.apply(X)
+        return self.tree_.value[:, 0].take(leaves, axis=0)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """Return the logarithm of `predict_proba`."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    @in_blocks
+    def apply(self, X: Any, check_input: bool = True) -> Array:
+        """Return the number of each row's leaf."""
+        require_fitted(self)
+        return leaves_of(self.tree_, self._checked(X, reset=False), self.n_jobs)
+
+    def decision_path(self, X: Any, check_input: bool = True) -> Any:
+        """Return a CSR matrix (rows, nodes), with a 1 for each node that a row passes."""
+        leaves = self.apply(X)
+        return paths_to(self.tree_, leaves)
+
+    def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
+        """Return `ccp_alphas`, at which the tree loses a subtree, and the `impurities` after."""
+        whole = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight).tree_
+        alphas, impurities = pruned(whole, math.inf)[1]
+        return Bunch(ccp_alphas=alphas, impurities=impurities)
+
+    def get_depth(self) -> int:
+        """Return the most splits above any leaf."""
+        require_fitted(self)
+        return self.tree_.max_depth
+
+    def get_n_leaves(self) -> int:
+        require_fitted(self)
+        return self.tree_.n_leaves
+
+    @property
+    def feature_importances_(self) -> Array:
+        require_fitted(self)
+        return self.tree_.compute_feature_importances()
+
+    def _checked(self, X: Any, *, reset: bool) -> Table:
+        X = check_table(self, X, reset=reset, finite=False)
+        require_finite(X, self.n_jobs, allow_nan=True)
+        return X
+
+    def _count_features(self, n_columns: int) -> int:
+        given: Any = self.max_features
+        named = {None: n_columns, "sqrt": math.isqrt(n_columns), "log2": math.log2(n_columns)}
+        count = named.get(given, given if isinstance(given, Integral) else None)
+        return max(1, int(given * n_columns if count is None else count))
+
+    def _limits(self, weights: Array) -> Rules:
+        def n_rows(limit: float) -> int:
+            count = limit if isinstance(limit, Integral) else math.ceil(limit * len(weights))
+            return min(int(count), len(weights) + 1)
+
+        min_leaf, total = n_rows(self.min_samples_leaf), float(weights.sum())
+        return Rules(
+            is_entropy=self.criterion != "gini",
+            is_random=self.splitter == "random",
+            max_depth=min(int(self.max_depth or _UNLIMITED), _UNLIMITED),
+            min_split=max(n_rows(self.min_samples_split), 2 * min_leaf),
+            min_leaf=min_leaf,
+            min_weight=float(self.min_weight_fraction_leaf) * total,
+            min_gain=float(self.min_impurity_decrease) * total,
+            max_columns=min(self.max_features_, _UNLIMITED),
+        )

@@ -1,0 +1,84 @@
+"""A tree as text."""
+
+from typing import Any
+
+from .._base import parameters as rules
+from .._base.state import require_fitted
+from ._classifier import DecisionTreeClassifier
+from ._kernels.fitted import LEAF
+
+
+def export_text(
+    decision_tree: DecisionTreeClassifier,
+    *,
+    feature_names: Any = None,
+    class_names: Any = None,
+    max_depth: int | None = None,
+    spacing: int = 3,
+    decimals: int | None = None,
+    show_weights: bool = False,
+) -> str:
+    """Return the tree's rules, in the layout of :func:`sklearn.tree.export_text`.
+
+    Parameters
+    ----------
+    decision_tree : DecisionTreeClassifier
+    feature_names, class_names : list of str, default=None
+        None means those that the tree was fitted with, or else "feature_0" and so on.
+    max_depth : int or None, default=None
+        Deeper branches are left out.
+    spacing : int, default=3
+        The indent of each level.
+    decimals : int or None, default=None
+        None gives up to 12 significant digits, which tell tiny values and timestamps apart.
+    show_weights : bool, default=False
+        Whether a leaf shows each class's weight.
+
+    Examples
+    --------
+    >>> from fastclf import DecisionTreeClassifier, export_text
+    >>> tree = DecisionTreeClassifier().fit([[-3], [20]], ["ice", "water"])
+    >>> print(export_text(tree, feature_names=["celsius"]), end="")
+    |--- celsius <= 8.5
+    |   |--- class: ice
+    |--- celsius >  8.5
+    |   |--- class: water
+    """
+    count = rules.integer(0) | rules.NONE
+    for name, value, rule in [
+        ("decision_tree", decision_tree, rules.instance(DecisionTreeClassifier, "fastclf's tree")),
+        ("max_depth", max_depth, count),
+        ("decimals", decimals, count),
+        ("spacing", spacing, rules.integer(1)),
+    ]:
+        rules.require(value, rule, name, "export_text")
+    require_fitted(decision_tree)
+    tree, style = decision_tree.tree_, ".12g" if decimals is None else f".{decimals}f"
+    if feature_names is None:
+        feature_names = getattr(decision_tree, "feature_names_in_", None)
+    columns = _listed(feature_names, tree.n_features, "feature_names")
+    classes = _listed(class_names, tree.max_n_classes, "class_names") or decision_tree.classes_
+    lines = []
+    waiting: list[tuple[int, Any]] = [(0, 0)]  # a depth, and a node or a finished line
+    while waiting:
+        depth, item = waiting.pop()
+        if isinstance(item, str):
+            lines.append(f"{('|' + ' ' * spacing) * depth}|{'-' * spacing} {item}\n")
+        elif tree.children_left[item] == LEAF:
+            weights = tree.value[item, 0] * tree.weighted_n_node_samples[item]
+            shown = f"weights: [{', '.join(format(weight, style) for weight in weights)}] "
+            waiting.append((depth, f"{shown * show_weights}class: {classes[weights.argmax()]}"))
+        elif max_depth is not None and depth > max_depth:
+            waiting.append((depth, "truncated branch"))
+        else:
+            column, cut = tree.feature[item], format(tree.threshold[item], style)
+            name = columns[column] if columns else f"feature_{column}"
+            waiting += (depth + 1, tree.children_right[item]), (depth, f"{name} >  {cut}")
+            waiting += (depth + 1, tree.children_left[item]), (depth, f"{name} <= {cut}")
+    return "".join(lines)
+
+
+def _listed(names: Any, count: int, title: str) -> list[Any]:
+    if names is not None and len(names) != count:
+        raise ValueError(f"{title} must contain {count} elements, got {len(names)}.")
+    return [] if names is None else list(names)

@@ -1,0 +1,1 @@
+"""The compiled parts of the decision tree. `fastclf.tree` maps the files."""

@@ -1,0 +1,93 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn import naive_bayes
+
+import fastclf
+from fastclf import BernoulliNB, GaussianNB, MultinomialNB
+from fastclf.reference import bayes as reference
+
+from ..samples import blobs, clusters
+
+X, Y = clusters(400, 37, 4, spread=0.3)
+X = np.abs(X)
+
+
+@pytest.mark.parametrize("name", ["GaussianNB", "MultinomialNB", "BernoulliNB"])
+def test_against_the_reference(name):
+    models = (getattr(module, name)().fit(X, Y) for module in (fastclf, reference))
+    assert_allclose(*(model.predict_proba(X) for model in models), atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("GaussianNB", {"var_smoothing": 0.01}),
+        ("GaussianNB", {"priors": [0.1, 0.2, 0.3, 0.4]}),
+        ("MultinomialNB", {"alpha": np.linspace(0.1, 2, 37), "fit_prior": False}),
+        ("MultinomialNB", {"class_prior": [0.1, 0.2, 0.3, 0.4]}),
+        ("BernoulliNB", {"binarize": 0.7, "alpha": 0.3}),
+    ],
+)
+def test_against_scikit_learn(name, options):
+    weights = np.random.default_rng(0).random(len(Y))
+    ours, theirs = (getattr(module, name)(**options) for module in (fastclf, naive_bayes))
+    ours.fit(sparse.csr_array(X), Y, weights), theirs.fit(X, Y, weights)
+    # scikit-learn's smoothing ignores the weights.
+    tolerance = 0.01 if "var_smoothing" in options else 1e-8
+    for attribute, value in vars(theirs).items():
+        if attribute.endswith("_"):
+            assert_allclose(getattr(ours, attribute), value, atol=tolerance)
+    for method in "predict_log_proba", "predict_joint_log_proba":
+        assert_allclose(getattr(ours, method)(X), getattr(theirs, method)(X), atol=10 * tolerance)
+
+
+def test_smoothing_that_swamps_a_column_is_named_with_its_cure():
+    signal, y = blobs(200, 1, 6)
+    frame = pd.DataFrame({"signal": signal[:, 0], "noise": 1e8 * blobs(200, 1, 0, seed=1)[0][:, 0]})
+    with pytest.warns(UserWarning, match=r"swamps.*\['signal'\].*lower var_smoothing"):
+        GaussianNB().fit(frame, y)
+    assert GaussianNB(var_smoothing=0).fit(frame, y).score(frame, y) > 0.99
+
+
+def test_no_spread_leaves_the_priors():
+    model = GaussianNB().fit(np.ones((4, 2)), [0, 1, 1, 1])
+    assert_allclose(model.predict_proba([[1, 1], [5, 1e9]]), [[0.25, 0.75]] * 2)
+
+
+def test_a_column_that_was_always_zero_changes_nothing():
+    X, y = blobs(100, 2, 1)
+    X = np.column_stack([X, 0 * y]).astype(np.float32)
+    model = GaussianNB().fit(X, y)
+    assert_allclose(model.predict_proba(X + np.float32([0, 0, 1])), model.predict_proba(X))
+
+
+def test_far_from_the_origin():
+    near, far = GaussianNB().fit(X, Y), GaussianNB().fit(X + 1.7e9, Y)
+    assert_allclose(far.predict_proba(X + 1.7e9), near.predict_proba(X), atol=1e-4)
+
+
+@pytest.mark.parametrize("cls", [MultinomialNB, BernoulliNB])
+def test_without_smoothing_an_unseen_word_rules_a_class_out(cls):
+    model = cls(alpha=0).fit([[2, 0, 0], [0, 1, 0]], [0, 1])
+    assert_array_equal(model.predict_proba([[1, 0, 0], [1, 1, 1]]), [[1, 0], [0.5, 0.5]])
+    with pytest.warns(UserWarning, match="alpha too small"):
+        cls(alpha=0, force_alpha=False).fit(X, Y)
+
+
+@pytest.mark.parametrize(
+    ("model", "table", "message"),
+    [
+        (MultinomialNB(), -X, "Negative values"),
+        (MultinomialNB(alpha=[1, 2]), X, "all 37 columns"),
+        (BernoulliNB(binarize=None), X, "from 0 to 1"),
+        (GaussianNB(priors=[0.5, 0.5]), X, "number of classes: 4"),
+        (GaussianNB(priors=[1, 1, 1, 1]), X, "should be 1"),
+        (GaussianNB(priors=[2, -1, 0, 0]), X, "non-negative"),
+    ],
+)
+def test_refusals(model, table, message):
+    with pytest.raises(ValueError, match=message):
+        model.fit(table, Y)

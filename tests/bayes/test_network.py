@@ -1,0 +1,128 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from fastclf import BayesNetClassifier
+from fastclf.reference import bayes as reference
+
+DIAMONDS = {1: [0], 2: [0], 3: [1, 2], 4: [3], 5: [0, 3, 4]}
+PARENTS = {1: 0, 4: 1, 2: 4, 3: 1, 5: 2}
+
+
+def copies(n_rows=900, seed=0):
+    """Each column mostly copies its parent, shifted by the class."""
+    random = np.random.default_rng(seed)
+    X, y = random.integers(3, size=(n_rows, 6)), random.integers(3, size=n_rows)
+    for child, parent in PARENTS.items():
+        X[:, child] = np.where(random.random(n_rows) < 0.7, (X[:, parent] + y) % 3, X[:, child])
+    return X, y
+
+
+def with_holes(X, share, seed=1):
+    return np.where(np.random.default_rng(seed).random(X.shape) < share, np.nan, X)
+
+
+@pytest.mark.parametrize("structure", ["naive", "tree", DIAMONDS])
+@pytest.mark.parametrize("share", [0, 0.3, 0.8])
+def test_missing_values_are_summed_out_exactly(structure, share):
+    X, y = copies()
+    queries = with_holes(X[:150], share)
+    models = BayesNetClassifier(structure), reference.BayesNetClassifier(structure)
+    assert_allclose(*(model.fit(X, y).predict_proba(queries) for model in models), atol=1e-12)
+
+
+@pytest.mark.parametrize("share", [0, 0.2])
+def test_the_tree_is_the_one_that_made_the_data(share):
+    X, y = copies()
+    edges = BayesNetClassifier("tree").fit(with_holes(X, share), y).edges_
+    assert {child: parent for parent, child in edges} == PARENTS
+
+
+@pytest.mark.parametrize("structure", ["naive", "tree"])
+@pytest.mark.parametrize("categories", [None, {1: [0, 1, 2]}])
+def test_an_unseen_category_is_missing(structure, categories):
+    X, y = copies()
+    model = BayesNetClassifier(structure, categories=categories).fit(X % 2, y)
+    assert_array_equal(*model.predict_proba([[0, 2, 1, 0, 1, 1], [0, np.nan, 1, 0, 1, 1]]))
+
+
+def test_any_way_to_hold_categories():
+    X, y = copies()
+    X = with_holes(X, 0.1)
+    expected = BayesNetClassifier("tree").fit(X, y).predict_proba(X)
+    words = np.array(["", "007", "nan", None], object)[np.nan_to_num(X, nan=3).astype(int)]
+    frame = pd.DataFrame(words, columns=list("abcdef"))
+    for held in (
+        words,
+        words.tolist(),
+        frame,
+        frame.astype("string"),
+        frame.astype("category"),
+        pd.DataFrame(X).astype("Int64"),
+        pd.DataFrame(X / 7).astype("category"),
+        pl.DataFrame(dict(zip(frame, words.T.tolist(), strict=True))),
+        pl.DataFrame(dict(zip(frame, words.T.tolist(), strict=True))).cast(pl.Categorical),
+    ):
+        assert_allclose(BayesNetClassifier("tree").fit(held, y).predict_proba(held), expected)
+
+
+def test_columns_go_by_name():
+    frame = pd.DataFrame({"sky": ["sun", "rain"] * 4, "heat": np.arange(8) + 0.5, "day": range(8)})
+    model = BayesNetClassifier({"heat": "sky"}, n_bins=4, bin_edges={"day": [4]})
+    model.fit(frame, [0, 1] * 4)
+    assert model.edges_ == [("sky", "heat")]
+    assert {name: own.tolist() for name, own in model.categories_.items()} == {
+        "sky": ["rain", "sun"]
+    }
+    assert {name: own.tolist() for name, own in model.bin_edges_.items()} == {
+        "heat": [2, 4, 6],
+        "day": [4],
+    }
+
+
+@pytest.mark.parametrize("structure", ["tree", DIAMONDS])
+def test_a_stream_with_fixed_categories_equals_one_fit(structure):
+    X, y = copies()
+    X, stream = (
+        with_holes(X, 0.1),
+        BayesNetClassifier(structure, categories=dict.fromkeys(range(6), (0, 1, 2))),
+    )
+    for rows in np.split(np.arange(len(y)), [1, 3, 400]):
+        stream.partial_fit(X[rows], y[rows], classes=[0, 1, 2])
+    assert_allclose(
+        stream.predict_proba(X), BayesNetClassifier(structure).fit(X, y).predict_proba(X)
+    )
+
+
+def test_a_long_chain_of_missing_columns_neither_underflows_nor_recurses():
+    X = np.random.default_rng(0).integers(2, size=(50, 1500))
+    model = BayesNetClassifier({i + 1: i for i in range(1499)}).fit(X, X[:, -1])
+    assert model.predict_proba([[np.nan] * 1499 + [1]])[0, 1] > 0.99
+
+
+def test_too_large_an_elimination_names_its_columns():
+    roots = range(7)
+    pairs = [(a, b) for a in roots for b in range(a)]
+    X = np.random.default_rng(0).integers(10, size=(300, 7 + len(pairs))) * 1.0
+    model = BayesNetClassifier(dict(enumerate(pairs, 7))).fit(X, np.arange(300) % 2)
+    X[0, roots] = np.nan
+    with pytest.raises(ValueError, match=r"\[0, 1, 2, 3, 4, 5, 6\].*limit is 4,194,304"):
+        model.predict(X)
+
+
+@pytest.mark.parametrize(
+    ("options", "table", "message"),
+    [
+        ({"structure": {0: [1], 1: [0]}}, [[0, 1]], "cycle"),
+        ({"structure": {0: ["age"]}}, [[0, 1]], r"\['age'\], which are not columns"),
+        ({"bin_edges": {0: [2, 1]}}, [[0, 1]], "rising edges"),
+        ({"bin_edges": {0: [1]}}, [["a", 1]], "holds text"),
+        ({}, [[0, np.inf]], "infinity, first at row 0, column 1"),
+        ({}, [["a"], [1]], "all text or all numbers"),
+    ],
+)
+def test_refusals(options, table, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        BayesNetClassifier(**options).fit(table * 2, [0, 1] * len(table))

@@ -1,8 +1,0 @@
-import pytest
-
-from .models import make
-
-
-@pytest.fixture
-def model(request):
-    return make(request.param)

@@ -1,0 +1,79 @@
+"""A small fitted model of each class and layout. `python -m tests.io.specimens` stores new ones."""
+
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+
+import fastclf as f
+from fastclf.io._store import FORMAT
+
+from ..samples import clusters
+
+STORED = Path(__file__).parent / "stored"
+X, Y = clusters(30, 3)
+X, Y = np.abs(X), np.array(["a", "b", "€"])[Y]
+NETWORK = {"max_iter": 3, "tol": None, "random_state": 0}
+SPECIMENS = {
+    "perceptron": f.Perceptron(average=True, **NETWORK),
+    "linear-svc": f.LinearSVC(warm_start=True),
+    "linear-svc-stream": f.LinearSVC(),
+    "svc": f.SVC(probability=True, random_state=0),
+    "svc-sparse": f.SVC(kernel="linear"),
+    "svc-precomputed": f.SVC(kernel="precomputed"),
+    "lssvc": f.LSSVC(n_centers=5, random_state=0),
+    "lssvc-linear": f.LSSVC(kernel="linear"),
+    "rbf-features": f.RBFFeatures(4, random_state=0),
+    "quadratic-features": f.QuadraticFeatures(),
+    "mlp": f.MLPClassifier((4,), warm_start=True, **NETWORK),
+    "evolved": f.EvolvedMLPClassifier(2, population_size=9, warm_start=True, **NETWORK),
+    "autoencoder": f.Autoencoder((4, 2), **NETWORK),
+    "recurrent": f.RecurrentClassifier(3, feedback=True, **NETWORK),
+    "hopfield-network": f.HopfieldNetwork(),
+    "hopfield-network-dense": f.HopfieldNetwork(rule="dense"),
+    "hopfield-classifier": f.HopfieldClassifier(),
+    "hopfield-classifier-hebb": f.HopfieldClassifier(rule="hebb"),
+    "centroid": f.NearestCentroid(),
+    "knn": f.KNeighborsClassifier(3, p=3, metric_params={"w": np.arange(3)}),
+    "gaussian": f.GaussianNB(),
+    "multinomial": f.MultinomialNB(),
+    "bernoulli": f.BernoulliNB(),
+    "lda": f.LinearDiscriminantAnalysis(),
+    "qda": f.QuadraticDiscriminantAnalysis(store_covariance=True, reg_param=0.1),
+    "network": f.BayesNetClassifier("tree", n_bins=3),
+    "tree": f.DecisionTreeClassifier(random_state=0),
+}
+
+
+def table_for(name, X=X):
+    if name.startswith("hopfield-network"):
+        return np.tile(X[:2] > 1, 4)
+    forms = {"recurrent": np.stack([X, X], 1), "svc-sparse": sparse.csr_array(X)}
+    return X @ X.T if name == "svc-precomputed" else forms.get(name, X)
+
+
+def fitted(name):
+    model = clone(SPECIMENS[name])
+    if name.endswith("stream"):
+        return model.partial_fit(X, Y, classes=np.unique(Y))
+    return model.fit(table_for(name), Y)
+
+
+def results(model, table):
+    methods = "predict", "decision_function", "predict_proba", "transform", "recall"
+    return {method: getattr(model, method)(table) for method in methods if hasattr(model, method)}
+
+
+def carry_on(model, table):
+    return getattr(model, "partial_fit", model.fit)(table, Y)
+
+
+if __name__ == "__main__":
+    for name in SPECIMENS:
+        if not (path := STORED / f"format-{FORMAT}" / f"{name}.npz").exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            f.save(model := fitted(name), path)
+            np.savez_compressed(
+                path.with_suffix(".expected"), X=X, **results(model, table_for(name))
+            )
