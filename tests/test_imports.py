@@ -12,6 +12,12 @@ import fastclf
 PACKAGE = Path(fastclf.__file__).parent
 NUMERIC = {"numpy", "numba", "llvmlite"}
 THIRD_PARTY = NUMERIC | {"scipy", "sklearn", "joblib", "tqdm"}
+ON_TOP = {
+    "fastclf.io": set(),
+    "fastclf._commands": set(),
+    "fastclf.distributed": {"dask", "distributed", "pandas"},
+    "fastclf.plot": {"matplotlib"},
+}
 
 
 def imports_of(source, package):
@@ -29,6 +35,8 @@ def allowed_in(package):
         return {"numpy", "scipy", layer}
     if layer == "fastclf._core" or package.endswith("._kernels"):
         return NUMERIC | {"fastclf._core", package}
+    if layer in ON_TOP:
+        return THIRD_PARTY | ON_TOP[layer] | {"fastclf"}
     return THIRD_PARTY | {"fastclf._core", "fastclf._base", layer}
 
 

@@ -1,0 +1,218 @@
+"""The chunks of X, y and the weights, lined up, as the parts that a model sums over."""
+
+import copy
+import functools
+import itertools
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from dask import array as da
+from dask.base import compute, is_dask_collection
+from dask.delayed import delayed
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.utils.validation import validate_data
+
+from .._base import labels
+from .._base.inputs import check_table, counting_rows_from
+from .._base.parts import Part, Parts, Sum, draw_positions, merge
+from .._base.progress import stand_still
+from .._core.jit import Array
+
+_MERGED_AT_ONCE = 8
+
+
+def require_table(X: Any) -> None:
+    if not is_dask_collection(X) or getattr(X, "ndim", 0) != 2:
+        raise TypeError(
+            f"X must be a Dask frame or a 2-D Dask array, not {type(X).__name__} of "
+            f"{getattr(X, 'ndim', 'no')} dimension(s). For local data, call the model's own method."
+        )
+
+
+def precision_of(table: Any) -> Any:
+    types = table.dtypes if hasattr(table, "columns") else [table.dtype]
+    return np.float32 if all(own == np.float32 for own in types) else np.float64
+
+
+def shared(value: Any) -> Any:
+    """One node of the graph, so that each worker receives `value` once."""
+    return delayed(value, traverse=False)
+
+
+def _cut(collection: Any) -> tuple[list[Any], Array]:
+    """Its chunks of whole rows, and the first row of each, and then the total."""
+    if not is_dask_collection(collection):
+        is_list = isinstance(collection, list | tuple)
+        return [collection if is_list else np.asarray(collection)], np.array([0, len(collection)])
+    lengths = [np.nan]
+    if isinstance(collection, da.Array):
+        collection = collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1))
+        chunks, lengths = list(collection.to_delayed().ravel()), collection.chunks[0]
+    else:
+        chunks = collection.to_delayed()
+    if np.isnan(lengths).any():
+        lengths = compute(*(chunk.shape[0] for chunk in chunks))
+    return chunks, np.cumsum([0, *lengths])
+
+
+def _cut_like(name: str, vector: Any, edges: Array) -> list[Any]:
+    """The values of each chunk of X. They go by position, whatever a frame's index says."""
+    if not hasattr(vector, "__len__"):
+        return [vector] * (len(edges) - 1)
+    chunks, own_edges = _cut(vector)
+    if own_edges[-1] != edges[-1]:
+        raise ValueError(
+            f"Found inconsistent numbers of samples: X has {edges[-1]} rows, "
+            f"{name} has {own_edges[-1]}."
+        )
+    if not is_dask_collection(vector):
+        return [shared(chunks[0][start:stop]) for start, stop in itertools.pairwise(edges)]
+    if np.array_equal(own_edges, edges):
+        return chunks
+
+    def between(start: int, stop: int) -> Any:
+        overlapping = range(
+            own_edges.searchsorted(start, "right") - 1, own_edges.searchsorted(stop)
+        )
+        spans = {
+            at: slice(max(0, start - own_edges[at]), stop - own_edges[at]) for at in overlapping
+        }
+        return delayed(np.concatenate)(
+            [delayed(np.asarray)(chunks[at])[span] for at, span in spans.items()]
+        )
+
+    return list(itertools.starmap(between, itertools.pairwise(edges)))
+
+
+class _Survey(NamedTuple):
+    """Of one chunk."""
+
+    columns: Any  # the chunk without its rows
+    size: int
+    classes: Array
+    tallies: Array  # for each of those: its weight, its rows that have any, and their largest
+
+
+def _survey(start: int, X: Any, y: Any, sample_weight: Any) -> _Survey:
+    try:
+        classes, codes = labels.encode_labels(y, X.shape[0], 1)
+        weights = labels.check_weights(sample_weight, len(codes))
+    except ValueError as error:
+        raise ValueError(f"In the chunk that starts at row {start}: {error}") from None
+    peaks = np.zeros(len(classes))
+    np.maximum.at(peaks, codes, weights)
+    tallies = np.array([np.bincount(codes, weights), np.bincount(codes, weights > 0), peaks])
+    return _Survey(
+        copy.deepcopy((X.tocsr() if sparse.issparse(X) else X)[:0]), X.size, classes, tallies
+    )
+
+
+class _Reader(NamedTuple):
+    """Turns a chunk into a Part, on a worker."""
+
+    model: Any
+    classes: Array
+    factors: Array
+
+    def read(self, X: Any, y: Any, sample_weight: Any) -> Part:
+        check = getattr(self.model, "_checked", functools.partial(check_table, self.model))
+        codes = np.searchsorted(self.classes, np.ravel(np.asarray(y, self.classes.dtype)))
+        weights = labels.check_weights(sample_weight, len(codes)) * self.factors[codes]
+        return Part(check(X, reset=False), codes, weights, len(self.classes))
+
+
+def _on_chunk(read: Any, function: Callable[[Part], Any], start: int, *chunk: Any) -> Any:
+    with counting_rows_from(start):
+        return function(read(*chunk))
+
+
+class Chunks(Parts):
+    """Creating it takes one pass, and sets the model's `classes_` and its record of the columns."""
+
+    def __init__(self, model: Any, X: Any, y: Any, sample_weight: Any) -> None:
+        require_table(X)
+        tables, edges = _cut(X)
+        vectors = _cut_like("y", y, edges), _cut_like("sample_weight", sample_weight, edges)
+        starts = edges[:-1].tolist()
+        self._chunks = list(
+            itertools.compress(zip(starts, tables, *vectors, strict=True), np.diff(edges))
+        )
+        if not self._chunks:
+            raise ValueError("X has no rows.")
+        surveys = compute(*(delayed(_survey)(*chunk) for chunk in self._chunks))
+        found = np.concatenate([survey.classes for survey in surveys])
+        classes = labels.encode_labels(found, len(found), getattr(model, "_least_classes", 2))[0]
+        self._tallies = np.zeros((3, len(surveys), len(classes)))
+        for at, survey in enumerate(surveys):
+            self._tallies[:, at, np.searchsorted(classes, survey.classes)] = survey.tallies
+        self.columns, checker = surveys[0].columns, clone(model).set_params(n_jobs=1)
+        for own in model, checker:
+            validate_data(own, self.columns, skip_check_array=True)
+        model.classes_, self._reader = classes, _Reader(checker, classes, np.ones(len(classes)))
+        self.n_classes, self.shape = len(classes), (int(edges[-1]), model.n_features_in_)
+        self.size, self.is_sparse = (
+            sum(survey.size for survey in surveys),
+            sparse.issparse(self.columns),
+        )
+
+    @property
+    def dtype(self) -> Any:
+        return precision_of(self.columns)
+
+    @property
+    def masses(self) -> Array:
+        return self._tallies[0].sum(axis=0) * self._reader.factors
+
+    @property
+    def counts(self) -> Array:
+        """Each chunk's rows that have weight."""
+        return (self._tallies[1] @ (self._reader.factors > 0)).astype(int)
+
+    @property
+    def n_weighted(self) -> int:
+        return int(self.counts.sum())
+
+    @property
+    def heaviest(self) -> float:
+        return float((self._tallies[2] * self._reader.factors).max())
+
+    def reweighted(self, factors: Array) -> Self:
+        other = copy.copy(self)
+        other._reader = self._reader._replace(factors=self._reader.factors * factors)
+        return other
+
+    def tasks(self, chunks: Iterable[int], functions: Iterable[Any]) -> Iterable[Any]:
+        """Lazily apply each function, which may be lazy itself, to the Part of its chunk."""
+        reader = shared(self._reader.read)
+        for at, function in zip(chunks, functions, strict=False):
+            yield delayed(_on_chunk)(reader, function, *self._chunks[at])
+
+    def total(self, measure: Callable[[Part], Sum], **means: Any) -> Sum:
+        sums = list(self.tasks(range(len(self._chunks)), itertools.repeat(shared(measure))))
+        while len(sums) > 1:
+            groups = (
+                sums[at : at + _MERGED_AT_ONCE] for at in range(0, len(sums), _MERGED_AT_ONCE)
+            )
+            sums = [delayed(functools.reduce)(merge, group) for group in groups]
+        result = sums[0].compute()
+        means.get("advance", stand_still)(self.shape[0])
+        return result
+
+    def draw(self, count: int | None, random_state: Any) -> tuple[Part, Array, Array]:
+        positions, ends = draw_positions(self.n_weighted, count, random_state), self.counts.cumsum()
+        homes = np.searchsorted(ends, positions, "right")
+        positions, chunks = positions - (ends - self.counts)[homes], np.unique(homes)
+        takers = (
+            functools.partial(_take, positions[homes == at], self._chunks[at][0]) for at in chunks
+        )
+        tables, *vectors = zip(*compute(*self.tasks(chunks, takers)), strict=True)
+        X = sparse.vstack(tables, "csr") if self.is_sparse else np.vstack(tables)
+        codes, weights, numbers = map(np.concatenate, vectors)
+        return Part(X, codes, weights, self.n_classes), np.arange(len(codes)), numbers
+
+
+def _take(positions: Array, start: int, part: Part) -> tuple[Any, ...]:
+    rows = np.flatnonzero(part.weights)[positions]
+    return part.X[rows], part.codes[rows], part.weights[rows], start + rows

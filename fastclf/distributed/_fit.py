@@ -1,0 +1,83 @@
+"""Which model fits on a cluster, and which way."""
+
+from typing import Any
+
+from sklearn.base import clone
+
+from .._base import labels
+from .._base import parameters as rules
+from .._base.posteriors import Generative
+from ..linear import LinearSVC, Perceptron
+from ..neural import MLPClassifier
+from ..svm import LSSVC
+from ._chunks import Chunks
+from ._mixing import fit_by_mixing
+
+_NYSTROEM = "LSSVC(n_centers=2000), Nyström's method"
+_NEAREST = {
+    "SVC": _NYSTROEM,
+    "KNeighborsClassifier": f"NearestCentroid, or {_NYSTROEM}",
+    "HopfieldClassifier": "NearestCentroid",
+    "DecisionTreeClassifier": "BayesNetClassifier('tree')",
+    "EvolvedMLPClassifier": "MLPClassifier",
+    "RecurrentClassifier": "MLPClassifier on windows of the steps",
+}
+
+
+def fit(
+    model: Any, X: Any, y: Any, sample_weight: Any = None, *, n_shards: int | None = None
+) -> Any:
+    """Fit `model` to a Dask array or frame, and return it, as an ordinary fitted estimator.
+
+    Parameters
+    ----------
+    model : estimator
+        `NearestCentroid`, a Bayes or discriminant model, a linear or Nyström `LSSVC`, or
+        `LinearSVC` with its default objective: these get the result of a local fit. Or
+        `Perceptron` or `MLPClassifier`, which train on shards that are averaged after each epoch.
+    X : Dask array or frame
+    y, sample_weight : Dask array or series, or local array
+        They are matched with the rows of `X` by position, however they are chunked.
+    n_shards : int or None, default=None
+        For the two that are averaged. None means one for each of the workers' threads. There are
+        never more than chunks.
+    """
+    _require_scalable(model)
+    rules.check_parameters(model)
+    rules.require(n_shards, rules.integer(1) | rules.NONE, "n_shards", "distributed.fit")
+    fresh = clone(model)
+    chunks = Chunks(fresh, X, y, sample_weight)
+    labels.require_some_weight(chunks.masses)
+    if isinstance(model, Perceptron | MLPClassifier):
+        is_warm = model.warm_start and hasattr(model, "classes_")
+        fit_by_mixing(fresh, chunks, n_shards, model if is_warm else None)
+    else:
+        fresh._learn(chunks, is_first=True)
+    model.__dict__ = vars(fresh)
+    return model
+
+
+def _require_scalable(model: Any) -> None:
+    if advice := _advice(model):
+        raise ValueError(f"This {type(model).__name__} can't be fitted on a cluster. Use {advice}.")
+
+
+def _advice(model: Any) -> str | None:
+    if isinstance(model, Generative):
+        return "metric='euclidean'" if getattr(model, "metric", "") == "manhattan" else None
+    if isinstance(model, LinearSVC):
+        return (
+            None
+            if model._is_default
+            else "penalty='l2', loss='squared_hinge' and multi_class='ovr'"
+        )
+    if isinstance(model, LSSVC):
+        if callable(model.kernel) or model.kernel == "precomputed":
+            return "a built-in kernel"
+        return None if model.kernel == "linear" or model.n_centers else _NYSTROEM
+    if isinstance(model, Perceptron | MLPClassifier):
+        if getattr(model, "solver", "") == "lbfgs":
+            return "solver='adam'"
+        return "early_stopping=False" if model.early_stopping else None
+    local = "its own fit on a sample, and then distributed.transform or distributed.predict"
+    return _NEAREST.get(type(model).__name__, local)

@@ -1,0 +1,86 @@
+"""A fitted model's results for a Dask array or frame, chunk by chunk."""
+
+import copy
+from typing import Any
+
+import numpy as np
+from dask import array as da
+from scipy import sparse
+from sklearn.utils import get_tags
+
+from ._chunks import precision_of, require_table, shared
+
+
+def predict(model: Any, X: Any) -> Any:
+    """Return the labels lazily: an array for a Dask array, and a series for a Dask frame."""
+    return _mapped(model, "predict", X)
+
+
+def predict_proba(model: Any, X: Any) -> Any:
+    """Return the probabilities lazily. For a frame they are a frame, with the classes on top."""
+    return _mapped(model, "predict_proba", X)
+
+
+def decision_function(model: Any, X: Any) -> Any:
+    """Return the scores lazily: an array for a Dask array, else a series or a frame."""
+    return _mapped(model, "decision_function", X)
+
+
+def transform(model: Any, X: Any) -> Any:
+    """Return the features lazily. For a frame they are a frame, with the model's names for them."""
+    return _mapped(model, "transform", X)
+
+
+class _Task:
+    """Applies the method to a chunk. The result for a made-up row gives its type and its width."""
+
+    def __init__(self, model: Any, method: str, X: Any) -> None:
+        model = copy.copy(model).set_params(n_jobs=1)
+        vars(model).pop("_sklearn_output_config", None)
+        self._method, self._is_frame = getattr(model, method), not isinstance(X, da.Array)
+        self.empty, self._names = self._method(_made_up_row(model, X._meta, X.shape[1]))[:0], None
+        is_by_pair = getattr(model, "decision_function_shape", "") == "ovo"
+        if method == "transform":
+            self._names = model.get_feature_names_out() if self._is_frame else None
+        elif not (is_by_pair and method == "decision_function"):
+            self._names = model.classes_
+
+    def __call__(self, chunk: Any) -> Any:
+        result = self._method(chunk) if chunk.shape[0] else self.empty
+        if not self._is_frame:
+            return result
+        import pandas as pd  # which Dask arrays can do without
+
+        if result.ndim == 1:
+            return pd.Series(result, chunk.index)
+        return pd.DataFrame(result, chunk.index, self._names)
+
+
+def _made_up_row(model: Any, meta: Any, n_columns: Any) -> Any:
+    value = np.nan if get_tags(model).input_tags.allow_nan else 0.0
+    n_columns = getattr(model, "n_features_in_", 1) if np.isnan(n_columns) else n_columns
+    row = np.full((1, n_columns), value, precision_of(meta))
+    if hasattr(meta, "columns"):
+        return type(meta)(row, columns=meta.columns)
+    return type(meta)(row + 1) if sparse.issparse(meta) else row
+
+
+def _apply(chunk: Any, task: Any) -> Any:
+    return task(chunk)
+
+
+def _mapped(model: Any, method: str, X: Any) -> Any:
+    require_table(X)
+    if not get_tags(model).input_tags.two_d_array:
+        raise ValueError(f"{type(model).__name__} takes no table, so it can't take a Dask one.")
+    task = _Task(model, method, X)
+    if not isinstance(X, da.Array):
+        return X.map_partitions(_apply, shared(task), meta=task(X._meta))
+    X, widths = X.rechunk({1: -1}), task.empty.shape[1:]
+    return X.map_blocks(
+        _apply,
+        shared(task),
+        chunks=(X.chunks[0], *zip(widths)),
+        drop_axis=[] if widths else 1,
+        meta=task.empty,
+    )
