@@ -9,6 +9,7 @@ import numpy as np
 from .datasets import Data, Patterns
 
 OURS, SERIAL, REFERENCE = "fastclf", "fastclf-serial", "numpy"
+_DA = "discriminant_analysis"
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Case:
     is_seeded: bool = False  # whether each round has its own seed, and errors are their mean
     # A second measure of a fit, of which ours may be a ten-thousandth above another contender's.
     objective: Callable | None = None
+    warm_up_rows: int = 600
 
     @property
     def contenders(self):
@@ -45,6 +47,10 @@ class Case:
         maker = self.contenders[contender]
         seeding = {"random_state": seed} if self.is_seeded else {}
         return pkgutil.resolve_name(maker.path)(**self.parameters | maker.parameters | seeding)
+
+    @property
+    def model_name(self):
+        return self.ours.parameters.get("path", self.ours.path).partition(":")[2]
 
     def use(self, model, X):
         return getattr(model, list(self.targets)[-1])(X)
@@ -168,10 +174,46 @@ def peerless(name, model, module, data, targets, **parameters):
     return Case(name, data, parameters, ours, None, peers, margin, targets, module == "evolution")
 
 
+def mirrored(name, model, home, data, fit, *, margin=0.001, has_reference=True, **parameters):
+    """One of scikit-learn's classes, from its module `home`."""
+    family = home if home in ("tree", "neighbors") else "bayes"
+    reference = Maker(f"fastclf.reference.{family}:{model}") if has_reference else None
+    peers = {"sklearn": Maker(f"sklearn.{home}:{model}")}
+    targets = {"fit": fit, "predict": 1}
+    return Case(
+        name, data, parameters, Maker(f"fastclf:{model}"), reference, peers, margin, targets
+    )
+
+
+def tree(name, data, fit):
+    # Equally good splits abound in small nodes, and chance picks among them.
+    options = {"margin": 0.012, "has_reference": data.n_columns < 100, "random_state": 0}
+    return mirrored(f"tree-{name}", "DecisionTreeClassifier", "tree", data, fit, **options)
+
+
+def knn(name, data):
+    """One time covers fitting and predicting, since libraries share the work out differently."""
+
+    def lazy(path, **options):
+        return Maker("benchmarks.peers:Lazy", {"path": path} | options)
+
+    peers = {
+        "intelex": lazy("sklearnex.neighbors:KNeighborsClassifier", n_jobs=-1),
+        "faiss": lazy("benchmarks.peers:Faiss"),
+        "sklearn": lazy("sklearn.neighbors:KNeighborsClassifier", n_jobs=-1),
+    }
+    reference = lazy("fastclf.reference.neighbors:KNeighborsClassifier")
+    ours = lazy("fastclf:KNeighborsClassifier")
+    reference = reference if data.n_rows < 10**5 else None
+    return Case(f"knn-{name}", data, {}, ours, reference, peers, 0.002, {"fit_predict": 1.25})
+
+
 ADULT = Data("adult", 32561, 108, 2)
 DIGITS = Data("digits", 1347, 64, 10)
 FASHION = Data("fashion_mnist", 60000, 784, 10)
 COVTYPE = Data("covtype_93k", 74369, 54, 7)
+LETTER = Data("letter", 15000, 16, 26)
+PENDIGITS = Data("pendigits", 7494, 16, 10)
 NEWS = Data("news20_counts", 11314, 130107, 20, is_sparse=True)
 VOWELS = Data("japanese_vowels", 270, 12, 9, longest=29)
 
@@ -179,12 +221,12 @@ CASES = [
     svc("fashion", replace(FASHION, n_rows=30000), C=10, fit=5, predict=3),
     svc("adult", ADULT, C=1, fit=4, predict=1.8),
     svc("covtype", replace(COVTYPE, n_rows=30000), C=10, fit=4, predict=2.5),
-    svc("letter", Data("letter", 15000, 16, 26), C=10, fit=4, predict=3),
+    svc("letter", LETTER, C=10, fit=4, predict=3),
     *(
         svc(f"float64-{name}", replace(data, dtype=np.float64), C=10, fit=2.8, predict=1.3)
         for name, data in {
             "svmguide1": Data("svmguide1", 3089, 4, 2),
-            "pendigits": Data("pendigits", 7494, 16, 10),
+            "pendigits": PENDIGITS,
             "2000x20": Data(None, 2000, 20, 2),
             "10000x200": Data(None, 10000, 200, 3),
             "50000x10": Data(None, 50000, 10, 2),
@@ -256,6 +298,34 @@ CASES = [
         {"fit": 5, "predict": None},
         max_iter=50,
         tol=None,
+    ),
+    knn("fashion", FASHION),
+    knn("covtype", COVTYPE),
+    knn("letter", LETTER),
+    knn("skin", Data("skin", 196045, 3, 2)),
+    knn("pendigits", PENDIGITS),
+    knn("50000x9", Data(None, 50000, 9, 2)),
+    knn("30000x20", Data(None, 30000, 20, 3)),
+    knn("30000x40", Data(None, 30000, 40, 5)),
+    tree("fashion", FASHION, fit=10),
+    tree("covtype", COVTYPE, fit=5),
+    tree("15000x10", Data(None, 15000, 10, 2), fit=3),
+    mirrored("centroid-fashion", "NearestCentroid", "neighbors", FASHION, 12),
+    mirrored("gaussian-nb-fashion", "GaussianNB", "naive_bayes", FASHION, 6),
+    mirrored("multinomial-nb-news20", "MultinomialNB", "naive_bayes", NEWS, 2),
+    mirrored("bernoulli-nb-news20", "BernoulliNB", "naive_bayes", NEWS, None),
+    mirrored("lda-fashion", "LinearDiscriminantAnalysis", _DA, FASHION, 3, solver="lsqr"),
+    replace(
+        mirrored("qda-fashion", "QuadraticDiscriminantAnalysis", _DA, FASHION, 4, reg_param=0.05),
+        warm_up_rows=10000,  # since scikit-learn needs more rows in each class than columns
+    ),
+    peerless(
+        "bayes-net-letter",
+        "BayesNetClassifier",
+        "bayes",
+        replace(LETTER, is_categorical=True),
+        {"fit": None, "predict": None},
+        structure="tree",
     ),
 ]
 BY_NAME = {case.name: case for case in CASES}

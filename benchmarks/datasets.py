@@ -34,6 +34,7 @@ class Data:
     n_classes: int
     dtype: type = np.float32
     is_sparse: bool = False
+    is_categorical: bool = False
     longest: int = 0  # where the rows are sequences, their most steps
 
     def stand_in(self, most_rows):
@@ -48,6 +49,8 @@ class Data:
             return Split(X, y, X_test, y_test)
         if self.name == "fashion_mnist":
             X, X_test = X / 255, X_test / 255
+        elif self.is_categorical:
+            X, X_test = X.round(), X_test.round()
         else:
             scaler = (TfidfTransformer() if self.is_sparse else StandardScaler()).fit(X)
             X, X_test = scaler.transform(X), scaler.transform(X_test)

@@ -1,5 +1,7 @@
 """Peers that need some lines to look like our estimators."""
 
+import pkgutil
+
 import numpy as np
 from scipy import sparse
 from sklearn.kernel_approximation import Nystroem
@@ -46,6 +48,42 @@ class Liblinear:
         return self.classes_[
             scores.argmax(axis=1) if scores.shape[1] > 1 else 1 * (scores[:, 0] > 0)
         ]
+
+
+class Lazy:
+    """Puts a model's fit off until it has to predict."""
+
+    def __init__(self, path, **parameters):
+        self._model = pkgutil.resolve_name(path)(**parameters)
+
+    def fit(self, X, y):
+        self._data = X, y
+        return self
+
+    def fit_predict(self, X):
+        return self._model.fit(*self._data).predict(X)
+
+
+class Faiss:
+    """The vote of five neighbours from its exact index."""
+
+    def __init__(self):
+        import faiss
+
+        self._library = faiss
+
+    def fit(self, X, y):
+        self._classes, self._codes = np.unique(y, return_inverse=True)
+        self._index = self._library.IndexFlatL2(X.shape[1])
+        self._index.add(X)
+        return self
+
+    def predict(self, X):
+        codes, size = self._codes[self._index.search(X, 5)[1]], len(self._classes)
+        votes = np.bincount(
+            (codes + size * np.arange(len(X))[:, None]).ravel(), None, size * len(X)
+        )
+        return self._classes[votes.reshape(-1, size).argmax(axis=1)]
 
 
 class KernelRidgeClassifier:

@@ -73,5 +73,5 @@ class Ledger:
             against,
             ratio(SERIAL),
             ratio(REFERENCE),
-            errors if phase == "fit" else "",
+            errors if phase == next(iter(case.targets)) else "",
         )

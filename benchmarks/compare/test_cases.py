@@ -11,7 +11,7 @@ from ..datasets import UnavailableError
 
 N_ROUNDS = 3
 QUICK_ROWS = 1000
-WARM_UP_ROWS = 600
+WARM_UP_QUERIES = 600
 SETTLING_SECONDS = 0.25  # the last contender's idle threads spin for about this long
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # the peers'
@@ -39,15 +39,17 @@ def test_speed(benchmark, ledger, pytestconfig, case, contender, phase, seed):
     is_quick = pytestconfig.getoption("quick")
     try:
         model = case.make(contender, seed)
-        X, y, X_test, y_test = _load(case.data.stand_in(QUICK_ROWS) if is_quick else case.data)
+        X, y, X_test, y_test = _load(
+            case.data.stand_in(max(QUICK_ROWS, case.warm_up_rows)) if is_quick else case.data
+        )
     except (ImportError, UnavailableError) as reason:
         pytest.skip(str(reason))
 
     benchmark.group = f"{case.name} {phase}"
     if phase == "fit":
         time.sleep(0 if is_quick else SETTLING_SECONDS)
-        some = slice(None, None, max(1, len(y) // WARM_UP_ROWS))
-        case.use(case.make(contender).fit(X[some], y[some]), X_test[:WARM_UP_ROWS])
+        some = slice(None, None, max(1, len(y) // case.warm_up_rows))
+        case.use(case.make(contender).fit(X[some], y[some]), X_test[:WARM_UP_QUERIES])
         _fitted.clear()
         _fitted[case.name, contender] = benchmark.pedantic(model.fit, (X, y))
         if case.objective:
@@ -56,7 +58,7 @@ def test_speed(benchmark, ledger, pytestconfig, case, contender, phase, seed):
         model = _fitted.get((case.name, contender)) or model.fit(X, y)
         if "fit" not in case.targets:
             time.sleep(0 if is_quick else SETTLING_SECONDS)
-            case.use(model, X_test[:WARM_UP_ROWS])
+            case.use(model, X_test[:WARM_UP_QUERIES])
         error = case.error(benchmark.pedantic(case.use, (model, X_test)), y_test)
         if error is not None:
             ledger.errors[case.name][contender].append(error)

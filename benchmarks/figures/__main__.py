@@ -1,8 +1,8 @@
 import argparse
 
-from . import hopfield, linear, neural, svm
+from . import bayes, hopfield, large, linear, neighbors, neural, pictures, svm
 
-FAMILIES = linear, svm, neural, hopfield
+FAMILIES = linear, svm, neural, hopfield, neighbors, bayes, large, pictures
 FIGURES = {figure.__name__: figure for family in FAMILIES for figure in family.FIGURES}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks.figures")

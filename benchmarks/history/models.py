@@ -5,7 +5,7 @@ from benchmarks.cases import BY_NAME, CASES, OURS
 MOST_ROWS = 8000
 
 # One case for each model: the first in the table.
-_BY_MODEL = {case.ours.path.partition(":")[2]: case for case in reversed(CASES)}
+_BY_MODEL = {case.model_name: case for case in reversed(CASES)}
 
 
 def _make(case):

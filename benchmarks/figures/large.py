@@ -1,0 +1,147 @@
+"""Data beyond memory, and on a cluster."""
+
+import multiprocessing
+import tempfile
+import tracemalloc
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+import fastclf
+from fastclf import LinearSVC, MLPClassifier, Perceptron
+
+from ..cases import COVTYPE
+from .measures import header, row, seconds
+
+FILE_BYTES, CAP_BYTES, N_COLUMNS, N_CLASSES = 4 * 2**30, 2**30, 784, 3
+ONE_EPOCH = "max_iter=1, tol=None"
+STREAMING = [
+    f"Perceptron({ONE_EPOCH})",
+    "LinearSVC(C=1e-6)",
+    "LSSVC(kernel='linear')",
+    "LSSVC(n_centers=200)",
+    f"MLPClassifier(32, {ONE_EPOCH})",
+    f"Autoencoder(16, pretrain_iter=0, {ONE_EPOCH})",
+    "NearestCentroid()",
+    "GaussianNB()",
+    "MultinomialNB()",
+    "BernoulliNB(binarize=7)",
+    "LinearDiscriminantAnalysis()",
+    "QuadraticDiscriminantAnalysis()",
+    "BayesNetClassifier()",
+]
+
+
+def _write_pixels(folder):
+    random, n_rows = np.random.default_rng(0), FILE_BYTES // N_COLUMNS
+    X = np.lib.format.open_memmap(folder / "X.npy", "w+", np.uint8, (n_rows, N_COLUMNS))
+    y = random.integers(N_CLASSES, size=n_rows, dtype=np.uint8)
+    marks = (random.random((N_CLASSES, N_COLUMNS)) < 0.1).astype(np.uint8)
+    for rows in np.array_split(np.arange(n_rows), 100):
+        X[rows] = random.integers(16, size=(len(rows), N_COLUMNS), dtype=np.uint8) + marks[y[rows]]
+    X.flush()
+    np.save(folder / "y.npy", y)
+
+
+def _fit_and_predict_under_the_cap(source, folder):
+    import resource
+
+    # This counts the heap and all private mappings, but not a read-only file.
+    resource.setrlimit(resource.RLIMIT_DATA, (CAP_BYTES, CAP_BYTES))
+    X, y = np.load(folder / "X.npy", mmap_mode="r"), np.load(folder / "y.npy")
+    model, figures = eval(source, vars(fastclf)), []
+    use = getattr(model, "predict", None) or model.reconstruction_error
+    tracemalloc.start()
+    for n_rows in 20000, len(X) // 10, len(X):
+        tracemalloc.reset_peak()
+        time = seconds(model.fit, X[:n_rows], y[:n_rows]) + seconds(use, X[:n_rows])
+        figures.append((n_rows, time, tracemalloc.get_traced_memory()[1]))
+    return figures[1:]
+
+
+def out_of_core():
+    yield header("Model", "Time", "Over a tenth's", "Peak", "More for each row")
+    with tempfile.TemporaryDirectory() as folder:
+        _write_pixels(Path(folder))
+        for source in STREAMING:
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+                job = process.submit(_fit_and_predict_under_the_cap, source, Path(folder))
+                (few, short, small), (many, long, large) = job.result()
+            growth = f"{large / 2**20:.0f} MB", f"{(large - small) / (many - few):.0f} bytes"
+            yield row(
+                f"`{source.replace(ONE_EPOCH, '…')}`",
+                f"{long:.0f} s",
+                f"{long / short:.1f}×",
+                *growth,
+            )
+
+
+def _noisy_planes(seed, n_rows, n_columns):
+    planes, random = (
+        np.random.default_rng(0).normal(size=(n_columns, 10)),
+        np.random.default_rng(seed),
+    )
+    X = random.standard_normal((n_rows, n_columns), np.float32)
+    return X, (X @ planes + 9 * random.normal(size=(n_rows, 10))).argmax(axis=1)
+
+
+def dask_scaling():
+    import dask
+    from dask import array, distributed
+
+    import fastclf.distributed
+
+    yield header("Workers", "Time", "Speed-up", "Passes", "Sent in each", "Data")
+    n_rows, n_columns, n_chunks, times = 250000, 400, 8, []
+    for n_workers in 1, 2:
+        options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+        with distributed.Client(n_workers=n_workers, **options):
+            pairs = [
+                dask.delayed(_noisy_planes, nout=2)(1 + n, n_rows, n_columns)
+                for n in range(n_chunks)
+            ]
+            X = array.vstack(
+                [array.from_delayed(own, (n_rows, n_columns), np.float32) for own, _ in pairs]
+            )
+            y = array.hstack([array.from_delayed(own, (n_rows,), int) for _, own in pairs])
+            X, y = dask.persist(X, y)
+            fastclf.distributed.fit(LinearSVC(tol=1e9), X, y)  # which loads the kernels
+            model, before = LinearSVC(), _loopback_bytes()
+            times.append(seconds(fastclf.distributed.fit, model, X, y))
+            sent, n_passes = _loopback_bytes() - before, 2 * model.n_iter_ + 3
+        sizes = f"{sent / n_passes / 2**20:.1f} MB", f"{X.nbytes / 2**20:,.0f} MB"
+        yield row(n_workers, f"{times[-1]:.1f} s", f"{times[0] / times[-1]:.2f}×", n_passes, *sizes)
+
+
+def _loopback_bytes():
+    import psutil
+
+    return psutil.net_io_counters(pernic=True)["lo"].bytes_sent
+
+
+def dask_mixing():
+    from dask import array
+
+    import fastclf.distributed
+
+    counts = 2, 4, 16
+    yield header("Model", "Local", *(f"{count} shards" for count in counts))
+    X, y, *test = COVTYPE.load()
+    order = np.random.default_rng(0).permutation(len(y))
+    X, y, options = X[order], y[order], {"max_iter": 20, "tol": None}
+    chunks = array.from_array(X, (-(-len(y) // 16), -1)), y
+    for title, model in {
+        "Perceptron(average=True)": Perceptron(average=True, **options),
+        "MLPClassifier()": MLPClassifier(**options),
+    }.items():
+        scores = np.zeros((3, 1 + len(counts)))
+        for seed, own in enumerate(scores):
+            own[0] = model.set_params(random_state=seed).fit(X, y).score(*test)
+            own[1:] = [
+                fastclf.distributed.fit(model, *chunks, n_shards=n).score(*test) for n in counts
+            ]
+        yield row(f"`{title}`", *(f"{score:.2%}" for score in scores.mean(axis=0)))
+
+
+FIGURES = out_of_core, dask_scaling, dask_mixing

@@ -1,0 +1,27 @@
+"""Sphinx's settings."""
+
+project = html_title = "fastclf"
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+html_theme = "furo"
+html_show_copyright = False
+myst_heading_anchors = 3
+default_role = "literal"
+napoleon_use_ivar = True
+autodoc_typehints = "none"
+autodoc_default_options = {
+    "members": True,
+    # scikit-learn's own docstrings refer to pages of its manual.
+    "inherited-members": "BaseEstimator,ClassifierMixin,TransformerMixin,_SetOutputMixin",
+    "exclude-members": ",".join(
+        f"set_{method}_request"
+        for method in (
+            "fit",
+            "partial_fit",
+            "predict",
+            "predict_proba",
+            "score",
+            "transform",
+            "inverse_transform",
+        )
+    ),
+}

@@ -1,0 +1,117 @@
+"""Models of two columns: their decision regions, and their classes' ellipses."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from scipy import sparse
+from sklearn.base import is_classifier
+from sklearn.utils.validation import check_is_fitted
+
+from .._core.jit import Array
+from ..bayes import GaussianNB, LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
+from ..linear import LinearSVC
+from ..svm import LSSVC, SVC
+from ._canvas import AS_TYPED, add_legend, axes_for, class_colours, column_names, require_model
+
+_GRID, _BORDER = 300, 0.08
+
+
+def decision_regions(model: Any, X: Any, y: Any = None, ax: Axes | None = None) -> Axes:
+    """Colour the plane by the predicted class, and mark the rows of `X` by their labels `y`.
+
+    The model, which may be a pipeline, has two columns. An SVM of two classes gets its margins,
+    and `SVC`'s support vectors are ringed.
+    """
+    check_is_fitted(model)
+    if not is_classifier(model) or getattr(model, "n_features_in_", 0) != 2:
+        raise ValueError("decision_regions needs a classifier that was fitted to two columns.")
+    points, ax, classes = _points(X), axes_for(ax), model.classes_
+    low, high = np.nanmin(points, axis=0), np.nanmax(points, axis=0)
+    border = np.where(high > low, _BORDER * (high - low), 1)
+    xs, ys = np.linspace(low - border, high + border, _GRID).T
+    grid = np.column_stack([own.ravel() for own in np.meshgrid(xs, ys)])
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "X does not have valid feature names")
+        codes = np.searchsorted(classes, model.predict(grid)).reshape(_GRID, _GRID)
+        if isinstance(model, SVC | LinearSVC | LSSVC) and len(classes) == 2:
+            scores = model.decision_function(grid).reshape(_GRID, _GRID)
+            ax.contour(
+                xs, ys, scores, [-1, 0, 1], colors="k", linewidths=0.8, linestyles=["--", "-", "--"]
+            )
+    extent = xs[0], xs[-1], ys[0], ys[-1]
+    ax.imshow(
+        class_colours(len(classes))[codes], alpha=0.25, origin="lower", extent=extent, aspect="auto"
+    )
+    _mark_rows(ax, model, points, y)
+    if isinstance(model, SVC):
+        xs, ys = _points(model.support_vectors_).T
+        ax.scatter(xs, ys, 50, "none", edgecolors="k", linewidths=0.6)
+    ax.set(xlim=extent[:2], ylim=extent[2:])
+    return ax
+
+
+def class_ellipses(
+    model: Any,
+    X: Any = None,
+    y: Any = None,
+    ax: Axes | None = None,
+    *,
+    columns: tuple[int, int] = (0, 1),
+) -> Axes:
+    """Draw each class's normal distribution in two `columns`, at 1 and 2 standard deviations.
+
+    The model is `GaussianNB` or a discriminant. The rows of `X`, if given, are marked by `y`.
+    """
+    kinds = GaussianNB | LinearDiscriminantAnalysis | QuadraticDiscriminantAnalysis
+    require_model(model, kinds, "GaussianNB or a discriminant")
+    pair = list(columns)
+    if len(pair) != 2 or not set(pair) <= set(range(model.n_features_in_)):
+        raise ValueError(f"columns must be two positions below {model.n_features_in_}: {columns}.")
+    ax, turn = axes_for(ax), np.linspace(0, 2 * np.pi, 100)
+    means = model.theta_ if isinstance(model, GaussianNB) else model.means_
+    for own, colour in enumerate(class_colours(len(means))):
+        values, axes = np.linalg.eigh(_covariance(model, own, pair))
+        ring = axes * np.sqrt(np.maximum(values, 0)) @ [np.cos(turn), np.sin(turn)]
+        for size in 1, 2:
+            ax.fill(
+                *means[own, pair, None] + size * ring,
+                facecolor=(*colour[:3], 0.15),
+                edgecolor=colour,
+            )
+    _mark_rows(ax, model, np.empty((0, 2)) if X is None else _points(X)[:, pair], y, pair)
+    return ax
+
+
+def _covariance(model: Any, own: int, pair: list[int]) -> Array:
+    if isinstance(model, GaussianNB):
+        return np.diag(model.var_[own, pair])
+    if isinstance(model, QuadraticDiscriminantAnalysis):
+        axes = model.rotations_[own][pair]
+        return axes * model.scalings_[own] @ axes.T
+    scatters = model._scatters
+    pooled = getattr(model, "covariance_", None)
+    pooled = scatters.held()[0] / scatters.moments.weights.sum() if pooled is None else pooled
+    return pooled[np.ix_(pair, pair)]
+
+
+def _points(X: Any) -> Array:
+    return np.asarray(X.toarray() if sparse.issparse(X) else X, float)
+
+
+def _mark_rows(ax: Axes, model: Any, points: Array, y: Any, pair: Any = (0, 1)) -> None:
+    colours = dict(zip(model.classes_, class_colours(len(model.classes_)), strict=True))
+    faces = "grey" if y is None else [colours.get(label, "grey") for label in np.ravel(y)]
+    ax.scatter(
+        points[:, 0],
+        points[:, 1],
+        14,
+        facecolors=faces,
+        edgecolors="white",
+        linewidths=0.3,
+        zorder=2,
+    )
+    ax.set_xlabel(column_names(model)[pair[0]], **AS_TYPED)
+    ax.set_ylabel(column_names(model)[pair[1]], **AS_TYPED)
+    add_legend(ax, model.classes_)

@@ -1,0 +1,125 @@
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib import pyplot
+from matplotlib.text import Text
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import NotFittedError
+
+import fastclf as f
+from fastclf import plot
+from fastclf.plot._canvas import class_colours
+
+from ..samples import blobs, clusters
+
+NAMES, LABELS = [r"$\oops$", "US$ or A$"], np.array(["$1-$5", r"$\x{", "_hidden"])
+X, CODES = clusters(90, 2, spread=3, zeros=0)
+FRAME, Y = pd.DataFrame(X, columns=NAMES), LABELS[CODES]
+
+
+@pytest.fixture(autouse=True)
+def _no_window():
+    pyplot.switch_backend("agg")
+    yield
+    pyplot.close("all")
+
+
+@pytest.mark.parametrize(
+    ("draw", "model", "data", "shown"),
+    [
+        (plot.decision_regions, f.SVC(), (FRAME, Y), [*NAMES, *LABELS]),
+        (plot.class_ellipses, f.GaussianNB(), (FRAME, Y), [*NAMES, *LABELS]),
+        (plot.tree, f.DecisionTreeClassifier(random_state=0), (), [*NAMES, *LABELS]),
+        (plot.network_graph, f.BayesNetClassifier("tree"), (), NAMES),
+    ],
+)
+def test_text_appears_as_typed_on_the_given_axes(draw, model, data, shown):
+    ax = pyplot.subplots()[1]
+    assert draw(model.fit(FRAME, Y), *data, ax=ax) is ax
+    ax.figure.savefig(io.BytesIO())
+    plain = [text.get_text() for text in ax.findobj(Text) if not text.get_parse_math()]
+    assert set(shown) <= {line for text in plain for line in text.splitlines()}
+
+
+def test_regions_margins_and_rings_are_the_models():
+    X, y = blobs(60, 2, 2)
+    ax = plot.decision_regions(model := f.SVC().fit(X, y), X, y)
+    contours, _, rings = ax.collections
+    for level, path in zip([-1, 0, 1], contours.get_paths(), strict=True):
+        assert_allclose(model.decision_function(path.vertices), level, atol=0.01)
+    assert_array_equal(rings.get_offsets(), model.support_vectors_)
+    left, right, bottom, top = ax.images[0].get_extent()
+    xs, ys = np.linspace(left, right, 300), np.linspace(bottom, top, 300)
+    expected = class_colours(2)[model.predict(np.column_stack([xs, 0 * xs + ys[100]]))]
+    assert_array_equal(ax.images[0].get_array()[100], expected)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [f.GaussianNB(), f.LinearDiscriminantAnalysis(), f.QuadraticDiscriminantAnalysis()],
+    ids=repr,
+)
+def test_an_ellipse_lies_one_standard_deviation_out(model):
+    X, y = clusters(n_columns=4)
+    ax, members = plot.class_ellipses(model.fit(X, y), columns=(3, 1)), X[y == 0][:, [3, 1]]
+    covariances = [np.cov(X[y == own][:, [3, 1]].T, ddof=0) for own in range(3)]
+    by_model = {
+        f.GaussianNB: np.diag(covariances[0].diagonal()),
+        f.LinearDiscriminantAnalysis: np.mean(covariances, axis=0),
+    }
+    ring, covariance = (
+        ax.patches[0].get_xy() - members.mean(axis=0),
+        by_model.get(type(model), covariances[0]),
+    )
+    assert_allclose((ring @ np.linalg.inv(covariance) * ring).sum(axis=1), 1, rtol=1e-6)
+
+
+def test_a_deep_tree_is_cut_off():
+    model = f.DecisionTreeClassifier().fit(np.arange(1500)[:, None] + 1.7e9, np.arange(1500) % 2)
+    texts = [text.get_text() for text in plot.tree(model, max_depth=1).texts]
+    assert {"x0\n≤ 1700000000.5", "0\n100% of 1", "1\n50% of 1,499\n…"} <= set(texts)
+
+
+def test_curves():
+    mlp = f.MLPClassifier(early_stopping=True, max_iter=5, tol=None).fit(X, Y)
+    ax = plot.training_curve(mlp)
+    assert [list(own.lines[0].get_ydata()) for own in ax.figure.axes] == [
+        mlp.loss_curve_,
+        mlp.validation_scores_,
+    ]
+    evolved = f.EvolvedMLPClassifier(max_iter=3, tol=None).fit(X, Y)
+    assert list(plot.training_curve(evolved).lines[0].get_ydata()) == evolved.fitness_curve_
+
+
+def test_recall_runs_from_the_probe_to_the_pattern():
+    patterns = np.random.default_rng(0).choice([-1.0, 1], (3, 60))
+    model, probe = (
+        f.HopfieldNetwork().fit(patterns),
+        np.where(np.arange(60) < 20, np.nan, patterns[0]),
+    )
+    ax = plot.hopfield_recall(model, probe)
+    first, *_, last = (inset.images[0].get_array() for inset in ax.child_axes)
+    assert (first.shape, first[0, 0]) == ((6, 10), 0.5)
+    assert_array_equal(last.ravel(), patterns[0] > 0)
+    assert ax.lines[0].get_ydata()[-1] == pytest.approx(model.energy(patterns[:1])[0])
+
+
+def test_reconstructions_lie_below_their_rows():
+    X = clusters(n_columns=6)[0]
+    model = f.Autoencoder(2, max_iter=2, tol=None).fit(X)
+    image = plot.reconstructions(model, X, shape=(3, 2)).images[0].get_array()
+    assert_allclose(image[1:4, 5:7].ravel(), X[1])
+    assert_allclose(image[6:9, 5:7].ravel(), model.inverse_transform(model.transform(X))[1])
+
+
+def test_refusals():
+    with pytest.raises(ValueError, match="two columns"):
+        plot.decision_regions(f.GaussianNB().fit(*clusters()), X)
+    with pytest.raises(TypeError, match="needs a DecisionTreeClassifier"):
+        plot.tree(f.SVC())
+    with pytest.raises(TypeError, match="no curve"):
+        plot.training_curve(f.GaussianNB().fit(X, Y))
+    with pytest.raises(NotFittedError):
+        plot.network_graph(f.BayesNetClassifier())
