@@ -12,7 +12,8 @@ autodoc_default_options = {
     "members": True,
     # scikit-learn's own docstrings refer to pages of its manual.
     "inherited-members": "BaseEstimator,ClassifierMixin,TransformerMixin,_SetOutputMixin",
-    "exclude-members": ",".join(
+    "exclude-members": "get_metadata_routing,"
+    + ",".join(
         f"set_{method}_request"
         for method in (
             "fit",

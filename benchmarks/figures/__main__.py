@@ -1,8 +1,8 @@
 import argparse
 
-from . import bayes, hopfield, large, linear, neighbors, neural, pictures, svm
+from . import bayes, hopfield, large, linear, neighbors, neural, pictures, start_up, svm
 
-FAMILIES = linear, svm, neural, hopfield, neighbors, bayes, large, pictures
+FAMILIES = linear, svm, neural, hopfield, neighbors, bayes, large, pictures, start_up
 FIGURES = {figure.__name__: figure for family in FAMILIES for figure in family.FIGURES}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks.figures")

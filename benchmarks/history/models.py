@@ -1,14 +1,10 @@
-from pathlib import Path
 
-from benchmarks.cases import BY_NAME, CASES, OURS
+from benchmarks.cases import BY_NAME, OURS
 
 MOST_ROWS = 8000
 
-# One case for each model: the first in the table.
-_BY_MODEL = {case.model_name: case for case in reversed(CASES)}
 
-
-def _make(case):
+def make(case):
     try:
         return case.make(OURS)
     except (AttributeError, ImportError) as error:  # asv skips what an older commit doesn't have
@@ -24,7 +20,7 @@ class _OnEachCase:
     def setup(self, name):
         self.case = BY_NAME[name]
         self.data = self.case.data.stand_in(MOST_ROWS).load()
-        self.model = _make(self.case)
+        self.model = make(self.case)
         self.case.use(self.model.fit(self.data.X, self.data.y), self.data.X_test)
 
 
@@ -46,27 +42,3 @@ class Predict(_OnEachCase):
         return float("nan") if error is None else error  # which asv shows as not applicable
 
     track_error.unit = "error"
-
-
-class ColdCompile:
-    """The first fit and predict, in a new process with an empty cache."""
-
-    params = sorted(_BY_MODEL)
-    param_names = ["model"]
-    timeout = 300
-    number, repeat, rounds = 1, 1, 1
-
-    def setup(self, model):
-        _make(_BY_MODEL[model])
-
-    def timeraw_first_fit(self, model):
-        setup = f"""
-            import os, sys, tempfile
-            cache = tempfile.TemporaryDirectory()
-            os.environ["NUMBA_CACHE_DIR"] = cache.name
-            sys.path.append({str(Path(__file__).parents[2])!r})
-            from benchmarks.cases import BY_NAME, OURS
-            case = BY_NAME[{_BY_MODEL[model].name!r}]
-            model, (X, y, X_test, _) = case.make(OURS), case.data.stand_in(2000).load()
-        """
-        return "case.use(model.fit(X, y), X_test)", setup

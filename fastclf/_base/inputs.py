@@ -71,7 +71,7 @@ def check_table(
             ensure_all_finite=False,
         )
     if not isinstance(X, Mapped):
-        X = _canonical(X) if sparse.issparse(X) else np.require(X, requirements=["C", "A", "E"])
+        X = canonical(X)
     if finite:
         require_finite(X, estimator.n_jobs)
     return X
@@ -160,7 +160,10 @@ def refuse_hidden_faults(X: Any) -> None:
             raise ValueError(f"The sparse matrix X is corrupt: {error}. Build it anew.") from error
 
 
-def _canonical(X: Any) -> Table:
+def canonical(X: Any) -> Table:
+    """Of an array or a CSR matrix of floats."""
+    if not sparse.issparse(X):
+        return np.require(X, requirements=["C", "A", "E"])
     # A new container looks at its indices afresh, where the user's may hold a stale flag.
     X = sparse.csr_array((X.data, X.indices, X.indptr), shape=X.shape)
     if not X.has_canonical_format:

@@ -1,7 +1,7 @@
 """Linear discriminant analysis."""
 
 import functools
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import linalg
@@ -14,7 +14,7 @@ from .._base.normal import dot
 from .._base.parts import Parts, in_blocks
 from .._base.posteriors import VECTOR, Generative, log_priors, priors_of
 from .._base.scores import linear_scores
-from .._base.state import require_fitted
+from .._base.state import fitting, require_fitted
 from .._core.jit import Array
 from . import _covariance as covariances
 from ._covariance import Kurtosis
@@ -110,6 +110,17 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+    @fitting
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to all rows. A row's weight counts as that many copies of it."""
+        super().fit(X, y, sample_weight)
+        if np.asarray(y).size == len(self.classes_):
+            raise ValueError(
+                "The number of samples must be more than the number of classes, or no class has "
+                "any spread. NearestCentroid takes one row a class."
+            )
+        return self
 
     @in_blocks
     def decision_function(self, X: Any) -> Array:

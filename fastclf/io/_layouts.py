@@ -4,7 +4,6 @@ Changing one needs a new version, and a migration in `_store`. Sizes: d columns,
 m support vectors.
 """
 
-from ._kinds import priors
 import math
 from typing import Any
 
@@ -55,6 +54,7 @@ from ._kinds import (
     one_of,
     optional,
     or_none,
+    priors,
     record,
     row_of,
     table,

@@ -92,7 +92,9 @@ class _Group:
             # Once neither falls, only rounding is left.
             improves = (objective < objectives[live]) | (gap < gaps[live])
             objectives[live], gaps[live], n_iter[live] = objective, gap, iteration
-            goes_on = improves & (gap > self._aim * objective)
+            # Zero weights may be within tol, but nobody wants them if others are better.
+            aim = self._aim if iteration or starts.any() else min(self._aim, 1e-12)
+            goes_on = improves & (gap > aim * objective)
             live = live[goes_on & (iteration < self.problem.max_iter)]
             advance(len(gap) - len(live), gap=(gap / np.maximum(objective, 1e-300)).max())
             if not len(live):

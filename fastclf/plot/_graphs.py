@@ -76,7 +76,7 @@ def _draw(
     low, high = corners.min(axis=0) - 0.6, corners.max(axis=0) + 0.6
     ax = axes_for(ax, tuple(np.minimum((high - low) * _INCHES, _MOST_INCHES)))
     room = np.array(ax.bbox.size) / ax.figure.dpi / (high - low) / _INCHES
-    style = {"ha": "center", "va": "center", "fontsize": min(9, 11 * room.min()), **AS_TYPED}
+    style = {"ha": "center", "va": "center", "fontsize": min(9, 13 * room.min()), **AS_TYPED}
     texts = {
         node: ax.text(*places[node], text, bbox={"boxstyle": "round", "facecolor": face}, **style)
         for node, (text, face) in boxes.items()

@@ -7,7 +7,8 @@ _tree        the fitted arrays: walking, pruning and importances
 _export      the tree as text
 
 _kernels     state (what growth works on), columns (dense and sparse ranks), split (the best cut
-             of one column), grow (node after node), fitted (numbering, walking, pruning)
+             of one column), grid (the same, from a histogram), grow (node after node),
+             fitted (numbering, walking, pruning)
 """
 
 from ._classifier import DecisionTreeClassifier

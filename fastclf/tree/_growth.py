@@ -11,8 +11,20 @@ from .._base.memory import require_memory
 from .._base.threads import team_for
 from .._core.jit import Array
 from .._core.parallel import ALONE, Team
+from .._core.simd import aligned_zeros
 from ._kernels.grow import Growth, grow, grow_subtrees
-from ._kernels.state import CUT, MOST_CELLS, MOST_DIGIT_BITS, NO_NODE, NODE, Rules, Scratch, Slots
+from ._kernels.state import (
+    CUT,
+    GRID_CLASSES,
+    GRID_RANKS,
+    MOST_CELLS,
+    MOST_DIGIT_BITS,
+    NO_NODE,
+    NODE,
+    Rules,
+    Scratch,
+    Slots,
+)
 from ._ranking import rank
 
 _MOST_ROWS = 2**30
@@ -59,7 +71,7 @@ def grow_nodes(
 def _scratch(n_workers: int, X: Table, n_classes: int) -> Scratch:
     # Lines of a whole cache line or more keep workers out of each other's way.
     def each(dtype: type | np.dtype[np.void], *shape: int) -> Array:
-        return np.zeros((n_workers, *shape), dtype)
+        return aligned_zeros((n_workers, *shape), dtype)
 
     n_rows, n_columns = X.shape
     return Scratch(
@@ -74,6 +86,8 @@ def _scratch(n_workers: int, X: Table, n_classes: int) -> Scratch:
         sides=each(float, 3, n_classes + 16),
         cells=each(float, 2, min(MOST_CELLS, n_rows + n_classes)),
         buckets=each(np.int32, 2**MOST_DIGIT_BITS),
+        grids=each(float, GRID_RANKS + 1, GRID_CLASSES),
+        tallies=each(float, GRID_RANKS),
     )
 
 

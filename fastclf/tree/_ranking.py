@@ -12,6 +12,7 @@ from ._kernels.columns import Columns, Dense, Sparse, find_ranks
 from ._kernels.state import Levels
 
 _BLOCK_COLUMNS, _BLOCK_VALUES, _TRANSPOSED_ROWS = 16, 2**24, 1024
+_CACHED_PLACES = 2**13
 _WORTH_A_POOL = 10**5  # values
 
 
@@ -46,5 +47,6 @@ def _ranked(values: Array) -> tuple[Array, Array]:
     ordered = ordered[: np.searchsorted(ordered, ordered.dtype.type(np.inf))]  # NaN sorts after it
     levels = np.append(ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]])
     ranks = np.empty(len(values), np.uint16 if len(levels) < 2**16 else np.uint32)
-    find_ranks(values, levels, ranks)
+    room = max(2 * len(levels), min(16 * len(levels), _CACHED_PLACES))
+    find_ranks(values, levels, np.full(1 << room.bit_length(), -1, np.int32), ranks)
     return levels.astype(np.float64), ranks

@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils import check_array
 
-from .._base.inputs import Table, as_rows
+from .._base.inputs import Table, as_rows, canonical, refuse_hidden_faults
+from .._base.mapped import FLOATS
 from .._base.memory import require_memory
 from .._base.threads import team_for
 from .._core.jit import Array, read_only
@@ -14,6 +16,7 @@ from ._kernels.fitted import LEAF, Forks, Links, add_class_weights, list_in_preo
 from ._kernels.grow import Growth
 
 UNDEFINED = -2
+_CHUNK_ROWS = 128
 
 
 @dataclass(eq=False, repr=False)
@@ -76,6 +79,21 @@ class Tree:
     def n_classes(self) -> Array:
         return np.array([self.max_n_classes])
 
+    def apply(self, X: Any) -> Array:
+        """Each row's leaf."""
+        refuse_hidden_faults(X)
+        X = check_array(X, accept_sparse="csr", dtype=FLOATS, ensure_all_finite="allow-nan")
+        if X.shape[1] != self.n_features:
+            raise ValueError(f"X has {X.shape[1]} features, but the tree has {self.n_features}.")
+        return leaves_of(self, canonical(X), None)
+
+    def decision_path(self, X: Any) -> Any:
+        return paths_to(self, self.apply(X))
+
+    def predict(self, X: Any) -> Array:
+        """The `value` of each row's leaf: (rows, classes)."""
+        return self.value[self.apply(X), 0]
+
     def compute_node_depths(self) -> Array:
         """The root's is 1."""
         depths, level, depth = np.zeros(self.node_count, np.intp), np.zeros(1, np.intp), 1
@@ -107,7 +125,8 @@ class Tree:
 def leaves_of(tree: Tree, X: Table, n_jobs: int | None) -> Array:
     leaves = np.empty(X.shape[0], np.intp)
     with team_for(n_jobs, 50 * len(leaves) * min(20, tree.max_depth)) as team:
-        walk(team, len(leaves), 512, tree._forks(), as_rows(X), leaves)
+        lists = np.empty((team.size, _CHUNK_ROWS), np.uint64)
+        walk(team, len(leaves), _CHUNK_ROWS, tree._forks(), as_rows(X), lists, leaves)
     if leaves.min() < 0:
         raise ValueError("The arrays of tree_ name a child or a feature that doesn't exist.")
     return leaves

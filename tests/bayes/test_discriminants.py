@@ -119,6 +119,8 @@ def test_refusals():
     X, y = mixed()
     with pytest.raises(NotImplementedError, match="shrinkage"):
         LDA(shrinkage=0.1).fit(X, y)
+    with pytest.raises(ValueError, match="more than the number of classes"):
+        LDA().fit(X[:2], [0, 1])
     with pytest.raises(ValueError, match="n_components"):
         LDA(n_components=3).fit(X, y)
     with pytest.raises(ValueError, match="can't go on"):

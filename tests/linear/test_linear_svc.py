@@ -253,3 +253,9 @@ def test_a_batch_without_weight_changes_nothing(form):
 def test_a_stream_keeps_to_its_objective():
     with pytest.raises(ValueError, match="loss has changed"):
         LinearSVC().fit(*clusters()).set_params(loss="hinge").partial_fit(*clusters())
+
+
+def test_just_above_the_least_useful_l1_cost_a_weight_appears():
+    X, y = [[-1, 0], [0, 1], [1, 1], [1, 1]], [0, 1, 1, 1]
+    models = (LinearSVC("l1", C=C, fit_intercept=False).fit(X, y) for C in (0.166, 0.168))
+    assert [model.coef_.any() for model in models] == [False, True]

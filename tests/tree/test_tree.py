@@ -82,6 +82,7 @@ def test_stopping_rules_are_scikit_learns(options):
     theirs = sklearn_tree.DecisionTreeClassifier(random_state=0, **options).fit(X, y, weights)
     assert (ours.get_depth(), ours.get_n_leaves()) == (theirs.get_depth(), theirs.get_n_leaves())
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X))
+    assert_allclose(ours.tree_.predict(X), theirs.tree_.predict(X))
     assert_allclose(ours.feature_importances_, theirs.feature_importances_)
     paths = (model.cost_complexity_pruning_path(X, y, weights) for model in (ours, theirs))
     if "ccp_alpha" not in options:  # whose path is that of the whole tree, with its ties

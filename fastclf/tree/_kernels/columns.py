@@ -4,9 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._core.jit import Array, implements, kernel
+from ..._core.jit import Array, implements, inline, kernel
 from ..._core.rows import Csr
+from ..._core.simd import prefetch
 from .state import MOST_CELLS, SLOT_MASK, Scratch, Slots, Summary, own_slots
+
+_SCATTERING = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio
 
 
 class Dense(NamedTuple):
@@ -25,15 +28,27 @@ class Sparse(NamedTuple):
 Columns = Any  # one of the two
 
 
+@inline
+def _home(value: float, levels: Array, table: Array) -> int:
+    """The place in `table` that holds the value's rank, or else the empty one that should."""
+    mask, word = len(table) - 1, np.float64(value + 0.0).view(np.uint64)
+    at = np.int64(((word ^ word >> np.uint64(32)) * _SCATTERING) >> np.uint64(31)) & mask
+    while table[np.uint64(at)] >= 0 and levels[np.uint32(table[np.uint64(at)])] != value:
+        at = (at + 1) & mask
+    return at
+
+
 @kernel
-def find_ranks(values: Array, levels: Array, ranks: Array) -> None:
-    """Write each value's place among the rising `levels`. NaN comes after the last."""
+def find_ranks(values: Array, levels: Array, table: Array, ranks: Array) -> None:
+    """Write each value's place among the `levels`, and NaN's after the last.
+
+    `table` holds -1, and its length is a power of two above theirs. A binary search would
+    mispredict at every step.
+    """
+    for rank, level in enumerate(levels):
+        table[_home(level, levels, table)] = rank
     for i, value in enumerate(values):
-        low, size = np.uint64(0), np.uint64(len(levels))
-        while size > 1:
-            half = size >> np.uint64(1)
-            low, size = low + half * np.uint64(levels[low + half] <= value), size - half
-        ranks[i] = low if value == value else np.uint64(len(levels))
+        ranks[i] = table[np.uint64(_home(value, levels, table))] if value == value else len(levels)
 
 
 def open_node(columns: Columns, slots: Slots, node: Summary, notes: Array, grouped: Array) -> None:
@@ -105,6 +120,7 @@ def _gather_dense(
     ranks, rows = columns.ranks[column], slots.rows[node.start : node.stop]
     keys = scratch.keys[worker, 0]
     for i in range(len(rows)):
+        prefetch(columns.ranks, (column + 1, rows[i]))  # which is most likely the next
         keys[i] = np.int64(ranks[rows[i]]) << 32 | (node.start + i)
     return len(rows)
 

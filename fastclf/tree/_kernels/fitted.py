@@ -67,27 +67,29 @@ def _sparse_value(X: Csr, row: int, column: int) -> float:
 
 
 @chunked
-def walk(chunk: Chunk, forks: Forks, X: Rows, leaves: Array) -> None:
+def walk(chunk: Chunk, forks: Forks, X: Rows, lists: Array, leaves: Array) -> None:
     """Write the leaf of each row in a chunk, or -1 where arrays edited by hand lead nowhere.
 
     Rows take their steps in turns, so that none waits for memory or for a guess that went wrong.
+    `lists` (workers, chunk) is scratch, for those still under way.
     """
+    walking = lists[chunk.worker]
     for row in range(chunk.start, chunk.stop):
-        leaves[row] = 0
-    for first in range(chunk.start, chunk.stop, 8):
-        is_walking = True
-        while is_walking:
-            is_walking = False
-            for row in range(first, min(first + 8, chunk.stop)):
-                at = np.uint64(leaves[row])
-                if leaves[row] < 0 or forks.lefts[at] == LEAF:
-                    continue
-                is_sound = np.uint64(forks.columns[at]) < np.uint64(X.shape[1])
-                x = _value(X, row, forks.columns[at] * is_sound)
-                is_left = (x <= forks.thresholds[at]) | ((x != x) & (forks.missing_left[at] != 0))
-                child = forks.rights[at] + is_left * (forks.lefts[at] - forks.rights[at])
-                is_sound &= (leaves[row] < child) & (child < len(forks.lefts))
-                leaves[row], is_walking = child if is_sound else -1, True
+        walking[row - chunk.start], leaves[row] = row, 0
+    count = (chunk.stop - chunk.start) * (forks.lefts[0] != LEAF)
+    while count:
+        rows, count = walking[:count], 0
+        for row in rows:
+            at = np.uint64(leaves[row])
+            is_sound = np.uint64(forks.columns[at]) < np.uint64(X.shape[1])
+            x = _value(X, np.int64(row), forks.columns[at] * is_sound)
+            is_left = (x <= forks.thresholds[at]) | ((x != x) & (forks.missing_left[at] != 0))
+            child = forks.rights[at] + is_left * (forks.lefts[at] - forks.rights[at])
+            if is_sound and leaves[row] < child < len(forks.lefts):
+                leaves[row], walking[np.uint64(count)] = child, row
+                count += forks.lefts[np.uint64(child)] != LEAF
+            else:
+                leaves[row] = -1
 
 
 class Links(NamedTuple):

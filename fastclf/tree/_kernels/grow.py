@@ -13,8 +13,8 @@ from ..._core.jit import Array, inline, inner, kernel
 from ..._core.parallel import Chunk, Team, chunked
 from ..._core.random import bits, uniform
 from .columns import Columns, close_node, list_columns, open_node, rank_of
-from .split import TIE, Cut, times_log, try_columns
-from .state import NO_NODE, Levels, Rules, Scratch, Slots, Summary
+from .split import Cut, times_log, try_columns
+from .state import NO_NODE, TIE, Levels, Rules, Scratch, Slots, Summary
 
 _CHUNK_VALUES = 2**14
 

@@ -14,10 +14,14 @@ from ..._core.jit import Array, inline
 from ..._core.parallel import Chunk, chunked
 from ..._core.random import bits, uniform
 from .columns import Columns, gather, note_constant
+from .grid import scan_grid
 from .state import (
+    GRID_CLASSES,
+    GRID_RANKS,
     MOST_CELLS,
     MOST_DIGIT_BITS,
     SLOT_MASK,
+    TIE,
     Levels,
     Rules,
     Scratch,
@@ -26,8 +30,6 @@ from .state import (
     own_slots,
 )
 
-# Scores within this share of the node's weight are equal, so that rounding never picks a cut.
-TIE = 1e-12
 _FEW_KEYS = 32
 
 Cut = Any  # one record of that type
@@ -178,8 +180,8 @@ def _draw_cut(keys: Array, levels: Array, key: int, cut: Cut) -> None:
 
 
 @inline
-def _set_threshold(keys: Array, at: int, levels: Array, cut: Cut) -> None:
-    cut.rank, above = keys[at] >> 32, keys[at + 1] >> 32
+def _set_threshold(below: int, above: int, levels: Array, cut: Cut) -> None:
+    cut.rank = below
     if above == len(levels):
         cut.threshold = math.inf
     else:
@@ -202,6 +204,7 @@ def try_columns(
     """Fill a chunk of `cuts`, which name their columns. Workers count from the node's `owner`."""
     worker, n_classes = owner + chunk.worker, len(node.totals)
     lines, sides = scratch.keys[worker], scratch.sides[worker]
+    suits_grid = n_classes <= GRID_CLASSES and not rules.is_entropy
     for cut in cuts[chunk.start : chunk.stop]:
         levels = all_levels.values[all_levels.starts[cut.column] :][: all_levels.counts[cut.column]]
         count = gather(columns, slots, node, cut.column, scratch, owner, worker)
@@ -216,6 +219,12 @@ def try_columns(
         if rules.is_random:
             _draw_cut(keys, levels, bits(node.key, 2**32 + cut.column), cut)
             has_missing, start, span = False, np.int64(0), np.int64(2)
+        if suits_grid and not has_missing and span <= min(GRID_RANKS, 32 * count):
+            spare_grid = scratch.grids[worker], scratch.tallies[worker]
+            cut.score, below, above = scan_grid(keys, start, span, slots, rules, node, *spare_grid)
+            if below >= 0 and not rules.is_random:
+                _set_threshold(below, above, levels, cut)
+            continue
         if span * n_classes <= min(count, MOST_CELLS):
             spare = own_slots(slots, scratch, worker), scratch.cells[worker]
             keys = keys[
@@ -231,5 +240,5 @@ def try_columns(
             end = min(n_known - missing_left, len(keys) - 1)
             cut.score, at = _scan(keys, first, end, slots, rules, node, sides, cut.score)
             if at >= 0 and not rules.is_random:
-                _set_threshold(keys, at, levels, cut)
+                _set_threshold(keys[at] >> 32, keys[at + 1] >> 32, levels, cut)
                 cut.missing_left = missing_left

@@ -17,6 +17,9 @@ NO_NODE = -1
 SLOT_MASK = 2**32 - 1
 MOST_CELLS = 2**15  # of a histogram
 MOST_DIGIT_BITS = 11
+GRID_RANKS, GRID_CLASSES = 1024, 16
+# Scores within this share of the node's weight are equal, so that rounding never picks a cut.
+TIE = 1e-12
 
 NODE = np.dtype(
     [(name, np.int32) for name in ("start", "stop", "depth", "middle")]  # middle is 0 in a leaf
@@ -85,6 +88,8 @@ class Scratch(NamedTuple):
     sides: Array  # (workers, 3, classes)
     cells: Array  # (workers, 2, cells), zeros between uses
     buckets: Array
+    grids: Array  # (workers, ranks + 1, GRID_CLASSES), zeros between uses
+    tallies: Array  # (workers, ranks), likewise
 
 
 @inline

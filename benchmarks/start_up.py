@@ -1,0 +1,39 @@
+"""Times that only a new process can show."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from .cases import CASES
+
+# One case for each model: the first in the table.
+BY_MODEL = {case.model_name: case for case in reversed(CASES) if case.model_name != "Gram"}
+_DEPENDENCIES = "import numba, numpy, scipy.linalg, scipy.sparse, sklearn.base, tqdm"
+
+
+def _seconds(setup, statement, **variables):
+    code = f"{setup}\nimport time\nstart = time.perf_counter()\n{statement}\n"
+    code += "print(time.perf_counter() - start)"
+    # The project's root comes last, so that an installed commit is the one that is timed.
+    code = f"import sys; sys.path.append({str(Path(__file__).parents[1])!r})\n{code}"
+    command = [sys.executable, "-P", "-W", "ignore", "-c", code]
+    return float(subprocess.check_output(command, env=os.environ | variables))
+
+
+def import_seconds():
+    """Beyond that of the dependencies."""
+    return min(_seconds(_DEPENDENCIES, "import fastclf") for _ in range(3))
+
+
+def first_use_seconds(model):
+    """The first fit and predict: with an empty cache, and in the next process."""
+    setup = (
+        "from benchmarks.cases import BY_NAME, OURS\n"
+        f"case = BY_NAME[{BY_MODEL[model].name!r}]\n"
+        "model, (X, y, X_test, _) = case.make(OURS), case.data.stand_in(300).load()"
+    )
+    with tempfile.TemporaryDirectory() as cache:
+        job = setup, "case.use(model.fit(X, y), X_test)"
+        return [_seconds(*job, NUMBA_CACHE_DIR=cache) for _ in range(2)]
