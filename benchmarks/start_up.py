@@ -19,7 +19,9 @@ def _seconds(setup, statement, **variables):
     # The project's root comes last, so that an installed commit is the one that is timed.
     code = f"import sys; sys.path.append({str(Path(__file__).parents[1])!r})\n{code}"
     command = [sys.executable, "-P", "-W", "ignore", "-c", code]
-    return float(subprocess.check_output(command, env=os.environ | variables))
+    # An installed package has its bytecode.
+    variables = os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | variables
+    return float(subprocess.check_output(command, env=variables))
 
 
 def import_seconds():

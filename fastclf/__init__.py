@@ -1,6 +1,7 @@
 """The classical classifiers, compiled for large data sets, with scikit-learn's interface.
 
-The public names are those in `__all__`. Every module path below this one may change.
+The public names are those in `__all__`, `fastclf.distributed` and `fastclf.plot`. Every other
+module path may change.
 """
 
 from .bayes import (

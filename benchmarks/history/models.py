@@ -1,4 +1,3 @@
-
 from benchmarks.cases import BY_NAME, OURS
 
 MOST_ROWS = 8000

@@ -1,6 +1,7 @@
 """Compiled code that every family shares. It knows NumPy and Numba, and no estimator.
 
 jit       the decorators that compile a function, and their flags
+linking   compiling a function only as far as its callers need it
 cache     machine code kept on disk between processes
 parallel  one kernel on many threads, and the guard that makes it safe
 cpu       the vector width and register count of the compilation target

@@ -20,6 +20,7 @@ import llvmlite
 import numba
 import numpy as np
 from numba.core import caching, compiler, config, serialize
+from numba.core.runtime import rtsys
 from numba.misc.appdirs import AppDirs
 
 _CORE = Path(__file__).parent
@@ -51,7 +52,8 @@ class KernelCache(caching.NullCache):
         self._flags = sorted(flags.items())
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        # Machine code needs only Numba's runtime, and not the quarter second of all its registries.
+        rtsys.initialize(context)
         name = self._file_name(signature, context.codegen())
         for folder in folders():
             with contextlib.suppress(OSError):

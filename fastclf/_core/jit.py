@@ -12,10 +12,12 @@ from typing import Any
 import numba
 import numpy as np
 from numba import types
+from numba.core.registry import CPUDispatcher
 from numba.extending import overload
 from numpy.typing import NDArray
 
 from .cache import KernelCache
+from .linking import CalleeCompiler
 
 Array = NDArray[Any]
 Kernel = Callable[..., Any]
@@ -27,7 +29,22 @@ _FLAGS = {
     "_nrt": False,
     "no_cfunc_wrapper": True,
 }
-_INNER_FLAGS = _FLAGS | {"no_cpython_wrapper": True}
+_INNER_FLAGS = _FLAGS | {"no_cpython_wrapper": True, "pipeline_class": CalleeCompiler}
+
+
+class _Entry(CPUDispatcher):
+    """Python calls this build of a kernel. Other kernels get its `callee`."""
+
+    callee: Any
+
+    @property
+    def _numba_type_(self) -> Any:
+        return types.Dispatcher(self.callee)
+
+
+def callee(function: Kernel) -> Any:
+    """The build of `function` that is linked into other kernels."""
+    return numba.njit(**_INNER_FLAGS)(function)
 
 
 def kernel(function: Kernel, defined_beside: Kernel | None = None, **flags: Any) -> Any:
@@ -36,7 +53,8 @@ def kernel(function: Kernel, defined_beside: Kernel | None = None, **flags: Any)
     A generated function names in `defined_beside` the one whose sources it depends on.
     """
     flags = _FLAGS | flags
-    dispatcher = numba.njit(**flags)(function)
+    dispatcher = _Entry(function, targetoptions=flags | {"nopython": True})
+    dispatcher.callee = callee(function)
     dispatcher._cache = KernelCache(function, inspect.getfile(defined_beside or function), flags)
     return dispatcher
 

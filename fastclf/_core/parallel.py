@@ -21,7 +21,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from .jit import Kernel, kernel
+from .jit import Kernel, callee, kernel
 
 
 class Team(NamedTuple):
@@ -104,7 +104,7 @@ def _launcher_address() -> int:
 
 def chunked(body: Kernel) -> Any:
     """Turn `body(chunk, *arguments)` into the kernel `(team, n_items, chunk_size, *arguments)`."""
-    compiled_body = kernel(body, no_cpython_wrapper=True)
+    compiled_body = callee(body)
     chunk_type = numba.typeof(Chunk(0, 0, 0, 0))
 
     @intrinsic

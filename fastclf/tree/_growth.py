@@ -12,7 +12,7 @@ from .._base.threads import team_for
 from .._core.jit import Array
 from .._core.parallel import ALONE, Team
 from .._core.simd import aligned_zeros
-from ._kernels.grow import Growth, grow, grow_subtrees
+from ._kernels.grow import Growth, grow
 from ._kernels.state import (
     CUT,
     GRID_CLASSES,
@@ -95,7 +95,7 @@ def _grow_all(team: Team, growth: Growth, most_rows: int) -> None:
     tops, nodes = np.array([0, NO_NODE]), growth.nodes
     least_rows = len(growth.labels) // (_SUBTREES_PER_THREAD * team.size) if team.size > 1 else 0
     while tops[0] != NO_NODE:
-        grow(team, growth, 0, tops, least_rows, most_rows)
+        grow(ALONE, 1, 1, team, growth, tops[None], least_rows, np.array([most_rows]))
     roots = [tops[1]]
     while roots[-1] != NO_NODE:
         roots.append(nodes["next"][roots[-1]])
@@ -104,7 +104,7 @@ def _grow_all(team: Team, growth: Growth, most_rows: int) -> None:
     largest_first = small[np.argsort(nodes["start"][small] - nodes["stop"][small])]
     stacks = np.column_stack([largest_first, largest_first])
     while len(stacks := stacks[stacks[:, 0] != NO_NODE]):
-        grow_subtrees(team, len(stacks), 1, ALONE, growth, stacks, np.full(team.size, most_rows))
+        grow(team, len(stacks), 1, ALONE, growth, stacks, 0, np.full(team.size, most_rows))
 
 
 def _grow_best_first(team: Team, growth: Growth, most_leaves: int) -> None:
@@ -112,7 +112,7 @@ def _grow_best_first(team: Team, growth: Growth, most_leaves: int) -> None:
     nodes, trials, fresh = growth.nodes, list[tuple[float, int]](), [0]
     for n_leaves in range(1, most_leaves + 1):
         for number in fresh:
-            grow(team, growth, 0, np.array([number, NO_NODE]), 0, 1)
+            grow(ALONE, 1, 1, team, growth, np.array([[number, NO_NODE]]), 0, np.ones(1, int))
             if nodes["middle"][number]:  # rounded, so that equal gains go by position
                 heapq.heappush(trials, (-float(f"{nodes['gain'][number]:.10e}"), number))
         if not trials or n_leaves == most_leaves:

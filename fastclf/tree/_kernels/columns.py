@@ -29,7 +29,7 @@ Columns = Any  # one of the two
 
 
 @inline
-def _home(value: float, levels: Array, table: Array) -> int:
+def _home(value: float, levels: Array, table: Array) -> Any:
     """The place in `table` that holds the value's rank, or else the empty one that should."""
     mask, word = len(table) - 1, np.float64(value + 0.0).view(np.uint64)
     at = np.int64(((word ^ word >> np.uint64(32)) * _SCATTERING) >> np.uint64(31)) & mask
@@ -126,7 +126,7 @@ def _gather_dense(
 
 
 @implements(rank_of, Dense)
-def _dense_rank(columns: Dense, row: int, column: int) -> int:
+def _dense_rank(columns: Dense, row: int, column: int) -> Any:
     return np.int64(columns.ranks[column, row])
 
 

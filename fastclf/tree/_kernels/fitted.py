@@ -1,7 +1,7 @@
 """The fitted tree: its nodes in preorder, walking down it, and pruning it."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -47,7 +47,7 @@ def add_class_weights(
                 out[at, label] = out[at + 1, label] + out[rights[at], label]
 
 
-def _value(X: Rows, row: int, column: int) -> float:
+def _value(X: Rows, row: Any, column: int) -> float:
     """One value of X."""
     raise NotImplementedError
 

@@ -7,9 +7,7 @@ number of threads, changes the tree.
 import math
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from ..._core.jit import Array, inline, inner, kernel
+from ..._core.jit import Array, inline, inner
 from ..._core.parallel import Chunk, Team, chunked
 from ..._core.random import bits, uniform
 from .columns import Columns, close_node, list_columns, open_node, rank_of
@@ -152,8 +150,8 @@ def _split(team: Team, growth: Growth, node: Node, owner: int) -> None:
         counts[label] = 0
 
 
-@kernel
-def grow(
+@inline
+def _grow(
     team: Team, growth: Growth, owner: int, tops: Array, least_rows: int, most_rows: int
 ) -> int:
     """Work off the stack that starts at `tops[0]`, through about `most_rows`. Return the rows.
@@ -180,7 +178,12 @@ def grow(
 
 
 @chunked
-def grow_subtrees(chunk: Chunk, alone: Team, growth: Growth, tops: Array, budgets: Array) -> None:
-    """Each chunk is one stack. A worker stops once it has been through its budget of rows."""
+def grow(
+    chunk: Chunk, team: Team, growth: Growth, tops: Array, least_rows: int, budgets: Array
+) -> None:
+    """Each chunk is one stack. A worker stops once it has been through its budget of rows.
+
+    Either the chunks run side by side, or `team` shares the columns of the only one.
+    """
     worker = chunk.worker
-    budgets[worker] -= grow(alone, growth, worker, tops[chunk.start], np.int64(0), budgets[worker])
+    budgets[worker] -= _grow(team, growth, worker, tops[chunk.start], least_rows, budgets[worker])
