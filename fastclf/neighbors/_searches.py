@@ -100,12 +100,14 @@ class TreeSearch:
         stacks = np.empty((team.size, self._depth + 18), np.int64)
         gaps = np.empty((team.size, stacks.shape[1] + kdtree.LEAF_ROWS + 16))
         n_leaves, per_leaf = np.empty(n_queries, np.int64), 150 + 8 * size
+        # Queries that follow one another then take the same branches, and find them in the cache.
+        homes = np.zeros(n_queries, np.int64)
+        kdtree.find_homes(team, n_queries, 64, search.queries, self._tree.nodes, homes)
+        turns = homes.argsort()
         for span in spells(n_queries, len(self._tree.nodes) * per_leaf / 4, least=team.size):
-            part = part_of(search, span)
-            chunk = min(64, -(-len(part.rows) // team.size))
-            kdtree.descend(
-                team, len(part.rows), chunk, part, self._tree, stacks, gaps, n_leaves[span]
-            )
+            count = span.stop - span.start
+            job = search, self._tree, turns[span], stacks, gaps, n_leaves
+            kdtree.descend(team, count, min(64, -(-count // team.size)), *job)
         return float(n_leaves.mean() * per_leaf)
 
 

@@ -14,7 +14,10 @@ from .nearest import Search, add_gaps, consider, over_lanes, reach
 LEAF_ROWS = 32
 N_SAMPLES = 12
 # A node has the rows `order[start:stop]`, rising. Its children are `left` and the node after it.
-NODE = np.dtype([(name, np.int64) for name in ("start", "stop", "depth", "left")])
+NODE = np.dtype(
+    [(name, np.int64) for name in ("start", "stop", "depth", "left", "column")]
+    + [("cut", np.float64)]
+)
 # In place of `left`. A POINT is a leaf of any size whose rows are all the same.
 LEAF, POINT = 0, -1
 
@@ -80,7 +83,7 @@ def split_nodes(
             n_low, n_high = n_low + is_low, n_high + (not is_low)
         for i in range(n_high):
             rows[n_low + i] = spare[i]
-        node.left, course[1] = course[1], course[1] + 2
+        node.left, node.column, node.cut, course[1] = course[1], column, cut, course[1] + 2
         low, high = nodes[node.left], nodes[node.left + 1]
         low.start, low.stop, high.stop = node.start, node.start + n_low, node.stop
         high.start, low.depth, high.depth = low.stop, node.depth + 1, node.depth + 1
@@ -111,6 +114,21 @@ def join_boxes(tree: KdTree) -> None:
         for column in range(boxes.shape[2] if left > LEAF else 0):
             boxes[at, 0, column] = min(boxes[left, 0, column], boxes[left + 1, 0, column])
             boxes[at, 1, column] = max(boxes[left, 1, column], boxes[left + 1, 1, column])
+
+
+@chunked
+def find_homes(chunk: Chunk, queries: Array, nodes: Array, homes: Array) -> None:
+    """Write where each query's own leaf starts. `homes` begin at 0, and queries step in turns."""
+    is_moving = True
+    while is_moving:
+        is_moving = False
+        for query in range(chunk.start, chunk.stop):
+            node = nodes[np.uint64(homes[query])]
+            child = node.left + (queries[query, np.uint64(node.column)] > node.cut)
+            homes[query] += (node.left > LEAF) * (child - homes[query])
+            is_moving |= node.left > LEAF
+    for query in range(chunk.start, chunk.stop):
+        homes[query] = nodes[homes[query]].start
 
 
 @inline
@@ -158,14 +176,20 @@ def _is_within(gap: float, bound: float) -> bool:
 
 @chunked
 def descend(
-    chunk: Chunk, search: Search, tree: KdTree, stacks: Array, all_gaps: Array, n_leaves: Array
+    chunk: Chunk,
+    search: Search,
+    tree: KdTree,
+    turns: Array,
+    stacks: Array,
+    all_gaps: Array,
+    n_leaves: Array,
 ) -> None:
-    """Search for a chunk of the queries, and count the leaves that it took in `n_leaves`.
+    """Search for a chunk of the queries in `turns`, and count the leaves that it took in `n_leaves`.
 
     `stacks` (workers, depth + 2) and `all_gaps` (workers, that + leaf rows) are scratch.
     """
     stack, gaps = stacks[chunk.worker], all_gaps[chunk.worker]
-    for query in range(chunk.start, chunk.stop):
+    for query in turns[chunk.start : chunk.stop]:
         stack[0], gaps[0], size, bound, count = 0, 0.0, 1, np.inf, 0
         while size:
             size -= 1
