@@ -75,6 +75,11 @@ def test_every_kind_of_fit(model, n_classes, container, stored):
         assert_array_equal(scores(stored(stream), X), scores(stream, X))
 
 
+def test_a_deep_tree(stored):
+    X, y = np.arange(1500)[:, None], np.arange(1500) % 2
+    assert stored(fastclf.DecisionTreeClassifier().fit(X, y)).score(X, y) == 1
+
+
 def test_models_from_weights_and_with_many_labels(stored):
     flags = X > 1
     for model in (

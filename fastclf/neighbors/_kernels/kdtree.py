@@ -184,7 +184,7 @@ def descend(
     all_gaps: Array,
     n_leaves: Array,
 ) -> None:
-    """Search for a chunk of the queries in `turns`, and count the leaves that it took in `n_leaves`.
+    """Search for a chunk of the queries in `turns`, and write each one's `n_leaves` scanned.
 
     `stacks` (workers, depth + 2) and `all_gaps` (workers, that + leaf rows) are scratch.
     """

@@ -1,0 +1,66 @@
+"""Neighbours and centroids."""
+
+from ... import neighbors
+from ...neighbors._index import Batch, Index
+from ...neighbors._metrics import METRICS
+from .._kinds import (
+    FLAG,
+    Sizes,
+    both,
+    doubles,
+    each,
+    indices,
+    instance,
+    masses,
+    one_of,
+    priors,
+    record,
+    table,
+    whole,
+)
+from .shared import CLASSES, MOMENTS, SEVERAL, Layout, fixed
+
+_CENTROID: Layout = SEVERAL | {
+    "centroids_": doubles("c", "d"),
+    "deviations_": doubles("c", "d"),
+    "within_class_std_dev_": masses("d"),
+    "class_prior_": priors("c"),
+    "_power": whole(least=1, most=2),
+    "_moments": MOMENTS,
+    "_fixed": fixed("metric"),
+}
+_BATCH = record(
+    Batch,
+    X=table("rows", "d"),
+    codes=indices("rows", below=lambda sizes: sizes["c"]),
+    weights=masses("rows"),
+)
+
+
+def _has_its_rows(index: Index, sizes: Sizes) -> bool:
+    n_rows = sum(len(batch.codes) for batch in index.batches)
+    return n_rows == sizes["n"] and (index.ruler is not None or n_rows == sizes["d"])
+
+
+_KNN: Layout = CLASSES | {
+    "effective_metric_": one_of(*METRICS),
+    "effective_metric_params_": instance(dict),
+    "n_samples_fit_": whole("n", 1),
+    "outputs_2d_": FLAG,
+    "_index": both(
+        record(
+            Index,
+            batches=each(_BATCH),
+            metric=one_of(*METRICS),
+            options=instance(dict),
+            n_columns=whole("d"),
+        ),
+        _has_its_rows,
+    ),
+}
+
+RECORDS: dict[str, type] = {"batch": Batch, "index": Index}
+LAYOUTS: dict[type, Layout] = {
+    neighbors.NearestCentroid: _CENTROID,
+    neighbors.KNeighborsClassifier: _KNN,
+}

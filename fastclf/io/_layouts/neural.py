@@ -1,0 +1,143 @@
+"""The networks."""
+
+from typing import Any
+
+from ... import neural
+from ...neural._descent import Memory, Plateau
+from ...neural._outputs import Tally
+from ...neural._weights import ACTIVATIONS, Weights
+from .._kinds import (
+    FLAG,
+    NUMBER,
+    NUMBERS,
+    Sizes,
+    both,
+    doubles,
+    each,
+    either,
+    floats,
+    instance,
+    noting,
+    one_of,
+    optional,
+    or_none,
+    record,
+    whole,
+)
+from .shared import COLUMNS, SEEN, SEVERAL, Layout, fixed, n_units
+
+
+def _layers(n_inputs: Any, n_outputs: Any, n_fewer_activations: int | None) -> Layout:
+    """`coefs_` set the widths, which all else must have."""
+
+    def chains(coefs: Any, sizes: Sizes) -> bool:
+        sizes["widths"] = widths = [n_inputs(sizes), *(coef.shape[1] for coef in coefs)]
+        return (
+            bool(coefs)
+            and min(widths) > 0
+            and widths[-1] == n_outputs(sizes)
+            and _COEFS(coefs, sizes)
+        )
+
+    layout = {
+        "coefs_": both(each(floats(None, None), "layers"), chains),
+        "intercepts_": _INTERCEPTS,
+    }
+    if n_fewer_activations is not None:
+        layout["_activations"] = each(
+            one_of(*ACTIVATIONS), lambda sizes: sizes["layers"] - n_fewer_activations
+        )
+    return layout | {"n_iter_": whole()}
+
+
+def _fan_out(sizes: Sizes) -> int:
+    return int(sizes["widths"][sizes["at"] + 1])
+
+
+_COEFS = both(
+    instance(list), each(floats(lambda sizes: sizes["widths"][sizes["at"]], _fan_out), "layers")
+)
+_INTERCEPTS = both(instance(list), each(floats(_fan_out), "layers"))
+_DESCENT: Layout = {
+    "loss_curve_": NUMBERS,
+    "_memory": or_none(
+        record(
+            Memory,
+            kind=whole(),
+            moments=each(record(Weights, coefs=_COEFS, intercepts=_INTERCEPTS)),
+            n_steps=whole(),
+            n_rows=whole(),
+            first_loss=NUMBER,
+        )
+    ),
+}
+_TALLY = record(Tally, seen=SEEN, n_rows=whole(), weight=NUMBER)
+_FEED_FORWARD: Layout = SEVERAL | {
+    "_is_multilabel": optional(both(FLAG, noting("multilabel", bool))),
+    **_layers(lambda sizes: sizes["d"], n_units, 1),
+    "out_activation_": one_of("softmax", "logistic"),
+    "_tally": _TALLY,
+    "_fixed": fixed("hidden_layer_sizes"),
+}
+_MLP: Layout = (
+    _FEED_FORWARD
+    | _DESCENT
+    | {
+        "n_layers_": whole(lambda sizes: sizes["layers"] + 1),
+        "n_outputs_": whole(n_units),
+        "t_": whole(),
+        "loss_": optional(NUMBER),
+        "best_loss_": optional(or_none(NUMBER)),
+        "validation_scores_": or_none(NUMBERS),
+        "best_validation_score_": optional(or_none(NUMBER)),
+        "_plateau": record(Plateau, best=NUMBER, n_stale=whole()),
+        "_cooling": NUMBER,
+    }
+)
+_EVOLVED: Layout = _FEED_FORWARD | {
+    "mutation_scale_": NUMBER,
+    "fitness_curve_": NUMBERS,
+    "_objective": instance(tuple),
+}
+_AUTOENCODER: Layout = (
+    COLUMNS
+    | _layers(lambda sizes: sizes["d"], lambda sizes: sizes["d"], 0)
+    | _DESCENT
+    | {
+        "pretrain_curves_": each(NUMBERS),
+        "_noise_key": whole(most=2**31),
+        "_fixed": fixed("hidden_layer_sizes", "activation", "code_activation", "output_activation"),
+    }
+)
+_RECURRENT: Layout = SEVERAL | {
+    "_n_fed_back": both(either(whole(0), whole("c")), noting("fed_back", int)),
+    "intercepts_": both(each(floats(None), 2), noting("hidden", lambda value: len(value[0]))),
+    "coefs_": _layers(
+        lambda sizes: sizes["hidden"] + sizes["fed_back"] + sizes["d"],
+        lambda sizes: sizes["c"],
+        None,
+    )["coefs_"],
+    "n_iter_": both(whole(), lambda _, sizes: sizes["widths"][1:] == [sizes["hidden"], sizes["c"]]),
+    **_DESCENT,
+    "loss_": optional(NUMBER),
+    "mean_": doubles("d"),
+    "scale_": doubles("d"),
+    "_activation": one_of(*ACTIVATIONS),
+    "_labels_steps": FLAG,
+    "_tally": _TALLY,
+    "_fixed": fixed("hidden_size", "activation", "feedback", "standardize"),
+}
+
+
+RECORDS: dict[str, type] = {
+    "layers": Weights,
+    "plateau": Plateau,
+    "solver_memory": Memory,
+    "tally": Tally,
+}
+LAYOUTS: dict[type, Layout] = {
+    neural.MLPClassifier: _MLP,
+    neural.EvolvedMLPClassifier: _EVOLVED,
+    neural.Autoencoder: _AUTOENCODER,
+    neural.RecurrentClassifier: _RECURRENT,
+}

@@ -1,0 +1,47 @@
+"""What most estimators hold. They have d columns and c classes."""
+
+from ..._base.classwise import ClassMoments
+from .._kinds import (
+    Kind,
+    Sizes,
+    array,
+    both,
+    doubles,
+    instance,
+    masses,
+    one_of,
+    optional,
+    record,
+    whole,
+)
+
+Layout = dict[str, Kind]
+
+
+def n_units(sizes: Sizes) -> int:
+    """Two classes share one."""
+    return 1 if sizes["c"] == 2 and not sizes.get("multilabel") else int(sizes["c"])
+
+
+def n_wider(sizes: Sizes) -> int:
+    return int(sizes["d"]) + 1
+
+
+COLUMNS: Layout = {
+    "n_features_in_": whole("d", 1),
+    "feature_names_in_": optional(array(object, "d")),
+}
+CLASSES: Layout = COLUMNS | {"classes_": both(array(None, "c"), lambda _, sizes: sizes["c"] > 0)}
+SEVERAL: Layout = COLUMNS | {"classes_": both(array(None, "c"), lambda _, sizes: sizes["c"] > 1)}
+SEEN, PRECISION = array(bool, "c"), one_of("float32", "float64")
+
+
+def fixed(*names: str) -> Kind:
+    return both(instance(dict), lambda value, _: value.keys() == set(names))
+
+
+MOMENTS = record(
+    ClassMoments, weights=masses("c"), means=doubles("c", "d"), squares=masses("c", "d")
+)
+
+RECORDS: dict[str, type] = {"class_moments": ClassMoments}

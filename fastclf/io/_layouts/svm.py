@@ -1,0 +1,125 @@
+"""The kernel machines and the feature maps, with m support vectors or centres."""
+
+import numpy as np
+
+from ... import svm
+from ...svm._kernels.features import Form
+from ...svm._kernels.gram import Similarity
+from ...svm._least_squares import Moments
+from ...svm._machine import Machine
+from ...svm._space import KINDS
+from .._kinds import (
+    ABSENT,
+    FLAG,
+    NUMBER,
+    Sizes,
+    both,
+    doubles,
+    either,
+    floats,
+    indices,
+    instance,
+    masses,
+    noting,
+    one_of,
+    optional,
+    or_none,
+    record,
+    row_of,
+    table,
+    when,
+    whole,
+)
+from .shared import COLUMNS, PRECISION, SEEN, SEVERAL, Layout, fixed, n_units, n_wider
+
+
+def _pairs(sizes: Sizes) -> int:
+    return int(sizes["c"] * (sizes["c"] - 1) // 2)
+
+
+_KIND = both(whole(), one_of(*KINDS.values(), name="kind"))
+_SIMILARITY = record(
+    Similarity, kind=_KIND, gamma=instance(float), coef0=instance(float), degree=whole()
+)
+
+
+def _is_built_in(sizes: Sizes) -> bool:
+    return "kind" in sizes
+
+
+_SUPPORT = indices("m", below=lambda sizes: np.inf if _is_built_in(sizes) else sizes["d"])
+_VECTORS = when(_is_built_in, table("m", "d"), doubles(0, 0))
+_SVC: Layout = SEVERAL | {
+    "_fixed": fixed("kernel"),
+    "_similarity": or_none(_SIMILARITY),
+    "_dtype": when(_is_built_in, PRECISION, optional(PRECISION)),
+    "support_": _SUPPORT,
+    "support_vectors_": _VECTORS,
+    "n_support_": both(
+        indices("c", below=lambda sizes: sizes["m"] + 1),
+        lambda value, sizes: value.sum() == sizes["m"],
+    ),
+    "dual_coef_": table(lambda sizes: sizes["c"] - 1, "m"),
+    "intercept_": doubles(_pairs),
+    "coef_": when(lambda sizes: sizes.get("kind") == KINDS["linear"], table(_pairs, "d"), ABSENT),
+    "class_weight_": masses("c"),
+    "shape_fit_": row_of(whole(), whole("d")),
+    "n_iter_": indices(_pairs),
+    "duality_gap_": doubles(_pairs, finite=False),
+    "fit_status_": whole(),
+    "_present": SEEN,
+    "_support_weights": masses("m"),
+    "_sigmoids": or_none(doubles(_pairs, 2)),
+}
+
+
+def _has_machine(sizes: Sizes) -> bool:
+    return bool(sizes["has_machine"])
+
+
+_LSSVC: Layout = SEVERAL | {
+    "_fixed": fixed("kernel"),
+    "_seen": SEEN,
+    "_machine": both(
+        noting("has_machine", bool),
+        or_none(
+            record(Machine, kernel=either(_SIMILARITY, one_of("precomputed")), dtype=PRECISION)
+        ),
+    ),
+    "_moments": or_none(
+        record(
+            Moments,
+            centre=doubles("d"),
+            scatter=doubles(n_wider, n_wider),
+            sums=doubles("c", n_wider),
+        )
+    ),
+    "intercept_": floats(n_units),
+    "coef_": when(_has_machine, ABSENT, floats(n_units, "d")),
+    "support_": when(_has_machine, both(_SUPPORT, lambda value, _: len(value) > 0), ABSENT),
+    "support_vectors_": when(_has_machine, _VECTORS, ABSENT),
+    "dual_coef_": when(_has_machine, floats(n_units, "m"), ABSENT),
+}
+_RBF_FEATURES: Layout = COLUMNS | {
+    "centers_": both(table("m", "d"), lambda _, sizes: sizes["m"] > 0),
+    "gamma_": NUMBER,
+    "_kind": _KIND,
+}
+_QUADRATIC_FEATURES: Layout = COLUMNS | {
+    "n_output_features_": whole(),
+    "_form": record(Form, is_compact=FLAG, has_linear=FLAG),
+}
+
+
+RECORDS: dict[str, type] = {
+    "form": Form,
+    "machine": Machine,
+    "moments": Moments,
+    "similarity": Similarity,
+}
+LAYOUTS: dict[type, Layout] = {
+    svm.SVC: _SVC,
+    svm.LSSVC: _LSSVC,
+    svm.RBFFeatures: _RBF_FEATURES,
+    svm.QuadraticFeatures: _QUADRATIC_FEATURES,
+}

@@ -1,0 +1,57 @@
+"""The decision tree."""
+
+import numpy as np
+
+from ... import tree
+from ...tree._tree import Tree
+from .._kinds import (
+    Sizes,
+    array,
+    both,
+    doubles,
+    indices,
+    masses,
+    record,
+    whole,
+)
+from .shared import CLASSES, Layout
+
+
+def _is_a_tree(own: Tree, sizes: Sizes) -> bool:
+    """Every node but the root has one parent, which comes before it."""
+    forks = np.flatnonzero(own.children_left >= 0)
+    children = np.array([own.children_left[forks], own.children_right[forks]])
+    is_whole = np.array_equal(np.sort(children, axis=None), np.arange(1, sizes["nodes"]))
+    return (
+        sizes["nodes"] > 0
+        and is_whole
+        and bool((children > forks).all() and (own.feature[forks] >= 0).all())
+    )
+
+
+_TREE: Layout = CLASSES | {
+    "n_classes_": whole("c"),
+    "n_outputs_": whole(1),
+    "max_features_": whole(least=1),
+    "tree_": both(
+        record(
+            Tree,
+            n_features=whole("d"),
+            children_left=indices("nodes", least=-1),
+            children_right=indices("nodes", least=-1),
+            feature=indices("nodes", least=-2, below=lambda sizes: sizes["d"]),
+            threshold=doubles("nodes", finite=False),
+            missing_go_to_left=array(np.uint8, "nodes"),
+            impurity=masses("nodes"),
+            n_node_samples=indices("nodes"),
+            weighted_n_node_samples=masses("nodes"),
+            value=masses("nodes", 1, "c"),
+            max_depth=whole(),
+        ),
+        _is_a_tree,
+    ),
+}
+
+
+RECORDS: dict[str, type] = {"tree": Tree}
+LAYOUTS: dict[type, Layout] = {tree.DecisionTreeClassifier: _TREE}
