@@ -74,7 +74,8 @@ class Scatters(NamedTuple):
             root = np.vstack([self.root, other.root, gaps[gaps.any(axis=1)]])
             if len(root) < root.shape[1]:
                 return whole._replace(root=root)
-        between = gaps[:, :, None] * gaps[:, None] if self.form == EACH else gaps.T @ gaps
+        # Not by BLAS, whose threads would still spin while the next block is summed.
+        between = np.einsum(f"ki,kj->{'kij' if self.form == EACH else 'ij'}", gaps, gaps)
         return whole._replace(matrices=self.held() + other.held() + between, root=None)
 
     def held(self) -> Array:

@@ -3,7 +3,7 @@
 import copy
 import functools
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -123,9 +123,9 @@ class _Reader(NamedTuple):
         return Part(check(X, reset=False), codes, weights, len(self.classes))
 
 
-def _on_chunk(read: Any, function: Callable[[Part], Any], start: int, *chunk: Any) -> Any:
+def _on_chunk(read: Any, function: Callable[..., Any], start: int, chunk: Any, *first: Any) -> Any:
     with counting_rows_from(start):
-        return function(read(*chunk))
+        return function(*first, read(*chunk))
 
 
 class Chunks(Parts):
@@ -183,14 +183,15 @@ class Chunks(Parts):
         other._reader = self._reader._replace(factors=self._reader.factors * factors)
         return other
 
-    def tasks(self, chunks: Iterable[int], functions: Iterable[Any]) -> Iterable[Any]:
-        """Lazily apply each function, which may be lazy itself, to the Part of its chunk."""
-        reader = shared(self._reader.read)
-        for at, function in zip(chunks, functions, strict=False):
-            yield delayed(_on_chunk)(reader, function, *self._chunks[at])
+    def task(self, at: int, function: Callable[..., Any], *lazy: Any) -> Any:
+        """Call `function` on the `lazy` values and then the Part of that chunk, lazily."""
+        start, *chunk = self._chunks[at]
+        # As a node of its own, the function would draw chunks to whichever worker held it.
+        job = functools.partial(_on_chunk, self._reader.read, function, start)
+        return delayed(job)(chunk, *lazy)
 
     def total(self, measure: Callable[[Part], Sum], **means: Any) -> Sum:
-        sums = list(self.tasks(range(len(self._chunks)), itertools.repeat(shared(measure))))
+        sums = [self.task(at, measure) for at in range(len(self._chunks))]
         while len(sums) > 1:
             groups = (
                 sums[at : at + _MERGED_AT_ONCE] for at in range(0, len(sums), _MERGED_AT_ONCE)
@@ -204,10 +205,11 @@ class Chunks(Parts):
         positions, ends = draw_positions(self.n_weighted, count, random_state), self.counts.cumsum()
         homes = np.searchsorted(ends, positions, "right")
         positions, chunks = positions - (ends - self.counts)[homes], np.unique(homes)
-        takers = (
-            functools.partial(_take, positions[homes == at], self._chunks[at][0]) for at in chunks
-        )
-        tables, *vectors = zip(*compute(*self.tasks(chunks, takers)), strict=True)
+        takers = {
+            at: functools.partial(_take, positions[homes == at], self._chunks[at][0])
+            for at in chunks
+        }
+        tables, *vectors = zip(*compute(*itertools.starmap(self.task, takers.items())), strict=True)
         X = sparse.vstack(tables, "csr") if self.is_sparse else np.vstack(tables)
         codes, weights, numbers = map(np.concatenate, vectors)
         return Part(X, codes, weights, self.n_classes), np.arange(len(codes)), numbers

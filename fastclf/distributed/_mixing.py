@@ -5,14 +5,12 @@ on from the copies' mean.
 """
 
 import copy
-import functools
 import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from dask.base import compute
-from dask.delayed import delayed
 from dask.system import CPU_COUNT
 from distributed import get_client
 from sklearn.base import clone
@@ -106,8 +104,7 @@ def _run_epoch(start: Any, chunks: Chunks, orders: list[Array], random: Any) -> 
     ends = [shared(_with_curves(start, None))] * len(orders)
     for shard, order in enumerate(orders):
         for at in order:
-            step = delayed(functools.partial)(_go_on, ends[shard], random.randint(2**31 - 1))
-            (ends[shard],) = chunks.tasks([at], [step])
+            ends[shard] = chunks.task(at, _go_on, ends[shard], random.randint(2**31 - 1))
     copies, counts = compute(*ends), chunks.counts
     shares = np.array([counts[order].sum() for order in orders]) / counts.sum()
     mixed = _with_curves(copies[0], start)

@@ -81,9 +81,9 @@ class Moments(NamedTuple):
         # Around this centre, the other's rows are z + shift.
         shift, total = np.append(other.centre - self.centre, 0), other.scatter[:, -1]
         halfway = total + total[-1] / 2 * shift
-        scatter = self.scatter + other.scatter
-        for row, own in enumerate(scatter):
-            own += shift[row] * halfway + halfway[row] * shift
+        scatter = np.einsum("ki,kj->ij", [shift, halfway], [halfway, shift])
+        scatter += self.scatter
+        scatter += other.scatter
         return Moments(self.centre, scatter, self.sums + other.sums + other.sums[:, -1:] * shift)
 
     def solve(self, team: Team, penalty: float | Array) -> tuple[Array, Array]:
