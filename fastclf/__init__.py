@@ -4,6 +4,10 @@ The public names are those in `__all__`, `fastclf.distributed` and `fastclf.plot
 module path may change.
 """
 
+import importlib
+from typing import Any
+
+from ._version import __version__ as __version__
 from .bayes import (
     BayesNetClassifier,
     BernoulliNB,
@@ -20,7 +24,6 @@ from .neural import Autoencoder, EvolvedMLPClassifier, MLPClassifier, RecurrentC
 from .svm import LSSVC, SVC, QuadraticFeatures, RBFFeatures, gram
 from .tree import DecisionTreeClassifier, export_text
 
-__version__ = "0.1.0"
 __all__ = [
     "LSSVC",
     "SVC",
@@ -49,3 +52,10 @@ __all__ = [
     "load",
     "save",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """These two need extras, so they are imported on first use."""
+    if name not in ("distributed", "plot"):
+        raise AttributeError(f"module 'fastclf' has no attribute {name!r}")
+    return importlib.import_module(f"fastclf.{name}")

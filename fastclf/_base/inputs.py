@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,6 +20,7 @@ from .threads import Jobs, spells, team_for
 Table = Any  # a checked C-contiguous array or canonical `csr_array`, of float32 or float64
 
 _MOST_SPARSE_COLUMNS = 2**32
+_NUMERIC = re.compile(r"(u?int|float|double|bool)(\d|ean|\[|$)", re.IGNORECASE)
 _SCAN_CHUNK = 2**18
 
 
@@ -61,15 +63,19 @@ def check_table(
         refuse_hidden_faults(X)
         if isinstance(X, np.ndarray) and X.dtype not in FLOATS:
             require_memory(8 * X.size, "Converting X to float64", "Pass float32, or fewer rows.")
-        X = validate_data(
-            estimator,
-            X,
-            reset=reset,
-            accept_sparse="csr",
-            dtype=FLOATS,
-            order="C",
-            ensure_all_finite=False,
-        )
+        try:
+            X = validate_data(
+                estimator,
+                X,
+                reset=reset,
+                accept_sparse="csr",
+                dtype=FLOATS,
+                order="C",
+                ensure_all_finite=False,
+            )
+        except (ValueError, TypeError) as error:
+            _refuse_other_than_numbers(X, error)
+            raise
     if not isinstance(X, Mapped):
         X = canonical(X)
     if finite:
@@ -143,6 +149,18 @@ def _is_plain(estimator: Any, X: Any, reset: bool) -> bool:
         and not hasattr(estimator, "feature_names_in_")
         and (reset or X.shape[1] == estimator.n_features_in_)
     )
+
+
+def _refuse_other_than_numbers(X: Any, error: Exception) -> None:
+    if not (hasattr(X, "dtypes") and re.search("convert|cast|promot|float", str(error))):
+        return
+    kinds = {name: str(kind) for name, kind in zip(X.columns, X.dtypes, strict=True)}
+    if others := {name: kind for name, kind in kinds.items() if not _NUMERIC.match(kind)}:
+        raise ValueError(
+            f"This model takes numbers, but X has the columns {dict(list(others.items())[:10])}. "
+            "Encode them, for example with sklearn.preprocessing.OneHotEncoder, or drop them. "
+            "BayesNetClassifier takes categories as they are."
+        ) from error
 
 
 def refuse_hidden_faults(X: Any) -> None:

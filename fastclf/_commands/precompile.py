@@ -25,6 +25,7 @@ _SHAPES = (90, 5, 1), (1200, 70, 0.03), (40, 1100, 0.03)
 _MODELS: list[list[Any]] = [
     [
         f.SVC(probability=True, C=0.01),
+        f.SVC(tol=1e-9),  # which raises float32 to float64
         f.SVC(kernel="linear", C=1e3, max_iter=99),
         f.LSSVC(),
         f.LSSVC(n_centers=20, max_support=9),

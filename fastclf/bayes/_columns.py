@@ -39,13 +39,22 @@ def read_columns(X: Any, names: list[Any]) -> Iterator[Column]:
         if sparse.issparse(X):
             span = slice(X.indptr[at], X.indptr[at + 1])
             yield read_column(name, np.bincount(X.indices[span], X.data[span], X.shape[0]))
+        elif hasattr(X, "column_names"):  # Arrow
+            yield read_column(name, X.column(at))
         else:
             yield read_column(name, X.iloc[:, at] if hasattr(X, "iloc") else X[:, at])
 
 
 def read_column(name: Any, series: Any) -> Column:
-    is_declared = str(getattr(series, "dtype", "")) == "category"
+    if (dtype := str(getattr(series, "dtype", ""))) == "category":
+        levels = series.cat.categories
+        is_plain = levels.dtype.kind in "biuf"
+        own = read_column(name, list(levels if is_plain else map(str, levels)))
+        codes = np.append(np.asarray(own.places), -1).astype(np.intp)[series.cat.codes]
+        return own._replace(places=codes, is_declared=True)
     values = np.asarray(series, object if isinstance(series, list | tuple) else None)
+    if values.dtype.kind == "f" and "int" in dtype.lower():  # gaps have made floats of them
+        values = np.array(series.to_list(), object)
     places = None
     if values.dtype == np.uint8:
         values, places = np.arange(256), values.astype(np.intp)
@@ -54,11 +63,11 @@ def read_column(name: Any, series: Any) -> Column:
     elif values.dtype.kind not in "biuf":
         raise TypeError(f"Column {name!r} has the type {values.dtype}. Make it numbers or text.")
     if values.dtype.kind == "f":
-        values = values.astype(float) + 0.0  # which leaves one zero
+        values = values + 0.0  # which leaves one zero
         if (is_infinite := np.isinf(values)).any():
             rows = is_infinite if places is None else np.append(is_infinite, False)[places]
             raise NotFiniteError("X", "infinity", int(rows.argmax()), repr(name))
-    return Column(name, values, places, is_declared)
+    return Column(name, values, places, False)
 
 
 def _factorised(name: Any, items: list[Any]) -> tuple[Array, Array]:
@@ -102,7 +111,7 @@ class Census(NamedTuple):
         else:
             values, places = np.unique(values, return_inverse=True)
             masses = np.bincount(places, weights)
-        is_kept = (masses > 0) & (values == values)
+        is_kept = ((masses > 0) | is_declared) & (values == values)
         is_categorical = is_categorical or is_declared or values.dtype == object
         return cls(
             name, values[is_kept], values[is_kept], masses[is_kept], is_categorical
@@ -168,6 +177,10 @@ class Coding(NamedTuple):
             if (values.dtype == object) != (known.dtype == object):
                 has, had = ("text", "numbers") if values.dtype == object else ("numbers", "text")
                 raise ValueError(f"Column {column.name!r} holds {has}, but the model has {had}.")
+            if self.categories is not None and known.dtype.kind == values.dtype.kind == "f":
+                # So that 0.1 is one category in either precision.
+                narrower = min(known.dtype, values.dtype, key=lambda dtype: dtype.itemsize)
+                known, values = known.astype(narrower), values.astype(narrower)
             found = np.searchsorted(known, values)
             if self.categories is not None:
                 is_known = known.take(found, mode="clip") == values

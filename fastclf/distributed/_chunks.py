@@ -51,7 +51,8 @@ def _cut(collection: Any) -> tuple[list[Any], Array]:
         collection = collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1))
         chunks, lengths = list(collection.to_delayed().ravel()), collection.chunks[0]
     else:
-        chunks = collection.to_delayed()
+        # Optimised apart, X and y would each repeat a shuffle, and get rows in different orders.
+        chunks = collection.to_delayed(optimize_graph=False)
     if np.isnan(lengths).any():
         lengths = compute(*(chunk.shape[0] for chunk in chunks))
     return chunks, np.cumsum([0, *lengths])
@@ -59,6 +60,10 @@ def _cut(collection: Any) -> tuple[list[Any], Array]:
 
 def _cut_like(name: str, vector: Any, edges: Array) -> list[Any]:
     """The values of each chunk of X. They go by position, whatever a frame's index says."""
+    if isinstance(vector, str):
+        raise TypeError(
+            f"{name} must hold the values, not a column's name. Pass frame[{vector!r}]."
+        )
     if not hasattr(vector, "__len__"):
         return [vector] * (len(edges) - 1)
     chunks, own_edges = _cut(vector)

@@ -8,6 +8,7 @@ from dask import array as da
 from scipy import sparse
 from sklearn.utils import get_tags
 
+from .._base.inputs import NotFiniteError
 from ._chunks import precision_of, require_table, shared
 
 
@@ -32,13 +33,20 @@ def transform(model: Any, X: Any) -> Any:
 
 
 class _Task:
-    """Applies the method to a chunk. The result for a made-up row gives its type and its width."""
+    """Applies the method to a chunk. The result for one row gives its type and its width."""
 
     def __init__(self, model: Any, method: str, X: Any) -> None:
-        model = copy.copy(model).set_params(n_jobs=1)
-        vars(model).pop("_sklearn_output_config", None)
+        if is_composite := model.get_params().keys() != model.get_params(deep=False).keys():
+            model = copy.deepcopy(model)
+        else:
+            model = copy.copy(model)
+            vars(model).pop("_sklearn_output_config", None)
+        model.set_params(**{name: 1 for name in model.get_params() if name.endswith("n_jobs")})
         self._method, self._is_frame = getattr(model, method), not isinstance(X, da.Array)
-        self.empty, self._names = self._method(_made_up_row(model, X._meta, X.shape[1]))[:0], None
+        row = _first_row(X) if is_composite else _made_up_row(model, X._meta, X.shape[1])
+        sample, self._name = self._apply(row), method
+        self.empty, self._names = sample[:0], None
+        self._dtype = "string" if sample.ndim == 1 and isinstance(sample[0], str) else None
         is_by_pair = getattr(model, "decision_function_shape", "") == "ovo"
         if method == "transform":
             self._names = model.get_feature_names_out() if self._is_frame else None
@@ -46,14 +54,32 @@ class _Task:
             self._names = model.classes_
 
     def __call__(self, chunk: Any) -> Any:
-        result = self._method(chunk) if chunk.shape[0] else self.empty
+        result = self._apply(chunk) if chunk.shape[0] else self.empty
         if not self._is_frame:
             return result
         import pandas as pd  # which Dask arrays can do without
 
         if result.ndim == 1:
-            return pd.Series(result, chunk.index)
+            return pd.Series(result, chunk.index, self._dtype, self._name)
         return pd.DataFrame(result, chunk.index, self._names)
+
+    def _apply(self, chunk: Any) -> Any:
+        try:
+            result = self._method(chunk)
+        except NotFiniteError as error:
+            raise ValueError(f"In one chunk, whose own rows are counted here: {error}") from None
+        if not sparse.issparse(result):
+            return np.asarray(result)
+        return result.toarray() if self._is_frame else result
+
+
+def _first_row(X: Any) -> Any:
+    """A pipeline may need text, or categories that it knows, so no row can be made up for it."""
+    chunks = X.rechunk({1: -1}).to_delayed().ravel() if isinstance(X, da.Array) else X.to_delayed()
+    for chunk in chunks:
+        if (row := chunk[:1].compute()).shape[0]:
+            return row
+    raise ValueError("X has no rows.")
 
 
 def _made_up_row(model: Any, meta: Any, n_columns: Any) -> Any:

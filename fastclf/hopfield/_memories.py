@@ -18,7 +18,7 @@ from ._kernels.matrix import Fields, learn_storkey
 
 RULES = "hebb", "storkey", "pseudo_inverse", "dense"
 _BLOCK_PATTERNS = 1024
-PADDING = 16  # values, which fill the widest register
+PADDING = 16  # values. It is part of the stored format, and a multiple of every CPU's lanes.
 _EXACT_IN_FLOAT32 = 2**24
 _TERM_UNITS = 2.0**62
 

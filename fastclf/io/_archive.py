@@ -18,7 +18,7 @@ from .._core.jit import Array
 def write(path: Path, header: dict[str, Any], arrays: dict[str, Array]) -> None:
     """Write beside `path`, then rename, so that a failure leaves what was there."""
     path = path.resolve()
-    draft = path.with_name(f".fastclf-{secrets.token_hex(8)}.tmp")
+    draft = path.with_name(f"{path.name[:40]}.{secrets.token_hex(8)}.tmp")
     members: Any = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays}
     try:
         with draft.open("xb") as file:

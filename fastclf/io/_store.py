@@ -7,6 +7,7 @@ from typing import Any
 import sklearn
 
 from .._base.parameters import check_parameters
+from .._version import __version__
 from ._archive import Archive, write
 from ._kinds import MISSING, Sizes
 from ._layouts import LAYOUTS, RECORDS
@@ -35,7 +36,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     state = {
         key: own for key, own in vars(model).items() if key not in {*parameters, _OUTPUT, _REQUESTS}
     }
-    header = {"library": "fastclf", "format": FORMAT, "class": name}
+    header = {"library": "fastclf", "format": FORMAT, "release": __version__, "class": name}
     for title, values in {
         "parameters": parameters,
         "settings": _settings(model),
@@ -70,8 +71,8 @@ def load(path: str | os.PathLike[str]) -> Any:
             raise ValueError(f"{path} {fault}, or is not from fastclf.save: {error}") from error
         if version > FORMAT:
             raise ValueError(
-                f"{path} has the newer format {version}, and this release reads up to {FORMAT}. "
-                "Upgrade fastclf."
+                f"{path} has the newer format {version}, from release {header.get('release')}. "
+                f"This one, {__version__}, reads up to format {FORMAT}. Upgrade fastclf."
             )
         archive.require_room()
         try:

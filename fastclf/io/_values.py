@@ -6,7 +6,7 @@ with one key, which names its type.
 
 import inspect
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,7 @@ class Encoder:
         self.arrays: dict[str, Array] = {}
 
     def __call__(self, value: Any) -> Any:
-        if isinstance(value, np.generic):
+        if isinstance(value, np.generic) and not isinstance(value, np.longdouble | np.void):
             is_time = value.dtype.kind in "Mm"
             item = value.astype(np.int64).item() if is_time else value.item()
             return {"scalar": [value.dtype.str, self(item)]}
@@ -45,20 +45,25 @@ class Encoder:
             return list(map(self, value))
         if isinstance(value, tuple | range):
             return {"tuple": list(map(self, value))}
+        if isinstance(value, Set):
+            return {"set": list(map(self, value))}
         if isinstance(value, Mapping):
             return {"dict": [[self(key), self(own)] for key, own in value.items()]}
         if isinstance(value, np.dtype) and value.kind in _PLAIN_KINDS:
             return {"dtype": value.str}
         if isinstance(value, np.random.RandomState):
+            if value.get_state(legacy=False)["bit_generator"] != "MT19937":
+                raise TypeError("it is a RandomState on another generator than MT19937")
             return {"random": self(value.get_state())}
         if sparse.issparse(value):
             matrix = sparse.csr_array(value)
             return {
                 "csr": self([matrix.data, matrix.indices, matrix.indptr, *map(int, matrix.shape)])
             }
-        if hasattr(value, "__array__"):
+        if hasattr(value, "__array__") and not isinstance(value, np.generic):
             return self._array(np.asarray(value))
-        raise TypeError(f"it is {'a callable' if callable(value) else f'a {type(value).__name__}'}")
+        kind = "callable" if callable(value) else type(value).__name__
+        raise TypeError(f"it holds a {kind}, where only plain text, numbers and arrays can go")
 
     def _array(self, array: Array) -> Any:
         if array.dtype.kind in "OT":
@@ -93,6 +98,8 @@ class Decoder:
                 return self._records[name](**{key: self(own) for key, own in fields.items()})
             case "tuple", [*items]:
                 return tuple(self(items))
+            case "set", [*items]:
+                return set(self(items))
             case "dict", [*pairs]:
                 return dict(self(pairs))
             case "dtype", text:

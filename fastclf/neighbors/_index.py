@@ -44,7 +44,7 @@ class Index:
     def __init__(
         self, batches: tuple[Batch, ...], metric: Any, options: dict[str, Any], n_columns: int
     ) -> None:
-        self.batches, self.metric, self.options, self.n_columns = (
+        self._batches, self.metric, self.options, self.n_columns = (
             batches,
             metric,
             options,
@@ -61,24 +61,29 @@ class Index:
         self._n_queries = 0
         self._tree_wins: dict[int, bool] = {}
 
+    @property
+    def batches(self) -> tuple[Batch, ...]:
+        """As they are stored: joined."""
+        return (self.whole,)
+
     def __reduce__(self) -> Any:
         return Index, (self.batches, self.metric, self.options, self.n_columns)
 
     def extended(self, batch: Batch) -> "Index":
-        return Index((*self.batches, batch), self.metric, self.options, self.n_columns)
+        return Index((*self._batches, batch), self.metric, self.options, self.n_columns)
 
     @functools.cached_property
     def whole(self) -> Batch:
-        if len(self.batches) > 1:
-            tables, codes, weights = zip(*self.batches, strict=True)
+        if len(self._batches) > 1:
+            tables, codes, weights = zip(*self._batches, strict=True)
             is_sparse = any(map(sparse.issparse, tables))
             X = (
                 sparse.vstack(list(map(sparse.csr_array, tables)))
                 if is_sparse
                 else np.vstack(tables)
             )
-            self.batches = (Batch(X, np.concatenate(codes), np.concatenate(weights)),)
-        return self.batches[0]
+            self._batches = (Batch(X, np.concatenate(codes), np.concatenate(weights)),)
+        return self._batches[0]
 
     @functools.cached_property
     def kept(self) -> Array:

@@ -139,7 +139,7 @@ class KNeighborsClassifier(ClassifierMixin, BaseEstimator):
         self.classes_, codes = labels.encode_batch(self, y, X.shape[0], classes)
         if is_first:
             self._begin(X)
-        elif self._index.ruler is None:
+        elif effective_metric(self.metric, self.p, self.metric_params)[0] != self._index.metric:
             raise ValueError("metric has changed since training began. Start afresh with fit.")
         self._add(X, codes, sample_weight)
         return self

@@ -19,7 +19,7 @@ from ._canvas import axes_for, require_model
 _MOST_IMAGES = 10
 
 
-def training_curve(model: Any, ax: Axes | None = None) -> Axes:
+def training_curve(model: Any, *, ax: Axes | None = None) -> Axes:
     """Draw the loss of each epoch, or the fitness of each generation.
 
     A validation score, or a perceptron's mistakes, get a second scale on the right.
@@ -39,7 +39,7 @@ def training_curve(model: Any, ax: Axes | None = None) -> Axes:
     }.items():
         if second := getattr(model, name, None):
             twin = ax.twinx()
-            twin.plot(np.arange(len(curve) - len(second), len(curve)) + 1, second, color="C1")
+            twin.plot(np.arange(len(curve) - len(second), len(curve)) + 1, second, "--", color="C1")
             twin.set_ylabel(title, color="C1")
     return ax
 
@@ -47,8 +47,8 @@ def training_curve(model: Any, ax: Axes | None = None) -> Axes:
 def hopfield_recall(
     model: HopfieldNetwork,
     probe: Any,
-    ax: Axes | None = None,
     *,
+    ax: Axes | None = None,
     shape: tuple[int, int] | None = None,
 ) -> Axes:
     """Draw one probe's energy after each sweep, and its states as images of that `shape`."""
@@ -80,7 +80,7 @@ def hopfield_recall(
 
 
 def reconstructions(
-    model: Autoencoder, X: Any, ax: Axes | None = None, *, shape: tuple[int, int] | None = None
+    model: Autoencoder, X: Any, *, ax: Axes | None = None, shape: tuple[int, int] | None = None
 ) -> Axes:
     """Draw up to ten rows of `X` as images of that `shape`, above their reconstructions."""
     require_model(model, Autoencoder, "an Autoencoder")

@@ -9,6 +9,7 @@ from .._base import parameters as rules
 from ..bayes import BayesNetClassifier
 from ..bayes._structure import parents_first
 from ..tree import DecisionTreeClassifier
+from ..tree._export import conditions
 from ._canvas import AS_TYPED, axes_for, class_colours, column_names, require_model
 
 _INCHES = 1.25, 0.95  # for each box, across and down
@@ -16,7 +17,7 @@ _MOST_INCHES = 30
 Place = tuple[float, float]
 
 
-def tree(model: DecisionTreeClassifier, ax: Axes | None = None, *, max_depth: int = 3) -> Axes:
+def tree(model: DecisionTreeClassifier, *, ax: Axes | None = None, max_depth: int = 3) -> Axes:
     """Draw the tree down to `max_depth`. A row that meets a box's condition goes left."""
     require_model(model, DecisionTreeClassifier, "a DecisionTreeClassifier")
     rules.require(max_depth, rules.integer(0), "max_depth", "plot.tree")
@@ -36,14 +37,15 @@ def tree(model: DecisionTreeClassifier, ax: Axes | None = None, *, max_depth: in
         if node not in places:
             places[node] = float(np.mean([places[child][0] for child in children])), depths[node]
             arrows += [(node, child) for child in children]
-            text = f"{names[nodes.feature[node]]}\n≤ {_short(nodes.threshold[node])}"
+            condition = conditions(nodes, node, _short)[0].replace("<=", "≤")
+            text = f"{names[nodes.feature[node]]}\n{condition}"
         elif children[0] >= 0:
             text += "\n…"
         boxes[node] = text, 1 - (1 - colours[shares.argmax()][:3]) * shares.max() ** 2 / 2
     return _draw(ax, places, boxes, arrows)
 
 
-def network_graph(model: BayesNetClassifier, ax: Axes | None = None) -> Axes:
+def network_graph(model: BayesNetClassifier, *, ax: Axes | None = None) -> Axes:
     """Draw each column below its parents. The class, a parent of all, isn't drawn."""
     require_model(model, BayesNetClassifier, "a BayesNetClassifier")
     parents, depths = model._parents, np.zeros(model.n_features_in_, int)
@@ -66,7 +68,7 @@ def network_graph(model: BayesNetClassifier, ax: Axes | None = None) -> Axes:
 
 def _short(threshold: float) -> str:
     """Timestamps keep their digits."""
-    return format(threshold, ".12g" if 1e4 < abs(threshold) < 1e12 else ".4g")
+    return f"{threshold:.1f}" if 1e4 < abs(threshold) < 1e16 else f"{threshold:.4g}"
 
 
 def _draw(

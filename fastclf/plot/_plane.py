@@ -7,7 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy import sparse
 from sklearn.base import is_classifier
-from sklearn.utils.validation import check_is_fitted
+from sklearn.pipeline import Pipeline
+from sklearn.utils import check_array, check_consistent_length
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._core.jit import Array
 from ..bayes import GaussianNB, LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
@@ -18,24 +20,27 @@ from ._canvas import AS_TYPED, add_legend, axes_for, class_colours, column_names
 _GRID, _BORDER = 300, 0.08
 
 
-def decision_regions(model: Any, X: Any, y: Any = None, ax: Axes | None = None) -> Axes:
+def decision_regions(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None) -> Axes:
     """Colour the plane by the predicted class, and mark the rows of `X` by their labels `y`.
 
     The model, which may be a pipeline, has two columns. An SVM of two classes gets its margins,
-    and `SVC`'s support vectors are ringed.
+    and `SVC`'s support vectors are ringed. In a pipeline that needs `X` to be the training rows.
     """
     check_is_fitted(model)
     if not is_classifier(model) or getattr(model, "n_features_in_", 0) != 2:
         raise ValueError("decision_regions needs a classifier that was fitted to two columns.")
-    points, ax, classes = _points(X), axes_for(ax), model.classes_
+    points, classes = _points(model, X, y), model.classes_
+    last, ax = model[-1] if isinstance(model, Pipeline) else model, axes_for(ax)
     low, high = np.nanmin(points, axis=0), np.nanmax(points, axis=0)
     border = np.where(high > low, _BORDER * (high - low), 1)
     xs, ys = np.linspace(low - border, high + border, _GRID).T
     grid = np.column_stack([own.ravel() for own in np.meshgrid(xs, ys)])
+    if hasattr(X, "columns"):
+        grid = type(X)(dict(zip(X.columns, grid.T, strict=True)))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "X does not have valid feature names")
         codes = np.searchsorted(classes, model.predict(grid)).reshape(_GRID, _GRID)
-        if isinstance(model, SVC | LinearSVC | LSSVC) and len(classes) == 2:
+        if isinstance(last, SVC | LinearSVC | LSSVC) and len(classes) == 2:
             scores = model.decision_function(grid).reshape(_GRID, _GRID)
             ax.contour(
                 xs, ys, scores, [-1, 0, 1], colors="k", linewidths=0.8, linestyles=["--", "-", "--"]
@@ -45,8 +50,9 @@ def decision_regions(model: Any, X: Any, y: Any = None, ax: Axes | None = None) 
         class_colours(len(classes))[codes], alpha=0.25, origin="lower", extent=extent, aspect="auto"
     )
     _mark_rows(ax, model, points, y)
-    if isinstance(model, SVC):
-        xs, ys = _points(model.support_vectors_).T
+    if isinstance(last, SVC) and (last is model or last.shape_fit_[0] == len(points)):
+        rings: Any = last.support_vectors_ if last is model else points[last.support_]
+        xs, ys = (rings.toarray() if sparse.issparse(rings) else rings).T
         ax.scatter(xs, ys, 50, "none", edgecolors="k", linewidths=0.6)
     ax.set(xlim=extent[:2], ylim=extent[2:])
     return ax
@@ -56,8 +62,8 @@ def class_ellipses(
     model: Any,
     X: Any = None,
     y: Any = None,
-    ax: Axes | None = None,
     *,
+    ax: Axes | None = None,
     columns: tuple[int, int] = (0, 1),
 ) -> Axes:
     """Draw each class's normal distribution in two `columns`, at 1 and 2 standard deviations.
@@ -80,7 +86,7 @@ def class_ellipses(
                 facecolor=(*colour[:3], 0.15),
                 edgecolor=colour,
             )
-    _mark_rows(ax, model, np.empty((0, 2)) if X is None else _points(X)[:, pair], y, pair)
+    _mark_rows(ax, model, np.empty((0, 2)) if X is None else _points(model, X, y)[:, pair], y, pair)
     return ax
 
 
@@ -96,8 +102,15 @@ def _covariance(model: Any, own: int, pair: list[int]) -> Array:
     return pooled[np.ix_(pair, pair)]
 
 
-def _points(X: Any) -> Array:
-    return np.asarray(X.toarray() if sparse.issparse(X) else X, float)
+def _points(model: Any, X: Any, y: Any) -> Array:
+    check_consistent_length(X, y)
+    validate_data(model, X, reset=False, skip_check_array=True)
+    try:
+        return check_array(
+            X.toarray() if sparse.issparse(X) else X, dtype=float, ensure_all_finite="allow-nan"
+        )
+    except ValueError as error:
+        raise ValueError(f"The columns of a picture must be numbers: {error}") from error
 
 
 def _mark_rows(ax: Axes, model: Any, points: Array, y: Any, pair: Any = (0, 1)) -> None:

@@ -1,11 +1,14 @@
 """A tree as text."""
 
+import math
+from collections.abc import Callable
 from typing import Any
 
 from .._base import parameters as rules
 from .._base.state import require_fitted
 from ._classifier import DecisionTreeClassifier
 from ._kernels.fitted import LEAF
+from ._tree import Tree
 
 
 def export_text(
@@ -30,7 +33,7 @@ def export_text(
     spacing : int, default=3
         The indent of each level.
     decimals : int or None, default=None
-        None gives up to 12 significant digits, which tell tiny values and timestamps apart.
+        None gives 12 digits, or all above 1e9, to tell tiny values and timestamps apart.
     show_weights : bool, default=False
         Whether a leaf shows each class's weight.
 
@@ -53,7 +56,12 @@ def export_text(
     ]:
         rules.require(value, rule, name, "export_text")
     require_fitted(decision_tree)
-    tree, style = decision_tree.tree_, ".12g" if decimals is None else f".{decimals}f"
+    tree = decision_tree.tree_
+
+    def written(number: float) -> str:
+        style = ".12g" if abs(number) < 1e9 else ".17g"
+        return format(number, style if decimals is None else f".{decimals}f")
+
     if feature_names is None:
         feature_names = getattr(decision_tree, "feature_names_in_", None)
     columns = _listed(feature_names, tree.n_features, "feature_names")
@@ -66,16 +74,25 @@ def export_text(
             lines.append(f"{('|' + ' ' * spacing) * depth}|{'-' * spacing} {item}\n")
         elif tree.children_left[item] == LEAF:
             weights = tree.value[item, 0] * tree.weighted_n_node_samples[item]
-            shown = f"weights: [{', '.join(format(weight, style) for weight in weights)}] "
+            shown = f"weights: [{', '.join(map(written, weights))}] "
             waiting.append((depth, f"{shown * show_weights}class: {classes[weights.argmax()]}"))
         elif max_depth is not None and depth > max_depth:
             waiting.append((depth, "truncated branch"))
         else:
-            column, cut = tree.feature[item], format(tree.threshold[item], style)
+            column, (left, right) = tree.feature[item], conditions(tree, item, written)
             name = columns[column] if columns else f"feature_{column}"
-            waiting += (depth + 1, tree.children_right[item]), (depth, f"{name} >  {cut}")
-            waiting += (depth + 1, tree.children_left[item]), (depth, f"{name} <= {cut}")
+            waiting += (depth + 1, tree.children_right[item]), (depth, f"{name} {right}")
+            waiting += (depth + 1, tree.children_left[item]), (depth, f"{name} {left}")
     return "".join(lines)
+
+
+def conditions(tree: Tree, node: int, written: Callable[[float], str]) -> list[str]:
+    """For going left and for going right. They speak of missing values if training met some."""
+    if math.isinf(tree.threshold[node]):
+        return ["is not missing", "is missing"]
+    sides = [f"{sign} {written(tree.threshold[node])}" for sign in ("<=", "> ")]
+    sides[not tree.missing_go_to_left[node]] += " or missing" * bool(tree.met_missing[node])
+    return sides
 
 
 def _listed(names: Any, count: int, title: str) -> list[Any]:

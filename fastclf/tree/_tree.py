@@ -29,6 +29,7 @@ class Tree:
     feature: Array  # -2 in a leaf
     threshold: Array
     missing_go_to_left: Array
+    met_missing: Array  # whether any training row was missing at the split
     impurity: Array
     n_node_samples: Array
     weighted_n_node_samples: Array
@@ -54,6 +55,7 @@ class Tree:
             feature=np.where(is_fork, nodes["column"], UNDEFINED),
             threshold=np.where(is_fork, nodes["threshold"], UNDEFINED),
             missing_go_to_left=(nodes["missing_left"] * is_fork).astype(np.uint8),
+            met_missing=nodes["met_missing"] > 0,
             impurity=nodes["impurity"].copy(),
             n_node_samples=(nodes["stop"] - nodes["start"]).astype(np.intp),
             weighted_n_node_samples=nodes["weight"] * unit_weight,

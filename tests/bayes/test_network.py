@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -126,3 +127,37 @@ def test_too_large_an_elimination_names_its_columns():
 def test_refusals(options, table, message):
     with pytest.raises((ValueError, TypeError), match=message):
         BayesNetClassifier(**options).fit(table * 2, [0, 1] * len(table))
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pd.cut([1, 5, 9], 3),
+        pd.Categorical([1, 2, "3+"]),
+        pd.Categorical(pd.date_range("2020", periods=3)),
+        pd.array([2**60, 2**60 + 1, 2**60 + 2, None], "Int64"),
+    ],
+)
+def test_levels_of_any_type_stay_apart(column):
+    frame = pd.DataFrame({"a": column})
+    assert BayesNetClassifier().fit(frame, range(len(frame))).predict(frame[:3]).tolist() == [
+        0,
+        1,
+        2,
+    ]
+
+
+def test_a_categoricals_levels_hold_for_later_batches():
+    frame, y = pd.DataFrame({"a": pd.Categorical(list("xyzz"))}), [0, 0, 1, 1]
+    stream = (
+        BayesNetClassifier().partial_fit(frame[:2], y[:2], [0, 1]).partial_fit(frame[2:], y[2:])
+    )
+    assert_allclose(
+        stream.predict_proba(frame), BayesNetClassifier().fit(frame, y).predict_proba(frame)
+    )
+
+
+def test_named_categories_match_float32_and_arrow_tables():
+    table = pa.table({"a": np.float32([0.1, 0.2])})
+    model = BayesNetClassifier(categories={"a": {0.1, 0.2}}).fit(table, [0, 1])
+    assert model.predict(table).tolist() == [0, 1]

@@ -4,6 +4,7 @@ import copy
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
@@ -167,3 +168,18 @@ def test_fitted_arrays_cut_by_hand_are_refused(model):
 def test_a_stream_keeps_to_its_shape(model, name, value):
     with pytest.raises(ValueError, match=f"{name} has changed"):
         model.fit(X, Y).set_params(**{name: value}).partial_fit(X, Y)
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        pd.DataFrame({"size": [1.0, 2], "town": ["a", "b"]}),
+        pd.DataFrame({"size": pd.array([1, None]), "town": pd.Categorical(["a", "b"])}),
+        pd.DataFrame({"size": [1, 2], "town": pd.date_range("2020", periods=2)}),
+        pl.DataFrame({"size": [1, 2], "town": ["a", "b"]}),
+    ],
+)
+@each(["svc", "tree"])
+def test_columns_that_are_not_numbers_are_named_with_a_cure(model, frame):
+    with pytest.raises(ValueError, match=r"columns \{'town': [^,]*(,[^:]*)?\}.*OneHotEncoder"):
+        model.fit(frame, [0, 1])

@@ -13,6 +13,8 @@ from sklearn.pipeline import make_pipeline
 import fastclf
 from fastclf import load, save
 from fastclf.io._layouts import LAYOUTS
+from fastclf.neural._kernels import update
+from fastclf.svm._space import KINDS
 
 from ..contracts.models import MODELS, each, scores
 from ..samples import clusters
@@ -75,6 +77,17 @@ def test_every_kind_of_fit(model, n_classes, container, stored):
         assert_array_equal(scores(stored(stream), X), scores(stream, X))
 
 
+def test_the_numbers_of_kernels_and_solvers_are_part_of_the_format():
+    assert list(KINDS.items()) == [
+        ("linear", 0),
+        ("poly", 1),
+        ("rbf", 2),
+        ("sigmoid", 3),
+        ("exponential", 4),
+    ]
+    assert (update.PLAIN, update.MOMENTUM, update.NESTEROV, update.ADAM) == (0, 1, 2, 3)
+
+
 def test_a_deep_tree(stored):
     X, y = np.arange(1500)[:, None], np.arange(1500) % 2
     assert stored(fastclf.DecisionTreeClassifier().fit(X, y)).score(X, y) == 1
@@ -86,6 +99,7 @@ def test_models_from_weights_and_with_many_labels(stored):
         fastclf.Perceptron.from_weights([1, 2, 3], -4).sparsify(),
         fastclf.MLPClassifier.from_weights([np.eye(3), [1, 1, 1]], [np.zeros(3), -2], "step"),
         fastclf.MLPClassifier(2, max_iter=2, tol=None).fit(X, flags[:, :2]),
+        fastclf.BayesNetClassifier({0: {1, 2}}).fit(X, Y),
         fitted("autoencoder").to_classifier(max_iter=2, tol=None).fit(X, Y),
     ):
         assert_equal(results(stored(model), X), results(model, X))
@@ -132,6 +146,8 @@ def test_what_cannot_be_stored_is_named_and_the_earlier_file_stays(tmp_path, mon
         (fastclf.SVC(kernel=np.inner).fit(X, Y), "'kernel' of this SVC .* callable"),
         (fastclf.KNeighborsClassifier(weights=np.exp), "'weights'"),
         (make_pipeline(fitted("svc")), "Pipeline"),
+        (fastclf.SVC(random_state=np.random.RandomState(np.random.PCG64(1))), "random_state"),
+        (fastclf.SVC(C=np.longdouble(1)), "'C'"),
         (edited, "intercept_"),
         (tagged, "note"),
     ]:

@@ -13,6 +13,8 @@ from dask.distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 import fastclf
 from fastclf import (
@@ -248,3 +250,20 @@ def test_bad_input_leaves_the_earlier_model():
         with pytest.raises((ValueError, TypeError), match=message):
             distributed.fit(model, *arguments)
     assert_array_equal(model.predict_proba(X), before)
+
+
+def test_rows_keep_their_labels_through_a_shuffle():
+    frame = pd.DataFrame({"a": X[:, 0], "key": np.arange(400) % 50, "y": X[:, 0] > 0})
+    held = dd.from_pandas(frame, npartitions=8).shuffle("key", shuffle_method="disk")
+    expected = GaussianNB().fit(frame[["a"]], frame["y"]).theta_
+    for _ in range(3):
+        assert_allclose(distributed.fit(GaussianNB(), held[["a"]], held["y"]).theta_, expected)
+
+
+def test_a_pipelines_text_verdicts_go_to_parquet(tmp_path):
+    frame = pd.DataFrame({"kind": ["a", "b"] * 6})
+    model = make_pipeline(OneHotEncoder(), LinearSVC()).fit(frame, frame["kind"])
+    held = dd.from_pandas(frame, npartitions=2)
+    held.assign(verdict=distributed.predict(model, held)).to_parquet(tmp_path)
+    assert pd.read_parquet(tmp_path)["verdict"].tolist() == ["a", "b"] * 6
+    assert model[-1].n_jobs is None

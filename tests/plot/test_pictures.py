@@ -6,7 +6,10 @@ import pytest
 from matplotlib import pyplot
 from matplotlib.text import Text
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import fastclf as f
 from fastclf import plot
@@ -123,3 +126,12 @@ def test_refusals():
         plot.training_curve(f.GaussianNB().fit(X, Y))
     with pytest.raises(NotFittedError):
         plot.network_graph(f.BayesNetClassifier())
+
+
+def test_a_pipeline_on_named_columns_keeps_its_margins_and_checks_their_order():
+    model = make_pipeline(make_column_transformer((StandardScaler(), NAMES)), f.SVC())
+    contours, _, rings = plot.decision_regions(model.fit(FRAME, CODES > 0), FRAME).collections
+    assert len(contours.get_paths()) == 3
+    assert_array_equal(rings.get_offsets(), X[model[-1].support_])
+    with pytest.raises(ValueError, match="same order"):
+        plot.decision_regions(f.SVC().fit(FRAME, Y), FRAME[NAMES[::-1]])

@@ -161,3 +161,9 @@ def test_arrays_edited_by_hand_are_refused(name, value):
     getattr(model.tree_, name)[0] = value
     with pytest.raises(ValueError, match="doesn't exist"):
         model.predict(X)
+
+
+def test_the_text_says_where_missing_values_go_and_keeps_a_timestamps_digits():
+    X = [[1.7e12], [1.7e12 + 2], [np.nan]]
+    assert "feature_0 is missing" in export_text(grown(X, [0, 0, 1]))
+    assert "feature_0 <= 1700000000001 or missing" in export_text(grown(X, [0, 1, 0]))

@@ -1,7 +1,8 @@
 """What each estimator holds once it is fitted, a module for each family.
 
-These names and kinds are the stored format. To change one, raise `_store.FORMAT`, have `load` bring
-older headers up to date, and add that format's models with `python -m tests.io.specimens`.
+These names and kinds are the stored format. To change one, or to add a class or a parameter, raise
+`_store.FORMAT`, have `load` bring older headers up to date, and add that format's models with
+`python -m tests.io.specimens`.
 """
 
 from . import bayes, hopfield, linear, neighbors, neural, shared, svm, tree

@@ -50,7 +50,7 @@ _KNN: Layout = CLASSES | {
     "_index": both(
         record(
             Index,
-            batches=each(_BATCH),
+            batches=each(_BATCH, 1),
             metric=one_of(*METRICS),
             options=instance(dict),
             n_columns=whole("d"),

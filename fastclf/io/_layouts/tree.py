@@ -42,6 +42,7 @@ _TREE: Layout = CLASSES | {
             feature=indices("nodes", least=-2, below=lambda sizes: sizes["d"]),
             threshold=doubles("nodes", finite=False),
             missing_go_to_left=array(np.uint8, "nodes"),
+            met_missing=array(bool, "nodes"),
             impurity=masses("nodes"),
             n_node_samples=indices("nodes"),
             weighted_n_node_samples=masses("nodes"),

@@ -121,6 +121,7 @@ def _partition(growth: Growth, node: Node, cut: Cut, spare: Array) -> None:
         slots.weights[node.start + i] = growth.weights[row]
         left_weight += growth.weights[row] * (i < n_left)
     node.middle, node.column, node.threshold = node.start + n_left, cut.column, cut.threshold
+    node.met_missing = has_missing
     # Where no row was missing, a query that is goes with the majority.
     node.missing_left = (
         cut.missing_left if has_missing else 2 * left_weight > node.weight * (1 + TIE)

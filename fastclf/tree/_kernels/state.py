@@ -23,7 +23,13 @@ TIE = 1e-12
 
 NODE = np.dtype(
     [(name, np.int32) for name in ("start", "stop", "depth", "middle")]  # middle is 0 in a leaf
-    + [("next", np.int64), ("key", np.uint64), ("column", np.int64), ("missing_left", np.int64)]
+    + [
+        ("next", np.int64),
+        ("key", np.uint64),
+        ("column", np.int64),
+        ("missing_left", np.int32),
+        ("met_missing", np.int32),
+    ]
     + [(name, np.float64) for name in ("threshold", "gain", "impurity", "weight")]
 )
 # A column's best cut: ranks up to `rank` go left. Its score is -inf if none is allowed.
