@@ -10,6 +10,7 @@ from .cases import CASES
 
 # One case for each model: the first in the table.
 BY_MODEL = {case.model_name: case for case in reversed(CASES) if case.model_name != "Gram"}
+IMPORTS = ["import fastclf", "from fastclf import SVC", "from fastclf import *"]
 _DEPENDENCIES = "import numba, numpy, scipy.linalg, scipy.sparse, sklearn.base, tqdm"
 
 
@@ -24,9 +25,9 @@ def _seconds(setup, statement, **variables):
     return float(subprocess.check_output(command, env=variables))
 
 
-def import_seconds():
+def import_seconds(statement):
     """Beyond that of the dependencies."""
-    return min(_seconds(_DEPENDENCIES, "import fastclf") for _ in range(3))
+    return min(_seconds(_DEPENDENCIES, statement) for _ in range(5))
 
 
 def first_use_seconds(model):

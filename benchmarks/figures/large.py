@@ -50,7 +50,7 @@ def _fit_and_predict_under_the_cap(source, folder):
     # This counts the heap and all private mappings, but not a read-only file.
     resource.setrlimit(resource.RLIMIT_DATA, (CAP_BYTES, CAP_BYTES))
     X, y = np.load(folder / "X.npy", mmap_mode="r"), np.load(folder / "y.npy")
-    model, figures = eval(source, vars(fastclf)), []
+    model, figures = eval(f"fastclf.{source}"), []
     use = getattr(model, "predict", None) or model.reconstruction_error
     tracemalloc.start()
     for n_rows in 20000, len(X) // 10, len(X):
@@ -86,32 +86,43 @@ def _noisy_planes(seed, n_rows, n_columns):
     return X, (X @ planes + 9 * random.normal(size=(n_rows, 10))).argmax(axis=1)
 
 
-def dask_scaling():
+def _persisted(client, n_rows=160000, n_columns=400, n_chunks=8):
     import dask
-    from dask import array, distributed
+    from dask import array
 
-    import fastclf.distributed
+    pairs = [dask.delayed(_noisy_planes, nout=2)(1 + n, n_rows, n_columns) for n in range(n_chunks)]
+    X = array.vstack([array.from_delayed(own, (n_rows, n_columns), np.float32) for own, _ in pairs])
+    y = array.hstack([array.from_delayed(own, (n_rows,), int) for _, own in pairs])
+    return client.persist([X, y])
 
-    yield header("Workers", "Time", "Speed-up", "Passes", "Sent in each", "Data")
-    n_rows, n_columns, n_chunks, times = 250000, 400, 8, []
-    for n_workers in 1, 2:
-        options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
-        with distributed.Client(n_workers=n_workers, **options):
-            pairs = [
-                dask.delayed(_noisy_planes, nout=2)(1 + n, n_rows, n_columns)
-                for n in range(n_chunks)
-            ]
-            X = array.vstack(
-                [array.from_delayed(own, (n_rows, n_columns), np.float32) for own, _ in pairs]
-            )
-            y = array.hstack([array.from_delayed(own, (n_rows,), int) for _, own in pairs])
-            X, y = dask.persist(X, y)
-            fastclf.distributed.fit(LinearSVC(tol=1e9), X, y)  # which loads the kernels
-            model, before = LinearSVC(), _loopback_bytes()
-            times.append(seconds(fastclf.distributed.fit, model, X, y))
-            sent, n_passes = _loopback_bytes() - before, 2 * model.n_iter_ + 3
-        sizes = f"{sent / n_passes / 2**20:.1f} MB", f"{X.nbytes / 2**20:,.0f} MB"
-        yield row(n_workers, f"{times[-1]:.1f} s", f"{times[0] / times[-1]:.2f}×", n_passes, *sizes)
+
+def _fit_on(client, X, y, model):
+    """The seconds, those that the workers spent computing, and the bytes sent."""
+    from dask import distributed
+
+    with client.as_current(), distributed.get_task_stream(client) as stream:
+        before = _loopback_bytes()
+        time = seconds(fastclf.distributed.fit, model, X, y)
+        sent = _loopback_bytes() - before
+    spans = (span for task in stream.data for span in task["startstops"])
+    return time, sum(s["stop"] - s["start"] for s in spans if s["action"] == "compute"), sent
+
+
+def dask_scaling():
+    from dask.distributed import Client
+
+    yield header("Workers", "Time", "Speed-up", "Computing", "Passes", "Sent in each", "Data")
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    with Client(n_workers=1, **options) as one, Client(n_workers=2, **options) as two:
+        jobs, model = [(client, *_persisted(client)) for client in (one, two)], LinearSVC()
+        for job in jobs:
+            _fit_on(*job, LinearSVC(tol=1e9))  # which loads the kernels
+        rounds = [[_fit_on(*job, model) for job in jobs] for _ in range(3)]
+    bests, n_passes = list(map(min, *rounds)), 2 * model.n_iter_ + 3
+    for n_workers, (time, busy, sent) in enumerate(bests, 1):
+        times = f"{time:.1f} s", f"{bests[0][0] / time:.2f}×", f"{busy:.1f} s"
+        sizes = f"{sent / n_passes / 2**20:.0f} MB", f"{jobs[0][1].nbytes / 2**20:,.0f} MB"
+        yield row(n_workers, *times, n_passes, *sizes)
 
 
 def _loopback_bytes():
@@ -122,8 +133,6 @@ def _loopback_bytes():
 
 def dask_mixing():
     from dask import array
-
-    import fastclf.distributed
 
     counts = 2, 4, 16
     yield header("Model", "Local", *(f"{count} shards" for count in counts))

@@ -1,15 +1,15 @@
 import contextlib
 
-from benchmarks.start_up import BY_MODEL, first_use_seconds, import_seconds
+from benchmarks.start_up import BY_MODEL, IMPORTS, first_use_seconds, import_seconds
 
 from .models import make
 
 
-def track_import():
-    return import_seconds()
+def track_import(statement):
+    return import_seconds(statement)
 
 
-track_import.unit = "seconds"
+track_import.params, track_import.unit, track_import.timeout = IMPORTS, "seconds", 300
 
 
 class FirstUse:

@@ -136,7 +136,7 @@ def test_import_compiles_nothing_and_changes_no_setting(run_python, tmp_path):
             return dict(os.environ), list(warnings.filters), pools, state, dict(vars(numba.config))
         before = settings()
         with numba.core.event.install_recorder("numba:compile") as recorder:
-            import fastclf
+            from fastclf import *
         pytest.raises(ValueError, numba.threading_layer)
         print(len(recorder.buffer), settings() == before)
     """
