@@ -11,7 +11,7 @@ from sklearn.utils.metadata_routing import UNUSED
 
 from .._base import labels
 from .._base import parameters as rules
-from .._base.inputs import Table, check_table, require_finite
+from .._base.inputs import check_table, require_finite
 from .._base.parts import in_blocks
 from .._base.state import fitting, require_fitted
 from .._core.jit import Array
@@ -136,7 +136,8 @@ class DecisionTreeClassifier(ClassifierMixin, BaseEstimator):
     @fitting
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Grow the tree, and prune it. Input is checked whatever `check_input` says."""
-        X = self._checked(X, reset=True)
+        X = check_table(self, X, reset=True, finite=False)
+        require_finite(X, self.n_jobs, allow_nan=True)
         self.classes_, codes = labels.encode_labels(y, X.shape[0], self._least_classes)
         weights = labels.check_weights(sample_weight, len(codes))
         weights *= labels.class_weights(self.class_weight, self.classes_, codes, weights)[codes]
@@ -181,7 +182,7 @@ class DecisionTreeClassifier(ClassifierMixin, BaseEstimator):
     def apply(self, X: Any, check_input: bool = True) -> Array:
         """Return the number of each row's leaf."""
         require_fitted(self)
-        return leaves_of(self.tree_, self._checked(X, reset=False), self.n_jobs)
+        return leaves_of(self.tree_, check_table(self, X, reset=False, finite=False), self.n_jobs)
 
     def decision_path(self, X: Any, check_input: bool = True) -> Any:
         """Return a CSR matrix (rows, nodes), with a 1 for each node that a row passes."""
@@ -207,11 +208,6 @@ class DecisionTreeClassifier(ClassifierMixin, BaseEstimator):
     def feature_importances_(self) -> Array:
         require_fitted(self)
         return self.tree_.compute_feature_importances()
-
-    def _checked(self, X: Any, *, reset: bool) -> Table:
-        X = check_table(self, X, reset=reset, finite=False)
-        require_finite(X, self.n_jobs, allow_nan=True)
-        return X
 
     def _count_features(self, n_columns: int) -> int:
         given: Any = self.max_features

@@ -7,11 +7,12 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from .._base.inputs import Table, as_rows, canonical, refuse_hidden_faults
+from .._base.inputs import Table, as_rows, canonical, refuse_hidden_faults, require_finite
 from .._base.mapped import FLOATS
 from .._base.memory import require_memory
 from .._base.threads import team_for
 from .._core.jit import Array, read_only
+from .._core.rows import values_of
 from ._kernels.fitted import LEAF, Forks, Links, add_class_weights, list_in_preorder, prune, walk
 from ._kernels.grow import Growth
 
@@ -125,11 +126,25 @@ class Tree:
 
 
 def leaves_of(tree: Tree, X: Table, n_jobs: int | None) -> Array:
-    leaves = np.empty(X.shape[0], np.intp)
-    with team_for(n_jobs, 50 * len(leaves) * min(20, tree.max_depth)) as team:
+    """It notices infinity in `X`, which needs no check of its own."""
+    leaves, rows = np.empty(X.shape[0], np.intp), as_rows(X)
+    firsts = np.append(np.arange(0, len(leaves), _CHUNK_ROWS), len(leaves))
+    edges = rows.indptr[firsts] if sparse.issparse(X) else firsts * X.shape[1]
+    with team_for(n_jobs, X.size + 50 * len(leaves) * min(20, tree.max_depth)) as team:
         lists = np.empty((team.size, _CHUNK_ROWS), np.uint64)
-        walk(team, len(leaves), _CHUNK_ROWS, tree._forks(), as_rows(X), lists, leaves)
+        walk(
+            team,
+            len(leaves),
+            _CHUNK_ROWS,
+            tree._forks(),
+            rows,
+            values_of(rows),
+            edges,
+            lists,
+            leaves,
+        )
     if leaves.min() < 0:
+        require_finite(X, n_jobs, allow_nan=True)
         raise ValueError("The arrays of tree_ name a child or a feature that doesn't exist.")
     return leaves
 

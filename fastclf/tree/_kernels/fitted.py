@@ -8,6 +8,7 @@ import numpy as np
 from ..._core.jit import Array, implements, inline, kernel
 from ..._core.parallel import Chunk, chunked
 from ..._core.rows import Csr, Rows
+from ..._core.simd import full, lanes_in, largest, load_part, magnitude, maximum
 
 LEAF = -1
 
@@ -66,16 +67,31 @@ def _sparse_value(X: Csr, row: int, column: int) -> float:
     return X.data[low] if size and X.indices[low] == column else 0.0
 
 
+@inline
+def _has_infinity(values: Array) -> bool:
+    lanes = lanes_in(4, values)
+    sizes = full(lanes, 0, values)
+    for start in range(0, len(values), lanes):
+        sizes = maximum(magnitude(load_part(values, start, lanes, len(values) - start)), sizes)
+    return largest(sizes) == math.inf
+
+
 @chunked
-def walk(chunk: Chunk, forks: Forks, X: Rows, lists: Array, leaves: Array) -> None:
+def walk(
+    chunk: Chunk, forks: Forks, X: Rows, values: Array, edges: Array, lists: Array, leaves: Array
+) -> None:
     """Write the leaf of each row in a chunk, or -1 where arrays edited by hand lead nowhere.
 
     Rows take their steps in turns, so that none waits for memory or for a guess that went wrong.
-    `lists` (workers, chunk) is scratch, for those still under way.
+    `lists` (workers, chunk) is scratch, for those still under way. The chunk's `values`, between
+    two `edges`, are scanned first, which brings them into the cache. An infinity gives -1 too.
     """
     walking = lists[chunk.worker]
     for row in range(chunk.start, chunk.stop):
         walking[row - chunk.start], leaves[row] = row, 0
+    if _has_infinity(values[edges[chunk.number] : edges[chunk.number + 1]]):
+        leaves[chunk.start] = -1
+        return
     count = (chunk.stop - chunk.start) * (forks.lefts[0] != LEAF)
     while count:
         rows, count = walking[:count], 0
