@@ -49,7 +49,7 @@ class LSSVC(ClassifierMixin, BaseEstimator):
         Expand the model on this many rows, drawn at random, and fit it to all (Nyström's method).
         None is exact, and needs a matrix of rows × rows. The linear kernel ignores it.
     max_support : int or None, default=None
-        After the fit, keep only this many rows or centres, those with the largest |α|, and fit
+        After the fit, keep only this many rows or centres, those with the largest `|α|`, and fit
         their coefficients to all rows again. The linear kernel ignores it.
     tol : float, default=1e-6
         The relative residual at which conjugate gradients stop. Only wide data under the linear
