@@ -14,7 +14,7 @@ def solve_exact(K: Any, targets: Any, C: float) -> tuple[Any, Any]:
     """Return α × y as (rows, units), and b."""
     system = np.block([[np.zeros((1, 1)), np.ones((1, len(K)))], [np.ones((len(K), 1)), K]])
     system[1:, 1:][np.diag_indices(len(K))] += 1 / C
-    solution = linalg.solve(system, np.vstack([0 * targets[:1], targets]), assume_a="general")
+    solution = linalg.solve(system, np.vstack([0 * targets[:1], targets]), assume_a="gen")
     return solution[1:], solution[0]
 
 

@@ -84,6 +84,8 @@ def test_float32_agrees_with_float64(model):
 @pytest.mark.usefixtures("eager_threads")
 def test_threads_change_nothing(model, n_classes, container):
     X, y = clusters(700, 40, n_classes, spread=0.4)
+    if getattr(model, "kernel", None) == "linear":  # whose last digits can take SMO very long
+        model = clone(model).set_params(tol=1e-4)
     one, two = (clone(model).set_params(n_jobs=n).fit(container(X), y) for n in (1, 2))
     assert_array_equal(scores(one, container(X)), scores(two, container(X)))
 

@@ -243,7 +243,7 @@ def test_bad_input_leaves_the_earlier_model():
     for arguments, message in [
         (lazy(spoiled), "NaN, first at row 250, column 5"),
         (lazy(labels=Y[1:]), "X has 400 rows, y has 399"),
-        ((*lazy(), 100.0 - np.arange(400)), "starts at row 91: Negative"),
+        ((*lazy(), np.where(np.arange(400) == 101, -1.0, 1)), "starts at row 91: Negative"),
         ((lazy()[0][:0], Y[:0]), "no rows"),
         ((X, Y), "must be a Dask"),
     ]:

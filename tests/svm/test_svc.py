@@ -115,7 +115,9 @@ def test_an_ill_conditioned_problem_ends_with_its_gap():
     X, y = blobs(40, 2, gap=1)
     with pytest.warns(ConvergenceWarning, match="duality gap"):
         model = SVC(kernel="linear").fit(X * 1e4, y)
-    assert model.score(X * 1e4, y) > 0.5
+    losses = np.maximum(1 - (2 * y - 1) * model.decision_function(X * 1e4), 0)
+    gap = np.square(model.coef_).sum() + losses.sum() - np.abs(model.dual_coef_).sum()
+    assert_allclose(model.duality_gap_, gap, rtol=1e-3)
 
 
 @pytest.mark.parametrize("kernel", ["linear", "rbf", "exponential"])
