@@ -13,6 +13,7 @@ from sklearn.utils.validation import validate_data
 from .._core.jit import Array, read_only
 from .._core.rows import Csr, Rows, values_of
 from .._core.scan import flag_non_finite
+from .._core.words import MOST_COLUMNS
 from .mapped import FLOATS, Mapped, block_rows, is_large_map
 from .memory import require_memory
 from .threads import Jobs, spells, team_for
@@ -21,7 +22,8 @@ Table = Any  # a checked C-contiguous array or canonical `csr_array`, of float32
 
 _MOST_SPARSE_COLUMNS = 2**32
 _NUMERIC = re.compile(r"(u?int|float|double|bool)(\d|ean|\[|$)", re.IGNORECASE)
-_SCAN_CHUNK = 2**18
+_FEW_VALUES, _SCAN_CHUNK = 2**13, 2**18
+_LEAST_BYTE_COLUMNS = 64  # with fewer, products are the smaller part of the work
 
 
 class NotFiniteError(ValueError):
@@ -46,13 +48,23 @@ def counting_rows_from(start: int) -> Iterator[None]:
 
 
 def check_table(
-    estimator: Any, X: Any, *, reset: bool, finite: bool = True, streams: bool = False
+    estimator: Any,
+    X: Any,
+    *,
+    reset: bool,
+    finite: bool = True,
+    streams: bool = False,
+    keeps_bytes: bool = False,
 ) -> Table:
     """Check `X`, and record (`reset`) or compare its columns. Copy only what must change.
 
     A caller that passes `finite=False` must notice NaN itself, and then call `require_finite`.
-    One that `streams` gets a large memory map as a `Mapped`.
+    One that `streams` gets a large memory map as a `Mapped`. One that `keeps_bytes` gets dense
+    uint8 as it is, if the tile can take that.
     """
+    if keeps_bytes and _holds_bytes(X):
+        check_table(estimator, X[:1], reset=reset, finite=False)
+        return canonical(np.asarray(X))
     if streams and is_large_map(X):
         check_table(estimator, X[:1], reset=reset, finite=False)
         X = Mapped(X)
@@ -120,6 +132,9 @@ def require_finite(X: Table, n_jobs: Jobs, name: str = "X", *, allow_nan: bool =
             with counting_rows_from(rows.start):
                 require_finite(X[rows], n_jobs, name, allow_nan=allow_nan)
         return
+    is_tiny = isinstance(X, np.ndarray) and X.size < _FEW_VALUES
+    if X.dtype == np.uint8 or (is_tiny and np.isfinite(X).all()):
+        return
     values = values_of(as_rows(X))
     flags = np.empty(-(-len(values) // _SCAN_CHUNK), bool)
     with team_for(n_jobs, len(values)) as team:
@@ -130,6 +145,11 @@ def require_finite(X: Table, n_jobs: Jobs, name: str = "X", *, allow_nan: bool =
             _refuse_value(X, values, int(start + is_bad.argmax()), name)
 
 
+def require_finite_squares(sums: Any) -> None:
+    if not np.isfinite(sums).all():
+        raise ValueError("X holds values so large that their squares overflow. Scale it.")
+
+
 def _refuse_value(X: Table, values: Array, position: int, name: str) -> None:
     if sparse.issparse(X):
         row, column = np.searchsorted(X.indptr, position, "right") - 1, X.indices[position]
@@ -137,6 +157,15 @@ def _refuse_value(X: Table, values: Array, position: int, name: str) -> None:
         row, column = divmod(position, X.shape[1])
     fault = "NaN" if np.isnan(values[position]) else "infinity"
     raise NotFiniteError(name, fault, int(row), int(column))
+
+
+def _holds_bytes(X: Any) -> bool:
+    if isinstance(X, np.ndarray):
+        is_at_hand = X.flags.c_contiguous or not is_large_map(X)
+        is_uint8 = X.dtype == np.uint8 and X.ndim == 2 and is_at_hand and not np.ma.is_masked(X)
+    else:
+        is_uint8 = hasattr(X, "iloc") and X.ndim == 2 and set(map(str, X.dtypes)) == {"uint8"}
+    return is_uint8 and _LEAST_BYTE_COLUMNS <= X.shape[1] <= MOST_COLUMNS
 
 
 def _is_plain(estimator: Any, X: Any, reset: bool) -> bool:
@@ -176,6 +205,14 @@ def refuse_hidden_faults(X: Any) -> None:
             copy.copy(X).check_format()  # which may replace the arrays of the matrix it checks
         except ValueError as error:
             raise ValueError(f"The sparse matrix X is corrupt: {error}. Build it anew.") from error
+
+
+def as_floats(X: Table) -> Table:
+    """Of a table that was checked with `keeps_bytes`."""
+    if X.dtype != np.uint8:
+        return X
+    require_memory(8 * X.size, "Converting X to float64", "Pass float32, or fewer rows.")
+    return X.astype(np.float64)
 
 
 def canonical(X: Any) -> Table:

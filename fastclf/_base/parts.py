@@ -14,6 +14,7 @@ from sklearn.utils.random import sample_without_replacement
 
 from .._core.jit import Array
 from .inputs import counting_rows_from
+from .labels import check_weights
 from .mapped import Mapped, block_rows, is_large_map
 from .memory import require_memory
 from .progress import Advance, stand_still
@@ -32,6 +33,9 @@ class Part(NamedTuple):
     n_classes: int
     n_jobs: Jobs = 1
     advance: Advance = stand_still  # by rows
+
+    def only(self, rows: Array | slice) -> "Part":
+        return self._replace(X=self.X[rows], codes=self.codes[rows], weights=self.weights[rows])
 
 
 def merge(one: Any, other: Any) -> Any:
@@ -87,8 +91,7 @@ class Parts:
             return measure(whole)
         for rows in spells(self.shape[0], 1, block_rows(whole.X)):
             with counting_rows_from(rows.start):
-                X, codes, weights = (values[rows] for values in whole[:3])
-                found.append(measure(whole._replace(X=X, codes=codes, weights=weights)))
+                found.append(measure(whole.only(rows)))
             found = [functools.reduce(merge, found)]
         return found[0]
 
@@ -97,6 +100,12 @@ class Parts:
         positions = draw_positions(self.n_weighted, count, random_state)
         rows = np.flatnonzero(self.whole.weights)[positions]
         return self.whole, rows, rows
+
+
+def parts_for(estimator: Any, X: Any, codes: Array, sample_weight: Any) -> Parts:
+    """The training rows of an estimator that has its `classes_`."""
+    weights = check_weights(sample_weight, len(codes))
+    return Parts(Part(X, codes, weights, len(estimator.classes_), estimator.n_jobs))
 
 
 def unlabelled(X: Any, n_jobs: Jobs) -> Parts:

@@ -11,8 +11,8 @@ from .._core.jit import Array
 from . import labels
 from .inputs import check_table
 from .parameters import Rule
-from .parts import Part, Parts, in_blocks
-from .scores import keep_verdict
+from .parts import Parts, in_blocks, parts_for
+from .scores import keep_verdict, verdicts_of
 from .state import fitting, require_fitted
 
 VECTOR = Rule(lambda value: not isinstance(value, str) and np.ndim(value) == 1, "a list of numbers")
@@ -35,9 +35,9 @@ class Generative(ClassifierMixin, BaseEstimator):
         """Fit to all rows. A row's weight counts as that many copies of it."""
         X = self._checked(X, reset=True)
         self.classes_, codes = labels.encode_labels(y, X.shape[0], self._least_classes)
-        weights = labels.check_weights(sample_weight, len(codes))
-        labels.require_some_weight(weights)
-        self._learn(Parts(Part(X, codes, weights, len(self.classes_), self.n_jobs)), is_first=True)
+        parts = parts_for(self, X, codes, sample_weight)
+        labels.require_some_weight(parts.whole.weights)
+        self._learn(parts, is_first=True)
         return self
 
     @fitting
@@ -49,17 +49,14 @@ class Generative(ClassifierMixin, BaseEstimator):
         is_first = not hasattr(self, "classes_")
         X = self._checked(X, reset=is_first)
         self.classes_, codes = labels.encode_batch(self, y, X.shape[0], classes)
-        weights = labels.check_weights(sample_weight, len(codes))
-        self._learn(
-            Parts(Part(X, codes, weights, len(self.classes_), self.n_jobs)), is_first=is_first
-        )
+        self._learn(parts_for(self, X, codes, sample_weight), is_first=is_first)
         return self
 
     @in_blocks
     def predict(self, X: Any) -> Array:
         """Return the most probable class of each row."""
-        verdicts = self._scores(X).argmax(axis=1)
-        return self.classes_[verdicts]
+        verdicts = verdicts_of(self._scores(X), self.n_jobs)
+        return self.classes_.take(verdicts)
 
     @in_blocks
     def predict_proba(self, X: Any) -> Array:

@@ -3,13 +3,16 @@
 import numpy as np
 from scipy import sparse
 
+from .._core.affine import affine_scores
 from .._core.jit import Array, read_only
 from .._core.rows import facing, slice_rows, values_of
-from .._core.scan import affine_scores
+from .._core.scan import find_largest
+from .._core.simd import aligned_zeros
 from .inputs import Table, as_rows, require_finite
 from .threads import Jobs, spells, team_for
 
 _CHUNK_ROWS = 256
+_MANY_ROWS = 1024
 
 
 def linear_scores(X: Table, coef: Table, intercept: Array, n_jobs: Jobs) -> Array:
@@ -25,7 +28,10 @@ def linear_scores(X: Table, coef: Table, intercept: Array, n_jobs: Jobs) -> Arra
         scores = (products.toarray() if sparse.issparse(products) else products) + intercept
     else:
         rows, dtype = as_rows(X), np.result_type(X.dtype, coef.dtype)
-        weights = read_only(np.ascontiguousarray(facing(rows, coef), dtype))
+        weights = np.ascontiguousarray(facing(rows, coef), dtype)
+        if X.shape[0] > _MANY_ROWS and isinstance(X, np.ndarray):
+            weights = np.add(weights, 0, out=aligned_zeros(weights.shape, dtype))
+        weights = read_only(weights)
         biases = read_only(np.ascontiguousarray(intercept, dtype))
         scores = np.empty((X.shape[0], len(coef)), dtype)
         work = (len(values_of(rows)) + 32 * len(scores)) * len(coef)
@@ -58,8 +64,15 @@ def class_scores(scores: Array, seen: Array) -> Array:
     return np.where(seen, scores, lowest - np.abs(lowest) - 1)
 
 
-def verdicts_of(scores: Array) -> Array:
-    return (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
+def verdicts_of(scores: Array, n_jobs: Jobs = 1) -> Array:
+    if scores.ndim == 1:
+        return (scores > 0).astype(np.intp)
+    if len(scores) < _MANY_ROWS or not scores.flags.c_contiguous:
+        return scores.argmax(axis=1)
+    verdicts = np.empty(len(scores), np.intp)
+    with team_for(n_jobs, 5 * scores.size) as team:
+        find_largest(team, len(scores), _MANY_ROWS, scores, verdicts)
+    return verdicts
 
 
 def keep_verdict(probabilities: Array, verdicts: Array) -> Array:

@@ -47,9 +47,10 @@ def hold_fixed(estimator: Any, *names: str, reset: bool) -> None:
 def require_shapes(estimator: Any, **shapes: tuple[int, ...]) -> None:
     """Users may assign to fitted attributes, and kernels index by their shapes."""
     for name, shape in shapes.items():
-        if np.shape(getattr(estimator, name)) != shape:
+        value = getattr(estimator, name)
+        if getattr(value, "shape", None) != shape and np.shape(value) != shape:
             raise ValueError(
-                f"{name} has the shape {np.shape(getattr(estimator, name))}, but the rest of the "
+                f"{name} has the shape {np.shape(value)}, but the rest of the "
                 f"model calls for {shape}."
             )
 

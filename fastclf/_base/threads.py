@@ -24,6 +24,8 @@ TILE_WORK = 0.25
 # The workqueue layer takes some twenty times as long as the others to start a loop.
 _WORTH_WORKQUEUE = 5e6
 
+_BY_ITSELF = contextlib.nullcontext(ALONE)
+
 # Counting reads the container's CPU quota from files, which is too slow for every call.
 _machine_cores = functools.cache(joblib.cpu_count)
 
@@ -47,7 +49,7 @@ def team_for(n_jobs: Jobs, work: float = math.inf) -> contextlib.AbstractContext
     """A team for a job of that size. A small one stays on the calling thread."""
     if isinstance(n_jobs, Team):
         return contextlib.nullcontext(n_jobs)
-    return team_of(thread_count(n_jobs) if work >= _WORTH_THREADS else 1)
+    return team_of(thread_count(n_jobs)) if work >= _WORTH_THREADS else _BY_ITSELF
 
 
 @contextlib.contextmanager
@@ -63,6 +65,8 @@ def spells(
 ) -> Iterator[slice]:
     """Cut a job into pieces of `least` to `most` items, short enough to answer Ctrl-C between."""
     size = int(max(least, min(most, _BETWEEN_INTERRUPTS / max(work_per_item, 1))))
+    if 0 < n_items <= size:
+        return iter([slice(0, n_items)])
     return (slice(start, min(start + size, n_items)) for start in range(0, n_items, size))
 
 

@@ -21,7 +21,7 @@ from .._core.parallel import team_of
 _FEW: dict[str, Any] = {"max_iter": 2}
 _USES = "predict", "predict_proba", "transform"
 # Rows, columns, and the share of the values that isn't 0. Shapes choose the solvers.
-_SHAPES = (90, 5, 1), (1200, 70, 0.03), (40, 1100, 0.03)
+_SHAPES = (90, 5, 1), (1200, 70, 0.03), (1200, 50, 0.12), (40, 1100, 0.03)
 _MODELS: list[list[Any]] = [
     [
         f.SVC(probability=True, C=0.01),
@@ -83,7 +83,11 @@ def _exercise(job: tuple[str, bool, int]) -> None:
                 X = sparse.csr_array(X)
             model.fit(X, y)
             for use in set(_USES) & set(dir(model)):
-                getattr(model, use)(X)
+                for queries in X, X[:1]:
+                    getattr(model, use)(queries)
+            if isinstance(model, f.SVC | f.KNeighborsClassifier) and shape[1] == 70:
+                pixels = random.integers(256, size=(90, 70), dtype=np.uint8)
+                clone(model).fit(pixels, y[:90]).predict(pixels)
         if group == len(_MODELS) - 1:
             f.BayesNetClassifier("tree").fit(bits := random.random((9, 70)) < 0.5, range(9))
             for rule, held in itertools.product(

@@ -4,13 +4,15 @@ jit       the decorators that compile a function, and their flags
 linking   compiling a function only as far as its callers need it
 cache     machine code kept on disk between processes
 parallel  one kernel on many threads, and the guard that makes it safe
-cpu       the vector width and register count of the compilation target
+cpu       the vector unit of the compilation target
 simd      a vector type for kernels: loads, stores, arithmetic
 vmath     exp, log, logistic and tanh on vectors
 random    random numbers that depend only on a key and a counter
+words     bytes packed four or two to a word, and their exact products
 tile      the register tile, the engine of every matrix product
 rows      operations on one row of a dense or CSR matrix
-scan      single passes over all rows: finiteness, norms, linear scores
+scan      single passes over all rows: finiteness, norms, largest scores
+affine    linear scores
 classwise each class's sums, and distances from its centre
 scatter   sums of outer products
 cholesky  the factor of a symmetric matrix, in place

@@ -1,56 +1,98 @@
 """Each class's sums over its rows, and each row's distance from each class's centre."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from .jit import Array, implements
+from .jit import Array, implements, inline
 from .parallel import Chunk, chunked
 from .rows import Csr, Rows, fetch_row, read_row
-from .simd import fma, full, lanes_in, load_part, magnitude, total
+from .simd import Vector, fma, full, lanes_in, load, load_part, magnitude, prefetch, store, total
+
+AT_ONCE = 4  # dense rows, which share each load of their class's values
+PADDING = 16  # after a line of sums. The last of those columns holds the rows' weight.
 
 
-def _accumulate(X: Rows, row: int, weight: float, shift: Array, sums: Array) -> None:
+class Runs(NamedTuple):
+    """Run i is `rows[starts[i] : stops[i]]`, which all have the class `owners[i]`."""
+
+    rows: Array
+    starts: Array
+    stops: Array
+    owners: Array
+
+
+@inline
+def next_rows(rows: Array, weights: Array, at: int) -> tuple[tuple[int, ...], tuple[float, ...]]:
+    """`AT_ONCE` of the rows, and their weights. The last stands in, without weight, for more."""
+    n = len(rows)
+    a, b = rows[min(at, n - 1)], rows[min(at + 1, n - 1)]
+    c, d = rows[min(at + 2, n - 1)], rows[min(at + 3, n - 1)]
+    shares = weights[b] * (at + 1 < n), weights[c] * (at + 2 < n), weights[d] * (at + 3 < n)
+    return (a, b, c, d), (weights[a], *shares)
+
+
+@inline
+def read_doubles(X: Array, row: int, ahead: int, column: int, sums: Array) -> Vector:
+    """Two registers of `sums`' precision from a dense row, while the row `ahead` is fetched."""
+    lanes = lanes_in(2, sums)
+    for lane in range(0, lanes, lanes_in(1, X)):
+        prefetch(X, (ahead, column + lane))
+    return full(lanes, load_part(X, (row, column), lanes, X.shape[1] - column), sums)
+
+
+def _add_moments(X: Rows, rows: Array, weights: Array, shift: Array, sums: Array) -> None:
     """Add weight (x - shift) and weight (x - shift)² to `sums[0]` and `sums[1]`.
 
-    A CSR row adds only its stored values, and their weight to `sums[2]`.
+    CSR rows add only their stored values, and those values' weight to `sums[2]`.
     """
 
 
-@implements(_accumulate, np.ndarray)
-def _accumulate_dense(X: Array, row: int, weight: float, shift: Array, sums: Array) -> None:
-    x, firsts, seconds = X[row], sums[0], sums[1]
-    for column in range(len(x)):
-        offset = x[column] - shift[column]
-        firsts[column] += weight * offset
-        seconds[column] += weight * offset * offset
+@implements(_add_moments, np.ndarray)
+def _dense_moments(X: Array, rows: Array, weights: Array, shift: Array, sums: Array) -> None:
+    lanes = lanes_in(2, sums)
+    for at in range(0, len(rows), AT_ONCE):
+        (own, shares), later = next_rows(rows, weights, at), next_rows(rows, weights, at + AT_ONCE)
+        for column in range(0, X.shape[1], lanes):
+            origin = load_part(shift, column, lanes, X.shape[1] - column)
+            firsts, seconds = load(sums, (0, column), lanes), load(sums, (1, column), lanes)
+            for i in range(AT_ONCE):
+                offsets = read_doubles(X, own[i], later[0][i], column, sums) - origin
+                weighted = offsets * shares[i]
+                firsts, seconds = firsts + weighted, fma(weighted, offsets, seconds)
+            store(sums, (0, column), firsts)
+            store(sums, (1, column), seconds)
 
 
-@implements(_accumulate, Csr)
-def _accumulate_sparse(X: Csr, row: int, weight: float, shift: Array, sums: Array) -> None:
-    for position in range(X.indptr[row], X.indptr[row + 1]):
-        column = X.indices[position]
-        offset = X.data[position] - shift[column]
-        sums[0, column] += weight * offset
-        sums[1, column] += weight * offset * offset
-        sums[2, column] += weight
+@implements(_add_moments, Csr)
+def _sparse_moments(X: Csr, rows: Array, weights: Array, shift: Array, sums: Array) -> None:
+    for at, row in enumerate(rows):
+        fetch_row(X, rows[min(at + 1, len(rows) - 1)])
+        for position in range(X.indptr[row], X.indptr[row + 1]):
+            column = X.indices[position]
+            offset = X.data[position] - shift[column]
+            sums[0, column] += weights[row] * offset
+            sums[1, column] += weights[row] * offset * offset
+            sums[2, column] += weights[row]
 
 
 @chunked
-def add_class_sums(
-    chunk: Chunk,
-    X: Rows,
-    rows: Array,
-    codes: Array,
-    weights: Array,
-    shifts: Array,
-    totals: Array,
-    sums: Array,
+def add_moments(
+    chunk: Chunk, X: Rows, runs: Runs, weights: Array, shifts: Array, sums: Array
 ) -> None:
-    """Add a chunk of `rows` to `totals` (chunks, classes) and `sums` (those, 2 or 3, d)."""
-    for at in range(chunk.start, chunk.stop):
-        row = rows[at]
-        fetch_row(X, rows[min(at + 1, chunk.stop - 1)])
-        totals[chunk.number, codes[row]] += weights[row]
-        _accumulate(X, row, weights[row], shifts[codes[row]], sums[chunk.number, codes[row]])
+    """Add one run's moments about its class's shift to `sums` (runs, 2 or 3, padded columns)."""
+    run, mass = chunk.number, sums[chunk.number, 0, -1]
+    rows = runs.rows[runs.starts[run] : runs.stops[run]]
+    _add_moments(X, rows, weights, shifts[runs.owners[run]], sums[run])
+    for row in rows:
+        mass += weights[row]
+    sums[run, 0, -1] = mass
+
+
+@inline
+def _add_terms(x: Vector, centre: Vector, scale: Vector, power: int, sums: Vector) -> Vector:
+    gap = x - centre
+    return fma(gap * gap if power == 2 else magnitude(gap), scale, sums)
 
 
 @chunked
@@ -59,16 +101,22 @@ def measure_distances(
 ) -> None:
     """Write Σ scale |x - centre|^power to `out` (rows, classes), for a power of 1 or 2.
 
-    `lines` (workers + 1, columns) is scratch, and its last line is zero.
+    `lines` (workers, AT_ONCE + 1, padded columns) is scratch of zeros.
     """
-    line, n_columns, lanes = lines[chunk.worker], X.shape[1], lanes_in(2, lines)
-    for row in range(chunk.start, chunk.stop):
-        read_row(X, row, lines[-1], line)
-        for own in range(len(centres)):
-            sums = full(lanes, 0, lines)
+    own, n_columns, lanes = lines[chunk.worker], X.shape[1], lanes_in(2, lines)
+    for row in range(chunk.start, chunk.stop, AT_ONCE):
+        n_rows = min(AT_ONCE, chunk.stop - row)
+        for i in range(n_rows):
+            read_row(X, row + i, own[AT_ONCE], own[i])
+        for code in range(len(centres)):
+            a = b = c = d = full(lanes, 0, lines)
             for column in range(0, n_columns, lanes):
-                at, count = (own, column), n_columns - column
-                gap = load_part(line, column, lanes, count) - load_part(centres, at, lanes, count)
-                term = gap * gap if power == 2 else magnitude(gap)
-                sums = fma(term, load_part(scales, at, lanes, count), sums)
-            out[row, own] = total(sums)
+                centre = load_part(centres, (code, column), lanes, n_columns - column)
+                scale = load_part(scales, (code, column), lanes, n_columns - column)
+                a = _add_terms(load(own, (0, column), lanes), centre, scale, power, a)
+                b = _add_terms(load(own, (1, column), lanes), centre, scale, power, b)
+                c = _add_terms(load(own, (2, column), lanes), centre, scale, power, c)
+                d = _add_terms(load(own, (3, column), lanes), centre, scale, power, d)
+            for i, distance in enumerate((total(a), total(b), total(c), total(d))):
+                if i < n_rows:
+                    out[row + i, code] = distance

@@ -4,7 +4,7 @@ import numpy as np
 
 from .jit import Array
 from .parallel import Chunk, chunked
-from .rows import Rows, dot_row, entry, row_span
+from .rows import Rows, entry, row_span
 from .simd import fma, full, lanes_in, load_part, total
 
 
@@ -29,9 +29,12 @@ def square_norms(chunk: Chunk, X: Rows, norms: Array) -> None:
 
 
 @chunked
-def affine_scores(chunk: Chunk, X: Rows, weights: Array, biases: Array, scores: Array) -> None:
-    """Write `X @ weights + biases` to `scores` (rows, units). `weights` faces `X`."""
+def find_largest(chunk: Chunk, scores: Array, places: Array) -> None:
+    """Write the column of each row's largest score, or of the first such."""
     for row in range(chunk.start, chunk.stop):
-        dot_row(X, row, weights, scores[row], min(row + 2, chunk.stop - 1))
-        for unit in range(len(biases)):
-            scores[row, unit] += biases[unit]
+        place, best = 0, scores[row, 0]
+        for column in range(1, scores.shape[1]):
+            # As arithmetic, since a branch here would be mispredicted.
+            place = max(place, column * (scores[row, column] > best))
+            best = max(best, scores[row, column])
+        places[row] = place

@@ -8,6 +8,7 @@ Loads and stores run along an array's last axis, which must be contiguous. They 
 under `NUMBA_BOUNDSCHECK=1`, like any other index.
 """
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -42,7 +43,8 @@ class _VectorModel(models.PrimitiveModel):
 
 def aligned_zeros(shape: int | tuple[int, ...], dtype: Any) -> Array:
     """Allocate on a cache line, so that no vector load straddles two."""
-    n_bytes = int(np.prod(shape, dtype=object)) * np.dtype(dtype).itemsize
+    n_values = math.prod(map(int, shape)) if isinstance(shape, tuple) else int(shape)
+    n_bytes = n_values * np.dtype(dtype).itemsize
     raw = np.zeros(n_bytes + CACHE_LINE_BYTES, np.uint8)
     return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % CACHE_LINE_BYTES)
 
@@ -63,24 +65,26 @@ def call_llvm(builder: Any, name: str, result: Any, operands: Sequence[Any]) -> 
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), operands)
 
 
-def _pick(builder: Any, vector: Any, lanes: Sequence[int]) -> Any:
+def pick(builder: Any, vector: Any, lanes: Sequence[int], beyond: Any = None) -> Any:
+    """Those lanes of `vector`, which the vector `beyond` may continue."""
     picks = ir.Constant(ir.VectorType(_INT32, len(lanes)), list(lanes))
-    return builder.shuffle_vector(vector, vector, picks)
+    return builder.shuffle_vector(vector, beyond or vector, picks)
 
 
-def _broadcast(builder: Any, scalar: Any, lanes: int) -> Any:
+def broadcast(builder: Any, scalar: Any, lanes: int) -> Any:
     single = ir.Constant(ir.VectorType(scalar.type, 1), ir.Undefined)
-    return _pick(builder, builder.insert_element(single, scalar, _INT32(0)), [0] * lanes)
+    return pick(builder, builder.insert_element(single, scalar, _INT32(0)), [0] * lanes)
 
 
 def _convert(context: Any, builder: Any, value: Any, source: Any, target: VectorType) -> Any:
     """Turn a scalar or a vector of any precision into a `target`."""
     if not isinstance(source, VectorType):
-        return _broadcast(builder, context.cast(builder, value, source, target.dtype), target.lanes)
+        return broadcast(builder, context.cast(builder, value, source, target.dtype), target.lanes)
     if source == target:
         return value
     if isinstance(source.dtype, types.Integer):
-        return builder.sitofp(value, context.get_value_type(target))
+        to_float = builder.sitofp if source.dtype.signed else builder.uitofp
+        return to_float(value, context.get_value_type(target))
     resize = builder.fpext if source.dtype.bitwidth < target.dtype.bitwidth else builder.fptrunc
     return resize(value, context.get_value_type(target))
 
@@ -117,7 +121,7 @@ def _first_lanes(builder: Any, count: Any, lanes: int) -> tuple[Any, Any]:
     """Cap `count` at `lanes`, and return it with the mask of that many lanes."""
     count = call_llvm(builder, "llvm.smin.{}", _INT64, [count, _INT64(lanes)])
     positions = ir.Constant(ir.VectorType(_INT32, lanes), list(range(lanes)))
-    limit = _broadcast(builder, builder.trunc(count, _INT32), lanes)
+    limit = broadcast(builder, builder.trunc(count, _INT32), lanes)
     return count, builder.icmp_signed("<", positions, limit)
 
 
@@ -343,7 +347,7 @@ def _reduction(combine: Callable[..., Any]) -> Any:
             value, half = values[0], vector.lanes // 2
             while half:
                 halves = range(half), range(half, 2 * half)
-                value = combine(builder, *(_pick(builder, value, lanes) for lanes in halves))
+                value = combine(builder, *(pick(builder, value, lanes) for lanes in halves))
                 half //= 2
             return builder.extract_element(value, _INT32(0))
 

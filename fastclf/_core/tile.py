@@ -3,6 +3,7 @@
 Each step loads one row of a panel and multiplies it by one value from each of six rows. The
 sums take 24 of 32 registers, or 12 of 16, and the rest hold the operands. Every sum runs in the
 order of its terms, so a result doesn't depend on where in a tile, or on which thread, it falls.
+The values are floats, or `words` of bytes.
 """
 
 from typing import Any
@@ -11,7 +12,8 @@ import numpy as np
 
 from .cpu import N_REGISTERS, REGISTER_BYTES
 from .jit import Array, inline, inner
-from .simd import Vector, fma, full, lanes_in, lanes_of, load, store
+from .simd import Vector, full, lanes_in, lanes_of, load, store
+from .words import multiply_add
 
 TILE_ROWS = 6
 TILE_REGISTERS = 4 if N_REGISTERS >= 32 else 2
@@ -44,19 +46,26 @@ def tile(a: Array, row: int, b: Array, column: int) -> tuple[Vector, ...]:
 
 
 @inline
-def _tile_like(zero: Vector, a: Array, row: int, b: Array, column: int) -> tuple[Vector, ...]:
-    width, last = lanes_of(zero), a.shape[0] - 1
+def offset_tile(a: Array, row: int, panel: Array) -> tuple[Vector, ...]:
+    """Like `tile`, plus the last row of `panel`, which is one tile wide and has that row extra."""
+    offsets = load(panel, (len(panel) - 1, 0), lanes_in(TILE_REGISTERS, panel))
+    return _tile_like(offsets, a, row, panel, 0)
+
+
+@inline
+def _tile_like(start: Vector, a: Array, row: int, b: Array, column: int) -> tuple[Vector, ...]:
+    width, last = lanes_of(start), a.shape[0] - 1
     a0, a1, a2 = a[row], a[min(row + 1, last)], a[min(row + 2, last)]
     a3, a4, a5 = a[min(row + 3, last)], a[min(row + 4, last)], a[min(row + 5, last)]
-    c0 = c1 = c2 = c3 = c4 = c5 = zero
+    c0 = c1 = c2 = c3 = c4 = c5 = start
     for k in range(a.shape[1]):
         values = load(b, (k, column), width)
-        c0 = fma(a0[k], values, c0)
-        c1 = fma(a1[k], values, c1)
-        c2 = fma(a2[k], values, c2)
-        c3 = fma(a3[k], values, c3)
-        c4 = fma(a4[k], values, c4)
-        c5 = fma(a5[k], values, c5)
+        c0 = multiply_add(a0[k], values, c0)
+        c1 = multiply_add(a1[k], values, c1)
+        c2 = multiply_add(a2[k], values, c2)
+        c3 = multiply_add(a3[k], values, c3)
+        c4 = multiply_add(a4[k], values, c4)
+        c5 = multiply_add(a5[k], values, c5)
     return c0, c1, c2, c3, c4, c5
 
 

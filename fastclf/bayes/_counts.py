@@ -8,20 +8,19 @@ from scipy import sparse
 from sklearn.utils import Tags
 
 from .._base import parameters as rules
-from .._base.inputs import Table, as_rows, require_finite
+from .._base.classwise import sum_by_class
+from .._base.inputs import Table, require_finite
 from .._base.memory import require_memory
+from .._base.normal import MOST_PARTS
 from .._base.parts import Part, Parts, in_blocks
 from .._base.posteriors import VECTOR, Generative, log_priors, priors_of
 from .._base.scores import linear_scores
 from .._base.state import require_shapes
-from .._base.threads import Jobs, spells, team_for
-from .._core.jit import Array
-from .._core.rows import slice_rows, values_of
-from ._kernels.counts import add_counts, take_logs
+from .._base.threads import team_for
+from .._core.jit import Array, Kernel
+from ._kernels.counts import IMPOSSIBLE, NO_THRESHOLD, add_counts, take_logs, take_odds
 
 _LEAST_ALPHA = 1e-10
-# Stands in for log 0 in the scores, where alpha=0 would otherwise give 0 × infinity.
-_IMPOSSIBLE = -1e6
 _CHUNK_VALUES = 2**18
 
 
@@ -51,17 +50,21 @@ class _Counting(Generative):
         return self._scores(X)
 
     def _count_part(self, part: Part) -> Array:
-        X, codes, weights, n_classes, n_jobs, _ = part
-        rows, counts = as_rows(self._as_counts(X, n_jobs)), np.zeros((n_classes, X.shape[1]))
-        with team_for(n_jobs, 4 * X.size) as team:
-            for spell in spells(len(codes), 10 * X.size / len(codes)):
-                own = codes[spell].astype(np.min_scalar_type(n_classes))  # which sorts fastest
-                starts = np.append(0, np.bincount(own, minlength=n_classes).cumsum())
-                job = slice_rows(rows, spell), own.argsort(kind="stable"), starts, weights[spell]
-                add_counts(team, n_classes, 1, *job, counts)
+        X = part.X
+        extremes, rows = np.zeros((part.n_classes + MOST_PARTS, 2)), np.arange(X.shape[0])
+        with np.errstate(over="ignore", invalid="ignore"):
+            threshold = float(X.dtype.type(self._threshold))  # as `predict` compares it
+            counts = sum_by_class(add_counts, part, rows, X.shape[1:], threshold, extremes)
+        if not np.isfinite(extremes).all():
+            require_finite(X, part.n_jobs)
+        self._require_range(extremes.min(), extremes.max())
         return counts
 
-    def _as_counts(self, X: Table, n_jobs: Jobs) -> Table:
+    @property
+    def _threshold(self) -> float:
+        return NO_THRESHOLD
+
+    def _require_range(self, lowest: float, highest: float) -> None:
         raise NotImplementedError
 
     def _count(self, parts: Parts, is_first: bool) -> None:
@@ -89,16 +92,14 @@ class _Counting(Generative):
             alphas = np.maximum(alphas, _LEAST_ALPHA)
         return np.full(n_columns, alphas)
 
-    def _logs(self, counts: Array, alphas: Array, totals: Array) -> Array:
-        """log((counts + alphas) / totals), laid out as sparse rows read it."""
-        if not np.isfinite(totals).all():
-            raise ValueError("X holds values so large that their sums overflow. Scale it.")
-        out, size = np.empty(counts.shape[::-1]), 1 + _CHUNK_VALUES // len(counts)
+    def _fill_columns(self, kernel: Kernel, *arguments: Array) -> None:
+        counts = self.feature_count_
         with team_for(self.n_jobs, 20 * counts.size) as team:
-            take_logs(
-                team, len(out), size, counts, alphas, np.log(np.where(totals, totals, 1)), out
-            )
-        return out.T
+            kernel(team, counts.shape[1], self._chunk_columns, counts, *arguments)
+
+    @property
+    def _chunk_columns(self) -> int:
+        return 1 + _CHUNK_VALUES // len(self.classes_)
 
     def _add_priors(self, scores: Array) -> Array:
         scores += log_priors(np.exp(self.class_log_prior_), self.class_count_)
@@ -157,26 +158,27 @@ class MultinomialNB(_Counting):
         tags.input_tags.positive_only = True
         return tags
 
-    def _as_counts(self, X: Table, n_jobs: Jobs) -> Table:
-        require_finite(X, n_jobs)
-        if values_of(as_rows(X)).min(initial=0) < 0:
+    def _require_range(self, lowest: float, highest: float) -> None:
+        if lowest < 0:
             raise ValueError(
                 "Negative values in data passed to MultinomialNB, which takes counts. Use "
                 "GaussianNB for measurements, or shift them with MinMaxScaler."
             )
-        return X
 
     def _learn(self, parts: Parts, *, is_first: bool) -> None:
         self._count(parts, is_first)
         alphas = self._alphas()
         with np.errstate(over="ignore"):
             totals = self.feature_count_.sum(axis=1) + alphas.sum()
-        self.feature_log_prob_ = self._logs(self.feature_count_, alphas, totals)
-        self._has_zeros = not alphas.all()
+        if not np.isfinite(totals).all():
+            raise ValueError("X holds values so large that their sums overflow. Scale it.")
+        logs = np.empty(self.feature_count_.shape[::-1])  # laid out as sparse rows read it
+        self._fill_columns(take_logs, alphas, np.log(np.where(totals, totals, 1)), logs)
+        self.feature_log_prob_, self._has_zeros = logs.T, not alphas.all()
 
     def _log_scores(self, X: Table) -> Array:
         logs = self.feature_log_prob_
-        logs = np.maximum(logs, _IMPOSSIBLE) if self._has_zeros else logs
+        logs = np.maximum(logs, IMPOSSIBLE) if self._has_zeros else logs
         return self._add_priors(linear_scores(X, logs, np.zeros(len(self.classes_)), self.n_jobs))
 
 
@@ -220,29 +222,29 @@ class BernoulliNB(_Counting):
         self.class_prior = class_prior
         self.n_jobs = n_jobs
 
-    def _as_counts(self, X: Table, n_jobs: Jobs) -> Table:
-        require_finite(X, n_jobs)
-        values = X.data if sparse.issparse(X) else X
-        if self.binarize is None:
-            if values.min(initial=0) < 0 or values.max(initial=0) > 1:
-                raise ValueError("With binarize=None, X must lie from 0 to 1. Pass a threshold.")
-            return X
-        bits = np.greater(values, float(self.binarize), out=np.empty(values.shape, np.float32))
-        return (
-            sparse.csr_array((bits, X.indices, X.indptr), X.shape) if sparse.issparse(X) else bits
-        )
+    @property
+    def _threshold(self) -> float:
+        return NO_THRESHOLD if self.binarize is None else float(self.binarize)
+
+    def _require_range(self, lowest: float, highest: float) -> None:
+        if self.binarize is None and (lowest < 0 or highest > 1):
+            raise ValueError("With binarize=None, X must lie from 0 to 1. Pass a threshold.")
 
     def _learn(self, parts: Parts, *, is_first: bool) -> None:
         self._count(parts, is_first)
-        alphas, ones = self._alphas(), np.ones(len(self.classes_))
-        on, totals = self.feature_count_, self.class_count_[:, None]
-        smoothing = 2 * (alphas if np.ndim(self.alpha) else alphas[0])
-        both = np.log(np.maximum(totals + smoothing, 1e-300))
-        self.feature_log_prob_ = self._logs(on, alphas, ones) - both
-        off = np.maximum(self._logs(np.maximum(totals - on, 0), alphas, ones) - both, _IMPOSSIBLE)
-        self._odds = np.maximum(self.feature_log_prob_, _IMPOSSIBLE) - off
-        self._all_off = off.sum(axis=1)
+        n_classes, n_columns = self.feature_count_.shape
+        logs, odds = np.empty((2, n_columns, n_classes))  # laid out as sparse rows read them
+        offs = np.zeros((-(-n_columns // self._chunk_columns), 3, n_classes))
+        self._fill_columns(take_odds, self._alphas(), self.class_count_, logs, odds, offs)
+        self.feature_log_prob_, self._odds, self._all_off = logs.T, odds.T, offs[:, 0].sum(axis=0)
 
     def _log_scores(self, X: Table) -> Array:
-        X = self._as_counts(X, self.n_jobs)
+        require_finite(X, self.n_jobs)
+        values = X.data if sparse.issparse(X) else X
+        if self.binarize is None:
+            self._require_range(values.min(initial=0), values.max(initial=0))
+        else:
+            bits = np.empty(values.shape, np.float32)
+            np.greater(values, float(self.binarize), out=bits)
+            X = sparse.csr_array((bits, X.indices, X.indptr), X.shape) if values is not X else bits
         return self._add_priors(linear_scores(X, self._odds, self._all_off, self.n_jobs))

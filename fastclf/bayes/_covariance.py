@@ -98,7 +98,8 @@ def whitener_of_root(root: Array, least: float) -> Array:
     """The same for Σ = rootᵀ root, through the smaller matrix root rootᵀ."""
     scales = _scales(dot(root.T, root.T))
     root = root / scales
-    values, vectors = linalg.eigh(root @ root.T, driver="evd", check_finite=False)
+    # By NumPy's LAPACK, since SciPy's has threads of its own, which would compete with these.
+    values, vectors = np.linalg.eigh(root @ root.T)
     return (vectors[:, values > least] / values[values > least]).T @ root / scales
 
 

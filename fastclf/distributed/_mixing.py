@@ -22,8 +22,7 @@ from .._base.parts import Part, merge
 from .._base.progress import progress
 from .._core.jit import Array
 from ..linear import Perceptron
-from ..neural._descent import Plateau
-from ..neural._mlp import LEAST_ADAPTIVE_RATE
+from ..neural._descent import Plateau, after_plateau
 from ..neural._outputs import Tally
 from ._chunks import Chunks, shared
 
@@ -47,14 +46,7 @@ def fit_by_mixing(model: Any, chunks: Chunks, n_shards: int | None, earlier: Any
                 mixed._longest_row *= 2 if losses[-2:] != sorted(losses[-2:], reverse=True) else 1
                 is_done = plateau.n_stale >= model.n_iter_no_change
                 continue
-            is_stale = plateau.n_stale > model.n_iter_no_change
-            is_adaptive = (model.solver, model.learning_rate) == ("sgd", "adaptive")
-            if (
-                is_stale
-                and is_adaptive
-                and mixed._cooling * model.learning_rate_init > LEAST_ADAPTIVE_RATE
-            ):
-                mixed._cooling, plateau, is_stale = mixed._cooling / 5, Plateau(plateau.best), False
+            plateau, mixed._cooling, is_stale = after_plateau(model, plateau, mixed._cooling)
             mixed.loss_, mixed.best_loss_, mixed._plateau = loss, plateau.best, plateau
             is_done = is_stale or loss < (model.target_loss or 0)
     model.__dict__ = vars(mixed) | vars(model) | {"n_iter_": len(losses)}

@@ -20,6 +20,7 @@ RULES = "hebb", "storkey", "pseudo_inverse", "dense"
 _BLOCK_PATTERNS = 1024
 PADDING = 16  # values. It is part of the stored format, and a multiple of every CPU's lanes.
 _EXACT_IN_FLOAT32 = 2**24
+_WORTH_SHORT_FIELDS = 200
 _TERM_UNITS = 2.0**62
 
 
@@ -35,7 +36,7 @@ class Matrix(NamedTuple):
 
     @property
     def chunk_size(self) -> int:
-        return 4 * TILE_ROWS
+        return 8 * TILE_ROWS
 
     @property
     def sweep_work(self) -> float:
@@ -46,13 +47,26 @@ class Matrix(NamedTuple):
 
     def for_kernel(self, n_workers: int, n_probes: int, beta: float) -> Fields:
         dtype, n_units = np.result_type(self.couplings.dtype, np.float32), len(self.couplings)
-        left, right, diagonal = np.empty((n_units, 0), dtype), self.couplings, np.empty(0, dtype)
+        left, right, diagonal = (
+            np.empty((n_units, 0), dtype),
+            self.couplings,
+            np.zeros(n_units, dtype),
+        )
         if self.factor is not None and _is_short(self.factor):
             left, right = _padded(self.factor.T, dtype), _padded(self.factor, dtype)
             diagonal = np.einsum("ij,ij->j", right, right)
         shape = n_workers, 3, min(n_probes, self.chunk_size), self.couplings.shape[1]
         parts = read_only(self.couplings), read_only(left), read_only(right), diagonal
-        return Fields(*parts, self.scale, self.negligible, aligned_zeros(shape, dtype))
+        fields = aligned_zeros(
+            (n_workers, *shape[2:]), np.int16 if self._is_small(n_probes) else dtype
+        )
+        return Fields(*parts, self.scale, self.negligible, aligned_zeros(shape, dtype), fields)
+
+    def _is_small(self, n_probes: int) -> bool:
+        """Whether every field fits 16 bits, if the probes are enough to pay for finding out."""
+        if self.couplings.dtype != np.int8 or n_probes < _WORTH_SHORT_FIELDS:
+            return False
+        return bool(np.abs(self.couplings).sum(axis=1, dtype=np.int32).max() < 2**15)
 
     def after(self, spins: Array, n_jobs: int | None, advance: Advance) -> "Matrix":
         n_units, factor = len(self.couplings), self.factor

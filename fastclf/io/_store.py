@@ -13,7 +13,7 @@ from ._kinds import MISSING, Sizes
 from ._layouts import LAYOUTS, RECORDS
 from ._values import Decoder, Encoder
 
-FORMAT = 1
+FORMAT = 2  # which only allows more than format 1, so that needs no migration
 _CLASSES = {cls.__name__: cls for cls in LAYOUTS}
 _OUTPUT, _REQUESTS = "_sklearn_output_config", "_metadata_request"
 _ROUTED = "fit", "partial_fit", "predict", "predict_proba", "score"

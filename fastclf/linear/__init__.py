@@ -10,6 +10,7 @@ _linear_svc   the estimator
 _problem      what its solvers are given, and what they return
 _routes       which solver runs, and what a stream keeps
 _newton       the primal solver, and in _hessians its directions
+_passes       the same for rows that come part by part
 _ascent       the dual solver
 _origin       when to warn that the columns need centring
 

@@ -7,6 +7,7 @@ import functools
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import lapack
 
 from .._base import symmetric
 from .._base.inputs import as_rows, spread_sample
@@ -27,6 +28,7 @@ _WORTH_FLOAT32 = 128  # columns
 # A matrix that has shrunk to this share of what it was holds too much of its old rounding.
 _CANCELLED = 1e-4
 _ROWS_AT_ONCE = 2**18
+_SMALL, _LEAST_PIVOT = 50_000, 1e-6  # products in a Hessian; a share of the largest pivot
 INNER_TOL = 0.03
 MOST_CG_STEPS = 250
 _LASSO_PASSES, _LEAST_LASSO_WORK = 30, 1e7
@@ -85,6 +87,31 @@ class ExplicitHessians:
             roots = self._problem.signed_roots(unit, rows)
             self._scatter.add(self._halves[unit], self._problem.design, rows, roots, sign)
         self._peaks[unit] = max(self._peaks[unit], self._halves[unit].trace())
+
+
+class SmallHessians(ExplicitHessians):
+    """So small that building one anew is faster than finding out what has changed."""
+
+    def __init__(self, team: Team, problem: Problem, prior: Quadratic) -> None:
+        super().__init__(team, problem, prior, is_exact=True)
+        self._rows = np.empty((len(problem.table), len(problem.design.centre) + 1))
+        self._rows[:, :-1] = problem.table - problem.design.centre
+        self._rows[:, -1] = problem.design.constant
+        self._roots = [problem.signed_roots(unit) * 2**0.5 for unit in range(len(prior.values))]
+
+    @staticmethod
+    def suits(problem: Problem, prior: Quadratic) -> bool:
+        table, is_plain = problem.table, prior.curvatures.ndim == 2 and not problem.is_l1
+        return is_plain and isinstance(table, np.ndarray) and table.size * table.shape[1] < _SMALL
+
+    def direction(self, unit: int, slacks: Array, point: Array, gradient: Array) -> Array:
+        inside = (self._rows * self._roots[unit][:, None])[slacks > 0]
+        matrix = inside.T @ inside
+        matrix.flat[:: len(matrix) + 1] += self._prior.curvatures[unit]
+        factor, step, fault = lapack.dposv(matrix, gradient)
+        if fault or not factor.diagonal().min() > _LEAST_PIVOT * factor.diagonal().max():
+            return super().direction(unit, slacks, point, gradient)
+        return -step
 
 
 class ImplicitHessians:

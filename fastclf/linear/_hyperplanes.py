@@ -38,8 +38,8 @@ class Hyperplanes(ClassifierMixin, BaseEstimator):
     @in_blocks
     def predict(self, X: Any) -> Array:
         """Return the class with the largest score, for each row."""
-        verdicts = verdicts_of(self.decision_function(X))
-        return self.classes_[verdicts]
+        verdicts = verdicts_of(self.decision_function(X), self.n_jobs)
+        return self.classes_.take(verdicts)
 
     def sparsify(self) -> Self:
         """Hold `coef_` as a CSR matrix, which is smaller after a strong L1 penalty."""

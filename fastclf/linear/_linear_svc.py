@@ -8,7 +8,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
 
 from .._base import labels
 from .._base import parameters as rules
@@ -16,14 +15,14 @@ from .._base.classwise import ClassMoments
 from .._base.inputs import Table, as_rows, check_table, typical_row
 from .._base.mapped import Mapped, is_mapped
 from .._base.normal import biases, dot
-from .._base.parts import Part, Parts
+from .._base.parts import Parts, parts_for
 from .._base.progress import progress
 from .._base.state import fitting, hold_fixed, require_shapes
 from .._core.jit import Array
 from .._core.scatter import Design
 from ._hyperplanes import Hyperplanes
 from ._kernels.margins import Sides
-from ._origin import judge_origin, judge_sample
+from ._origin import balanced_pull, judge_origin, judge_sample
 from ._passes import Objective, PassingNewton
 from ._problem import Problem, Solution
 from ._routes import Past, Router, is_tall
@@ -151,10 +150,7 @@ class LinearSVC(Hyperplanes):
         self.classes_ = classes
         if isinstance(X, Mapped):
             if self._is_default and (is_tall(*X.shape) or not X.is_native):
-                weights = labels.check_weights(sample_weight, len(codes))
-                self._learn(
-                    Parts(Part(X, codes, weights, len(classes), self.n_jobs)), is_first=not is_warm
-                )
+                self._learn(parts_for(self, X, codes, sample_weight), is_first=not is_warm)
                 return self
             X = X[:]
         self._begin(classes)
@@ -224,10 +220,8 @@ class LinearSVC(Hyperplanes):
         labels.require_some_weight(parts.masses)
         moments, constant = parts.total(ClassMoments.of).overall(), self._constant
         self._seen, self._centre = parts.masses > 0, moments.means[0] * self._frees_intercept
-        self._past, design = (
-            Past(float(self.C * parts.masses.sum())),
-            Design(None, self._centre, constant),
-        )
+        self._past = Past(float(self.C * parts.masses.sum()))
+        design = Design(None, self._centre, constant)
         objective = Objective(
             *design[1:], own, np.sqrt(boosts), float(self.C), self._frees_intercept
         )
@@ -237,11 +231,8 @@ class LinearSVC(Hyperplanes):
             solution = newton.minimise(starts, float(self.tol), int(self.max_iter), advance)
         self._keep(design, solution, is_sparse=parts.is_sparse)
         if self._holds_intercept:
-            pulls, spread = (
-                solution.points[:, -1] / constant,
-                (moments.means[0], moments.variances[0]),
-            )
-            judge_origin(*spread, self._past.mass, solution, lambda: float(dot(pulls, pulls)))
+            spread, mass = (moments.means[0], moments.variances[0]), self._past.mass
+            judge_origin(*spread, mass, solution, lambda: balanced_pull(solution, constant))
 
     def _begin(self, classes: Array) -> None:
         if not self._is_joint and (self.penalty, self.loss) == ("l1", "hinge"):
@@ -282,10 +273,9 @@ class LinearSVC(Hyperplanes):
             int(self.max_iter),
         )
         loss = self.multi_class if self._is_joint else self.loss
-        seed = check_random_state(self.random_state).randint(2**31 - 1)
         n_problems = 1 if self._is_joint else len(own)
         with progress(self.verbose, "LinearSVC", n_problems, "problems") as advance:
-            yield Router(problem, loss, self.n_jobs, seed, advance)
+            yield Router(problem, loss, self.n_jobs, self.random_state, advance)
 
     def _points(self, design: Design) -> Array:
         """The fitted model, in the coordinates of `design`."""

@@ -4,8 +4,6 @@ The loss is quadratic for as long as the same rows lie inside the margin, so few
 (Keerthi and DeCoste, 2005). Units advance together, and so share each pass over the rows.
 """
 
-import itertools
-
 import numpy as np
 
 from .._base.memory import require_memory
@@ -15,7 +13,7 @@ from .._base.threads import spells
 from .._core.jit import Array
 from .._core.parallel import Team
 from .._core.rows import Csr
-from ._hessians import ExplicitHessians, ImplicitHessians
+from ._hessians import ExplicitHessians, ImplicitHessians, SmallHessians
 from ._kernels.margins import Lines, add_pulls, project, search
 from ._problem import Problem, Quadratic, Solution, require_no_overflow
 
@@ -57,6 +55,33 @@ def minimise(
     return solution, Quadratic(*parts) if expands else None
 
 
+class Course:
+    """Each unit's last figures, and the units that are still `live`."""
+
+    def __init__(self, starts: Array, aim: float, max_iter: int, advance: Advance) -> None:
+        self.live, self._n_iter = np.arange(len(starts)), np.full(len(starts), -1)
+        self._objectives, self._gaps = np.full((2, len(starts)), np.inf)
+        self._aim, self._max_iter, self._advance = aim, max_iter, advance
+        # Zero weights may be within tol, but nobody wants them if others are better.
+        self._next_aim = aim if starts.any() else min(aim, 1e-12)
+
+    def record(self, objectives: Array, gaps: Array) -> Array:
+        """Take in the live units' figures, and return which of those go on."""
+        live = self.live
+        # Once neither falls, only rounding is left.
+        improves = (objectives < self._objectives[live]) | (gaps < self._gaps[live])
+        self._objectives[live], self._gaps[live] = objectives, gaps
+        self._n_iter[live] += 1
+        has_time = self._n_iter[live] < self._max_iter
+        goes_on = improves & (gaps > self._next_aim * objectives) & has_time
+        self.live, self._next_aim = live[goes_on], self._aim
+        self._advance(len(live) - len(self.live), gap=(gaps / np.maximum(objectives, 1e-300)).max())
+        return goes_on
+
+    def solution(self, points: Array) -> Solution:
+        return Solution(points, self._objectives, self._gaps, self._n_iter)
+
+
 class _Group:
     def __init__(
         self, team: Team, problem: Problem, prior: Quadratic, is_explicit: bool, expands: bool
@@ -69,38 +94,30 @@ class _Group:
         self.moves = np.empty_like(self.slacks)
         self.points, self.gradients = np.zeros((2, len(self.units), n_columns + 1))
         self.values = np.zeros(len(self.units))  # of the smooth part, as are the gradients
-        self.hessians = (
-            ExplicitHessians(team, problem, prior, is_exact=expands or problem.is_l1)
-            if is_explicit
-            else ImplicitHessians(team, problem, prior)
-        )
+        self.hessians: ExplicitHessians | ImplicitHessians
+        if not is_explicit:
+            self.hessians = ImplicitHessians(team, problem, prior)
+        elif SmallHessians.suits(problem, prior):
+            self.hessians = SmallHessians(team, problem, prior)
+        else:
+            is_exact = expands or problem.is_l1
+            self.hessians = ExplicitHessians(team, problem, prior, is_exact=is_exact)
         self._aim = problem.tol * (POLISH if is_explicit and not problem.is_l1 else 1)
         is_sparse = isinstance(problem.design.X, Csr)
         self._block = 2048 if is_sparse else int(np.clip(_BLOCK_VALUES // n_columns, 16, 512))
 
     def minimise(self, starts: Array, advance: Advance) -> Solution:
-        live, n_iter = self.units, np.zeros(len(self.units), int)
-        objectives, gaps = np.full((2, len(live)), np.inf)
+        course = Course(starts, self._aim, self.problem.max_iter, advance)
         if starts.any():
-            self._project(live, starts)
+            self._project(self.units, starts)
             self.slacks -= self.moves
             self.points += starts
-        for iteration in itertools.count():
+        while True:
             if self.problem.frees_intercept:
-                self._settle_intercepts(live)
-            objective, gap = self._measure(live)
-            # Once neither falls, only rounding is left.
-            improves = (objective < objectives[live]) | (gap < gaps[live])
-            objectives[live], gaps[live], n_iter[live] = objective, gap, iteration
-            # Zero weights may be within tol, but nobody wants them if others are better.
-            aim = self._aim if iteration or starts.any() else min(self._aim, 1e-12)
-            goes_on = improves & (gap > aim * objective)
-            live = live[goes_on & (iteration < self.problem.max_iter)]
-            advance(len(gap) - len(live), gap=(gap / np.maximum(objective, 1e-300)).max())
-            if not len(live):
-                break
-            self._step(live)
-        return Solution(self.points, objectives, gaps, n_iter)
+                self._settle_intercepts(course.live)
+            if not course.record(*self._measure(course.live)).any():
+                return course.solution(self.points)
+            self._step(course.live)
 
     def expansion(self) -> Quadratic:
         curvatures = [self.hessians.summary(*unit) for unit in enumerate(self.slacks)]

@@ -54,15 +54,17 @@ def judge_origin(
         )
 
 
+def balanced_pull(solution: Solution, constant: float) -> float:
+    """`_squared_pull` under the L2 penalty, whose own slope balances the loss's."""
+    return float(dot(solution.points[:, -1], solution.points[:, -1])) / constant**2
+
+
 def _squared_pull(problem: Problem, solution: Solution) -> float:
     """The loss's slope along the intercept, squared and summed over the units."""
-    points = solution.points
-    if not problem.is_l1:  # then the penalty's slope balances it
-        return float(dot(points[:, -1], points[:, -1])) / problem.design.constant**2
-    scores, pull = (
-        linear_scores(problem.table, points[:, :-1], biases(problem.design, points), 1),
-        0,
-    )
+    if not problem.is_l1:
+        return balanced_pull(solution, problem.design.constant)
+    points, pull = solution.points, 0
+    scores = linear_scores(problem.table, points[:, :-1], biases(problem.design, points), 1)
     for unit, own in enumerate(scores.T):
         roots = problem.signed_roots(unit)
         pull += (2 * dot(roots, np.maximum(np.abs(roots) - roots * own, 0))) ** 2

@@ -5,7 +5,6 @@ one that tries a grid of step lengths. Wide data takes one more for each conjuga
 """
 
 import functools
-import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -23,7 +22,7 @@ from .._core.parallel import Team
 from .._core.scatter import Design
 from ._hessians import INNER_TOL, MOST_CG_STEPS, OFF_DIAGONAL_SHARE, squares_of
 from ._kernels.margins import Sides, project, try_steps
-from ._newton import POLISH
+from ._newton import POLISH, Course
 from ._problem import Solution, require_no_overflow
 
 _STEPS = np.append(0, 2.0 ** np.concatenate([np.arange(-50, -4), np.arange(-4, 4, 0.25), [5, 9]]))
@@ -133,38 +132,28 @@ class PassingNewton:
         self._ridge = np.append(np.ones(size - 1), not objective.frees_intercept)
 
     def minimise(self, starts: Array, tol: float, max_iter: int, advance: Advance) -> Solution:
-        points, live, counted = starts.copy(), np.arange(len(starts)), None
-        (objectives, gaps), n_iter = np.full((2, len(live)), np.inf), np.zeros(len(live), int)
-        for iteration in itertools.count():
-            at = points[live]
-            losses, gradients, changes = self._total(
-                live, at, _Margins.expand, counted, self._is_explicit
-            )
+        points, counted = starts.copy(), None
+        course = Course(starts, tol * (POLISH if self._is_explicit else 1), max_iter, advance)
+        while True:
+            at, job = points[course.live], (_Margins.expand, counted, self._is_explicit)
+            losses, gradients, changes = self._total(course.live, at, *job)
             if counted is None:
                 curvatures = changes
             else:
                 curvatures += changes
             gradients = gradients + self._ridge * at
             with np.errstate(over="ignore"):
-                objective, gap = (
-                    losses + dot(self._ridge * at, at) / 2,
-                    dot(gradients, gradients) / 2,
-                )
-            require_no_overflow(objective + gap)
-            improves = (objective < objectives[live]) | (gap < gaps[live])
-            objectives[live], gaps[live], n_iter[live] = objective, gap, iteration
-            aim = tol * (POLISH if self._is_explicit else 1)
-            goes_on = improves & (gap > aim * objective) & (iteration < max_iter)
-            advance(len(live) - goes_on.sum(), gap=(gap / np.maximum(objective, 1e-300)).max())
-            if not goes_on.any():
-                break
-            live, at, gradients, curvatures = (
-                part[goes_on] for part in (live, at, gradients, curvatures)
+                objectives = losses + dot(self._ridge * at, at) / 2
+                gaps = dot(gradients, gradients) / 2
+            require_no_overflow(objectives + gaps)
+            if not (goes_on := course.record(objectives, gaps)).any():
+                return course.solution(points)
+            at, gradients, curvatures = at[goes_on], gradients[goes_on], curvatures[goes_on]
+            directions = self._directions(course.live, at, gradients, curvatures)
+            points[course.live] = (
+                at + self._steps(course.live, at, directions)[:, None] * directions
             )
-            directions = self._directions(live, at, gradients, curvatures)
-            points[live] = at + self._steps(live, at, directions)[:, None] * directions
             counted = at if self._is_explicit else None
-        return Solution(points, objectives, gaps, n_iter)
 
     def _total(
         self, units: Array, points: Array, method: Callable[..., Any], *arguments: Any

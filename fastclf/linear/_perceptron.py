@@ -12,7 +12,7 @@ from sklearn.utils.metaestimators import available_if
 
 from .._base import labels
 from .._base import parameters as rules
-from .._base.inputs import Table, as_rows, check_table
+from .._base.inputs import Table, as_rows, check_table, require_finite_squares
 from .._base.mapped import most_at_once
 from .._base.parts import in_blocks
 from .._base.progress import progress
@@ -385,8 +385,7 @@ class Perceptron(Hyperplanes):
             square_norms(team, len(norms[block]), 1024, slice_rows(examples.X, block), norms[block])
         pulls = (norms[rows] + self.fit_intercept) * (examples.weights * boosts)[rows]
         self._longest_row = max(self._longest_row, pulls.max(initial=0))
-        if not np.isfinite(self._longest_row):
-            raise ValueError("X holds values so large that their squares overflow. Scale it.")
+        require_finite_squares(self._longest_row)
         return _SAFE_STEP[self.rule] / (self._longest_row or 1.0)
 
     def _averaged(self, units: Units, n_steps: Array) -> Average:

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.utils import check_random_state
 
 from .._base.inputs import spread_sample
 from .._base.progress import Advance
@@ -40,7 +41,7 @@ class Router:
     problem: Problem
     loss: str  # or "crammer_singer"
     n_jobs: int | None
-    seed: int
+    random_state: Any
     advance: Advance
 
     def wants_newton(self, *, is_mapped: bool = False) -> bool:
@@ -70,7 +71,8 @@ class Router:
         problem = self.problem
         can_switch = self.loss == "squared_hinge" and self._is_tall and problem.max_iter > _PATIENCE
         first = problem._replace(max_iter=_PATIENCE) if can_switch else problem
-        ascent = Ascent(first, self.n_jobs, self.seed, self.advance)
+        seed = check_random_state(self.random_state).randint(2**31 - 1)
+        ascent = Ascent(first, self.n_jobs, seed, self.advance)
         if self.loss == "crammer_singer":
             return ascent.jointly(starts, alphas)
         solution = ascent.each_class(starts, alphas, is_squared=self.loss == "squared_hinge")

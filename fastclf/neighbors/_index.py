@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._base.inputs import Table, as_rows
+from .._base.inputs import Table, as_floats, as_rows
 from .._base.threads import spells
 from .._core.jit import Array
 from .._core.parallel import Team
@@ -55,7 +55,7 @@ class Index:
             self.ruler = functools.partial(metric, **options)
         elif metric != "precomputed":
             self.ruler = Geometry.of(metric, options, n_columns)
-        self._tile: TileSearch | None = None
+        self._tiles: dict[bool, TileSearch] = {}  # by whether they take bytes
         self._tree: TreeSearch | None = None
         self._postings: PostingsSearch | None = None
         self._n_queries = 0
@@ -90,9 +90,21 @@ class Index:
         """The rows that have weight."""
         return np.flatnonzero(self.whole.weights != 0)
 
+    @property
+    def takes_bytes(self) -> bool:
+        """Whether uint8 queries meet uint8 rows on the tile."""
+        if self.whole.X.dtype != np.uint8 or not isinstance(self.ruler, Geometry):
+            return False
+        metric, factors, is_angular = self.ruler
+        return metric.screen == SQUARES and factors is None and not is_angular
+
+    @functools.cached_property
+    def _kept_rows(self) -> Table:
+        return self.whole.X if len(self.kept) == len(self.whole.codes) else self.whole.X[self.kept]
+
     @functools.cached_property
     def _data(self) -> Table:
-        X = self.whole.X if len(self.kept) == len(self.whole.codes) else self.whole.X[self.kept]
+        X = as_floats(self._kept_rows)
         if sparse.issparse(X) and X.nnz > _DENSE_ENOUGH * X.shape[0] * X.shape[1]:
             X = X.toarray()
         return self.ruler.placed(X, is_query=False) if isinstance(self.ruler, Geometry) else X
@@ -114,7 +126,7 @@ class Index:
                 given = (
                     require_distances(part)
                     if self.ruler is None
-                    else self._called(self.ruler, part)
+                    else self._called(self.ruler, as_floats(part))
                 )
                 allowed = self.whole.weights != 0 if self.ruler is None else self.kept >= 0
                 take_nearest(team, len(rows), 16, as_rows(given), allowed, *heaps)
@@ -128,35 +140,46 @@ class Index:
 
     @property
     def _is_sparse(self) -> bool:
-        return self.ruler is None or sparse.issparse(self._data)
+        return self.ruler is None or (not self.takes_bytes and sparse.issparse(self._data))
 
     def _search(self, team: Team, X: Table, heaps: tuple[Array, Array], n_to_come: int) -> None:
-        data, metric = self._data, self.ruler.metric
-        X = sparse.csr_array(X) if self._is_sparse else X.toarray() if sparse.issparse(X) else X
-        X = self.ruler.placed(X, is_query=True)
-        X = X.astype(np.result_type(X.dtype, data.dtype), copy=False)
-        search = Search(metric, self._rows, as_rows(X), *heaps)
+        metric, are_bytes = self.ruler.metric, X.dtype == np.uint8 and self.takes_bytes
         if self._is_sparse:
-            self._postings = self._postings or PostingsSearch(team, data, metric)
-            self._postings.run(team, search)
-        elif metric.screen != SQUARES or self._prefers_tree(team, search, n_to_come):
-            self._tree = self._tree or TreeSearch(team, data)
-            self._tree.run(team, search)
+            self._postings = self._postings or PostingsSearch(team, self._data, metric)
+            self._postings.run(team, self._in_floats(X, heaps))
+        elif metric.screen != SQUARES or self._prefers_tree(team, X, heaps, n_to_come):
+            self._tree = self._tree or TreeSearch(team, self._data)
+            self._tree.run(team, self._in_floats(X, heaps))
         else:
-            self._tile = self._tile or TileSearch(team, data)
-            self._tile.run(team, search)
+            data = self._kept_rows if are_bytes else self._data
+            if are_bytes not in self._tiles:
+                self._tiles[are_bytes] = TileSearch(team, data)
+            search = Search(metric, as_rows(data), as_rows(X), *heaps) if are_bytes else None
+            self._tiles[are_bytes].run(team, search or self._in_floats(X, heaps))
         self._n_queries += X.shape[0]
 
-    def _prefers_tree(self, team: Team, search: Search, n_to_come: int) -> bool:
+    def _in_floats(self, X: Table, heaps: tuple[Array, Array]) -> Search:
+        X = as_floats(X)
+        X = sparse.csr_array(X) if self._is_sparse else X.toarray() if sparse.issparse(X) else X
+        X = self.ruler.placed(X, is_query=True)
+        X = X.astype(np.result_type(X.dtype, self._data.dtype), copy=False)
+        return Search(self.ruler.metric, self._rows, as_rows(X), *heaps)
+
+    def _prefers_tree(
+        self, team: Team, X: Table, heaps: tuple[Array, Array], n_to_come: int
+    ) -> bool:
         """Once the queries are many enough to pay for a tree, try it on a few of them."""
-        shape, k = self._data.shape, search.rows.shape[1]
-        brute, n_queries = TileSearch.cycles(*shape), self._n_queries + n_to_come
+        shape, k = self._kept_rows.shape, heaps[1].shape[1]
+        brute, n_queries = (
+            TileSearch.cycles(shape[0], shape[1], X.dtype),
+            self._n_queries + n_to_come,
+        )
         if shape[1] > _WIDEST_TREE or n_queries * brute < 8 * TreeSearch.cycles_to_build(*shape):
             return False
         if k not in self._tree_wins:
             self._tree = self._tree or TreeSearch(team, self._data)
-            probes = as_rows(search.queries[:: 1 + len(search.rows) // _N_PROBES].copy())
-            trial = Search(*search[:2], probes, *new_heaps(len(probes), k))
+            probes = X[:: 1 + X.shape[0] // _N_PROBES].copy()
+            trial = self._in_floats(probes, new_heaps(probes.shape[0], k))
             self._tree_wins[k] = self._tree.run(team, trial) < brute
         return self._tree_wins[k]
 

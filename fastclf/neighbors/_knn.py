@@ -123,7 +123,7 @@ class KNeighborsClassifier(ClassifierMixin, BaseEstimator):
     @fitting
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Keep the rows. A weight multiplies a row's vote, and with 0 it is nobody's neighbour."""
-        X = check_table(self, X, reset=True)
+        X = check_table(self, X, reset=True, keeps_bytes=self.metric != "precomputed")
         self.classes_, codes = labels.encode_labels(y, X.shape[0], self._least_classes)
         self._begin(X)
         self._add(X, codes, sample_weight)
@@ -135,7 +135,7 @@ class KNeighborsClassifier(ClassifierMixin, BaseEstimator):
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Add rows. The first call names all `classes`, and fixes the metric."""
         is_first = not hasattr(self, "classes_")
-        X = check_table(self, X, reset=is_first)
+        X = check_table(self, X, reset=is_first, keeps_bytes=True)
         self.classes_, codes = labels.encode_batch(self, y, X.shape[0], classes)
         if is_first:
             self._begin(X)
@@ -198,7 +198,8 @@ class KNeighborsClassifier(ClassifierMixin, BaseEstimator):
         require_fitted(self)
         index, is_own, k = self._index, X is None, self.n_neighbors if k is None else k
         rules.require(k, rules.integer(1), "n_neighbors", type(self).__name__)
-        X, k = index.whole.X if is_own else check_table(self, X, reset=False, streams=True), int(k)
+        options, k = {"streams": True, "keeps_bytes": index.takes_bytes}, int(k)
+        X = index.whole.X if is_own else check_table(self, X, reset=False, **options)
         if k + is_own > len(index.kept):
             raise ValueError(
                 f"Expected n_neighbors {'<' if is_own else '<='} n_samples_fit, but n_neighbors = "

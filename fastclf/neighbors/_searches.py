@@ -1,6 +1,7 @@
 """The ways to search. Each arranges the training rows once, and then fills any queries' heaps."""
 
 import math
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -13,11 +14,12 @@ from .._core.parallel import Team
 from .._core.rows import slice_rows
 from .._core.simd import aligned_zeros
 from .._core.tile import TILE_ROWS, register_width, round_up, tile_width
+from .._core.words import n_words
 from ._kernels import kdtree, postings, screen
 from ._kernels.nearest import Metric, Search
 
 _NAME, _CURE = "The index of the training rows", "Use fewer rows or columns, or float32."
-_STAGED_VALUES = 2**16
+_STAGED_VALUES, _CHUNK_ROWS = 3 * 2**16, 1024
 _LONGEST_CHUNK = 2e10  # products
 
 
@@ -33,32 +35,38 @@ def part_of(search: Search, span: slice) -> Search:
 class TileSearch:
     def __init__(self, team: Team, X: Array) -> None:
         (n_rows, size), width = X.shape, tile_width(np.float32)
-        require_memory(X.nbytes + 4 * n_rows * (size + 1), _NAME, _CURE)
-        centre = typical_row(X, np.ones(n_rows))
-        with np.errstate(over="ignore"):
-            extent = max(float(X.max()) - centre.min(), centre.max() - float(X.min())) * size**0.5
-        scale = 2.0 ** -np.clip(math.frexp(min(extent, 1e300))[1], -400, 1000)
-        panels = aligned_zeros((-(-n_rows // width), size + 1, width), np.float32)
-        self._packed = screen.Packed(centre, float(scale), panels)
-        screen.pack(team, n_rows, width, as_rows(X), _lines(team, size), self._packed)
+        n_panels, depth = -(-n_rows // width), n_words(size) if X.dtype == np.uint8 else size
+        require_memory(X.nbytes + 4 * n_rows * (depth + 1), _NAME, _CURE)
+        self._packed: screen.Packed
+        if X.dtype == np.uint8:
+            self._packed = screen.Words(aligned_zeros((n_panels, depth + 1, width), np.int32), 1.0)
+        else:
+            panels = aligned_zeros((n_panels, depth + 1, width), np.float32)
+            centre = typical_row(X, np.ones(n_rows))
+            self._packed = screen.Floats(panels, _scale_for(team, X, centre), centre)
+        screen.pack(team, n_rows, width, as_rows(X), self._lines(team), self._packed)
 
     @staticmethod
-    def cycles(n_rows: int, n_columns: int) -> float:
+    def cycles(n_rows: int, n_columns: int, dtype: Any) -> float:
         """Roughly, for one query."""
-        return n_rows * (n_columns + 4) / (2 * register_width(np.float32))
+        depth = n_words(n_columns) if dtype == np.uint8 else n_columns
+        return n_rows * (depth + 4) / (2 * register_width(np.float32))
+
+    def _lines(self, team: Team) -> Array:
+        dtype = np.int32 if isinstance(self._packed, screen.Words) else np.float64
+        return np.zeros((team.size, self._packed.panels.shape[1] + 16), dtype)
 
     def run(self, team: Team, search: Search) -> None:
         panels, n_queries = self._packed.panels, len(search.rows)
-        _, depth, width = panels.shape
+        depth, width = panels.shape[1] - 1, panels.shape[2]
         most = min(max(96, _STAGED_VALUES / depth), 384, _LONGEST_CHUNK / panels.size)
         size = round_up(math.ceil(min(most, n_queries / team.size)), TILE_ROWS)
         scratch = (
-            _lines(team, depth),
+            self._lines(team),
             np.empty((team.size, size)),
-            *(
-                aligned_zeros((team.size, *shape), np.float32)
-                for shape in ((size, depth), (size,), (TILE_ROWS, width))
-            ),
+            aligned_zeros((team.size, size, depth), panels.dtype),
+            aligned_zeros((team.size, size), np.float32),
+            aligned_zeros((team.size, TILE_ROWS, width), np.float32),
         )
         batch = size * team.size
         for span in spells(-(-n_queries // batch), TILE_WORK * batch * panels.size / team.size):
@@ -125,5 +133,9 @@ class PostingsSearch:
             postings.merge_lists(team, len(part.rows), 4, part, self._columns, self._sizes, savings)
 
 
-def _lines(team: Team, size: int) -> Array:
-    return np.zeros((team.size, size + 16))
+def _scale_for(team: Team, X: Array, centre: Array) -> float:
+    """A power of two that makes every row's distance from `centre` at most 1."""
+    extents = np.zeros(-(-len(X) // _CHUNK_ROWS))
+    screen.measure_extents(team, len(X), _CHUNK_ROWS, as_rows(X), centre, extents)
+    extent = min(float(extents.max()), 1e290) * X.shape[1] ** 0.5
+    return 2.0 ** -min(max(math.frexp(extent)[1], -400), 1000)

@@ -23,6 +23,7 @@ from ._weights import Weights
 
 _BLOCK_ROWS = 48  # whole tiles, and whole cache lines of a batch's inputs
 _USUAL_BATCH = 200
+_LEAST_ADAPTIVE_RATE = 1e-6
 _PASSES = 3  # forward, back, and for the gradient
 _STEP_WORK = 20  # of moving the weights, in rows' ways forward
 # A fit may diverge and never overflow. It has if its loss is many times that of the first step,
@@ -224,6 +225,16 @@ class Plateau(NamedTuple):
     def after(self, figure: float, tol: float | None) -> "Plateau":
         is_stale = tol is not None and figure > self.best - tol
         return Plateau(min(self.best, figure), self.n_stale + 1 if is_stale else 0)
+
+
+def after_plateau(model: Any, plateau: Plateau, cooling: float) -> tuple[Plateau, float, bool]:
+    """An MLP's rule for a stale loss. Return the plateau, the cooling, and whether to stop."""
+    if plateau.n_stale <= model.n_iter_no_change:
+        return plateau, cooling, False
+    is_adaptive = (model.solver, model.learning_rate) == ("sgd", "adaptive")
+    if is_adaptive and cooling * model.learning_rate_init > _LEAST_ADAPTIVE_RATE:
+        return Plateau(plateau.best), cooling / 5, False
+    return plateau, cooling, True
 
 
 def warn_unfinished(max_iter: int, losses: list[float]) -> None:

@@ -18,14 +18,12 @@ from .._base.threads import team_for_steps
 from .._core.jit import Array
 from .._core.parallel import Team
 from . import _descent, _feed_forward, _lbfgs, _outputs, _weights
-from ._descent import Descent, Memory, Plateau, Solver
+from ._descent import Descent, Memory, Plateau, Solver, after_plateau
 from ._feed_forward import FeedForwardClassifier
 from ._kernels.losses import BINARY, SOFTMAX, SQUARED, Task
 from ._network import Network, is_worth_keeping_sparse
 from ._outputs import Tally, Targets
 from ._weights import Weights
-
-LEAST_ADAPTIVE_RATE = 1e-6
 
 
 class MLPClassifier(FeedForwardClassifier):
@@ -377,11 +375,8 @@ class MLPClassifier(FeedForwardClassifier):
             plateau = plateau.after(figure, self.tol)
             if schedule == "invscaling":
                 descent.cooling = (self.t_ + 1) ** -float(self.power_t)
-            if plateau.n_stale > self.n_iter_no_change:
-                if schedule == "adaptive" and descent.rule.rate > LEAST_ADAPTIVE_RATE:
-                    descent.cooling, plateau = descent.cooling / 5, Plateau(plateau.best)
-                else:
-                    is_done = True
+            plateau, descent.cooling, is_stale = after_plateau(self, plateau, descent.cooling)
+            is_done = is_done or is_stale
         self.coefs_, self.intercepts_ = network.read(kept)
         self._memory, self._plateau, self._cooling = descent.conclude(), plateau, descent.cooling
         self.validation_scores_ = scores if self.early_stopping else None

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.special import expit
 
 from .._base.inputs import Table, as_rows
 from .._base.mapped import gathered, most_at_once
@@ -22,6 +23,14 @@ from ._weights import ACTIVATIONS, Weights
 
 # With more of its values stored, a sparse row is faster on the tile, as a dense one.
 _MOST_SPARSE_DENSITY = 0.1
+_FEW_ROWS = 4
+_FUNCTIONS = {
+    "identity": np.asarray,
+    "logistic": expit,
+    "tanh": np.tanh,
+    "relu": lambda scores: np.maximum(scores, 0),
+    "step": lambda scores: np.heaviside(scores, 0),
+}
 
 
 def is_worth_keeping_sparse(X: Table) -> bool:
@@ -132,7 +141,21 @@ def run(
             yield outputs
 
 
+def _run_few(weights: Weights, activations: Sequence[str], X: Array) -> Array:
+    """On the weights as they lie, since padding them would take longer than the products."""
+    values = X.astype(np.result_type(X.dtype, weights.coefs[0].dtype), copy=False)
+    with np.errstate(all="ignore"):
+        for coef, intercept, activation in zip(*weights, activations, strict=True):
+            values = values @ coef
+            values += intercept
+            values = _FUNCTIONS[activation](values)
+    require_finite_scores(values, X, 1)
+    return values
+
+
 def run_all(weights: Weights, activations: Sequence[str], X: Table, n_jobs: int | None) -> Array:
+    if X.shape[0] <= _FEW_ROWS and isinstance(X, np.ndarray):
+        return _run_few(weights, activations, X)
     shape = X.shape[0], len(weights.intercepts[-1])
     dtype = np.result_type(X.dtype, weights.coefs[0].dtype)
     require_memory(shape[0] * shape[1] * dtype.itemsize, "The result", "Pass fewer rows at once.")

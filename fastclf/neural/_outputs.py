@@ -8,7 +8,7 @@ from scipy.special import expit, log_expit, softmax
 from sklearn.utils import check_array
 
 from .._base import labels
-from .._base.scores import keep_verdict
+from .._base.scores import keep_verdict, verdicts_of
 from .._core.jit import Array
 
 NO_CODES, NO_FLAGS = np.empty(0, np.intp), np.empty((0, 0), bool)
@@ -75,7 +75,7 @@ def class_scores(outputs: Array, seen: Array) -> Array:
 def verdicts(outputs: Array, seen: Array) -> Array:
     if not seen.all():
         return class_scores(outputs, seen).argmax(axis=1)
-    return (outputs[:, 0] > 0).astype(np.intp) if outputs.shape[1] == 1 else outputs.argmax(axis=1)
+    return verdicts_of(outputs[:, 0] if outputs.shape[1] == 1 else outputs)
 
 
 def probabilities(outputs: Array, seen: Array, *, are_logistic: bool = False) -> Array:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from .._base import labels
-from .._base.inputs import Table, check_table
+from .._base.inputs import Table, check_table, require_finite_squares
 from .._core.jit import Array, read_only
 from ._kernels.sequences import add_powers, trim
 
@@ -49,8 +49,7 @@ class Sequences(NamedTuple):
         for _ in range(2):  # the second pass is about the mean, where the squares can't cancel
             sums = np.zeros((2, len(mean)))
             add_powers(self.steps, starts, lengths, mean, sums)
-            if not np.isfinite(sums).all():
-                raise ValueError("X holds values so large that their squares overflow. Scale it.")
+            require_finite_squares(sums)
             mean += sums[0] / lengths.sum()
         return mean, np.where(sums[1] > 0, np.sqrt(sums[1] / lengths.sum()), 1)
 

@@ -1,7 +1,8 @@
 """Kernel machines, which see the data only through the similarity of two rows, and feature maps.
 
 _similarity     the parameters that choose a kernel, and the kernels that users bring
-_space          the data made ready for Gram values: origin, precision, dense or sparse form
+_frame          the origin, and the form that suits the rows: dense, thin, bytes or sparse
+_space          the data made ready for Gram values: its precision and its allocations
 _basis          the Gram matrix of any rows against some centres
 
 _svc            the estimator
@@ -17,9 +18,9 @@ _deflation      a change of basis that lets Nyström's method multiply in float3
 
 _gram, _rbf_features, _quadratic_features  the public function and the two transformers
 
-_kernels        gram (values), matrix (whole Gram matrices), moments (sums over rows), smo (a
-                block), descent (block after block), residuals (the update and its row cache),
-                decision (prediction), features (products of columns)
+_kernels        gram (values), postings (those of sparse rows), matrix (whole Gram matrices),
+                moments (sums over rows), smo (a block), descent (block after block), residuals (the
+                update and its row cache), decision (prediction), features (products of columns)
 """
 
 from ._gram import gram

@@ -11,12 +11,13 @@ from .._base.threads import spells
 from .._core.jit import Array
 from .._core.parallel import Team
 from .._core.simd import aligned_zeros
+from ._frame import SPARE_BYTES, Frame
 from ._kernels import gram
 from ._kernels.gram import Similarity, Targets
 from ._kernels.matrix import fill_gram
-from ._space import SPARE_BYTES, Frame, Space, least_dtype
+from ._space import Space, least_dtype
 
-_ROWS_AT_ONCE = 96
+_LEAST_ROWS = 96
 _FLOAT32_ERROR = 1e-4  # the most that a Gram value may be off, as a share of the largest
 
 
@@ -58,7 +59,7 @@ class Basis:
         need = n_rows * self.size * np.dtype(dtype).itemsize
         require_memory(need, f"A Gram matrix of {n_rows:,} × {self.size:,}", "Use fewer rows.")
         out, poisons = np.zeros((n_rows, self.size), dtype), np.zeros(team.size)
-        size = min(_ROWS_AT_ONCE, n_rows)
+        size = min(max(_LEAST_ROWS, sources.rows_at_once), -(-n_rows // team.size))
         grams = aligned_zeros((team.size, size, 2 * sources.chunk_size), self.dtype)
         job = self._targets, is_upper, sources.staging(team.size, size), grams, out, poisons
         for spell in spells(n_rows, self.size * sources.work_per_value, least=size * team.size):

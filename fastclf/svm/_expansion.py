@@ -5,17 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from .._base.inputs import Table
+from .._base.inputs import Table, as_floats
 from .._base.threads import spells
 from .._core.jit import Array, read_only
 from .._core.parallel import Team
 from .._core.simd import aligned_zeros
 from .._core.tile import round_up, tile_width
-from ._kernels.decision import Expansion, add_decisions, count_votes
+from ._frame import SPARE_BYTES, Frame
+from ._kernels.decision import Expansion, add_decisions, add_few_decisions, count_votes
 from ._kernels.gram import Similarity
-from ._space import SPARE_BYTES, Frame, Space
+from ._space import Space
 
-_VECTORS_AT_ONCE = 48
+_FEW_ROWS = 4
 _BATCH_VALUES = 2**21
 
 
@@ -38,18 +39,22 @@ def expand(
 ) -> Iterator[Array]:
     """Yield the decisions (pairs, rows) of each batch of `X`, without the intercept."""
     n_vectors, n_pairs = vectors.shape[0], len(lines) * len(n_support) // 2
+    is_bytes = X.dtype == np.uint8 and (narrowed := _as_bytes(vectors)) is not None
+    vectors, dtype = (narrowed, np.float64) if is_bytes else (vectors, dtype)
     frame = Frame(team, vectors, np.ones(n_vectors), similarity.kind, SPARE_BYTES)
     space = Space.of(similarity, frame, frame.points(team, vectors), dtype)
     class_starts = np.concatenate([[0], np.cumsum(n_support, dtype=np.int64)])
     coef = read_only(np.ascontiguousarray(lines, dtype))
     model = Expansion(space.points, np.arange(n_vectors), class_starts, coef)
     size = max(space.chunk_size, 4 * tile_width(dtype))
-    staging = space.staging(team.size, min(_VECTORS_AT_ONCE, n_vectors))
-    grams = aligned_zeros((team.size, _VECTORS_AT_ONCE, size), dtype)
+    at_once = min(space.rows_at_once, n_vectors)
+    staging = space.staging(team.size, at_once)
+    grams = aligned_zeros((team.size, at_once, size), dtype)
 
     per_row = n_pairs + space.staged_columns
     for batch in batches(X.shape[0], per_row, n_vectors * space.work_per_value):
-        queries = Space.of(similarity, frame, frame.points(team, X[batch]), dtype)
+        part = X[batch] if is_bytes else as_floats(X[batch])
+        queries = Space.of(similarity, frame, frame.points(team, part), dtype)
         targets = queries.targets(team, np.arange(queries.n_rows))
         decisions = aligned_zeros((n_pairs, len(targets.norms)), np.float64)
         add_decisions(
@@ -58,8 +63,33 @@ def expand(
         yield decisions[:, : queries.n_rows]
 
 
+def is_few(vectors: Table, X: Table) -> bool:
+    """Whether `expand_few` takes these, and is faster than arranging them for the tile."""
+    return X.shape[0] <= _FEW_ROWS and isinstance(X, np.ndarray) and isinstance(vectors, np.ndarray)
+
+
+def expand_few(
+    similarity: Similarity, vectors: Array, lines: Array, n_support: Array, X: Array
+) -> Array:
+    """Return the decisions (pairs, rows), without the intercept."""
+    decisions = np.zeros((len(lines) * len(n_support) // 2, len(X)))
+    vectors, lines = np.ascontiguousarray(vectors), np.ascontiguousarray(lines, np.float64)
+    model = read_only(vectors), n_support.astype(np.int64), read_only(lines)
+    add_few_decisions(similarity, *model, read_only(as_floats(X)), decisions)
+    return decisions
+
+
+def _as_bytes(vectors: Table) -> Array | None:
+    """The support vectors as uint8, if that holds them exactly."""
+    if not isinstance(vectors, np.ndarray):
+        return None
+    with np.errstate(invalid="ignore"):
+        narrowed = vectors.astype(np.uint8)
+    return narrowed if np.array_equal(narrowed, vectors) else None
+
+
 def standings(decisions: Array, n_classes: int) -> tuple[Array, Array]:
     """Return each class's votes, and its votes plus a tie-breaker within ±1/3: (rows, classes)."""
-    votes, margins = np.zeros((2, n_classes, decisions.shape[1]))
-    count_votes(np.ascontiguousarray(decisions), votes, margins)
-    return votes.T, (votes + margins / (3 * (np.abs(margins) + 1))).T
+    tallies = np.zeros((2, n_classes, decisions.shape[1]))
+    count_votes(np.ascontiguousarray(decisions), tallies[0], tallies[1])
+    return tallies[0].T, tallies[1].T

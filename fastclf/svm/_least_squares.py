@@ -11,7 +11,7 @@ import numpy as np
 from scipy import linalg
 
 from .._base import symmetric
-from .._base.inputs import Table, as_rows, typical_row
+from .._base.inputs import Table, as_rows, require_finite_squares, typical_row
 from .._base.normal import (
     biases,
     conjugate_gradients,
@@ -73,7 +73,7 @@ class Moments(NamedTuple):
             part = 1 + len(rows) // len(sums)
             class_sums(team, len(rows), part, design, rows, *labelled[:2], sums)
         self.sums[:] += sums.sum(axis=0)[:-1]
-        require_no_overflow(self.scatter.diagonal())
+        require_finite_squares(self.scatter.diagonal())
 
     def merged(self, other: "Moments") -> "Moments":
         if not (self.sums.any() and other.sums.any()):
@@ -144,7 +144,7 @@ def solve_wide(
         targets = np.where(np.arange(len(masses)) == label, 1.0, -1.0)
         level = np.average(targets, weights=masses)
         side = np.append(parts.total(functools.partial(_pull, centre, targets - level))[:-1], 0)
-        require_no_overflow(dot(side, side))
+        require_finite_squares(dot(side, side))
         point[:], residual = conjugate_gradients(product, side, ones, tol, _MOST_CG_STEPS)
         point[-1] += level
         worst = max(worst, residual)
@@ -178,8 +178,3 @@ def solve_dual(
     solutions = symmetric.solve(gram, np.vstack([np.ones(len(gram)), labelled.targets()]))
     intercepts = solutions[1:].sum(axis=1) / solutions[0].sum()
     return solutions[1:] - intercepts[:, None] * solutions[0], intercepts
-
-
-def require_no_overflow(values: Array) -> None:
-    if not np.isfinite(values).all():
-        raise ValueError("X holds values so large that their squares overflow. Scale the columns.")

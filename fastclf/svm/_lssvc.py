@@ -15,7 +15,7 @@ from .._base import labels
 from .._base import parameters as rules
 from .._base.inputs import check_table
 from .._base.memory import require_memory
-from .._base.parts import Part, Parts, in_blocks
+from .._base.parts import Parts, in_blocks, parts_for
 from .._base.progress import Advance, progress
 from .._base.scores import class_scores, linear_scores, verdicts_of
 from .._base.state import fitting, hold_fixed, require_fitted, require_shapes
@@ -151,7 +151,7 @@ class LSSVC(ClassifierMixin, BaseEstimator):
         if self.kernel == "precomputed":
             require_square(X)
         self.classes_, codes = labels.encode_labels(y, count_samples(X))
-        self._learn(self._parts(X, codes, sample_weight), is_first=True)
+        self._learn(parts_for(self, X, codes, sample_weight), is_first=True)
         return self
 
     @available_if(_is_linear)
@@ -173,7 +173,7 @@ class LSSVC(ClassifierMixin, BaseEstimator):
                 "Use partial_fit from the first batch on."
             )
         with progress(self.verbose, "LSSVC", len(codes), "rows") as advance:
-            self._fit_moments(self._weigh(self._parts(X, codes, sample_weight)), advance)
+            self._fit_moments(self._weigh(parts_for(self, X, codes, sample_weight)), advance)
         return self
 
     @in_blocks
@@ -199,12 +199,8 @@ class LSSVC(ClassifierMixin, BaseEstimator):
     @in_blocks
     def predict(self, X: Any) -> Array:
         """Return the class with the largest score, for each row."""
-        verdicts = verdicts_of(self.decision_function(X))
-        return self.classes_[verdicts]
-
-    def _parts(self, X: Any, codes: Array, sample_weight: Any) -> Parts:
-        weights = labels.check_weights(sample_weight, len(codes))
-        return Parts(Part(X, codes, weights, len(self.classes_), self.n_jobs))
+        verdicts = verdicts_of(self.decision_function(X), self.n_jobs)
+        return self.classes_.take(verdicts)
 
     def _learn(self, parts: Parts, *, is_first: bool) -> None:
         if self.kernel == "sigmoid":

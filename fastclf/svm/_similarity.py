@@ -15,8 +15,9 @@ from .._base.memory import require_memory
 from .._base.parts import Part, Parts
 from .._base.threads import team_for
 from .._core.jit import Array
+from ._frame import Frame
 from ._kernels.gram import RBF, Similarity
-from ._space import KINDS, Frame
+from ._space import KINDS
 
 GAMMA = rules.one_of("scale", "auto") | rules.NON_NEGATIVE
 SHAPE_RULES = {"degree": rules.integer(0), "gamma": GAMMA, "coef0": rules.FINITE}
@@ -49,8 +50,7 @@ def _spread_of(part: Part) -> ClassMoments:
         return ClassMoments(np.zeros(1), *np.zeros((2, 1, 1)))
     with team_for(part.n_jobs, X.size) as team, np.errstate(over="ignore", invalid="ignore"):
         frame = Frame(team, X, weights, RBF, 0)
-        norms = frame.points(team, X).norms[weights > 0]
-        variance = frame.variance(np.average(norms, weights=weights[weights > 0]))
+        variance = frame.variance(frame.points(team, X).norms, weights)
         mass, mean = weights.sum(keepdims=True), frame.mean.sum() / X.shape[1]
         return ClassMoments(mass, np.array([[mean]]), variance * mass[None])
 

@@ -13,15 +13,16 @@ from .._core.simd import aligned_zeros
 from .._core.tile import round_up, tile_width
 from ._kernels.descent import PAUSED, TALLY, Block, Limits, Problem, descend
 from ._kernels.gram import Lookup
+from ._kernels.postings import Postings
 from ._kernels.residuals import NOWHERE, Moves, RowCache, Side, apply_moves
 from ._kernels.smo import Dual
 from ._space import Space
 
 _PADDING = tile_width(np.float32)
 _WORK_PER_SPELL = 1e9
-# Above this cost of a Gram value, storing a row is cheap even if it is seldom read again.
-_DEAR_VALUE = 30
-_CACHED_VALUE = 3
+_CACHED_VALUE = 3  # the work of reading a Gram value from the cache
+# Posting lists are dear to build for each block, so a pair up to this size is one block.
+_WHOLE_IF_SPARSE = 31 * 64
 # Shrinking assumes this cache. The real one depends on the threads, and the path must not.
 _USUAL_CACHE_BYTES = 1e8
 
@@ -189,7 +190,7 @@ class Solver:
             check_in()
 
     def _scratch_for(self, n_variables: int) -> tuple[Block, Moves]:
-        size = _block_size(n_variables)
+        size = _block_size(n_variables, self.space.form)
         if size not in self._scratch:
             space, n_workers = self.space, self.team.size
             block = Block(
@@ -206,7 +207,6 @@ class Solver:
                 rows=np.zeros(size, np.int64),
                 steps=np.zeros(size),
                 is_free=np.zeros(size, bool),
-                cache_all=bool(space.work_per_value > _DEAR_VALUE),
                 plan=np.zeros((3, size), np.int64),
                 staged=space.staging(1, min(size, space.n_rows))[0],
                 fresh=aligned_zeros((n_workers, size, space.chunk_size), space.dtype),
@@ -220,9 +220,11 @@ class Solver:
         return (-(-n_targets // width) | 1) * width
 
 
-def _block_size(n_variables: int) -> int:
+def _block_size(n_variables: int, form: type) -> int:
     if n_variables <= 256:
         return round_up(n_variables, 64)
+    if form is Postings and n_variables <= _WHOLE_IF_SPARSE:
+        return _WHOLE_IF_SPARSE
     return 128 if n_variables < 2000 else 256 if n_variables < 8000 else 512
 
 

@@ -13,7 +13,7 @@ from sklearn.utils.metaestimators import available_if
 
 from .._base import labels
 from .._base import parameters as rules
-from .._base.inputs import Table, check_table
+from .._base.inputs import Table, as_floats, check_table
 from .._base.memory import require_memory
 from .._base.parts import in_blocks
 from .._base.progress import progress
@@ -21,7 +21,8 @@ from .._base.scores import linear_scores, require_finite_scores
 from .._base.state import fitting, hold_fixed, require_fitted, require_shapes
 from .._base.threads import team_for
 from .._core.jit import Array
-from ._expansion import batches, expand, standings
+from ._expansion import batches, expand, expand_few, is_few, standings
+from ._frame import Frame
 from ._kernels.gram import LINEAR, Similarity
 from ._pairs import Pair, Tournament, by_pair, gather_support
 from ._probability import couple
@@ -34,7 +35,7 @@ from ._similarity import (
     require_square,
 )
 from ._solver import Settings
-from ._space import KINDS, Frame, Space, least_dtype
+from ._space import KINDS, Space, least_dtype
 
 _MOST_CLASSES = 2000
 _HARD_MARGIN = 1e100  # stands in for an infinite cost, and leaves room to multiply
@@ -195,7 +196,7 @@ class SVC(ClassifierMixin, BaseEstimator):
         # Nothing of an earlier kernel may outlive it.
         self.__dict__ = {name: value for name, value in vars(self).items() if name not in _OPTIONAL}
         if not callable(self.kernel):
-            X = check_table(self, X, reset=True)
+            X = check_table(self, X, reset=True, keeps_bytes=self.kernel != "precomputed")
         n_rows = count_samples(X)
         self.classes_, codes = labels.encode_labels(y, n_rows)
         self.shape_fit_ = getattr(X, "shape", (n_rows,))
@@ -282,7 +283,7 @@ class SVC(ClassifierMixin, BaseEstimator):
 
     @property
     def _lines(self) -> Array:
-        return self.dual_coef_.toarray() if sparse.issparse(self.dual_coef_) else self.dual_coef_
+        return self.dual_coef_.toarray() if hasattr(self.dual_coef_, "toarray") else self.dual_coef_
 
     def _solve(self, X: Any, codes: Array, weights: Array, starts: Array | None = None) -> None:
         n_classes, n_pairs = len(self.classes_), len(self.classes_) * (len(self.classes_) - 1) // 2
@@ -341,31 +342,29 @@ class SVC(ClassifierMixin, BaseEstimator):
         with team_for(self.n_jobs, X.size) as team, np.errstate(over="ignore", invalid="ignore"):
             frame = Frame(team, X, weights, kind, float(self.cache_size) * 2**20 / 2)
             points = frame.points(team, X)
-            norms = points.norms[weights > 0]
             gamma = gamma_of(
-                self.kernel,
-                self.gamma,
-                X.shape[1],
-                lambda: frame.variance(np.average(norms, weights=weights[weights > 0])),
+                self.kernel, self.gamma, X.shape[1], lambda: frame.variance(points.norms, weights)
             )
         if keep_gamma and isinstance(self.gamma, str) and self._similarity is not None:
             gamma = self._similarity.gamma
         self._similarity = Similarity(kind, gamma, float(self.coef0), int(self.degree))
-        least = least_dtype(self._similarity, norms, cost, self.tol)
+        least = least_dtype(self._similarity, points.norms[weights > 0], cost, self.tol)
+        least = np.dtype(np.float64) if X.dtype == np.uint8 else least
         self._dtype = np.result_type(least, X.dtype).name
         draft = None if least == self._dtype else Space.of(self._similarity, frame, points, least)
         return Space.of(self._similarity, frame, points, self._dtype), draft, frame
 
     def _keep_expansion(self, X: Any, lines: Array, frame: Frame | None) -> None:
         self.dual_coef_ = lines
-        self.support_vectors_ = np.empty((0, 0)) if frame is None else X[self.support_]
+        self.support_vectors_ = np.empty((0, 0)) if frame is None else as_floats(X[self.support_])
         if callable(self.kernel):
             self._support_samples = pick_samples(X, self.support_)
         if frame is not None and self.kernel == "linear":
             self.coef_ = by_pair(lines, self.n_support_) @ self.support_vectors_
             if sparse.issparse(self.coef_):
                 self.coef_.sort_indices()
-            self.intercept_ -= (sparse.csr_array(self.coef_) @ frame.shift().T).toarray()[:, 0]
+            if frame.origin.any():
+                self.intercept_ -= (sparse.csr_array(self.coef_) @ frame.shift().T).toarray()[:, 0]
         if sparse.issparse(self.support_vectors_):
             self.dual_coef_ = sparse.csr_array(lines)
 
@@ -405,13 +404,14 @@ class SVC(ClassifierMixin, BaseEstimator):
         if self._similarity is None and hasattr(self, "_support_samples"):
             X = call_kernel(self.kernel, X, self._support_samples, self.n_jobs)
         else:
-            X = check_table(self, X, reset=False)
+            is_on_tile = self._similarity is not None and self._similarity.kind != LINEAR
+            X = check_table(self, X, reset=False, keeps_bytes=is_on_tile)
         results = []
         for decisions in self._expansions(X):
             decisions += self.intercept_[:, None]
             require_finite_scores(decisions, X, self.n_jobs)
             results.append(finish(decisions))
-        return np.concatenate(results)
+        return np.concatenate(results) if len(results) > 1 else np.ascontiguousarray(results[0])
 
     def _expansions(self, X: Table) -> Iterator[Array]:
         n_pairs, vectors = len(self.intercept_), self.support_vectors_
@@ -425,6 +425,8 @@ class SVC(ClassifierMixin, BaseEstimator):
         elif self._similarity.kind == LINEAR:
             for batch in batches(X.shape[0], n_pairs):
                 yield linear_scores(X[batch], self.coef_, np.zeros(n_pairs), self.n_jobs).T
+        elif is_few(vectors, X):
+            yield expand_few(self._similarity, vectors, self._lines, self.n_support_, X)
         else:
             with team_for(
                 self.n_jobs, X.shape[0] * (vectors.size / 8 + 4 * len(self.support_))

@@ -56,8 +56,8 @@ class RecurrentClassifier(fastclf.RecurrentClassifier):
 class MultinomialNB(fastclf.MultinomialNB):
     """Takes the size of each value as a count."""
 
-    def _as_counts(self, X, n_jobs):
-        return super()._as_counts(abs(X), n_jobs)
+    def _count_part(self, part):
+        return super()._count_part(part._replace(X=abs(part.X)))
 
     def _log_scores(self, X):
         return super()._log_scores(abs(X))

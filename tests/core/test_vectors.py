@@ -22,6 +22,7 @@ from fastclf._core.tile import (
     TILE_REGISTERS,
     TILE_ROWS,
     multiply,
+    offset_tile,
     register_width,
     round_up,
     store_tile,
@@ -29,6 +30,7 @@ from fastclf._core.tile import (
     tile_width,
 )
 from fastclf._core.vmath import decay, log, tanh
+from fastclf._core.words import MOST_COLUMNS, lay_words, n_words, stage_words
 
 both_precisions = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 
@@ -127,6 +129,25 @@ def test_multiply_covers_strips_of_every_width_and_any_depth(dtype):
         out = np.full((7, b.shape[1]), 7, dtype)
         strips(a, b, out)
         assert_array_equal(out, a @ b)
+
+
+@kernel
+def byte_products(A, B, staged, panel, out):
+    for lane in range(len(B)):
+        lay_words(B, lane, staged[0], panel, lane)
+    for row in range(len(A)):
+        stage_words(A, row, staged[row])
+    store_tile(out, 0, 0, offset_tile(staged, 0, panel), len(A))
+
+
+@pytest.mark.parametrize("n_columns", [1, 2, 3, 4, 5, 67, MOST_COLUMNS])
+def test_the_tile_on_bytes_is_exact(n_columns):
+    random, width, depth = np.random.default_rng(0), tile_width(np.int32), n_words(n_columns)
+    A, B = (random.integers(256, size=(n, n_columns), dtype=np.uint8) for n in (5, width))
+    A[0], B[0], A[1], B[1] = 255, 255, 0, 0
+    staged, panel = (np.full(shape, -7, np.int32) for shape in ((5, depth), (depth + 1, width)))
+    byte_products(A, B, staged, panel, out := np.empty((5, width)))
+    assert_array_equal(out, A.astype(float) @ B.T)
 
 
 def test_aligned_zeros():

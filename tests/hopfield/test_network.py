@@ -219,3 +219,15 @@ def test_a_cold_sharp_memory_of_many_patterns_holds_them():
 def test_storkeys_divergence_warns():
     with pytest.warns(ConvergenceWarning, match="diverged"):
         HopfieldNetwork("storkey").fit(load_digits().data > 7)
+
+
+@pytest.mark.parametrize("copies", [1, 120])
+def test_many_probes_settle_as_each_does_alone(copies):
+    """Many get 16-bit fields, unless a repeated pattern makes a field too large for that."""
+    random = np.random.default_rng(0)
+    patterns = random.choice([-1, 1], (5, 300))
+    model = HopfieldNetwork().fit(np.vstack([patterns[1:], patterns[[0] * copies]]))
+    probes = patterns[np.arange(250) % 5] * random.choice([-1, 1], (250, 300), p=[0.02, 0.98])
+    together = model.recall_trace(probes)
+    assert_array_equal(together.states, [model.recall([probe])[0] for probe in probes])
+    assert_allclose(together.energies[:, -1], [model.energy([own])[0] for own in together.states])

@@ -36,6 +36,7 @@ SPECIMENS = {
     "hopfield-classifier-hebb": f.HopfieldClassifier(rule="hebb"),
     "centroid": f.NearestCentroid(),
     "knn": f.KNeighborsClassifier(3, p=3, metric_params={"w": np.arange(3)}),
+    "knn-bytes": f.KNeighborsClassifier(3),
     "gaussian": f.GaussianNB(),
     "multinomial": f.MultinomialNB(),
     "bernoulli": f.BernoulliNB(),
@@ -49,6 +50,8 @@ SPECIMENS = {
 def table_for(name, X=X):
     if name.startswith("hopfield-network"):
         return np.tile(X[:2] > 1, 4)
+    if name == "knn-bytes":
+        return np.tile(20 * X, 22).astype(np.uint8)
     forms = {"recurrent": np.stack([X, X], 1), "svc-sparse": sparse.csr_array(X)}
     return X @ X.T if name == "svc-precomputed" else forms.get(name, X)
 
@@ -71,7 +74,8 @@ def carry_on(model, table):
 
 if __name__ == "__main__":
     for name in SPECIMENS:
-        if not (path := STORED / f"format-{FORMAT}" / f"{name}.npz").exists():
+        if not any(STORED.glob(f"*/{name}.npz")):
+            path = STORED / f"format-{FORMAT}" / f"{name}.npz"
             path.parent.mkdir(parents=True, exist_ok=True)
             f.save(model := fitted(name), path)
             np.savez_compressed(

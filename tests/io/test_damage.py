@@ -95,7 +95,7 @@ def test_wrong_shapes_and_indices_never_reach_a_kernel(name, path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format": 2}, "newer format 2"),
+        ({"format": 99}, "newer format 99"),
         ({"format": "1"}, "not from fastclf.save"),
         ({"class": "os.system"}, "damaged.*os.system"),
         ({"state": {"x": {"record": ["Popen", {}]}}}, "damaged.*Popen"),

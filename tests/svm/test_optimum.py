@@ -118,7 +118,7 @@ def test_a_class_brings_its_gram_rows_to_its_next_pair(monkeypatch):
         return solve(solver, rows, sides, *others)
 
     monkeypatch.setattr(_solver.Solver, "solve", spy)
-    SVC(C=100, n_jobs=1).fit(*clusters(300, spread=0.3))
+    SVC(C=100, n_jobs=1).fit(*clusters(600, spread=0.3))
     assert [count > 0 for count in inherited] == [False, True, False]
 
 

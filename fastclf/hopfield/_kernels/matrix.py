@@ -23,28 +23,31 @@ class Fields(NamedTuple):
     couplings: Array  # (units, units padded to whole registers)
     left: Array  # (units, padded rank), or no columns
     right: Array  # (rank, padded units)
-    diagonal: Array  # of `left @ right`
+    diagonal: Array  # of `left @ right`, or zeros
     scale: float
     negligible: float  # a field up to this size is rounding
-    scratch: Array  # (workers, 3, probes in a chunk, padded units): spins, fields, overlaps
+    scratch: Array  # (workers, 3, probes in a chunk, padded units): spins, products, overlaps
+    fields: Array  # (workers, probes in a chunk, padded units), in the narrowest exact type
 
 
 @implements(take_chunk, Fields)
 def _find_fields(memory: Fields, worker: int, states: Array) -> None:
     n_probes, n_units = states.shape
     own = memory.scratch[worker]
-    spins, fields, overlaps = own[0, :n_probes], own[1], own[2, :n_probes]
+    spins, products, overlaps = own[0, :n_probes], own[1], own[2, :n_probes]
     for probe in range(n_probes):
+        state, line = states[probe], spins[probe]
         for unit in range(n_units):
-            spins[probe, unit] = states[probe, unit]
-    if not memory.left.size:
-        multiply(spins[:, :n_units], memory.right, fields)
-        return
-    multiply(spins[:, :n_units], memory.left, own[2])
-    multiply(overlaps[:, : len(memory.right)], memory.right, fields)
+            line[unit] = state[unit]
+    if memory.left.size:
+        multiply(spins[:, :n_units], memory.left, own[2])
+        multiply(overlaps[:, : len(memory.right)], memory.right, products)
+    else:
+        multiply(spins[:, :n_units], memory.right, products)
     for probe in range(n_probes):
+        fields, sums, line = memory.fields[worker, probe], products[probe], spins[probe]
         for unit in range(n_units):
-            fields[probe, unit] -= memory.diagonal[unit] * spins[probe, unit]
+            fields[unit] = sums[unit] - memory.diagonal[unit] * line[unit]
 
 
 @implements(take_probe, Fields)
@@ -54,8 +57,8 @@ def _nothing_more(memory: Fields, seat: Seat, state: Array) -> None:
 
 @implements(next_restless, Fields)
 def _skip_agreeing(memory: Fields, seat: Seat, unit: int) -> int:
-    spins, fields = memory.scratch[seat[0], 0, seat[1]], memory.scratch[seat[0], 1, seat[1]]
-    lanes = lanes_in(1, fields)
+    spins, fields = memory.scratch[seat[0], 0, seat[1]], memory.fields[seat]
+    lanes = lanes_in(1, spins)
     for start in range(unit - unit % lanes, len(fields), lanes):
         agreement = load(spins, start, lanes) * load(fields, start, lanes)
         restless = ~lanes_where(agreement > 0.0) & (1 << lanes) - (1 << max(unit - start, 0))
@@ -66,22 +69,21 @@ def _skip_agreeing(memory: Fields, seat: Seat, unit: int) -> int:
 
 @implements(preference, Fields)
 def _twice_the_field(memory: Fields, seat: Seat, unit: int, spin: int) -> float:
-    field = memory.scratch[seat[0], 1, seat[1], unit]
+    field = memory.fields[seat][unit]
     return 2 * memory.scale * field if abs(field) > memory.negligible else 0.0
 
 
 @implements(follow, Fields)
 def _move_fields(memory: Fields, seat: Seat, state: Array, unit: int, change: int) -> None:
-    fields, row = memory.scratch[seat[0], 1, seat[1]], memory.couplings[unit]
-    lanes, memory.scratch[seat[0], 0, seat[1], unit] = lanes_in(1, fields), state[unit]
-    for at in range(0, len(row), lanes):
-        couplings = full(lanes, load(row, at, lanes), fields)
-        store(fields, at, fma(change, couplings, load(fields, at, lanes)))
+    fields, row = memory.fields[seat], memory.couplings[unit]
+    memory.scratch[seat[0], 0, seat[1], unit], factor = state[unit], fields.dtype.type(change)
+    for at in range(len(row)):
+        fields[at] += factor * row[at]
 
 
 @implements(energy, Fields)
 def _quadratic_energy(memory: Fields, seat: Seat, state: Array) -> float:
-    fields, agreement = memory.scratch[seat[0], 1, seat[1]], 0.0
+    fields, agreement = memory.fields[seat], 0.0
     for unit in range(len(state)):
         agreement += float(fields[unit]) * state[unit]
     return -memory.scale * agreement / 2

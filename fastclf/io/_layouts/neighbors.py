@@ -1,14 +1,18 @@
 """Neighbours and centroids."""
 
+import numpy as np
+
 from ... import neighbors
 from ...neighbors._index import Batch, Index
 from ...neighbors._metrics import METRICS
 from .._kinds import (
     FLAG,
     Sizes,
+    array,
     both,
     doubles,
     each,
+    either,
     indices,
     instance,
     masses,
@@ -31,7 +35,7 @@ _CENTROID: Layout = SEVERAL | {
 }
 _BATCH = record(
     Batch,
-    X=table("rows", "d"),
+    X=either(table("rows", "d"), array(np.uint8, "rows", "d")),
     codes=indices("rows", below=lambda sizes: sizes["c"]),
     weights=masses("rows"),
 )

@@ -15,10 +15,15 @@ def _score_strips(zero: Vector, inputs: Array, weights: Array, scores: Array, co
     """From `column` on, do the strips of `zero`'s width that fit. Return the first column left."""
     width = lanes_of(zero)
     while column + width <= weights.shape[1]:
-        sums = zero
-        for row in range(len(weights)):
-            sums = fma(inputs[row], load(weights, (row, column), width), sums)
-        store(scores, column, sums)
+        # Two sums, so that neither waits for the other. The last row is the bias.
+        last = len(weights) - 1
+        even, odd = load(weights, (last, column), width), zero
+        for row in range(0, last - 1, 2):
+            even = fma(inputs[row], load(weights, (row, column), width), even)
+            odd = fma(inputs[row + 1], load(weights, (row + 1, column), width), odd)
+        if last % 2:
+            even = fma(inputs[last - 1], load(weights, (last - 1, column), width), even)
+        store(scores, column, even + odd)
         column += width
     return column
 
@@ -33,24 +38,36 @@ def _forward(net: Net, layer: Layer) -> None:
 
 
 @inline
+def _learn_strips(
+    zero: Vector, net: Net, optimiser: Optimiser, rule: Rule, layer: Layer, column: int
+) -> tuple[int, float]:
+    """Like `_score_strips`. Also return the old weights' squares."""
+    inputs, blames = net.values[0, layer.source :], net.errors[0, layer.source :]
+    width, stride, n_back, squares = lanes_of(zero), layer.stride, layer.n_back, zero
+    while column + width <= layer.width:
+        errors, at = load(net.errors, (0, layer.column + column), width), layer.start + column
+        for row in range(layer.n_inputs):
+            weights = load(net.weights, at, width)
+            gradient = fma(inputs[row], errors, rule.alpha * weights)
+            store(net.weights, at, moved(rule, optimiser, at, weights, gradient))
+            squares, at = fma(weights, weights, squares), at + stride
+            if row < n_back:
+                blame = total(weights * errors)
+                blames[row] = blames[row] + blame if column else blame
+        store(net.weights, at, moved(rule, optimiser, at, load(net.weights, at, width), errors))
+        column += width
+    return column, total(squares)
+
+
+@inline
 def _learn(net: Net, optimiser: Optimiser, rule: Rule, layer: Layer) -> float:
     """Move one layer. Send its errors back through the old weights, and return their squares."""
-    inputs, errors = net.values[0, layer.source :], net.errors[0, layer.column :]
-    n_inputs, width, n_back, lanes = layer.n_inputs, layer.width, layer.n_back, lanes_in(1, errors)
-    squares = zero = full(lanes, 0, errors)
-    for row in range(n_inputs + 1):
-        start, cause = layer.start + row * layer.stride, inputs[row]
-        alpha, row_squares, blame = rule.alpha if row < n_inputs else 0.0, zero, zero
-        for column in range(0, width, lanes):
-            at = start + column
-            weight, error = load(net.weights, at, lanes), load(errors, column, lanes)
-            gradient = fma(cause, error, alpha * weight)
-            store(net.weights, at, moved(rule, optimiser, at, weight, gradient))
-            row_squares, blame = fma(weight, weight, row_squares), fma(weight, error, blame)
-        squares += row_squares if row < n_inputs else zero
-        if row < n_back:
-            net.errors[0, layer.source + row] = total(blame)
-    return total(squares)
+    wide, narrow = (
+        full(lanes_in(4, net.weights), 0, net.weights),
+        full(lanes_in(1, net.weights), 0, net.weights),
+    )
+    done, squares = _learn_strips(wide, net, optimiser, rule, layer, 0)
+    return squares + _learn_strips(narrow, net, optimiser, rule, layer, done)[1]
 
 
 @kernel

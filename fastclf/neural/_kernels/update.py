@@ -15,6 +15,7 @@ from ..._core.simd import (
     fma,
     full,
     lanes_in,
+    lanes_of,
     load,
     magnitude,
     maximum,
@@ -74,8 +75,7 @@ def _flushed(x: Vector, rule: Rule) -> Vector:
 @inline
 def moved(rule: Rule, optimiser: Optimiser, at: int, weight: Vector, gradient: Vector) -> Vector:
     """Return the `weight` that lies `at` after one step, and keep its moments."""
-    lanes = lanes_in(1, optimiser.first)
-    direction = gradient
+    lanes = lanes_of(weight)
     if rule.kind == ADAM:
         first, second = load(optimiser.first, at, lanes), load(optimiser.second, at, lanes)
         first = _flushed(fma(rule.beta_1, first, (1 - rule.beta_1) * gradient), rule)

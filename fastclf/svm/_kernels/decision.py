@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from ..._core.jit import Array, inline, kernel
 from ..._core.parallel import Chunk, chunked
-from ..._core.simd import lanes_in, load, store
+from ..._core.simd import fma, full, lanes_in, load, load_part, positions, store, total, where
 from ..._core.tile import TILE_REGISTERS, TILE_ROWS, tile
-from .gram import Points, Similarity, Targets, gram_block, stage
+from .gram import EXPONENTIAL, RBF, Points, Similarity, Targets, finish, gram_block, stage
 
 
 class Expansion(NamedTuple):
@@ -56,9 +56,49 @@ def add_decisions(
                         store(decisions, at, load(decisions, at, width) + sums[i])
 
 
+@inline
+def _product(kind: int, x: Array, z: Array, like: Array) -> float:
+    """x·z, or for a kernel of distances -½‖x - z‖², in the precision of `like`."""
+    lanes, is_radial = lanes_in(2, like), kind in (RBF, EXPONENTIAL)
+    sums = full(lanes, 0, like)
+    for column in range(0, len(x), lanes):
+        left = full(lanes, load_part(x, column, lanes, len(x) - column), like)
+        right = load_part(z, column, lanes, len(x) - column)
+        sums = fma(left - right, left - right, sums) if is_radial else fma(left, right, sums)
+    return total(sums) * (-0.5 if is_radial else 1)
+
+
 @kernel
-def count_votes(decisions: Array, votes: Array, margins: Array) -> None:
-    """Add each class's wins and summed decisions to `votes` and `margins` (classes, queries)."""
+def add_few_decisions(
+    similarity: Similarity,
+    vectors: Array,
+    n_support: Array,
+    coef: Array,
+    X: Array,
+    decisions: Array,
+) -> None:
+    """Like `add_decisions`, in float64, on the dense rows as they lie. Nothing is arranged."""
+    lanes, end = lanes_in(1, decisions), 0
+    for own in range(len(n_support)):
+        start, end = end, end + n_support[own]
+        for query in range(len(X)):
+            for first in range(start, end, lanes):
+                products = zero = full(lanes, 0, decisions)
+                for lane in range(min(lanes, end - first)):
+                    product = _product(similarity.kind, X[query], vectors[first + lane], decisions)
+                    products = where(positions(lanes) == lane, product, products)
+                values = finish(similarity, products, zero)
+                for line in range(len(coef)):
+                    terms = values * load_part(coef, (line, first), lanes, end - first)
+                    decisions[_pair_of(own, line, len(n_support)), query] += total(terms)
+
+
+@kernel
+def count_votes(decisions: Array, votes: Array, scores: Array) -> None:
+    """Add each class's wins to `votes` (classes, queries), which like `scores` starts at zero.
+
+    Its score is its wins, plus a tie-breaker within ±1/3 that rises with its summed decisions.
+    """
     pair = 0
     for first in range(len(votes)):
         for second in range(first + 1, len(votes)):
@@ -66,6 +106,9 @@ def count_votes(decisions: Array, votes: Array, margins: Array) -> None:
                 decision = decisions[pair, query]
                 votes[first, query] += decision >= 0
                 votes[second, query] += decision < 0
-                margins[first, query] += decision
-                margins[second, query] -= decision
+                scores[first, query] += decision
+                scores[second, query] -= decision
             pair += 1
+        for query in range(votes.shape[1]):
+            margin = scores[first, query]
+            scores[first, query] = votes[first, query] + margin / (3 * (abs(margin) + 1))

@@ -229,5 +229,10 @@ def descend(
         n_moves = _collect_moves(problem, block, count, moves)
         if n_moves == 0:
             return STUCK
-        apply_moves(team, similarity, points, problem.sides, moves, n_moves, problem.dual.residual)
+        residual = problem.dual.residual
+        if is_whole:
+            for variable in range(count):
+                residual[variable] = block.dual.residual[variable]
+        else:
+            apply_moves(team, similarity, points, problem.sides, moves, n_moves, residual)
         n_moved += max(n_moves, n_steps // 4)

@@ -1,10 +1,12 @@
 """Gram values: the similarity of each of some source rows to each of many target rows.
 
-Sources are read where they lie. Targets are first arranged for the product, in one of three
-forms, and the operations below are written once for each:
+Sources are read where they lie. Targets are first arranged for the product, in one of five
+forms, and the operations below are written for each:
 
     Panels    dense and centred, in tile-wide panels
-    Postings  sparse: for each column, the targets that have a value in it
+    Thin      the same, for sources that are mostly zero once centred, such as one-hot codes
+    Words     dense uint8, in panels of words, whose products are exact
+    Postings  sparse, in the file of that name
     Lookup    the user's own Gram matrix
 
 A value depends on its two rows alone, to the last bit, so a cached one equals a fresh one.
@@ -18,8 +20,9 @@ from ..._core.jit import Array, implements, inline, kernel
 from ..._core.parallel import Chunk, Team, chunked
 from ..._core.rows import Rows, read_row
 from ..._core.simd import Vector, fma, full, lanes_in, load, maximum, sqrt, store, where
-from ..._core.tile import TILE_REGISTERS, TILE_ROWS, store_tile, tile
+from ..._core.tile import TILE_REGISTERS, TILE_ROWS, offset_tile, store_tile, tile
 from ..._core.vmath import decay, tanh
+from ..._core.words import lay_words, stage_words
 
 LINEAR, POLY, RBF, SIGMOID, EXPONENTIAL = range(5)
 
@@ -39,8 +42,9 @@ class Points(NamedTuple):
     """The rows `X - centre`, and their squared norms in the working precision."""
 
     X: Rows
-    centre: Array
+    centre: Array  # in sparse form: a zero for each common column
     norms: Array
+    places: Array  # in sparse form: each column's line in the panels, or -1
 
 
 class Panels(NamedTuple):
@@ -48,18 +52,21 @@ class Panels(NamedTuple):
     norms: Array
 
 
-class Postings(NamedTuple):
-    starts: Array  # column c's entries are those from starts[c] up to starts[c + 1]
-    targets: Array
+class Thin(NamedTuple):
     values: Array
     norms: Array
+
+
+class Words(NamedTuple):
+    values: Array  # (panels, words + 1, tile width)
+    norms: Array  # float64, as the Gram values are
 
 
 class Lookup(NamedTuple):
     columns: Array
 
 
-Targets = Any  # one of the three
+Targets = Any  # one of the five
 
 
 def arrange(targets: Targets, team: Team, points: Points, rows: Array, staging: Array) -> None:
@@ -86,7 +93,7 @@ def gram_block(
 
 
 @inline
-def _finish(similarity: Similarity, products: Vector, norms: Vector) -> Vector:
+def finish(similarity: Similarity, products: Vector, norms: Vector) -> Vector:
     """Turn dot products into Gram values. `norms` is the sum of both rows' squared norms."""
     if similarity.kind == LINEAR:
         return products
@@ -105,6 +112,18 @@ def _finish(similarity: Similarity, products: Vector, norms: Vector) -> Vector:
     if similarity.kind == EXPONENTIAL:
         distances = where(distances < norms * _DISTANCE_NOISE, 0, sqrt(distances))
     return decay(distances * -similarity.gamma)
+
+
+@inline
+def _finish_panel(
+    similarity: Similarity, norms: Array, points: Points, rows: Array, out: Array, column: int
+) -> None:
+    """Finish one tile's width of `out`, whose targets have those `norms`."""
+    width = lanes_in(TILE_REGISTERS, out)
+    own = load(norms, 0, width)
+    for i in range(len(rows)):
+        products = load(out, (i, column), width)
+        store(out, (i, column), finish(similarity, products, own + points.norms[rows[i]]))
 
 
 # Panels.
@@ -127,6 +146,7 @@ def _pack(chunk: Chunk, points: Points, rows: Array, staging: Array, panels: Pan
 
 
 @implements(arrange, Panels)
+@implements(arrange, Thin)
 def _arrange_panels(
     targets: Panels, team: Team, points: Points, rows: Array, staging: Array
 ) -> None:
@@ -154,57 +174,29 @@ def _gram_panels(
         panel, column = targets.values[target // width], target - span[0]
         for first in range(0, len(rows), TILE_ROWS):
             store_tile(out, first, column, tile(sources, first, panel, 0), len(rows))
-        norms = load(targets.norms, target, width)
-        for i in range(len(rows)):
-            products = load(out, (i, column), width)
-            store(out, (i, column), _finish(similarity, products, norms + points.norms[rows[i]]))
+        _finish_panel(similarity, targets.norms[target:], points, rows, out, column)
 
 
-# Postings.
+# Thin.
 
 
-@implements(arrange, Postings, inlined=False)
-def _arrange_postings(
-    targets: Postings, team: Team, points: Points, rows: Array, staging: Array
-) -> None:
-    X, starts = points.X, targets.starts
-    for column in range(len(starts)):
-        starts[column] = 0
-    for row in rows:
-        for position in range(X.indptr[row], X.indptr[row + 1]):
-            starts[X.indices[position]] += 1
-    for column in range(1, len(starts)):
-        starts[column] += starts[column - 1]
-    # Filling each list from its end leaves it sorted, and leaves `starts` at its start.
-    for target in range(len(rows) - 1, -1, -1):
-        row = rows[target]
-        targets.norms[target] = points.norms[row]
-        for position in range(X.indptr[row], X.indptr[row + 1]):
-            column = X.indices[position]
-            starts[column] -= 1
-            targets.targets[starts[column]] = target
-            targets.values[starts[column]] = X.data[position]
+@implements(stage, Thin)
+def _stage_thin(targets: Thin, points: Points, rows: Array, staged: Array) -> None:
+    """A source is the count of its nonzero values, and then the column and value of each."""
+    n_columns = len(points.centre)
+    for i in range(len(rows)):
+        own, count = staged[i], 0
+        read_row(points.X, rows[i], points.centre, own[n_columns + 1 :])
+        for column in range(n_columns):
+            value = own[n_columns + 1 + column]
+            own[2 * count + 1], own[2 * count + 2] = column, value
+            count += value != 0
+        own[0] = count
 
 
-@inline
-def _first_from(targets: Array, low: int, high: int, wanted: int) -> int:
-    """The first position from `low` to `high` whose target is at least `wanted`."""
-    if low == high or targets[low] >= wanted:
-        return low
-    if targets[high - 1] < wanted:
-        return high
-    while low < high:
-        middle = (low + high) // 2
-        if targets[middle] < wanted:
-            low = middle + 1
-        else:
-            high = middle
-    return low
-
-
-@implements(gram_block, Postings, inlined=False)
-def _gram_postings(
-    targets: Postings,
+@implements(gram_block, Thin, inlined=False)
+def _gram_thin(
+    targets: Thin,
     span: tuple[int, int],
     similarity: Similarity,
     points: Points,
@@ -212,21 +204,57 @@ def _gram_postings(
     staged: Array,
     out: Array,
 ) -> None:
-    X, width, offset = points.X, lanes_in(TILE_REGISTERS, out), np.uint64(span[0])
+    width = lanes_in(TILE_REGISTERS, out)
+    for target in range(span[0], span[1], width):
+        panel, column = targets.values[target // width], target - span[0]
+        for i in range(len(rows)):
+            own, sums = staged[i, 1:], full(width, 0, out)
+            for at in range(np.uint64(0), np.uint64(2 * np.int64(staged[i, 0])), np.uint64(2)):
+                sums = fma(own[at + np.uint64(1)], load(panel, (np.int64(own[at]), 0), width), sums)
+            store(out, (i, column), sums)
+        _finish_panel(similarity, targets.norms[target:], points, rows, out, column)
+
+
+# Words.
+
+
+@chunked
+def _pack_words(chunk: Chunk, points: Points, rows: Array, staging: Array, words: Words) -> None:
+    panel, line = words.values[chunk.number], staging[chunk.worker, 0]
+    for target in range(chunk.start, chunk.stop):
+        lay_words(points.X, rows[target], line, panel, target - chunk.start)
+        words.norms[target] = points.norms[rows[target]]
+
+
+@implements(arrange, Words)
+def _arrange_words(targets: Words, team: Team, points: Points, rows: Array, staging: Array) -> None:
+    _pack_words(team, len(rows), targets.values.shape[2], points, rows, staging, targets)
+
+
+@implements(stage, Words)
+def _stage_bytes(targets: Words, points: Points, rows: Array, staged: Array) -> None:
     for i in range(len(rows)):
-        sums, row = out[i], rows[i]
-        for column in range(0, span[1] - span[0], width):
-            store(sums, column, full(width, 0, out))
-        for position in range(X.indptr[row], X.indptr[row + 1]):
-            feature, value = np.int64(X.indices[position]), X.data[position]
-            end = targets.starts[feature + 1]
-            low = _first_from(targets.targets, targets.starts[feature], end, span[0])
-            high = _first_from(targets.targets, low, end, span[1])
-            for at in range(np.uint64(low), np.uint64(high)):
-                sums[targets.targets[at] - offset] += value * targets.values[at]
-        for column in range(0, span[1] - span[0], width):
-            norms = load(targets.norms, span[0] + column, width) + points.norms[row]
-            store(sums, column, _finish(similarity, load(sums, column, width), norms))
+        stage_words(points.X, rows[i], staged[i])
+
+
+@implements(gram_block, Words, inlined=False)
+def _gram_words(
+    targets: Words,
+    span: tuple[int, int],
+    similarity: Similarity,
+    points: Points,
+    rows: Array,
+    staged: Array,
+    out: Array,
+) -> None:
+    width, sources = lanes_in(TILE_REGISTERS, staged), staged[: len(rows)]
+    for target in range(span[0], span[1], width):
+        panel, column = targets.values[target // width], target - span[0]
+        for first in range(0, len(rows), TILE_ROWS):
+            store_tile(out, first, column, offset_tile(sources, first, panel), len(rows))
+        for half in range(0, width, width // 2):
+            norms = targets.norms[target + half :]
+            _finish_panel(similarity, norms, points, rows, out, column + half)
 
 
 # Lookup.
@@ -241,7 +269,6 @@ def _arrange_lookup(
 
 
 @implements(stage, Lookup)
-@implements(stage, Postings)
 def _stage_nothing(targets: Targets, points: Points, rows: Array, staged: Array) -> None:
     pass
 

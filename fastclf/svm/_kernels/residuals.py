@@ -48,7 +48,6 @@ class Moves(NamedTuple):
     rows: Array
     steps: Array
     is_free: Array  # a variable at a bound tends to stay there, so its row is seldom needed again
-    cache_all: bool
     plan: Array  # (3, moves)
     staged: Array  # (moves, columns)
     fresh: Array  # (workers, moves, targets in a chunk)
@@ -69,7 +68,7 @@ def _plan(cache: RowCache, moves: Moves, n_moves: int) -> int:
             continue
         row = plan[MISSING, n_missing] = moves.rows[move]
         n_missing += 1
-        if not (moves.is_free[move] or moves.cache_all):
+        if not moves.is_free[move]:
             continue
         while unseen and cache.is_held[hand]:
             hand, unseen = (hand + 1) % n_slots, unseen - 1

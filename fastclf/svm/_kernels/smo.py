@@ -73,7 +73,7 @@ def solve_block(dual: Dual, size: int, gram: Array, diagonal: Array, tol: float,
     lanes = lanes_in(SCAN_REGISTERS, coef)
     zeros = full(lanes, 0, coef)
     i, j, step = 0, 0, 0.0
-    for n_steps in range(most):
+    for n_steps in range(most + 1):
         # Apply the last step to the residuals, and find the worst violator among them.
         highest, lowest, starts = zeros - np.inf, zeros + np.inf, zeros
         for start in range(0, size, lanes):
@@ -87,7 +87,7 @@ def solve_block(dual: Dual, size: int, gram: Array, diagonal: Array, tol: float,
             highest = maximum(rising, highest)
             lowest = minimum(can_fall(dual, start, values), lowest)
         top = largest(highest)
-        if not top - smallest(lowest) >= tol:
+        if n_steps == most or not top - smallest(lowest) >= tol:
             return n_steps
         i = _position_of(top, highest, starts, positions(lanes))
 

@@ -1,0 +1,103 @@
+"""Each form of the rows gives the optimum, and the decisions, of plain float64 arithmetic."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.spatial.distance import cdist
+
+from fastclf import SVC, gram
+from fastclf.svm import _solver
+from fastclf.svm._kernels.gram import Panels, Thin, Words
+from fastclf.svm._kernels.postings import Postings
+
+from ..samples import clusters
+from .oracle import assert_optimal, gram_of
+
+
+def pixels(n_rows=700, n_columns=67):
+    X, y = clusters(n_rows, n_columns, spread=0.3, zeros=0.1)
+    return np.clip(128 + 60 * X, 0, 255).astype(np.uint8), y
+
+
+def one_hot():
+    X, y = clusters(700, 9, spread=0.7, zeros=0)
+    codes = np.digitize(X, np.linspace(-2, 2, 9))[:, :, None] == np.arange(10)
+    return np.column_stack([codes.reshape(700, -1), X[:, 0]]), y
+
+
+def standardised_one_hot():
+    X, y = one_hot()
+    return (X - X.mean(axis=0)) / X.std(axis=0), y
+
+
+def documents(n_rows=700):
+    """A few words that most have, and many that few have."""
+    X, y = clusters(n_rows, 600, spread=0.5, zeros=0)
+    return sparse.csr_array(
+        X * (np.random.default_rng(1).random(X.shape) < 2 / np.arange(1, 601))
+    ), y
+
+
+FORMS = {
+    "bytes": (pixels, Words),
+    "one-hot": (one_hot, Thin),
+    "standardised": (standardised_one_hot, Thin),
+    "documents": (documents, Postings),
+    "many documents": (lambda: documents(3100), Postings),
+}
+
+
+@pytest.mark.parametrize("name", FORMS)
+@pytest.mark.parametrize("kernel", ["rbf", "linear", "poly", "exponential"])
+def test_the_optimum_and_its_decisions(name, kernel, monkeypatch):
+    (make, form), forms, solve = FORMS[name], set(), _solver.Solver.solve
+    monkeypatch.setattr(
+        _solver.Solver, "solve", lambda own, *job: forms.add(own.space.form) or solve(own, *job)
+    )
+    X, y = make()
+    scale = 1e4 if name == "bytes" else 1
+    options = {"C": 0.1 / scale} if kernel == "linear" else {"gamma": 0.01 / scale}
+    model = SVC(kernel=kernel, decision_function_shape="ovo", **options).fit(X, y)
+    assert forms == {Panels if (name, kernel) == ("standardised", "poly") else form}
+    K = gram_of(model, X)
+    assert_optimal(model, K, y, slack=1e-7)
+
+    terms, ends = (
+        K[:, model.support_] * model.dual_coef_[[0]].sum(axis=0),
+        model.n_support_.cumsum(),
+    )
+    expected = terms[:, : ends[1]].sum(axis=1) + model.intercept_[0]
+    for rows in slice(0, 1), slice(2, 6), slice(2, 7), slice(None):
+        assert_allclose(model.decision_function(X[rows])[:, 0], expected[rows], atol=1e-7)
+
+
+def test_bytes_and_floats_mix():
+    X, y = pixels()
+    on_bytes, on_floats = (SVC(tol=1e-8).fit(table, y) for table in (X, X.astype(float)))
+    assert on_bytes.support_vectors_.dtype == np.float64
+    expected = on_floats.decision_function(X.astype(float))
+    for model in on_bytes, on_floats:
+        for queries in (
+            X,
+            np.asfortranarray(X),
+            pd.DataFrame(X),
+            X.astype(float),
+            sparse.csr_array(X),
+        ):
+            assert_allclose(model.decision_function(queries), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("shift", [0.5, -1, 256])
+def test_queries_of_bytes_to_support_vectors_that_are_none(shift):
+    X, y = pixels(200)
+    model = SVC().fit(X + float(shift), y)
+    assert_array_equal(model.decision_function(X), model.decision_function(X.astype(float)))
+
+
+def test_thin_centres_meet_rows_that_are_not():
+    centres = standardised_one_hot()[0]
+    X = np.random.default_rng(0).normal(size=(30, centres.shape[1]))
+    expected = np.exp(-0.01 * cdist(X, centres, "sqeuclidean"))
+    assert_allclose(gram(X, centres, gamma=0.01), expected, rtol=1e-12)
