@@ -1,1 +1,12 @@
-"""One table of cases (`cases`), compared with peers (`compare`) and across commits (`history`)."""
+"""One table of cases, raced against peers and tracked from commit to commit.
+
+cases       the table, and in case each kind of its rows
+datasets    their data
+peers       contenders that need wrapping, as do torch_peers and maps
+machine     the most that this machine can compute and read
+work        how much of that each algorithm needs
+compare     the races, for pytest-benchmark
+scoreboard  `python -m benchmarks`, which writes docs/benchmarks.md and the README's chart
+history     the benchmarks of asv
+figures     the figures on the docs' other pages
+"""

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn import datasets
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.model_selection import train_test_split
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import StandardScaler, minmax_scale
 
 
 class Split(NamedTuple):
@@ -35,6 +35,8 @@ class Data:
     dtype: type = np.float32
     is_sparse: bool = False
     is_categorical: bool = False
+    is_raw: bool = False  # whether it stays unscaled
+    asks_all_rows: bool = False  # whether the queries are the training rows, too many for a cache
     longest: int = 0  # where the rows are sequences, their most steps
 
     def stand_in(self, most_rows):
@@ -47,11 +49,13 @@ class Data:
         if self.longest:
             X, X_test = ([steps.astype(self.dtype) for steps in part] for part in (X, X_test))
             return Split(X, y, X_test, y_test)
-        if self.name == "fashion_mnist":
-            X, X_test = X / 255, X_test / 255
-        elif self.is_categorical:
+        if self.asks_all_rows:
+            X_test, y_test = X, y
+        if self.is_categorical:
             X, X_test = X.round(), X_test.round()
-        else:
+        elif self.name == "fashion_mnist" and not self.is_raw:
+            X, X_test = X / 255, X_test / 255
+        elif not self.is_raw:
             scaler = (TfidfTransformer() if self.is_sparse else StandardScaler()).fit(X)
             X, X_test = scaler.transform(X), scaler.transform(X_test)
         layout = {} if self.is_sparse else {"order": "C"}
@@ -72,6 +76,7 @@ class Data:
                 n_classes=self.n_classes,
                 random_state=0,
             )
+            X = np.rint(255 * minmax_scale(X)) if self.is_raw else X
         return Split(X[: self.n_rows], y[: self.n_rows], X[self.n_rows :], y[self.n_rows :])
 
 
@@ -115,6 +120,10 @@ def read(name):
     folder = os.environ.get("FASTCLF_DATA")
     if not folder:
         return _download(name)
+    if name == "a9a":
+        paths = [Path(folder, file) for file in ("a9a", "a9a.t")]
+        X, y, X_test, y_test = datasets.load_svmlight_files(paths)
+        return Split(X, 1 * (y > 0), X_test, 1 * (y_test > 0))
     with np.load(Path(folder) / f"{name}.npz") as arrays:
 
         def table(key):

@@ -54,14 +54,14 @@ class Lazy:
     """Puts a model's fit off until it has to predict."""
 
     def __init__(self, path, **parameters):
-        self._model = pkgutil.resolve_name(path)(**parameters)
+        self.model = pkgutil.resolve_name(path)(**parameters)
 
     def fit(self, X, y):
         self._data = X, y
         return self
 
     def fit_predict(self, X):
-        return self._model.fit(*self._data).predict(X)
+        return self.model.fit(*self._data).predict(X)
 
 
 class Faiss:

@@ -6,10 +6,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from .cases import CASES
+from .cases import BY_MODEL
 
-# One case for each model: the first in the table.
-BY_MODEL = {case.model_name: case for case in reversed(CASES) if case.model_name != "Gram"}
 IMPORTS = ["import fastclf", "from fastclf import SVC", "from fastclf import *"]
 _DEPENDENCIES = "import numba, numpy, scipy.linalg, scipy.sparse, sklearn.base, tqdm"
 
@@ -33,7 +31,8 @@ def import_seconds(statement):
 def first_use_seconds(model):
     """The first fit and predict: with an empty cache, and in the next process."""
     setup = (
-        "from benchmarks.cases import BY_NAME, OURS\n"
+        "from benchmarks.case import OURS\n"
+        "from benchmarks.cases import BY_NAME\n"
         f"case = BY_NAME[{BY_MODEL[model].name!r}]\n"
         "model, (X, y, X_test, _) = case.make(OURS), case.data.stand_in(300).load()"
     )

@@ -2,26 +2,27 @@
 
 import pytest
 
-from .ledger import Ledger, machine
-
-_LEDGER = Ledger()
+from ..machine import description
+from .ledger import LEDGER
 
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="one round on small generated data")
+    parser.addoption("--cases", help="only these, with commas between")
+    parser.addoption("--against", help="only this contender beside ours")
 
 
 @pytest.fixture
 def ledger():
-    return _LEDGER
+    return LEDGER
 
 
 def pytest_benchmark_update_machine_info(machine_info):
-    machine_info["fastclf"] = machine()
+    machine_info["fastclf"] = description()
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_terminal_summary(terminalreporter):
     terminalreporter.section("their time over ours, best of each; the target in brackets")
-    for line in machine(), *_LEDGER.table():
+    for line in description(), *LEDGER.table():
         terminalreporter.line(line)

@@ -4,19 +4,11 @@ import math
 from collections import defaultdict
 from statistics import fmean
 
-import llvmlite.binding
-from threadpoolctl import threadpool_info
+from ..case import OURS, REFERENCE, SERIAL
+from ..cases import CASES
+from ..measures import header, marked, row
 
-from fastclf._base.threads import thread_count
-
-from ..cases import CASES, OURS, REFERENCE, SERIAL
-
-
-def machine():
-    libraries = [pool for pool in threadpool_info() if pool["user_api"] == "blas"]
-    blas = sorted({f"{pool['internal_api']} {pool.get('architecture')}" for pool in libraries})
-    cpu = llvmlite.binding.get_host_cpu_name()
-    return f"CPU: {cpu}, {thread_count(None)} cores. BLAS kernel: {', '.join(blas)}."
+_TITLES = "Case", "Phase", "Ours", "Fastest peer", "NumPy", "One core", "Error: ours, peer"
 
 
 class Ledger:
@@ -24,10 +16,15 @@ class Ledger:
         self._best = defaultdict(lambda: math.inf)
         self.errors = defaultdict(lambda: defaultdict(list))
         self.objectives = defaultdict(dict)
+        self.limits = {}  # of the machine, at their best while each case ran
+        self.costs = {}  # for a case's name and a phase: our peak megabytes, and the work it needs
 
     def record(self, case, phase, contender, seconds):
         key = case.name, phase, contender
         self._best[key] = min(self._best[key], seconds)
+
+    def record_limits(self, case, limits):
+        self.limits[case.name] = limits.best_with(self.limits.get(case.name, limits))
 
     def is_out_of_the_race(self, case, contender):
         """Whether more rounds can't matter: a slow job, three times behind the fastest peer."""
@@ -43,35 +40,46 @@ class Ledger:
             )
         )
 
-    def table(self):
-        yield "| Case | Phase | Ours | Fastest peer | One core | NumPy | Error: ours, peer |"
-        yield "|---|---|---|---|---|---|---|"
-        for case in CASES:
+    def table(self, cases=CASES):
+        yield header(*_TITLES, "Peak", "Of the limit")
+        for case in cases:
             for phase in case.targets:
-                if self._best[case.name, phase, OURS] < math.inf:
-                    yield "| " + " | ".join(self._cells(case, phase)) + " |"
+                if (ours := self._best[case.name, phase, OURS]) < math.inf:
+                    races = self._races(case, phase, ours)
+                    cells = *races, self._errors(case, phase), *self._costs(case, phase, ours)
+                    yield row(case.name, phase, f"{ours:.3g} s", *cells)
 
     def _fastest_peer(self, case, phase):
         return min((self._best[case.name, phase, peer], peer) for peer in case.peers)
 
-    def _cells(self, case, phase):
-        ours, peer = self._best[case.name, phase, OURS], self._fastest_peer(case, phase)[1]
+    def _races(self, case, phase, ours):
+        peer, target = self._fastest_peer(case, phase)[1], case.targets[phase] or 0
+        for contender, suffix, least in [
+            (peer, f" {peer}" + f" ({target:g}×)" * bool(target), target),
+            (REFERENCE, "", 0),
+            (SERIAL, "", 0),
+        ]:
+            ratio = self._best[case.name, phase, contender] / ours
+            text = f"{ratio:.{2 if ratio < 3 else 1}f}×{suffix}"
+            is_loss = ratio < 1 and contender != SERIAL
+            yield marked(text, is_loss=is_loss, is_miss=ratio < least) if ratio < math.inf else "-"
 
-        def ratio(contender):
-            seconds = self._best[case.name, phase, contender]
-            return f"{seconds / ours:.1f}×" if seconds < math.inf else "-"
-
-        known, target = self.errors[case.name], case.targets[phase]
+    def _errors(self, case, phase):
+        if phase != next(iter(case.targets)):
+            return ""
+        known, peer = self.errors[case.name], self._fastest_peer(case, phase)[1]
         errors = ", ".join(f"{fmean(known[name]):.4f}" for name in (OURS, peer) if name in known)
         if OURS in (objectives := self.objectives[case.name]) and peer in objectives:
             errors += f"; objective {objectives[OURS] / objectives[peer] - 1:+.0e}"
-        against = f"{ratio(peer)} {peer}" + (f" ({target:g}×)" if target else "")
-        return (
-            case.name,
-            phase,
-            f"{ours:.3g} s",
-            against,
-            ratio(SERIAL),
-            ratio(REFERENCE),
-            errors if phase == next(iter(case.targets)) else "",
+        return errors
+
+    def _costs(self, case, phase, ours):
+        megabytes, need = self.costs[case.name, phase]
+        (share, limit), target = need.share(ours, self.limits[case.name]), case.shares.get(phase, 0)
+        text = f"{share:.0%} {limit}" + f" ({target:.0%})" * bool(target)
+        return f"{megabytes:,.{0 if megabytes > 10 else 1}f} MB", marked(
+            text, is_miss=share < target
         )
+
+
+LEDGER = Ledger()

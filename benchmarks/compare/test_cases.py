@@ -6,31 +6,38 @@ import time
 import numpy as np
 import pytest
 
-from ..cases import CASES, OURS, SERIAL
+from ..case import OURS, SERIAL
+from ..cases import BY_NAME, CASES
 from ..datasets import UnavailableError
+from ..machine import measure_limits
+from ..measures import SETTLING_SECONDS, peak_megabytes
+from ..work import need
 
 N_ROUNDS = 3
 QUICK_ROWS = 1000
 WARM_UP_QUERIES = 600
-SETTLING_SECONDS = 0.25  # the last contender's idle threads spin for about this long
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # the peers'
 
-_load = functools.lru_cache(maxsize=1)(lambda data: data.load())
+_load = functools.lru_cache(maxsize=2)(lambda data: data.load())
 _fitted = {}  # the model of the last fit, for the phase that follows it
 
 
 def pytest_generate_tests(metafunc):
-    if metafunc.function is test_speed:
-        rounds = range(1 if metafunc.config.getoption("quick") else N_ROUNDS)
-        turns = [
-            pytest.param(case, contender, phase, seed, id=f"{case.name}-{contender}-{phase}-{seed}")
-            for case in CASES
-            for seed in rounds
-            for contender in case.contenders
-            for phase in case.targets
-        ]
-        metafunc.parametrize(("case", "contender", "phase", "seed"), turns)
+    option = metafunc.config.getoption
+    cases = [BY_NAME[name] for name in option("cases").split(",")] if option("cases") else CASES
+    if metafunc.function is test_quality:
+        metafunc.parametrize("case", cases, ids=lambda case: case.name)
+        return
+    turns = [
+        pytest.param(case, contender, phase, seed, id=f"{case.name}-{contender}-{phase}-{seed}")
+        for case in cases
+        for seed in range(1 if option("quick") else N_ROUNDS)
+        for contender in case.contenders
+        for phase in case.targets
+        if contender == OURS or option("against") in (None, contender)
+    ]
+    metafunc.parametrize(("case", "contender", "phase", "seed"), turns)
 
 
 def test_speed(benchmark, ledger, pytestconfig, case, contender, phase, seed):
@@ -38,13 +45,15 @@ def test_speed(benchmark, ledger, pytestconfig, case, contender, phase, seed):
         pytest.skip("far behind after one round")
     is_quick = pytestconfig.getoption("quick")
     try:
-        model = case.make(contender, seed)
+        model, data = case.make(contender, seed), case.data_for(contender)
         X, y, X_test, y_test = _load(
-            case.data.stand_in(max(QUICK_ROWS, case.warm_up_rows)) if is_quick else case.data
+            data.stand_in(max(QUICK_ROWS, case.warm_up_rows)) if is_quick else data
         )
     except (ImportError, UnavailableError) as reason:
         pytest.skip(str(reason))
 
+    if contender == OURS and (phase == next(iter(case.targets)) or case.name not in ledger.limits):
+        ledger.record_limits(case, measure_limits())
     benchmark.group = f"{case.name} {phase}"
     if phase == "fit":
         time.sleep(0 if is_quick else SETTLING_SECONDS)
@@ -64,9 +73,14 @@ def test_speed(benchmark, ledger, pytestconfig, case, contender, phase, seed):
             ledger.errors[case.name][contender].append(error)
             benchmark.extra_info["error"] = error
     ledger.record(case, phase, contender, benchmark.stats.stats.min)
+    if contender == OURS and not seed:
+        job = (case.make(OURS).fit, X, y) if phase == "fit" else (case.use, model, X_test)
+        ledger.costs[case.name, phase] = (
+            peak_megabytes(*job),
+            need(case, phase, model, X, y, X_test),
+        )
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_quality(ledger, pytestconfig, case):
     """A faster wrong answer is no result."""
     errors = {name: np.mean(rounds) for name, rounds in ledger.errors[case.name].items()}

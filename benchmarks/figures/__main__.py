@@ -1,8 +1,19 @@
 import argparse
 
-from . import bayes, hopfield, large, linear, neighbors, neural, pictures, start_up, svm
+from . import (
+    bayes,
+    hopfield,
+    large,
+    linear,
+    neighbors,
+    neural,
+    pictures,
+    special_paths,
+    start_up,
+    svm,
+)
 
-FAMILIES = linear, svm, neural, hopfield, neighbors, bayes, large, pictures, start_up
+FAMILIES = linear, svm, neural, hopfield, neighbors, bayes, large, pictures, start_up, special_paths
 FIGURES = {figure.__name__: figure for family in FAMILIES for figure in family.FIGURES}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks.figures")

@@ -4,7 +4,7 @@ from sklearn import naive_bayes
 from fastclf import BayesNetClassifier, MultinomialNB
 
 from ..datasets import read
-from .measures import header, row
+from ..measures import header, row
 
 N_WORDS = 500
 

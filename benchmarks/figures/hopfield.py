@@ -6,7 +6,7 @@ from fastclf import HopfieldClassifier, HopfieldNetwork
 
 from ..cases import DIGITS
 from ..datasets import Patterns
-from .measures import header, row
+from ..measures import header, row
 
 _STATED = {"hebb": 100, "storkey": 200, "pseudo_inverse": 400, "dense": 10000}
 _PICTURE = Path(__file__).parents[2] / "docs" / "capacity.svg"

@@ -12,7 +12,7 @@ import fastclf
 from fastclf import LinearSVC, MLPClassifier, Perceptron
 
 from ..cases import COVTYPE
-from .measures import header, row, seconds
+from ..measures import header, row, seconds
 
 FILE_BYTES, CAP_BYTES, N_COLUMNS, N_CLASSES = 4 * 2**30, 2**30, 784, 3
 ONE_EPOCH = "max_iter=1, tol=None"

@@ -4,7 +4,7 @@ from fastclf import LinearSVC
 from fastclf.reference.linear_svm import objectives
 
 from ..cases import BY_NAME
-from .measures import header, peak_megabytes, row, seconds
+from ..measures import header, peak_megabytes, row, seconds
 
 
 def linear_svc_stream():

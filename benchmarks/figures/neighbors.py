@@ -1,7 +1,7 @@
 from fastclf import KNeighborsClassifier
 
 from ..datasets import Data, read
-from .measures import header, peak_megabytes, row
+from ..measures import header, peak_megabytes, row
 
 
 def knn_pendigits():

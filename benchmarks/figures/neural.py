@@ -6,7 +6,7 @@ from sklearn.svm import LinearSVC
 from fastclf import Autoencoder, EvolvedMLPClassifier, MLPClassifier, RecurrentClassifier
 
 from ..cases import ADULT, DIGITS, FASHION, VOWELS
-from .measures import header, peak_megabytes, row, seconds
+from ..measures import header, peak_megabytes, row, seconds
 
 
 def autoencoder_error():

@@ -1,6 +1,5 @@
 """The docs' pictures."""
 
-import re
 from pathlib import Path
 
 import numpy as np
@@ -11,28 +10,6 @@ from sklearn.preprocessing import MinMaxScaler
 import fastclf as f
 
 DOCS = Path(__file__).parents[2] / "docs"
-_PEERS = {
-    "intelex": "scikit-learn-intelex",
-    "sklearn": "scikit-learn",
-    "liblinear": "LIBLINEAR",
-    "torch": "PyTorch",
-    "faiss": "faiss",
-}
-_CHARTED = {
-    "SVC, Fashion-MNIST": "svc-fashion",
-    "SVC, adult": "svc-adult",
-    "LinearSVC, Fashion-MNIST": "linear-svc-fashion",
-    "LinearSVC, 20 newsgroups": "linear-svc-news20",
-    "LSSVC (Nyström), Fashion-MNIST": "lssvc-nystroem",
-    "Perceptron, Fashion-MNIST": "perceptron-fashion",
-    "MLPClassifier, Fashion-MNIST": "mlp-fashion-100-200",
-    "Autoencoder, Fashion-MNIST": "autoencoder-fashion",
-    "RecurrentClassifier, vowels": "recurrent-vowels",
-    "k-NN with predict, Fashion-MNIST": "knn-fashion",
-    "Decision tree, Fashion-MNIST": "tree-fashion",
-    "GaussianNB, Fashion-MNIST": "gaussian-nb-fashion",
-    "LDA, Fashion-MNIST": "lda-fashion",
-}
 _NETWORK = {"max_iter": 300, "tol": None, "random_state": 0}
 
 
@@ -53,24 +30,6 @@ class _Recurrent(f.RecurrentClassifier):
 def _save(figure, name):
     figure.savefig(DOCS / name, dpi=80, metadata={"Software": None})
     return f"Drew docs/{name}"
-
-
-def chart():
-    """From the table of docs/benchmarks.md."""
-    from matplotlib.figure import Figure
-
-    page = (DOCS / "benchmarks.md").read_text(encoding="utf-8")
-    axes = Figure((9, 4.2), layout="constrained").subplots()
-    for at, case in enumerate(_CHARTED.values()):
-        ratio, peer = re.search(rf"\| {case} \| fit\w* \|.*?\| ([\d.]+)× (\w+)", page).groups()
-        bar = axes.barh(at, float(ratio) - 1, 0.7, 1, color="C0")
-        axes.bar_label(bar, [f"{ratio}× {_PEERS[peer]}"], padding=3)
-    axes.set(xscale="log", xlim=(1, 400), xlabel="The fastest peer's time to fit, over fastclf's")
-    axes.set_xticks([1, 3, 10, 30, 100], ["1×", "3×", "10×", "30×", "100×"])
-    axes.set_yticks(range(len(_CHARTED)), _CHARTED)
-    axes.invert_yaxis()
-    axes.spines[["top", "right"]].set_visible(False)
-    yield _save(axes.figure, "speed.png")
 
 
 def gallery():
@@ -141,4 +100,4 @@ def pictures():
     yield _save(figure, "pictures.png")
 
 
-FIGURES = chart, gallery, pictures
+FIGURES = gallery, pictures

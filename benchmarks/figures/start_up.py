@@ -1,5 +1,6 @@
-from ..start_up import BY_MODEL, IMPORTS, first_use_seconds, import_seconds
-from .measures import header, row
+from ..cases import BY_MODEL
+from ..measures import header, row
+from ..start_up import IMPORTS, first_use_seconds, import_seconds
 
 
 def imports():

@@ -6,7 +6,7 @@ from fastclf import LSSVC, SVC
 
 from ..cases import BY_NAME
 from ..datasets import read
-from .measures import header, peak_megabytes, row, seconds
+from ..measures import header, peak_megabytes, row, seconds
 
 _NAMES = "fashion", "adult", "covtype", "letter"
 

@@ -1,4 +1,5 @@
-from benchmarks.cases import BY_NAME, OURS
+from benchmarks.case import OURS
+from benchmarks.cases import BY_NAME
 
 MOST_ROWS = 8000
 

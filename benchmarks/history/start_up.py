@@ -1,6 +1,7 @@
 import contextlib
 
-from benchmarks.start_up import BY_MODEL, IMPORTS, first_use_seconds, import_seconds
+from benchmarks.cases import BY_MODEL
+from benchmarks.start_up import IMPORTS, first_use_seconds, import_seconds
 
 from .models import make
 

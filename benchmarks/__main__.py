@@ -1,0 +1,40 @@
+"""The scoreboard: it measures the machine and every case, and writes them into the docs."""
+
+import argparse
+import multiprocessing
+import os
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from unittest import mock
+
+from .scoreboard import chart
+from .scoreboard.page import with_section
+from .scoreboard.sections import SECTIONS, measure
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"any of {', '.join(SECTIONS)}; all by default")
+    names = parser.parse_args().names or list(SECTIONS)
+    if strangers := set(names) - set(SECTIONS):
+        parser.error(f"{sorted(strangers)} are not among {', '.join(SECTIONS)}")
+    # These can pin OpenBLAS to a slow kernel, which would handicap the peers.
+    for variable in "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE":
+        os.environ.pop(variable, None)
+    path, titles = DOCS / "benchmarks.md", [section.title for section in SECTIONS.values()]
+    for name in names:
+        with (
+            mock.patch.dict(os.environ, SECTIONS[name].variables),
+            ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process,
+        ):
+            lines = process.submit(measure, name).result()
+        page = with_section(path.read_text(encoding="utf-8"), SECTIONS[name].title, lines, titles)
+        path.write_text(page, encoding="utf-8")
+        chart.draw(page, DOCS / "speed.png")
+        print(f"Wrote {name} to {path}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,239 @@
+"""What a case is, and the contenders and margins of each kind."""
+
+import pkgutil
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from .datasets import Data
+
+OURS, SERIAL, REFERENCE = "fastclf", "fastclf-serial", "numpy"
+
+
+@dataclass(frozen=True)
+class Maker:
+    """A class by its import path, and the parameters that it gets beyond the case's."""
+
+    path: str
+    parameters: dict = field(default_factory=dict)
+    dtype: type | None = None  # of the data that it gets, if not the case's
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    data: Data
+    parameters: dict
+    ours: Maker
+    reference: Maker | None
+    peers: dict[str, Maker]
+    margin: float  # how far our error may lie above another contender's
+    # For "fit" and then one method, the fastest peer's time over ours that we aim for, if any.
+    targets: dict[str, float | None]
+    is_seeded: bool = False  # whether each round has its own seed, and errors are their mean
+    # A second measure of a fit, of which ours may be a ten-thousandth above another contender's.
+    objective: Callable | None = None
+    warm_up_rows: int = 600
+    # For a phase, the share of the machine's limit that we aim for.
+    shares: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def contenders(self):
+        serial = replace(self.ours, parameters=self.ours.parameters | {"n_jobs": 1})
+        reference = {REFERENCE: self.reference} if self.reference else {}
+        return {OURS: self.ours, **self.peers, SERIAL: serial, **reference}
+
+    def make(self, contender, seed=0):
+        """A new model. Raises ImportError for a peer that isn't installed."""
+        maker = self.contenders[contender]
+        seeding = {"random_state": seed} if self.is_seeded else {}
+        return pkgutil.resolve_name(maker.path)(**self.parameters | maker.parameters | seeding)
+
+    def without_targets(self):
+        return replace(self, targets=dict.fromkeys(self.targets), shares={})
+
+    def data_for(self, contender):
+        return replace(self.data, dtype=self.contenders[contender].dtype or self.data.dtype)
+
+    @property
+    def model_name(self):
+        return self.ours.parameters.get("path", self.ours.path).partition(":")[2]
+
+    def use(self, model, X):
+        return getattr(model, list(self.targets)[-1])(X)
+
+    def error(self, result, y):
+        """Of what `use` returned: a negated score, or the share of wrong answers."""
+        if "transform" in self.targets:  # which the tests check, value by value
+            return None
+        return -result if "score" in self.targets else float(np.mean(result != y))
+
+
+def svc(name, data, C, fit, predict, **parameters):
+    # The reference holds each pair's whole Gram matrix, and takes one Python step at a time.
+    is_small = data.n_rows / data.n_classes <= 3500 and not data.is_sparse
+    return Case(
+        f"svc-{name}",
+        data,
+        {"C": C} | parameters,
+        Maker("fastclf:SVC", {"break_ties": False}),
+        Maker("fastclf.reference.svm:SVC") if is_small else None,
+        {
+            "intelex": Maker("sklearnex.svm:SVC", {"cache_size": 4000}),
+            "sklearn": Maker("sklearn.svm:SVC", {"cache_size": 4000}),
+        },
+        margin=0.001,
+        targets={"fit": fit, "predict": predict},
+    )
+
+
+def perceptron(name, data, fit):
+    return Case(
+        f"perceptron-{name}",
+        data,
+        {"max_iter": 10, "tol": None},
+        Maker("fastclf:Perceptron"),
+        Maker("fastclf.reference.perceptron:Perceptron"),
+        {"sklearn": Maker("sklearn.linear_model:Perceptron", {"n_jobs": -1})},
+        # The last weights of a perceptron swing by several points with the shuffle.
+        margin=0.06,
+        targets={"fit": fit, "predict": 1},
+    )
+
+
+def linear_svc(name, data, C, fit):
+    def objective(model, X, y):
+        objectives = pkgutil.resolve_name("fastclf.reference.linear_svm:objectives")
+        return objectives(X, y, model.coef_, model.intercept_, C, "squared_hinge").sum()
+
+    return Case(
+        f"linear-svc-{name}",
+        data,
+        {"C": C},
+        Maker("fastclf:LinearSVC", {"random_state": 0}),
+        Maker("fastclf.reference.linear_svm:LinearSVC"),
+        {
+            "sklearn": Maker("sklearn.svm:LinearSVC"),
+            "liblinear": Maker("benchmarks.peers:Liblinear"),
+        },
+        margin=0.002,
+        targets={"fit": fit, "predict": None},
+        objective=objective,
+    )
+
+
+def lssvc(name, data, peer, fit, **parameters):
+    return Case(
+        f"lssvc-{name}",
+        data,
+        {"C": 10} | parameters,
+        Maker("fastclf:LSSVC"),
+        Maker("fastclf.reference.least_squares:LSSVC"),
+        {"sklearn": Maker(f"benchmarks.peers:{peer}")},
+        margin=0.003,
+        targets={"fit": fit, "predict": None},
+    )
+
+
+def feature_map(name, data, ours, peer, reference, **parameters):
+    def maker(path):
+        return path and Maker(path if ":" in path else f"benchmarks.maps:{path}")
+
+    peers = {"sklearn": maker(peer)}
+    return Case(name, data, parameters, maker(ours), maker(reference), peers, 0, {"transform": 1})
+
+
+def gram(name, data, kernel):
+    reference = None if data.is_sparse else "NumpyGram"
+    makers = "Gram", "SklearnGram", reference
+    return feature_map(f"gram-{kernel}-{name}", replace(data, n_rows=5000), *makers, kernel=kernel)
+
+
+def network(name, model, data, fit, peers, *, margin=0.015, method="predict", **parameters):
+    reference = "recurrent" if data.longest else "networks"
+    paths = {"sklearn": "sklearn.neural_network", "torch": "benchmarks.torch_peers"}
+    # The peers and the reference have no stage before the epochs that are timed.
+    unstaged = {"pretrain_iter": 0} if model == "Autoencoder" else {}
+    return Case(
+        name,
+        data,
+        {"max_iter": 5} | parameters,
+        Maker(f"fastclf:{model}", {"tol": None} | unstaged),
+        Maker(f"fastclf.reference.{reference}:{model}", unstaged),
+        {peer: Maker(f"{paths[peer]}:{model}") for peer in peers},
+        margin,
+        targets={"fit": fit, method: None},
+        is_seeded=True,
+    )
+
+
+def mlp(name, data, n_hidden, batch_size, fit, peers=("sklearn", "torch"), **parameters):
+    shape = {"hidden_layer_sizes": (n_hidden,), "batch_size": batch_size}
+    return network(f"mlp-{name}", "MLPClassifier", data, fit, peers, **shape, **parameters)
+
+
+def peerless(name, model, module, data, targets, **parameters):
+    """No library has this model, so it races the NumPy reference."""
+    peers = {REFERENCE: Maker(f"fastclf.reference.{module}:{model}")}
+    # The reference draws other random numbers, and early generations differ widely.
+    margin = 0.1 if module == "evolution" else 0.001
+    ours = Maker(f"fastclf:{model}")
+    return Case(name, data, parameters, ours, None, peers, margin, targets, module == "evolution")
+
+
+def mirrored(name, model, home, data, fit, *, margin=0.001, has_reference=True, **parameters):
+    """One of scikit-learn's classes, from its module `home`."""
+    family = home if home in ("tree", "neighbors") else "bayes"
+    reference = Maker(f"fastclf.reference.{family}:{model}") if has_reference else None
+    peers = {"sklearn": Maker(f"sklearn.{home}:{model}")}
+    targets = {"fit": fit, "predict": 1}
+    return Case(
+        name, data, parameters, Maker(f"fastclf:{model}"), reference, peers, margin, targets
+    )
+
+
+def sums(*arguments):
+    """A model whose fit is one pass over the rows."""
+    return near_the_limit(mirrored(*arguments), fit=0.7)
+
+
+def tree(name, data, fit):
+    # Equally good splits abound in small nodes, and chance picks among them.
+    options = {"margin": 0.012, "has_reference": data.n_columns < 100, "random_state": 0}
+    return mirrored(f"tree-{name}", "DecisionTreeClassifier", "tree", data, fit, **options)
+
+
+def knn(name, data):
+    """One time covers fitting and predicting, since libraries share the work out differently."""
+
+    def lazy(path, **options):
+        return Maker("benchmarks.peers:Lazy", {"path": path} | options)
+
+    peers = {
+        "intelex": lazy("sklearnex.neighbors:KNeighborsClassifier", n_jobs=-1),
+        "faiss": lazy("benchmarks.peers:Faiss"),
+        "sklearn": lazy("sklearn.neighbors:KNeighborsClassifier", n_jobs=-1),
+    }
+    reference = lazy("fastclf.reference.neighbors:KNeighborsClassifier")
+    ours = lazy("fastclf:KNeighborsClassifier")
+    reference = reference if data.n_rows < 10**5 else None
+    return Case(f"knn-{name}", data, {}, ours, reference, peers, 0.002, {"fit_predict": 1.25})
+
+
+def near_the_limit(case, **shares):
+    return replace(case, shares=shares)
+
+
+def on_all_rows(case, **parameters):
+    """Only the prediction, of more rows than a cache holds."""
+    data, parameters = replace(case.data, asks_all_rows=True), case.parameters | parameters
+    changes = {"targets": {"predict": 1}, "shares": {"predict": 0.7}, "objective": None}
+    return replace(case, name=f"{case.name}-all-rows", data=data, parameters=parameters, **changes)
+
+
+def on_bytes(case, **targets):
+    """Raw pixels as uint8, against ourselves on the same values as float32."""
+    data = replace(case.data, dtype=np.uint8, is_raw=True)
+    rivals = {"peers": {"our float32": replace(case.ours, dtype=np.float32)}, "reference": None}
+    return replace(case, name=f"{case.name}-uint8", data=data, targets=targets, **rivals)

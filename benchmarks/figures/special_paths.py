@@ -1,0 +1,126 @@
+"""What each special path gains on real data: the time with it turned off, over the time with it."""
+
+import math
+import pkgutil
+import warnings
+from dataclasses import replace
+from functools import partial
+from unittest import mock
+
+import numpy as np
+from scipy import sparse
+from sklearn.datasets import load_iris
+
+import fastclf as f
+
+from ..case import OURS
+from ..cases import A9A, ADULT, BY_NAME, COVTYPE, DIGITS, FASHION, NEWS
+from ..datasets import Data, read
+from ..measures import header, race, row
+
+_NEVER = math.inf
+_SOME_PIXELS = replace(FASHION, n_rows=10000)
+_SPAM = Data("sms_spam_counts", 4460, 7783, 2, is_sparse=True)
+
+
+def _fit(model, data):
+    return partial(model.fit, *data.load()[:2])
+
+
+def _predict(model, data, n_rows=None):
+    X, y, X_test, _ = data.load()
+    return partial(model.fit(X, y).predict, X_test[:n_rows])
+
+
+def _both(model, data, n_rows=None):
+    X, y, X_test, _ = data.load()
+    return lambda: model.fit(X, y).predict(X_test[:n_rows])
+
+
+def _case(name):
+    case = BY_NAME[name]
+    X, y, X_test, _ = case.data.load()
+    return partial(case.use, case.make(OURS).fit(X, y), X_test)
+
+
+def _two_classes():
+    X, y, *_ = replace(FASHION, dtype=np.float64).load()
+    return partial(f.SVC(C=10).fit, X[y % 6 == 0], y[y % 6 == 0])
+
+
+def _stored_pixels():
+    X, y, *_ = _SOME_PIXELS.load()
+    return partial(f.SVC().fit, sparse.csr_array(X), y)
+
+
+def _raw_text():
+    X, y, *_ = read("news20_counts")
+    return partial(f.LinearSVC(penalize_intercept=False).fit, X[:1500], y[:1500] % 2)
+
+
+# Its title, the job, and the setting that turns it off.
+# fmt: off
+_PATHS = [
+    ("SVC: thin rows; adult",
+     lambda: _both(f.SVC(), ADULT), "svm._frame._THIN_ENOUGH", 0),
+    ("SVC: a float32 draft; Fashion-MNIST in float64, two classes",
+     _two_classes, "svm._pairs._WORTH_A_DRAFT", _NEVER),
+    ("SVC: sparse rows as dense; Fashion-MNIST as CSR",
+     _stored_pixels, "svm._frame._DENSE_ENOUGH", 1),
+    ("SVC: common words on the tile; 20 newsgroups",
+     lambda: _predict(f.SVC(), replace(NEWS, n_rows=3000)), "svm._frame._COMMON", 1),
+    ("SVC: a sparse pair as one block; 20 newsgroups",
+     lambda: _fit(f.SVC(), replace(NEWS, n_rows=4000)), "svm._solver._WHOLE_IF_SPARSE", 0),
+    ("SVC: few queries without the tile; digits",
+     lambda: _predict(f.SVC(), DIGITS, 4), "svm._expansion._FEW_ROWS", 0),
+    ("SVC: words of bytes; Fashion-MNIST",
+     lambda: _both(f.SVC(), replace(_SOME_PIXELS, dtype=np.uint8, is_raw=True), 2000),
+     "_base.inputs._LEAST_BYTE_COLUMNS", _NEVER),
+    ("LSSVC: Nyström in float32; Fashion-MNIST",
+     lambda: _fit(f.LSSVC(C=10, n_centers=4000, random_state=0), FASHION),
+     "svm._machine._WORTH_DEFLATING", _NEVER),
+    ("LinearSVC: float32 Hessians; Fashion-MNIST",
+     lambda: _fit(f.LinearSVC(C=0.1), replace(FASHION, n_rows=30000)),
+     "linear._hessians._WORTH_FLOAT32", _NEVER),
+    ("LinearSVC: small Hessians built anew; iris",
+     lambda: partial(f.LinearSVC().fit, *load_iris(return_X_y=True)), "linear._hessians._SMALL", 0),
+    ("LinearSVC: rising costs on wide data; word counts",
+     _raw_text, "linear._routes._MOST_STAGES", 0),
+    ("Linear scores: aligned weights and compiled verdicts; covtype",
+     lambda: _predict(f.Perceptron(), COVTYPE), "_base.scores._MANY_ROWS", 10**9),
+    ("Networks: few queries by NumPy; digits",
+     lambda: _predict(f.MLPClassifier(), DIGITS, 4), "neural._network._FEW_ROWS", 0),
+    ("Networks: a sparse first layer; text messages",
+     lambda: _fit(f.MLPClassifier(max_iter=2), _SPAM), "neural._network._MOST_SPARSE_DENSITY", 0),
+    ("Hopfield: 16-bit fields; random patterns",
+     lambda: _case("hopfield-1000"), "hopfield._memories._WORTH_SHORT_FIELDS", _NEVER),
+    ("k-NN: the kd-tree; covtype",
+     lambda: _both(f.KNeighborsClassifier(), COVTYPE), "neighbors._index._WIDEST_TREE", 0),
+    ("k-NN: sparse rows as dense; a9a",
+     lambda: _both(f.KNeighborsClassifier(), A9A, 2000), "neighbors._index._DENSE_ENOUGH", 1),
+    ("Centroids: sparse distances; text messages",
+     lambda: _predict(f.NearestCentroid(), _SPAM), "neighbors._centroid._DENSE_ENOUGH", 0),
+    ("Discriminants: float32 products; Fashion-MNIST",
+     lambda: _fit(f.LinearDiscriminantAnalysis(), FASHION),
+     "bayes._scatters._WORTH_FLOAT32", _NEVER),
+]
+# fmt: on
+
+
+def _without(setting, value, job):
+    module, _, name = f"fastclf.{setting}".rpartition(".")
+    with mock.patch.object(pkgutil.resolve_name(module), name, value):
+        return race(job, n_rounds=1)[0]
+
+
+def special_paths():
+    yield header("Path; data", "Gain")
+    for title, make, setting, value in _PATHS:
+        with warnings.catch_warnings(action="ignore"):
+            job = make()
+            rounds = [(_without(setting, value, job), race(job, n_rounds=1)[0]) for _ in range(3)]
+        without, with_it = map(min, *rounds)
+        yield row(title, f"{without / with_it:.1f}×")
+
+
+FIGURES = (special_paths,)

@@ -1,0 +1,46 @@
+"""What the figures measure, and how they print it."""
+
+import time
+import tracemalloc
+
+SETTLING_SECONDS = 0.25  # the last contender's idle threads spin for about this long
+
+
+def seconds(job, *arguments):
+    start = time.perf_counter()
+    job(*arguments)
+    return time.perf_counter() - start
+
+
+def race(*jobs, n_rounds=3, least_seconds=0.05):
+    """Each warm job's best time. They take turns, and a short one repeats within its turn."""
+    bests = [float("inf")] * len(jobs)
+    for _ in range(n_rounds):
+        for at, job in enumerate(jobs):
+            time.sleep(SETTLING_SECONDS)
+            end = time.perf_counter() + least_seconds
+            bests[at] = min(bests[at], seconds(job))
+            while time.perf_counter() < end:
+                bests[at] = min(bests[at], seconds(job))
+    return bests
+
+
+def peak_megabytes(job, *arguments):
+    """Kernels can't allocate, so Python's tracer sees all that a job does."""
+    tracemalloc.start()
+    job(*arguments)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 2**20
+
+
+def marked(text, *, is_loss=False, is_miss=False):
+    return f"**{text}, {'a loss' if is_loss else 'missed'}**" if is_loss or is_miss else text
+
+
+def row(*cells):
+    return "| " + " | ".join(map(str, cells)) + " |"
+
+
+def header(*titles):
+    return row(*titles) + "\n" + "|---" * len(titles) + "|"

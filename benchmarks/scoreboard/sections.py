@@ -1,0 +1,90 @@
+"""The sections of the scoreboard, and the races against the peers."""
+
+from collections.abc import Callable
+from functools import partial, reduce
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from ..cases import BY_NAME, FAMILIES
+from ..compare.ledger import LEDGER
+from ..machine import Limits, description
+from . import ourselves, shapes
+
+_COMPARE = Path(__file__).parents[1] / "compare"
+_AVX2 = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+popcnt,+lzcnt",
+    "OPENBLAS_CORETYPE": "Haswell",
+}
+_ON_AVX2 = [
+    "svc-letter",
+    "svc-float64-10000x200",
+    "perceptron-fashion",
+    "perceptron-news20",
+    "linear-svc-news20",
+    "linear-svc-50000x12",
+    "lssvc-exact",
+    "gram-rbf-fashion",
+    "mlp-fashion-100-200",
+    "knn-fashion",
+    "knn-letter",
+    "centroid-fashion",
+    "tree-covtype",
+    "gaussian-nb-fashion",
+    "multinomial-nb-news20",
+    "lda-fashion",
+]
+_TITLES = {
+    "svc": "SVC",
+    "sparse-svc": "SVC on sparse data",
+    "perceptron": "Perceptron",
+    "linear-svc": "LinearSVC",
+    "lssvc": "LSSVC",
+    "features": "Gram matrices and feature maps",
+    "networks": "Neural networks",
+    "hopfield": "Hopfield memories",
+    "neighbors": "Neighbours and centroids",
+    "tree": "Decision tree",
+    "bayes": "Bayes and discriminants",
+}
+
+
+class Section(NamedTuple):
+    title: str
+    lines: Callable
+    variables: dict = {}  # of the environment, which libraries read as they load
+
+    def measure(self):
+        lines = list(self.lines())
+        return [f"On {description()}", *lines]
+
+
+def races(cases, *options):
+    names = ",".join(case.name for case in cases)
+    arguments = [str(_COMPARE), "-q", "--benchmark-quiet", f"--cases={names}", *options]
+    if pytest.main(arguments):
+        raise SystemExit("A contender failed, or our answers were worse. The page is unchanged.")
+    yield f"The limits reached {reduce(Limits.best_with, LEDGER.limits.values())}.\n"
+    yield from LEDGER.table(cases)
+
+
+def on_avx2():
+    """The targets hold for a CPU's own instructions. Here we only aim to stay ahead."""
+    cases = [BY_NAME[name].without_targets() for name in _ON_AVX2]
+    return races(cases, "--against=sklearn")
+
+
+SECTIONS = {
+    name: Section(_TITLES[name], partial(races, cases)) for name, cases in FAMILIES.items()
+} | {
+    "avx2": Section("With AVX2 only", on_avx2, _AVX2),
+    "shapes": Section("Any shape, and one row", shapes.table),
+    "float64": Section("float64", ourselves.precisions),
+    "growth": Section("Ten times the rows", ourselves.growth),
+}
+
+
+def measure(name):
+    return SECTIONS[name].measure()
