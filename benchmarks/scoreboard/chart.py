@@ -39,7 +39,7 @@ def draw(page, path):
             axes.bar_label(bar, [f"{ratio:.1f}× {peer}"], padding=3)
     axes.set_xscale("log")
     axes.set_xticks([1, 3, 10, 30, 100], ["1×", "3×", "10×", "30×", "100×"])
-    axes.set_xlim(min(1, axes.dataLim.xmin**3), 400)
+    axes.set_xlim(min([1, *(1 + bar.get_width() for bar in axes.patches)]), 400)
     axes.set_xlabel("The fastest peer's time to fit, over fastclf's")
     axes.set_yticks(range(len(_CHARTED)), _CHARTED)
     axes.invert_yaxis()

@@ -9,15 +9,15 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._base.memory import require_memory
 from .._base.progress import Advance
-from .._base.threads import spells, team_for_steps
+from .._base.threads import TILE_WORK, spells, team_for, team_for_steps
 from .._core.jit import Array, read_only
 from .._core.simd import aligned_zeros
 from .._core.tile import TILE_ROWS, round_up
 from ._kernels.dense import TALLY, Overlaps
-from ._kernels.matrix import Fields, learn_storkey
+from ._kernels.matrix import Fields, learn_hebb, learn_storkey
 
 RULES = "hebb", "storkey", "pseudo_inverse", "dense"
-_BLOCK_PATTERNS = 1024
+_BLOCK_PATTERNS, _HEBB_ROWS = 1024, 8 * TILE_ROWS
 PADDING = 16  # values. It is part of the stored format, and a multiple of every CPU's lanes.
 _EXACT_IN_FLOAT32 = 2**24
 _WORTH_SHORT_FIELDS = 200
@@ -74,8 +74,7 @@ class Matrix(NamedTuple):
         square = couplings[:, :n_units]
         for block in spells(len(spins), n_units**2 / 8, _BLOCK_PATTERNS):
             if self.rule == "hebb":
-                patterns = spins[block].astype(np.float32)
-                square += patterns.T @ patterns
+                _add_by_hebb(couplings, spins[block], n_jobs)
                 if factor is not None and _is_short(factor):
                     factor = np.vstack([factor, spins[block]])
             elif factor is None:
@@ -169,6 +168,14 @@ def _padded(matrix: Array, dtype: Any) -> Array:
     copy = aligned_zeros((len(matrix), round_up(matrix.shape[1], PADDING)), dtype)
     copy[:, : matrix.shape[1]] = matrix
     return copy
+
+
+def _add_by_hebb(couplings: Array, spins: Array, n_jobs: int | None) -> None:
+    """Not by BLAS, whose threads would still spin during the recall that follows."""
+    patterns = _padded(spins, np.float32)
+    with team_for(n_jobs, TILE_WORK * len(spins) * couplings.size) as team:
+        scratch = aligned_zeros((team.size, _HEBB_ROWS, couplings.shape[1]), np.float32)
+        learn_hebb(team, len(couplings), _HEBB_ROWS, patterns, scratch, couplings)
 
 
 def _add_by_storkey(weights: Array, spins: Array, n_jobs: int | None) -> None:

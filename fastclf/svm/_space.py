@@ -81,7 +81,8 @@ class Space:
     @property
     def rows_at_once(self) -> int:
         """The sources that pass over each panel. One that outgrows the first cache needs more."""
-        return (32 if len(self.points.centre) > _CACHED_COLUMNS else 8) * TILE_ROWS
+        is_deep = len(self.points.centre) > _CACHED_COLUMNS
+        return (128 // self._staged_dtype.itemsize if is_deep else 8) * TILE_ROWS
 
     def staging(self, n_workers: int, n_rows: int = TILE_ROWS) -> Array:
         return np.empty((n_workers, n_rows, self.staged_columns), self._staged_dtype)

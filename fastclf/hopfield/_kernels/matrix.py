@@ -90,6 +90,17 @@ def _quadratic_energy(memory: Fields, seat: Seat, state: Array) -> float:
 
 
 @chunked
+def learn_hebb(chunk: Chunk, patterns: Array, scratch: Array, couplings: Array) -> None:
+    """Add the padded patterns' outer squares to these rows. `scratch` has a chunk a worker."""
+    products = scratch[chunk.worker]
+    multiply(patterns.T[chunk.start : chunk.stop], patterns, products)
+    for unit in range(chunk.start, chunk.stop):
+        row, added = couplings[unit], products[unit - chunk.start]
+        for at in range(len(row)):
+            row[at] += added[at]
+
+
+@chunked
 def _storkey_rows(
     chunk: Chunk, weights: Array, pattern: Array, fields: Array, later: Array, later_fields: Array
 ) -> None:
