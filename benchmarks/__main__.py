@@ -7,11 +7,20 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from unittest import mock
 
+from .machine import blas_kernels
 from .scoreboard import chart
 from .scoreboard.page import with_section
 from .scoreboard.sections import SECTIONS, measure
 
 DOCS = Path(__file__).parents[1] / "docs"
+
+
+def _in_new_process(variables, function, *arguments):
+    with (
+        mock.patch.dict(os.environ, variables),
+        ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process,
+    ):
+        return process.submit(function, *arguments).result()
 
 
 def main():
@@ -20,16 +29,15 @@ def main():
     names = parser.parse_args().names or list(SECTIONS)
     if strangers := set(names) - set(SECTIONS):
         parser.error(f"{sorted(strangers)} are not among {', '.join(SECTIONS)}")
-    # These can pin OpenBLAS to a slow kernel, which would handicap the peers.
+    # These can pin OpenBLAS to a slow kernel, which would handicap the peers. So can a peer's own
+    # copy of it, if that is older than the CPU.
     for variable in "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE":
         os.environ.pop(variable, None)
+    if len(kernels := _in_new_process({}, blas_kernels)) == 1:
+        os.environ["OPENBLAS_CORETYPE"] = kernels[0]
     path, titles = DOCS / "benchmarks.md", [section.title for section in SECTIONS.values()]
     for name in names:
-        with (
-            mock.patch.dict(os.environ, SECTIONS[name].variables),
-            ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process,
-        ):
-            lines = process.submit(measure, name).result()
+        lines = _in_new_process(SECTIONS[name].variables, measure, name)
         page = with_section(path.read_text(encoding="utf-8"), SECTIONS[name].title, lines, titles)
         path.write_text(page, encoding="utf-8")
         chart.draw(page, DOCS / "speed.png")

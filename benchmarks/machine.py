@@ -87,9 +87,14 @@ def measure_limits():
     return Limits(operations, stream.nbytes / seconds)
 
 
-def description():
+def blas_kernels():
     libraries = [pool for pool in threadpool_info() if pool["user_api"] == "blas"]
-    blas = sorted({pool.get("architecture") or pool["internal_api"] for pool in libraries})
+    return sorted({pool.get("architecture") or pool["internal_api"] for pool in libraries})
+
+
+def description():
     cpu, target = llvmlite.binding.get_host_cpu_name(), numba.config.CPU_NAME
     compiled = f", compiled for {target}" if target else ""
-    return f"{thread_count(None)} cores of {cpu}{compiled}. BLAS kernel: {', '.join(blas)}."
+    return (
+        f"{thread_count(None)} cores of {cpu}{compiled}. BLAS kernel: {', '.join(blas_kernels())}."
+    )

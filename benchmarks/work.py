@@ -1,7 +1,7 @@
 """The least work that each algorithm needs, and the share of the machine's limit that we reach.
 
 Only multiplications, additions and the bytes that must pass through memory count. Exponentials,
-sorting and searching don't, so the share is a lower bound.
+sorting and searching don't.
 """
 
 from typing import NamedTuple
@@ -54,7 +54,8 @@ def _svc_fit(model, X, y):
     sizes, own = np.bincount(y), y[model.support_]
     lines, vectors = model.dual_coef_.nonzero()
     n_values = sizes[own].sum() + sizes[lines + (lines >= own[vectors])].sum()
-    return _per_product(X) * n_values, 0
+    # A value between two support vectors serves both.
+    return _per_product(X) * n_values * (1 - len(own) / len(y) / 2), 0
 
 
 def _expansion(model, X, queries):
@@ -68,8 +69,13 @@ def _scores(model, X, queries):
 
 
 def _passes(model, X, y):
-    """A score of each row in each epoch or step."""
+    """A score of each row in each epoch."""
     return model.n_iter_ * _scores(model, X, X)[0], (model.n_iter_ - 1) * _bytes(X)
+
+
+def _one_gradient(model, X, y):
+    """Which any solver needs, to show that it is done."""
+    return 2 * _scores(model, X, X)[0], 0
 
 
 def _lssvc_fit(model, X, y):
@@ -135,7 +141,7 @@ _FORMULAS = {
     "SVC": (_svc_fit, _expansion),
     "LSSVC": (_lssvc_fit, _expansion),
     "Perceptron": (_passes, _scores),
-    "LinearSVC": (_passes, _scores),
+    "LinearSVC": (_one_gradient, _scores),
     "Gram": (_only_reading, _gram),
     "RBFFeatures": (_only_reading, _gram),
     "QuadraticFeatures": (_only_reading, _products),

@@ -40,6 +40,10 @@ class Ledger:
             )
         )
 
+    def absent_peers(self, cases):
+        timed = {key[2] for key, seconds in self._best.items() if seconds < math.inf}
+        return sorted({peer for case in cases for peer in case.peers} - timed)
+
     def table(self, cases=CASES):
         yield header(*_TITLES, "Peak", "Of the limit")
         for case in cases:

@@ -61,14 +61,14 @@ def test_speed(benchmark, ledger, pytestconfig, case, contender, phase, seed):
         case.use(case.make(contender).fit(X[some], y[some]), X_test[:WARM_UP_QUERIES])
         _fitted.clear()
         _fitted[case.name, contender] = benchmark.pedantic(model.fit, (X, y))
-        if case.objective:
-            ledger.objectives[case.name][contender] = case.objective(model, X, y)
     else:
         model = _fitted.get((case.name, contender)) or model.fit(X, y)
         if "fit" not in case.targets:
             time.sleep(0 if is_quick else SETTLING_SECONDS)
             case.use(model, X_test[:WARM_UP_QUERIES])
         error = case.error(benchmark.pedantic(case.use, (model, X_test)), y_test)
+        if case.objective:  # last, since it leaves BLAS's threads spinning
+            ledger.objectives[case.name][contender] = case.objective(model, X, y)
         if error is not None:
             ledger.errors[case.name][contender].append(error)
             benchmark.extra_info["error"] = error

@@ -61,11 +61,16 @@ class Section(NamedTuple):
         return [f"On {description()}", *lines]
 
 
-def races(cases, *options):
+def races(cases, against=None):
     names = ",".join(case.name for case in cases)
-    arguments = [str(_COMPARE), "-q", "--benchmark-quiet", f"--cases={names}", *options]
+    arguments = [str(_COMPARE), "-q", "--benchmark-quiet", f"--cases={names}"]
+    arguments += [f"--against={against}"] * bool(against)
     if pytest.main(arguments):
         raise SystemExit("A contender failed, or our answers were worse. The page is unchanged.")
+    if not LEDGER.limits:
+        raise SystemExit("None of this section's data is at hand. The page is unchanged.")
+    if not against and (absent := LEDGER.absent_peers(cases)):
+        yield f"**Without these peers: {', '.join(absent)}.**"
     yield f"The limits reached {reduce(Limits.best_with, LEDGER.limits.values())}.\n"
     yield from LEDGER.table(cases)
 
@@ -73,7 +78,7 @@ def races(cases, *options):
 def on_avx2():
     """The targets hold for a CPU's own instructions. Here we only aim to stay ahead."""
     cases = [BY_NAME[name].without_targets() for name in _ON_AVX2]
-    return races(cases, "--against=sklearn")
+    return races(cases, against="sklearn")
 
 
 SECTIONS = {

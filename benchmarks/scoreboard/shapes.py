@@ -2,6 +2,7 @@
 
 import pkgutil
 import warnings
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -36,46 +37,45 @@ MODELS = {
         {"solver": "eigen", "shrinkage": 0.1},
     ),
 }
+_BY_CHANCE = "Perceptron", "MLPClassifier", "DecisionTreeClassifier"  # their errors swing
 _ONE_ROW = 3  # the ratio that we aim for
 
 
 def contenders(name):
-    """scikit-learn's model and ours."""
+    """Ours, and then scikit-learn's, which runs both with every core and with one."""
     module, parameters = MODELS[name]
-    classes = pkgutil.resolve_name(f"sklearn.{module}:{name}"), getattr(fastclf, name)
-    models = [cls(**parameters) for cls in classes]
-    seeding = {"random_state": 0} if hasattr(models[0], "random_state") else {}
-    return [model.set_params(**seeding) for model in models]
+    peer = pkgutil.resolve_name(f"sklearn.{module}:{name}")
+    parameters = parameters | ({"random_state": 0} if hasattr(peer(), "random_state") else {})
+    threaded = [peer(n_jobs=-1, **parameters)] if hasattr(peer(), "n_jobs") else []
+    return getattr(fastclf, name)(**parameters), peer(**parameters), *threaded
 
 
-def load(name, data):
+def _load(name, data):
     X, y, X_test, y_test = data.load()
     return (abs(X), y, abs(X_test), y_test) if name == "MultinomialNB" else (X, y, X_test, y_test)
 
 
-def fit_and_predict(model, X, y, X_test):
+def _fit_and_predict(model, X, y, X_test):
     return model.fit(X, y).predict(X_test)
 
 
 def _whole(name, data):
-    *tables, y_test = load(name, data)
-    jobs = [partial(fit_and_predict, model, *tables) for model in contenders(name)]
-    their_error, our_error = (np.mean(job() != y_test) for job in jobs)
-    theirs, ours = race(*jobs)
-    # Three standard errors of a difference between two coins.
-    is_worse = our_error > their_error + 3 * (0.5 / len(y_test)) ** 0.5
-    return marked(
-        f"{theirs / ours:.1f}×" + ", less accurate" * int(is_worse),
-        is_loss=theirs < ours or is_worse,
-    )
+    # More rows than are timed, so that the errors can be told apart.
+    X, y, X_test, y_test = _load(name, replace(data, n_rows=max(data.n_rows, 4000)))
+    X, y, models = X[: data.n_rows], y[: data.n_rows], contenders(name)
+    errors = [np.mean(_fit_and_predict(model, X, y, X_test) != y_test) for model in models]
+    is_worse = bool(errors[0] > errors[1] + (0.1 if name in _BY_CHANCE else 0.01))
+    queries = X_test[: len(X) // 4]
+    ours, *theirs = race(*(partial(_fit_and_predict, model, X, y, queries) for model in models))
+    text = f"{min(theirs) / ours:.1f}×" + f", error {errors[0]:.2f} for {errors[1]:.2f}" * is_worse
+    return marked(text, is_loss=min(theirs) < ours or is_worse)
 
 
 def _one_row(name):
-    X, y, X_test, _ = load(name, DIGITS)
-    jobs = [partial(model.fit(X, y).predict, X_test[:1]) for model in contenders(name)]
-    theirs, ours = race(*jobs)
-    text = f"{theirs / ours:.1f}×, {ours * 1e6:.0f} µs"
-    return marked(text, is_loss=theirs < ours, is_miss=theirs < _ONE_ROW * ours)
+    X, y, X_test, _ = _load(name, DIGITS)
+    ours, *theirs = race(*(partial(own.fit(X, y).predict, X_test[:1]) for own in contenders(name)))
+    ratio = min(theirs) / ours
+    return marked(f"{ratio:.1f}×, {ours * 1e6:.0f} µs", is_loss=ratio < 1, is_miss=ratio < _ONE_ROW)
 
 
 def table():

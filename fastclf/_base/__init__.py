@@ -10,7 +10,7 @@ memory      refusing a job that can't fit
 progress    the bar that `verbose` shows
 state       a fit either completes or changes nothing
 scores      linear scores, and probabilities that agree with the verdict
-classwise   each class's mean and variance, and distances from them
+classwise   sums over each class's rows: its mean and variance, and distances from them
 posteriors  classifiers that model each class: priors, batches, Bayes' rule
 symmetric   symmetric matrices: summing them from rows, and solving them
 normal      conjugate gradients, for data too wide for such a matrix

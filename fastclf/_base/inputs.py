@@ -18,7 +18,7 @@ from .mapped import FLOATS, Mapped, block_rows, is_large_map
 from .memory import require_memory
 from .threads import Jobs, spells, team_for
 
-Table = Any  # a checked C-contiguous array or canonical `csr_array`, of float32 or float64
+Table = Any  # a checked C-contiguous array or canonical `csr_array`, of floats or kept bytes
 
 _MOST_SPARSE_COLUMNS = 2**32
 _NUMERIC = re.compile(r"(u?int|float|double|bool)(\d|ean|\[|$)", re.IGNORECASE)
@@ -60,10 +60,10 @@ def check_table(
 
     A caller that passes `finite=False` must notice NaN itself, and then call `require_finite`.
     One that `streams` gets a large memory map as a `Mapped`. One that `keeps_bytes` gets dense
-    uint8 as it is, if the tile can take that.
+    uint8 as it is, mapped or not, if the tile can take that.
     """
     if keeps_bytes and _holds_bytes(X):
-        check_table(estimator, X[:1], reset=reset, finite=False)
+        check_table(estimator, getattr(X, "iloc", X)[:1], reset=reset, finite=False)
         return canonical(np.asarray(X))
     if streams and is_large_map(X):
         check_table(estimator, X[:1], reset=reset, finite=False)
@@ -216,7 +216,7 @@ def as_floats(X: Table) -> Table:
 
 
 def canonical(X: Any) -> Table:
-    """Of an array or a CSR matrix of floats."""
+    """Of an array, or of a CSR matrix of floats."""
     if not sparse.issparse(X):
         return np.require(X, requirements=["C", "A", "E"])
     # A new container looks at its indices afresh, where the user's may hold a stale flag.

@@ -13,6 +13,7 @@ import joblib
 import numba
 
 from .._core.parallel import ALONE, Team, team_of
+from .._core.tile import TILE_ROWS, round_up
 
 Jobs = int | None | Team  # the user's `n_jobs`, or the team that a caller already holds
 
@@ -68,6 +69,17 @@ def spells(
     if 0 < n_items <= size:
         return iter([slice(0, n_items)])
     return (slice(start, min(start + size, n_items)) for start in range(0, n_items, size))
+
+
+def even_chunks(
+    team: Team, n_rows: int, most: float, work_per_row: float
+) -> tuple[int, list[slice]]:
+    """A chunk's size in whole tiles, and spells that give every thread as many such chunks."""
+    n_rounds = math.ceil(n_rows / (most * team.size))
+    size = round_up(-(-n_rows // (n_rounds * team.size)), TILE_ROWS)
+    step = size * team.size
+    rounds = spells(-(-n_rows // step), work_per_row * size)
+    return size, [slice(own.start * step, min(own.stop * step, n_rows)) for own in rounds]
 
 
 def run_tasks(

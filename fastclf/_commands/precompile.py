@@ -93,7 +93,8 @@ def _exercise(job: tuple[str, bool, int]) -> None:
             for rule, held in itertools.product(
                 ("dense", "hebb", "storkey"), (bits, bits * 1, bits.astype(dtype))
             ):
-                f.HopfieldNetwork(rule).fit(held).recall(held)
+                for probes in held, held.repeat(30, axis=0):
+                    f.HopfieldNetwork(rule).fit(held).recall(probes)
 
 
 def run() -> None:

@@ -8,12 +8,12 @@ from scipy import sparse
 
 from .._base.inputs import Table, as_rows, typical_row
 from .._base.memory import require_memory
-from .._base.threads import TILE_WORK, spells
+from .._base.threads import TILE_WORK, even_chunks, spells
 from .._core.jit import Array
 from .._core.parallel import Team
 from .._core.rows import slice_rows
 from .._core.simd import aligned_zeros
-from .._core.tile import TILE_ROWS, register_width, round_up, tile_width
+from .._core.tile import TILE_ROWS, register_width, tile_width
 from .._core.words import n_words
 from ._kernels import kdtree, postings, screen
 from ._kernels.nearest import Metric, Search
@@ -60,7 +60,7 @@ class TileSearch:
         panels, n_queries = self._packed.panels, len(search.rows)
         depth, width = panels.shape[1] - 1, panels.shape[2]
         most = min(max(96, _STAGED_VALUES / depth), 384, _LONGEST_CHUNK / panels.size)
-        size = round_up(math.ceil(min(most, n_queries / team.size)), TILE_ROWS)
+        size, spans = even_chunks(team, n_queries, most, TILE_WORK * panels.size)
         scratch = (
             self._lines(team),
             np.empty((team.size, size)),
@@ -68,9 +68,8 @@ class TileSearch:
             aligned_zeros((team.size, size), np.float32),
             aligned_zeros((team.size, TILE_ROWS, width), np.float32),
         )
-        batch = size * team.size
-        for span in spells(-(-n_queries // batch), TILE_WORK * batch * panels.size / team.size):
-            part = part_of(search, slice(span.start * batch, span.stop * batch))
+        for span in spans:
+            part = part_of(search, span)
             screen.screen(team, len(part.rows), size, part, self._packed, *scratch)
 
 

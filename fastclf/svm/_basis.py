@@ -1,19 +1,20 @@
 """Centres, arranged once, and the Gram matrix of any rows against them."""
 
 import functools
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .._base.inputs import Table
 from .._base.memory import require_memory
-from .._base.threads import spells
+from .._base.threads import even_chunks
 from .._core.jit import Array
 from .._core.parallel import Team
 from .._core.simd import aligned_zeros
 from ._frame import SPARE_BYTES, Frame
 from ._kernels import gram
-from ._kernels.gram import Similarity, Targets
+from ._kernels.gram import Panels, Similarity, Targets
 from ._kernels.matrix import fill_gram
 from ._space import Space, least_dtype
 
@@ -48,6 +49,8 @@ class Basis:
         with np.errstate(over="ignore", invalid="ignore"):
             points = self._frame.points(self._team, X)
         sources = Space.of(self._similarity, self._frame, points, self.dtype)
+        if not self._frame.suits(X):
+            sources = replace(sources, form=Panels, depth=X.shape[1])
         return self._fill(sources, dtype or self.dtype, is_upper=False)
 
     def upper_triangle(self, dtype: Any = None) -> Array:
@@ -59,11 +62,13 @@ class Basis:
         need = n_rows * self.size * np.dtype(dtype).itemsize
         require_memory(need, f"A Gram matrix of {n_rows:,} × {self.size:,}", "Use fewer rows.")
         out, poisons = np.zeros((n_rows, self.size), dtype), np.zeros(team.size)
-        size = min(max(_LEAST_ROWS, sources.rows_at_once), -(-n_rows // team.size))
+        most, work = max(_LEAST_ROWS, sources.rows_at_once), self.size * sources.work_per_value
+        size, spans = even_chunks(team, n_rows, most, work)
         grams = aligned_zeros((team.size, size, 2 * sources.chunk_size), self.dtype)
-        job = self._targets, is_upper, sources.staging(team.size, size), grams, out, poisons
-        for spell in spells(n_rows, self.size * sources.work_per_value, least=size * team.size):
-            rows = np.arange(spell.start, spell.stop)
+        targets = sources.form(*self._targets)
+        job = targets, is_upper, sources.staging(team.size, size), grams, out, poisons
+        for span in spans:
+            rows = np.arange(span.start, span.stop)
             fill_gram(team, len(rows), size, self._similarity, sources.points, rows, *job)
         if poisons.any():
             raise ValueError(

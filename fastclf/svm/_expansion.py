@@ -40,7 +40,7 @@ def expand(
     """Yield the decisions (pairs, rows) of each batch of `X`, without the intercept."""
     n_vectors, n_pairs = vectors.shape[0], len(lines) * len(n_support) // 2
     is_bytes = X.dtype == np.uint8 and (narrowed := _as_bytes(vectors)) is not None
-    vectors, dtype = (narrowed, np.float64) if is_bytes else (vectors, dtype)
+    vectors, dtype = (narrowed, np.float64) if is_bytes else (as_floats(vectors), dtype)
     frame = Frame(team, vectors, np.ones(n_vectors), similarity.kind, SPARE_BYTES)
     space = Space.of(similarity, frame, frame.points(team, vectors), dtype)
     class_starts = np.concatenate([[0], np.cumsum(n_support, dtype=np.int64)])

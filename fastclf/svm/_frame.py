@@ -24,6 +24,7 @@ _CENTRED_KINDS = gram.LINEAR, gram.RBF, gram.EXPONENTIAL
 _DENSE_ENOUGH = 0.05
 # The same goes for one column, if that share of the rows has it.
 _COMMON = 0.1
+_LISTED_COST = 80  # of a product from the lists, in columns on the tile
 # Below this share of values that aren't zero, going through them alone beats the tile. Each costs
 # about as much as two columns do there. A column's number must be exact as a float32.
 _THIN_ENOUGH, _THIN_COST, _EXACT_COLUMNS = 0.3, 2, 2**24
@@ -60,27 +61,40 @@ class Frame:
         is_centred = kind in _CENTRED_KINDS and X.dtype != np.uint8
         self.origin = self.mean.copy() if is_centred else np.zeros_like(self.mean)
         self.form: type = Postings
-        self._places, self.depth = NO_PLACES, X.size / X.shape[0]
+        self._places, self.depth = NO_PLACES, 0.0
         if self.is_dense:
             self.form, self.depth = Panels, X.shape[1]
         if X.dtype == np.uint8:
             self.form, self.depth = Words, n_words(X.shape[1])
         elif self.is_dense and len(rows) * X.shape[1] > _WORTH_THINNING:
-            self._thin_out(spread_sample(X, weights, _SAMPLED_ROWS), is_centred)
+            self._thin_out(_dense(spread_sample(X, weights, _SAMPLED_ROWS)), is_centred)
         if not self.is_dense:
             counts = np.bincount(X.indices, minlength=X.shape[1])
             self.origin[counts < len(rows)] = 0
-            is_common = counts > _COMMON * X.shape[0]
-            self._places = np.where(is_common, is_common.cumsum() - 1, -1).astype(np.int32)
+            self._pick_common(counts / X.shape[0])
 
-    def _thin_out(self, sample: Table, is_centred: bool) -> None:
+    def _pick_common(self, shares: Array) -> None:
+        """Put the commonest columns in panels: at most so many that those are as large as X."""
+        common = np.flatnonzero(shares > _COMMON)
+        common = np.sort(common[np.argsort(-shares[common], kind="stable")[: int(shares.sum())]])
+        self._places = np.full(len(shares), -1, np.int32)
+        self._places[common] = np.arange(len(common))
+        self.depth = len(common) + _LISTED_COST * np.square(shares[self._places < 0]).sum()
+
+    def _thin_out(self, sample: Array, is_centred: bool) -> None:
         """If most columns have one usual value, put the origin there, so that rows are thin."""
-        sample = sample.toarray() if sparse.issparse(sample) else sample
         usual = np.sort(sample, axis=0)[len(sample) // 2] * is_centred
         shares = (sample != usual).mean(axis=0)
         if shares.mean() < _THIN_ENOUGH and len(shares) < _EXACT_COLUMNS:
             self.origin = np.where(shares < 0.5, usual, self.origin)
             self.form, self.depth = Thin, _THIN_COST * shares.sum()
+
+    def suits(self, X: Table) -> bool:
+        """Whether other rows are about as thin as the reference, where that matters."""
+        if self.form is not Thin:
+            return True
+        sample = _dense(spread_sample(X, np.ones(X.shape[0]), _SAMPLED_ROWS))
+        return bool(_THIN_COST * (sample != self.origin).sum(axis=1).mean() < 2 * self.depth + 16)
 
     def points(self, team: Team, X: Table) -> Points:
         """Place `X` in the frame. The norms are float64."""
@@ -122,3 +136,7 @@ class Frame:
         found = np.searchsorted(self._used, X.indices)
         indices = np.where(np.append(self._used, -1)[found] == X.indices, found, spare)
         return sparse.csr_array((X.data, indices, X.indptr), (X.shape[0], spare + 1))
+
+
+def _dense(X: Table) -> Array:
+    return X.toarray() if sparse.issparse(X) else X

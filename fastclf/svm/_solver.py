@@ -190,7 +190,7 @@ class Solver:
             check_in()
 
     def _scratch_for(self, n_variables: int) -> tuple[Block, Moves]:
-        size = _block_size(n_variables, self.space.form)
+        size = _block_size(n_variables, self.space)
         if size not in self._scratch:
             space, n_workers = self.space, self.team.size
             block = Block(
@@ -220,10 +220,11 @@ class Solver:
         return (-(-n_targets // width) | 1) * width
 
 
-def _block_size(n_variables: int, form: type) -> int:
+def _block_size(n_variables: int, space: Space) -> int:
     if n_variables <= 256:
         return round_up(n_variables, 64)
-    if form is Postings and n_variables <= _WHOLE_IF_SPARSE:
+    is_short = n_variables**2 * space.work_per_value < _WORK_PER_SPELL
+    if space.form is Postings and n_variables <= _WHOLE_IF_SPARSE and is_short:
         return _WHOLE_IF_SPARSE
     return 128 if n_variables < 2000 else 256 if n_variables < 8000 else 512
 

@@ -70,7 +70,7 @@ class Space:
     def work_per_value(self) -> float:
         """The rough cost of one Gram value, in the units of `threads.spells`."""
         if self.form is Postings:
-            return 20 + self.depth / 4
+            return 20 + self.depth / 8
         return 2 + self.depth * self._staged_dtype.itemsize / 32
 
     @property

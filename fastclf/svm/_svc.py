@@ -349,7 +349,8 @@ class SVC(ClassifierMixin, BaseEstimator):
             gamma = self._similarity.gamma
         self._similarity = Similarity(kind, gamma, float(self.coef0), int(self.degree))
         least = least_dtype(self._similarity, points.norms[weights > 0], cost, self.tol)
-        least = np.dtype(np.float64) if X.dtype == np.uint8 else least
+        if X.dtype == np.uint8:  # whose products would be no faster in a draft
+            least = np.dtype(np.float64)
         self._dtype = np.result_type(least, X.dtype).name
         draft = None if least == self._dtype else Space.of(self._similarity, frame, points, least)
         return Space.of(self._similarity, frame, points, self._dtype), draft, frame

@@ -8,8 +8,10 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from fastclf import SVC, gram
+from fastclf._core.parallel import ALONE
 from fastclf.svm import _solver
-from fastclf.svm._kernels.gram import Panels, Thin, Words
+from fastclf.svm._frame import Frame
+from fastclf.svm._kernels.gram import RBF, Panels, Thin, Words
 from fastclf.svm._kernels.postings import Postings
 
 from ..samples import clusters
@@ -101,3 +103,25 @@ def test_thin_centres_meet_rows_that_are_not():
     X = np.random.default_rng(0).normal(size=(30, centres.shape[1]))
     expected = np.exp(-0.01 * cdist(X, centres, "sqeuclidean"))
     assert_allclose(gram(X, centres, gamma=0.01), expected, rtol=1e-12)
+    frame = Frame(ALONE, centres, np.ones(len(centres)), RBF, 0)
+    assert (frame.suits(X), frame.suits(centres[::7])) == (False, True)
+
+
+def test_support_vectors_narrowed_by_hand_still_meet_floats():
+    X, y = pixels(200)
+    model, queries = SVC().fit(np.float32(X), y), np.float32(X + 0.4)
+    expected = model.decision_function(queries)
+    model.support_vectors_ = model.support_vectors_.astype(np.uint8)
+    assert_allclose(model.decision_function(queries), expected, atol=1e-4)
+
+
+def test_a_frame_of_bytes_with_any_index():
+    X, y = pixels(90)
+    frame = pd.DataFrame(X, index=10.0 + np.arange(90)).add_prefix("pixel")
+    assert_array_equal(SVC().fit(frame, y).predict(frame), SVC().fit(X, y).predict(X))
+
+
+def test_the_panels_of_common_columns_are_no_larger_than_the_sparse_rows():
+    X = sparse.random_array((200, 500), density=0.2, format="csr", random_state=0)
+    points = Frame(ALONE, X, np.ones(200), RBF, 0).points(ALONE, X)
+    assert (points.places >= 0).sum() in (99, 100)

@@ -49,7 +49,7 @@ class Moves(NamedTuple):
     steps: Array
     is_free: Array  # a variable at a bound tends to stay there, so its row is seldom needed again
     plan: Array  # (3, moves)
-    staged: Array  # (moves, columns)
+    staged: Array  # (moves, staged columns)
     fresh: Array  # (workers, moves, targets in a chunk)
 
 

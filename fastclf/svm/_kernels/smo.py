@@ -73,7 +73,7 @@ def solve_block(dual: Dual, size: int, gram: Array, diagonal: Array, tol: float,
     lanes = lanes_in(SCAN_REGISTERS, coef)
     zeros = full(lanes, 0, coef)
     i, j, step = 0, 0, 0.0
-    for n_steps in range(most + 1):
+    for n_steps in range(most + 1):  # the last round only applies the last step
         # Apply the last step to the residuals, and find the worst violator among them.
         highest, lowest, starts = zeros - np.inf, zeros + np.inf, zeros
         for start in range(0, size, lanes):
