@@ -122,7 +122,7 @@ def typical_row(X: Table, weights: Array) -> Array:
     It is a median, so that a constant column becomes exactly zero.
     """
     sample = spread_sample(X, weights, 9)
-    sample = sample.toarray() if sparse.issparse(sample) else sample
+    sample = as_dense(sample)
     return np.sort(sample, axis=0)[len(sample) // 2] if len(sample) else np.zeros(X.shape[1])
 
 
@@ -205,6 +205,10 @@ def refuse_hidden_faults(X: Any) -> None:
             copy.copy(X).check_format()  # which may replace the arrays of the matrix it checks
         except ValueError as error:
             raise ValueError(f"The sparse matrix X is corrupt: {error}. Build it anew.") from error
+
+
+def as_dense(X: Any) -> Any:
+    return X.toarray() if sparse.issparse(X) else X
 
 
 def as_floats(X: Table) -> Table:

@@ -8,7 +8,7 @@ from .._core.jit import Array, read_only
 from .._core.rows import facing, slice_rows, values_of
 from .._core.scan import find_largest
 from .._core.simd import aligned_zeros
-from .inputs import Table, as_rows, require_finite
+from .inputs import Table, as_dense, as_rows, require_finite
 from .threads import Jobs, spells, team_for
 
 _CHUNK_ROWS = 256
@@ -25,7 +25,7 @@ def linear_scores(X: Table, coef: Table, intercept: Array, n_jobs: Jobs) -> Arra
     if sparse.issparse(coef):
         require_finite(X, n_jobs)
         products = X @ coef.T
-        scores = (products.toarray() if sparse.issparse(products) else products) + intercept
+        scores = (as_dense(products)) + intercept
     else:
         rows, dtype = as_rows(X), np.result_type(X.dtype, coef.dtype)
         weights = np.ascontiguousarray(facing(rows, coef), dtype)

@@ -3,9 +3,9 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 from sklearn.utils.validation import validate_data
 
+from .._base.inputs import as_dense
 from .._base.threads import team_for
 from .._core.jit import Array, read_only
 from ._kernels.coding import decode, encode
@@ -41,7 +41,7 @@ def read(
     """Return int8 spins, with 0 for the NaN that cues may hold. No `coding` starts afresh."""
     if np.ma.is_masked(X):
         X = X.astype(np.float64).filled(np.nan)
-    X = X.toarray() if sparse.issparse(X) else X
+    X = as_dense(X)
     X = validate_data(estimator, X, reset=coding is None, ensure_all_finite=False, order="C")
     # Kernels take no other floats, and no other byte order.
     is_odd_float = X.dtype.kind == "f" and X.dtype.itemsize not in (4, 8)

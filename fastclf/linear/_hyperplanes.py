@@ -6,7 +6,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 
-from .._base.inputs import check_table
+from .._base.inputs import as_dense, check_table
 from .._base.parts import in_blocks
 from .._base.scores import class_scores, linear_scores, verdicts_of
 from .._base.state import require_fitted
@@ -50,5 +50,5 @@ class Hyperplanes(ClassifierMixin, BaseEstimator):
     def densify(self) -> Self:
         """Hold `coef_` as an array again."""
         require_fitted(self)
-        self.coef_ = self.coef_.toarray() if sparse.issparse(self.coef_) else self.coef_
+        self.coef_ = as_dense(self.coef_)
         return self

@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from .._base import labels
 from .._base import parameters as rules
 from .._base.classwise import ClassMoments
-from .._base.inputs import Table, as_rows, check_table, typical_row
+from .._base.inputs import Table, as_dense, as_rows, check_table, typical_row
 from .._base.mapped import Mapped, is_mapped
 from .._base.normal import biases, dot
 from .._base.parts import Parts, parts_for
@@ -281,7 +281,7 @@ class LinearSVC(Hyperplanes):
         """The fitted model, in the coordinates of `design`."""
         n_units = len(self.classes_) if len(self.classes_) > 2 else 1
         require_shapes(self, coef_=(n_units, self.n_features_in_), intercept_=(n_units,))
-        coef = self.coef_.toarray() if sparse.issparse(self.coef_) else self.coef_
+        coef = as_dense(self.coef_)
         last = (self.intercept_ + dot(coef, design.centre)) / (design.constant or np.inf)
         points = np.ascontiguousarray(np.column_stack([coef, last]), np.float64)
         return np.vstack([-points, points]) / 2 if self._is_joint and n_units == 1 else points

@@ -4,7 +4,6 @@ import warnings
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
 from scipy.special import log_expit, softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array, check_random_state
@@ -12,7 +11,7 @@ from sklearn.utils.metaestimators import available_if
 
 from .._base import labels
 from .._base import parameters as rules
-from .._base.inputs import Table, as_rows, check_table, require_finite_squares
+from .._base.inputs import Table, as_dense, as_rows, check_table, require_finite_squares
 from .._base.mapped import most_at_once
 from .._base.parts import in_blocks
 from .._base.progress import progress
@@ -364,7 +363,7 @@ class Perceptron(Hyperplanes):
         shape = n_units, X.shape[1]
         is_random = self.init == "random"
         if coef is not None:
-            coef = _checked(coef.toarray() if sparse.issparse(coef) else coef, shape, "coef_init")
+            coef = _checked(as_dense(coef), shape, "coef_init")
         else:
             coef = random.uniform(-0.05, 0.05, shape) if is_random else np.zeros((1, 1))
         if intercept is not None:

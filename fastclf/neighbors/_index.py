@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._base.inputs import Table, as_floats, as_rows
+from .._base.inputs import Table, as_dense, as_floats, as_rows
 from .._base.threads import spells
 from .._core.jit import Array
 from .._core.parallel import Team
@@ -160,7 +160,7 @@ class Index:
 
     def _in_floats(self, X: Table, heaps: tuple[Array, Array]) -> Search:
         X = as_floats(X)
-        X = sparse.csr_array(X) if self._is_sparse else X.toarray() if sparse.issparse(X) else X
+        X = sparse.csr_array(X) if self._is_sparse else as_dense(X)
         X = self.ruler.placed(X, is_query=True)
         X = X.astype(np.result_type(X.dtype, self._data.dtype), copy=False)
         return Search(self.ruler.metric, self._rows, as_rows(X), *heaps)

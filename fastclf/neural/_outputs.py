@@ -3,11 +3,11 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 from scipy.special import expit, log_expit, softmax
 from sklearn.utils import check_array
 
 from .._base import labels
+from .._base.inputs import as_dense
 from .._base.scores import keep_verdict, verdicts_of
 from .._core.jit import Array
 
@@ -33,7 +33,7 @@ def multilabel_targets(y: Any, n_rows: int) -> Targets | None:
     shape = getattr(y, "shape", None) or np.asarray(y, dtype=object).shape
     if len(shape) != 2 or shape[1] < 2:
         return None
-    matrix = check_array(y.toarray() if sparse.issparse(y) else y, dtype=None, input_name="y")
+    matrix = check_array(as_dense(y), dtype=None, input_name="y")
     flags = np.ascontiguousarray(matrix == 1)
     if not (flags | (matrix == 0)).all():
         raise ValueError(

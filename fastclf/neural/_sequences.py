@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from .._base import labels
-from .._base.inputs import Table, check_table, require_finite_squares
+from .._base.inputs import Table, as_dense, check_table, require_finite_squares
 from .._core.jit import Array, read_only
 from ._kernels.sequences import add_powers, trim
 
@@ -88,7 +88,7 @@ def _check_one(estimator: Any, item: Any, number: int, reset: bool) -> Table:
         table = check_table(estimator, item, reset=reset and number == 0, finite=False)
     except ValueError as error:
         raise ValueError(f"{_FORMS}. Sequence {number} is at fault: {error}") from error
-    return table.toarray() if sparse.issparse(table) else table
+    return as_dense(table)
 
 
 def step_labels(y: Any, sequences: Sequences) -> Any:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
-from scipy import sparse
 from sklearn.utils import check_random_state
 
+from .._base.inputs import as_dense
 from .._base.state import require_fitted
 from .._core.jit import Array
 from ..hopfield import HopfieldNetwork
@@ -86,7 +86,7 @@ def reconstructions(
     require_model(model, Autoencoder, "an Autoencoder")
     X = X[:_MOST_IMAGES]
     rebuilt = _images(model.inverse_transform(model.transform(X)), shape)
-    given = _images(np.asarray(X.toarray() if sparse.issparse(X) else X, float), shape)
+    given = _images(np.asarray(as_dense(X), float), shape)
     framed = np.pad([given, rebuilt], [(0, 0), (0, 0), (1, 1), (1, 1)], constant_values=np.nan)
     ax, height = axes_for(ax, (1.5 + 0.8 * len(given), 1.9)), framed.shape[2]
     ax.imshow(

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_array, check_consistent_length
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from .._base.inputs import as_dense
 from .._core.jit import Array
 from ..bayes import GaussianNB, LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from ..linear import LinearSVC
@@ -52,7 +52,7 @@ def decision_regions(model: Any, X: Any, y: Any = None, *, ax: Axes | None = Non
     _mark_rows(ax, model, points, y)
     if isinstance(last, SVC) and (last is model or last.shape_fit_[0] == len(points)):
         rings: Any = last.support_vectors_ if last is model else points[last.support_]
-        xs, ys = (rings.toarray() if sparse.issparse(rings) else rings).T
+        xs, ys = (as_dense(rings)).T
         ax.scatter(xs, ys, 50, "none", edgecolors="k", linewidths=0.6)
     ax.set(xlim=extent[:2], ylim=extent[2:])
     return ax
@@ -106,9 +106,7 @@ def _points(model: Any, X: Any, y: Any) -> Array:
     check_consistent_length(X, y)
     validate_data(model, X, reset=False, skip_check_array=True)
     try:
-        return check_array(
-            X.toarray() if sparse.issparse(X) else X, dtype=float, ensure_all_finite="allow-nan"
-        )
+        return check_array(as_dense(X), dtype=float, ensure_all_finite="allow-nan")
     except ValueError as error:
         raise ValueError(f"The columns of a picture must be numbers: {error}") from error
 

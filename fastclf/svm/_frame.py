@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._base.inputs import Table, as_rows, spread_sample
+from .._base.inputs import Table, as_dense, as_rows, spread_sample
 from .._core.jit import Array
 from .._core.parallel import Team
 from .._core.scan import square_norms
@@ -67,7 +67,7 @@ class Frame:
         if X.dtype == np.uint8:
             self.form, self.depth = Words, n_words(X.shape[1])
         elif self.is_dense and len(rows) * X.shape[1] > _WORTH_THINNING:
-            self._thin_out(_dense(spread_sample(X, weights, _SAMPLED_ROWS)), is_centred)
+            self._thin_out(as_dense(spread_sample(X, weights, _SAMPLED_ROWS)), is_centred)
         if not self.is_dense:
             counts = np.bincount(X.indices, minlength=X.shape[1])
             self.origin[counts < len(rows)] = 0
@@ -93,7 +93,7 @@ class Frame:
         """Whether other rows are about as thin as the reference, where that matters."""
         if self.form is not Thin:
             return True
-        sample = _dense(spread_sample(X, np.ones(X.shape[0]), _SAMPLED_ROWS))
+        sample = as_dense(spread_sample(X, np.ones(X.shape[0]), _SAMPLED_ROWS))
         return bool(_THIN_COST * (sample != self.origin).sum(axis=1).mean() < 2 * self.depth + 16)
 
     def points(self, team: Team, X: Table) -> Points:
@@ -136,7 +136,3 @@ class Frame:
         found = np.searchsorted(self._used, X.indices)
         indices = np.where(np.append(self._used, -1)[found] == X.indices, found, spare)
         return sparse.csr_array((X.data, indices, X.indptr), (X.shape[0], spare + 1))
-
-
-def _dense(X: Table) -> Array:
-    return X.toarray() if sparse.issparse(X) else X

@@ -9,7 +9,7 @@ from sklearn.utils import _safe_indexing, check_array
 
 from .._base import parameters as rules
 from .._base.classwise import ClassMoments
-from .._base.inputs import Table, require_finite
+from .._base.inputs import Table, as_dense, require_finite
 from .._base.mapped import Mapped
 from .._base.memory import require_memory
 from .._base.parts import Part, Parts
@@ -72,7 +72,7 @@ def call_kernel(kernel: Any, samples: Any, others: Any, n_jobs: int | None) -> A
     require_memory(8 * shape[0] * shape[1], "The callable's Gram matrix", "Use a built-in kernel.")
     matrix = kernel(samples, others)
     matrix = check_array(
-        matrix.toarray() if sparse.issparse(matrix) else matrix,
+        as_dense(matrix),
         dtype=(np.float64, np.float32),
         order="C",
         ensure_all_finite=False,

@@ -204,10 +204,13 @@ def _gather_sparse(
 
 @implements(rank_of, Sparse)
 def _sparse_rank(columns: Sparse, row: int, column: int) -> Any:
-    X = columns.ranks
-    low, end = X.indptr[row], X.indptr[np.int64(row) + 1]
-    high = end
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if X.indices[middle] < column else (low, middle)
-    return np.int64(X.data[low]) if low < end and X.indices[low] == column else columns.zero
+    return np.int64(stored_value(columns.ranks, np.int64(row), column, columns.zero))
+
+
+@inline
+def stored_value(X: Csr, row: int, column: int, otherwise: Any) -> Any:
+    low, size = X.indptr[row], X.indptr[row + 1] - X.indptr[row]
+    while size > 1:
+        half = size >> 1
+        low, size = low + half * (X.indices[np.uint64(low + half)] <= column), size - half
+    return X.data[low] if size and X.indices[low] == column else otherwise

@@ -9,6 +9,7 @@ from ..._core.jit import Array, implements, inline, kernel
 from ..._core.parallel import Chunk, chunked
 from ..._core.rows import Csr, Rows
 from ..._core.simd import full, lanes_in, largest, load_part, magnitude, maximum
+from .columns import stored_value
 
 LEAF = -1
 
@@ -60,11 +61,7 @@ def _dense_value(X: Array, row: int, column: int) -> float:
 
 @implements(_value, Csr)
 def _sparse_value(X: Csr, row: int, column: int) -> float:
-    low, size = X.indptr[row], X.indptr[row + 1] - X.indptr[row]
-    while size > 1:
-        half = size >> 1
-        low, size = low + half * (X.indices[np.uint64(low + half)] <= column), size - half
-    return X.data[low] if size and X.indices[low] == column else 0.0
+    return stored_value(X, row, column, 0.0)
 
 
 @inline
