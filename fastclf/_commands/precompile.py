@@ -95,6 +95,7 @@ def _exercise(job: tuple[str, bool, int]) -> None:
             ):
                 for probes in held, held.repeat(30, axis=0):
                     f.HopfieldNetwork(rule).fit(held).recall(probes)
+            f.HopfieldNetwork().fit(bits.repeat(30, axis=0)).recall(bits)  # too many for bytes
 
 
 def run() -> None:

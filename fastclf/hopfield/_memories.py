@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,43 +67,47 @@ class Matrix(NamedTuple):
         """Whether every field fits 16 bits, if the probes are enough to pay for finding out."""
         if self.couplings.dtype != np.int8 or n_probes < _WORTH_SHORT_FIELDS:
             return False
-        return bool(np.abs(self.couplings).sum(axis=1, dtype=np.int32).max() < 2**15)
+        return _largest_field(self.couplings) < 2**15
 
     def after(self, spins: Array, n_jobs: int | None, advance: Advance) -> "Matrix":
+        if self.rule == "hebb":
+            return self._after_hebb(spins, n_jobs, advance)
         n_units, factor = len(self.couplings), self.factor
         couplings = _padded(self.couplings, np.float64)
-        square = couplings[:, :n_units]
-        for block in spells(len(spins), n_units**2 / 8, _BLOCK_PATTERNS):
-            if self.rule == "hebb":
-                _add_by_hebb(couplings, spins[block], n_jobs)
-                if factor is not None and _is_short(factor):
-                    factor = np.vstack([factor, spins[block]])
-            elif factor is None:
-                _add_by_storkey(couplings, spins[block], n_jobs)
+        for block in _blocks(spins, advance):
+            if factor is None:
+                _add_by_storkey(couplings, block, n_jobs)
             else:
-                factor = _widened(factor, spins[block])
-            advance(block.stop - block.start)
-        if self.rule == "pseudo_inverse" and factor is not None:
-            square[:] = factor.T @ factor
-        np.fill_diagonal(square, 0)
-        sizes = np.abs(square)
-        largest_field = float(sizes.sum(axis=1).max())
+                factor = _widened(factor, block)
+        if factor is not None:
+            couplings[:, :n_units] = factor.T @ factor
+        np.fill_diagonal(couplings, 0)
+        largest_field = _largest_field(couplings[:, :n_units])
         if self.rule == "storkey" and not largest_field < 100 * n_units:
             message = (
-                f"Storkey's weights have diverged, to {sizes.max():.3g}: the patterns are too many "
-                f"for {n_units} units, or too much alike. Use rule='pseudo_inverse' or 'dense'."
+                f"Storkey's weights have diverged, to {_largest(couplings):.3g}: the patterns are "
+                f"too many for {n_units} units, or too much alike. Use rule='pseudo_inverse' or "
+                "'dense'."
             )
             if not largest_field < 1e100:
                 raise ValueError(message)
             warnings.warn(message, ConvergenceWarning, stacklevel=5)
-        if self.rule != "hebb":
-            return Matrix(self.rule, couplings, self.scale, factor, 1e-11 * (1 + largest_field))
-        is_short = factor is not None and _is_short(factor) and factor.size < _EXACT_IN_FLOAT32
-        dtype: Any = np.float32 if largest_field < _EXACT_IN_FLOAT32 else np.float64
-        dtype = np.int8 if is_short and sizes.max() < 128 else dtype
-        return Matrix(
-            self.rule, _padded(couplings, dtype), self.scale, factor if is_short else None
-        )
+        return Matrix(self.rule, couplings, self.scale, factor, 1e-11 * (1 + largest_field))
+
+    def _after_hebb(self, spins: Array, n_jobs: int | None, advance: Advance) -> "Matrix":
+        may_outgrow_bytes = _largest(self.couplings) + len(spins) >= 128
+        couplings = _padded(self.couplings, np.float64 if may_outgrow_bytes else np.int8)
+        for block in _blocks(spins, advance):
+            _add_by_hebb(couplings, block, n_jobs)
+        np.fill_diagonal(couplings, 0)
+        factor = None
+        if self.factor is not None:
+            patterns = np.vstack([self.factor, spins[: len(couplings)]])  # more are never short
+            factor = patterns if _is_short(patterns) and patterns.size < _EXACT_IN_FLOAT32 else None
+        dtype: Any = np.int8
+        if factor is None or _largest(couplings) >= 128:
+            dtype = np.float32 if _largest_field(couplings) < _EXACT_IN_FLOAT32 else np.float64
+        return Matrix(self.rule, _padded(couplings, dtype), self.scale, factor)
 
 
 class Dense(NamedTuple):
@@ -162,6 +167,21 @@ def pack(spins: Array) -> Array:
 def _is_short(factor: Array) -> bool:
     """Whether two products with it are cheaper than one with the couplings."""
     return 2 * len(factor) < factor.shape[1]
+
+
+def _largest(couplings: Array) -> float:
+    return max(float(couplings.max()), -float(couplings.min()))
+
+
+def _largest_field(couplings: Array) -> float:
+    dtype = np.result_type(couplings.dtype, np.int32)
+    return float(np.abs(couplings).sum(axis=1, dtype=dtype).max())
+
+
+def _blocks(spins: Array, advance: Advance) -> Iterator[Array]:
+    for block in spells(len(spins), spins.shape[1] ** 2 / 8, _BLOCK_PATTERNS):
+        yield spins[block]
+        advance(block.stop - block.start)
 
 
 def _padded(matrix: Array, dtype: Any) -> Array:

@@ -81,6 +81,15 @@ def test_each_rule_holds_its_load_in_a_thousand_units(rule, n_patterns):
     assert np.mean(recalled != patterns[:100]) <= 0.01
 
 
+@pytest.mark.parametrize("counts", [[127], [128], [126, 1], [127, 1], [100, 100], [300, 1]])
+def test_hebbs_counts_stay_exact_as_they_outgrow_a_byte(counts):
+    pattern, model = spins(1, 300), HopfieldNetwork()
+    for count in counts:
+        model.partial_fit(pattern.repeat(count, axis=0))
+    assert_allclose(model.weights_, sum(counts) * (pattern.T @ pattern - np.eye(300)) / 300)
+    assert_array_equal(model.recall(noisy(pattern, 0.2)), pattern)
+
+
 def test_hebbs_rule_collapses_past_its_capacity():
     patterns = spins(200, 1000)
     for n_patterns, (least, most) in {120: (0, 0.02), 200: (0.2, 0.5)}.items():
