@@ -71,12 +71,17 @@ def spells(
     return (slice(start, min(start + size, n_items)) for start in range(0, n_items, size))
 
 
+def even_size(team: Team, n_rows: int, most: float, multiple: int) -> int:
+    """A chunk's size, up to about `most`, that gives every thread as many chunks."""
+    n_rounds = math.ceil(n_rows / (most * team.size))
+    return round_up(-(-n_rows // (n_rounds * team.size)), multiple)
+
+
 def even_chunks(
     team: Team, n_rows: int, most: float, work_per_row: float
 ) -> tuple[int, list[slice]]:
     """A chunk's size in whole tiles, and spells that give every thread as many such chunks."""
-    n_rounds = math.ceil(n_rows / (most * team.size))
-    size = round_up(-(-n_rows // (n_rounds * team.size)), TILE_ROWS)
+    size = even_size(team, n_rows, most, TILE_ROWS)
     step = size * team.size
     rounds = spells(-(-n_rows // step), work_per_row * size)
     return size, [slice(own.start * step, min(own.stop * step, n_rows)) for own in rounds]

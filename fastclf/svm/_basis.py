@@ -1,6 +1,5 @@
 """Centres, arranged once, and the Gram matrix of any rows against them."""
 
-import functools
 from dataclasses import replace
 from typing import Any
 
@@ -39,10 +38,13 @@ class Basis:
         least = least_dtype(similarity, points.norms, cost, _FLOAT32_ERROR)
         self.dtype = np.result_type(least, dtype)
         self._space = Space.of(similarity, self._frame, points, self.dtype)
+        self._arranged: dict[type, Targets] = {}
 
-    @functools.cached_property
-    def _targets(self) -> Targets:
-        return self._space.targets(self._team, np.arange(self.size))
+    def _targets(self, form: type) -> Targets:
+        if form not in self._arranged:
+            space = replace(self._space, form=form)
+            self._arranged[form] = space.targets(self._team, np.arange(self.size))
+        return self._arranged[form]
 
     def against(self, X: Table, dtype: Any = None) -> Array:
         """The Gram matrix (rows of X, centres)."""
@@ -65,7 +67,7 @@ class Basis:
         most, work = max(_LEAST_ROWS, sources.rows_at_once), self.size * sources.work_per_value
         size, spans = even_chunks(team, n_rows, most, work)
         grams = aligned_zeros((team.size, size, 2 * sources.chunk_size), self.dtype)
-        targets = sources.form(*self._targets)
+        targets = self._targets(sources.form)
         job = targets, is_upper, sources.staging(team.size, size), grams, out, poisons
         for span in spans:
             rows = np.arange(span.start, span.stop)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._base.inputs import Table, as_floats
-from .._base.threads import spells
+from .._base.threads import even_size, spells
 from .._core.jit import Array, read_only
 from .._core.parallel import Team
 from .._core.simd import aligned_zeros
@@ -46,10 +46,8 @@ def expand(
     class_starts = np.concatenate([[0], np.cumsum(n_support, dtype=np.int64)])
     coef = read_only(np.ascontiguousarray(lines, dtype))
     model = Expansion(space.points, np.arange(n_vectors), class_starts, coef)
-    size = max(space.chunk_size, 4 * tile_width(dtype))
     at_once = min(space.rows_at_once, n_vectors)
     staging = space.staging(team.size, at_once)
-    grams = aligned_zeros((team.size, at_once, size), dtype)
 
     per_row = n_pairs + space.staged_columns
     for batch in batches(X.shape[0], per_row, n_vectors * space.work_per_value):
@@ -57,6 +55,9 @@ def expand(
         queries = Space.of(similarity, frame, frame.points(team, part), dtype)
         targets = queries.targets(team, np.arange(queries.n_rows))
         decisions = aligned_zeros((n_pairs, len(targets.norms)), np.float64)
+        size = even_size(team, queries.n_rows, space.queries_at_once, space.chunk_size)
+        # The padding spreads the rows over the sets of the CPU's cache.
+        grams = aligned_zeros((team.size, at_once, size + tile_width(dtype)), dtype)
         add_decisions(
             team, queries.n_rows, size, similarity, model, targets, staging, grams, decisions
         )

@@ -9,7 +9,7 @@ from .._base.inputs import as_rows
 from .._core.jit import Array
 from .._core.parallel import Team
 from .._core.simd import aligned_zeros
-from .._core.tile import TILE_ROWS, round_up, tile_width
+from .._core.tile import TILE_ROWS, register_width, round_up, tile_width
 from .._core.words import n_words
 from ._frame import NO_PLACES, Frame
 from ._kernels import gram
@@ -67,6 +67,12 @@ class Space:
         return np.dtype(np.int32) if self.form is Words else self.dtype
 
     @property
+    def _panel_width(self) -> int:
+        if self.form is Thin:
+            return gram.THIN_REGISTERS * register_width(self.dtype)
+        return tile_width(self._staged_dtype)
+
+    @property
     def work_per_value(self) -> float:
         """The rough cost of one Gram value, in the units of `threads.spells`."""
         if self.form is Postings:
@@ -76,7 +82,12 @@ class Space:
     @property
     def chunk_size(self) -> int:
         """The targets in one thread's share. Posting lists are searched anew for each share."""
-        return 1024 if self.form is Postings else 2 * tile_width(self.dtype)
+        return 1024 if self.form is Postings else max(2 * tile_width(self.dtype), self._panel_width)
+
+    @property
+    def queries_at_once(self) -> int:
+        """The most in one thread's share, for which every source is staged. Thin ones cost more."""
+        return max(self.chunk_size, (4096 if self.form is Thin else 1024) // self.dtype.itemsize)
 
     @property
     def rows_at_once(self) -> int:
@@ -89,7 +100,7 @@ class Space:
 
     def room_for(self, n_targets: int, among: Array | None = None) -> Targets:
         """Allocate for any `n_targets` of the rows, or of those listed."""
-        X, width = self.points.X, tile_width(self._staged_dtype)
+        X, width = self.points.X, self._panel_width
         if self.form is Lookup:
             return Lookup(np.empty(n_targets, np.int64))
         norms = np.zeros(round_up(n_targets, width), self.dtype)

@@ -107,6 +107,25 @@ def test_thin_centres_meet_rows_that_are_not():
     assert (frame.suits(X), frame.suits(centres[::7])) == (False, True)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n_centres", [575, 576, 577, 592, 593, 640])
+def test_thin_rows_on_either_side_of_a_panels_edge(n_centres, dtype):
+    X = one_hot()[0].astype(dtype)
+    centres = X[:n_centres]
+    assert Frame(ALONE, centres, np.ones(n_centres), RBF, 0).form is Thin
+    expected = np.exp(-0.01 * cdist(X, centres, "sqeuclidean"))
+    assert_allclose(gram(X, centres, gamma=0.01), expected, rtol=20 * np.finfo(dtype).eps)
+
+
+def test_a_thin_query_decides_alike_in_any_batch():
+    X, y = one_hot()
+    model, queries = SVC(C=0.01).fit(X, y), np.tile(X, (4, 1))
+    assert Frame(ALONE, model.support_vectors_, np.ones(len(model.support_)), RBF, 0).form is Thin
+    whole = model.decision_function(queries)
+    for n_rows in 5, 31, 33, 64, 513, 1025:
+        assert_array_equal(model.decision_function(queries[-n_rows:]), whole[-n_rows:])
+
+
 def test_support_vectors_narrowed_by_hand_still_meet_floats():
     X, y = pixels(200)
     model, queries = SVC().fit(np.float32(X), y), np.float32(X + 0.4)

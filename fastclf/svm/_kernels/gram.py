@@ -4,7 +4,7 @@ Sources are read where they lie. Targets are first arranged for the product, in 
 forms, and the operations below are written for each:
 
     Panels    dense and centred, in tile-wide panels
-    Thin      the same, for sources that are mostly zero once centred, such as one-hot codes
+    Thin      wider panels, for sources that are mostly zero once centred, such as one-hot codes
     Words     dense uint8, in panels of words, whose products are exact
     Postings  sparse, in the file of that name
     Lookup    the user's own Gram matrix
@@ -16,10 +16,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._core.cpu import REGISTER_BYTES
 from ..._core.jit import Array, implements, inline, kernel
 from ..._core.parallel import Chunk, Team, chunked
 from ..._core.rows import Rows, read_row
-from ..._core.simd import Vector, fma, full, lanes_in, load, maximum, sqrt, store, where
+from ..._core.simd import Vector, fma, full, lanes_in, lanes_of, load, maximum, sqrt, store, where
 from ..._core.tile import TILE_REGISTERS, TILE_ROWS, offset_tile, store_tile, tile
 from ..._core.vmath import decay, tanh
 from ..._core.words import lay_words, stage_words
@@ -29,6 +30,8 @@ LINEAR, POLY, RBF, SIGMOID, EXPONENTIAL = range(5)
 # A float64 squared distance below this share of the squared norms is rounding error. Its
 # square root would be far from zero.
 _DISTANCE_NOISE = 2.0**-48
+# One thin source must keep the CPU's adders busy, where the tile has six. So its panels are wider.
+THIN_REGISTERS = min(256 // REGISTER_BYTES, 8)
 
 
 class Similarity(NamedTuple):
@@ -53,7 +56,7 @@ class Panels(NamedTuple):
 
 
 class Thin(NamedTuple):
-    values: Array
+    values: Array  # (panels, columns, the lanes of `THIN_REGISTERS`)
     norms: Array
 
 
@@ -194,6 +197,20 @@ def _stage_thin(targets: Thin, points: Points, rows: Array, staged: Array) -> No
         own[0] = count
 
 
+@inline
+def _thin_strip(
+    zero: Vector, sources: Array, panel: Array, lane: int, out: Array, column: int
+) -> int:
+    """Write the products with as many of a panel's targets as `zero` has lanes, and count those."""
+    width = lanes_of(zero)
+    for i in range(len(sources)):
+        own, sums = sources[i, 1:], zero
+        for at in range(np.uint64(0), np.uint64(2 * np.int64(sources[i, 0])), np.uint64(2)):
+            sums = fma(own[at + np.uint64(1)], load(panel, (np.int64(own[at]), lane), width), sums)
+        store(out, (i, column), sums)
+    return width
+
+
 @implements(gram_block, Thin, inlined=False)
 def _gram_thin(
     targets: Thin,
@@ -204,14 +221,14 @@ def _gram_thin(
     staged: Array,
     out: Array,
 ) -> None:
-    width = lanes_in(TILE_REGISTERS, out)
-    for target in range(span[0], span[1], width):
-        panel, column = targets.values[target // width], target - span[0]
-        for i in range(len(rows)):
-            own, sums = staged[i, 1:], full(width, 0, out)
-            for at in range(np.uint64(0), np.uint64(2 * np.int64(staged[i, 0])), np.uint64(2)):
-                sums = fma(own[at + np.uint64(1)], load(panel, (np.int64(own[at]), 0), width), sums)
-            store(out, (i, column), sums)
+    narrow, wide = lanes_in(TILE_REGISTERS, out), lanes_in(THIN_REGISTERS, out)
+    sources, done = staged[: len(rows)], span[0]
+    for target in range(span[0], span[1], narrow):
+        panel, lane, column = targets.values[target // wide], target % wide, target - span[0]
+        if lane == 0 and target + wide <= span[1]:
+            done += _thin_strip(full(wide, 0, out), sources, panel, lane, out, column)
+        elif target == done:
+            done += _thin_strip(full(narrow, 0, out), sources, panel, lane, out, column)
         _finish_panel(similarity, targets.norms[target:], points, rows, out, column)
 
 
