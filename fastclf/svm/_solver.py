@@ -132,7 +132,8 @@ class Solver:
                 problem, unsettled, part.dual.coef[: len(unsettled)], lambda: report(math.inf)
             )
             tally["n_steps"] += part.tally[0]["n_steps"]
-            tally["n_repeats"] = 0
+            # The part may have used the same block, whose members are then no longer ours.
+            tally["n_repeats"] = tally["n_members"] = 0
 
     def _worth_shrinking_to(self, problem: Problem) -> Array | None:
         """The variables that may yet move, if working on them alone would save time.

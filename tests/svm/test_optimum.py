@@ -110,6 +110,14 @@ def test_shrinking_keeps_the_optimum_and_the_cache_changes_no_bit(form, monkeypa
         assert_array_equal(cramped._lines, roomy._lines)
 
 
+def test_a_problem_and_its_shrunken_part_can_share_a_block():
+    """Members that the part leaves behind would join twice, in about one of seven such fits."""
+    for seed in range(40):
+        X, y = clusters(1500, 3, 2, spread=0.8, zeros=0, seed=seed)
+        coef = SVC(C=100, gamma=0.5).fit(X, y).dual_coef_
+        assert abs(coef.sum()) <= 1e-10 * abs(coef).sum()
+
+
 def test_a_class_brings_its_gram_rows_to_its_next_pair(monkeypatch):
     solve, inherited = _solver.Solver.solve, []
 
