@@ -35,8 +35,9 @@ def draw(page, path):
         cells = rf"\| {case} \| fit\w* \|.*?\| \**([\d.]+)× (\w+)"
         if found := re.search(cells, page):
             ratio, peer = float(found[1]), _PEERS[found[2]]
-            bar = axes.barh(at, ratio - 1, 0.7, 1, color="C0" if ratio >= 1 else "C3")
-            axes.bar_label(bar, [f"{ratio:.1f}× {peer}"], padding=3)
+            axes.barh(at, ratio - 1, 0.7, 1, color="C0" if ratio >= 1 else "C3")
+            label = f"{ratio:.1f}× {peer}" if ratio >= 1 else f"{ratio:.2f}× {peer}, a loss"
+            axes.text(1.04 * max(ratio, 1), at, label, verticalalignment="center")
     axes.set_xscale("log")
     axes.set_xticks([1, 3, 10, 30, 100], ["1×", "3×", "10×", "30×", "100×"])
     axes.set_xlim(min([1, *(1 + bar.get_width() for bar in axes.patches)]), 400)

@@ -8,6 +8,12 @@ _graphs   a tree, and a Bayesian network
 _courses  training curves, Hopfield recall, and reconstructions
 """
 
+try:
+    import matplotlib  # noqa: F401
+except ModuleNotFoundError as error:
+    error.add_note('fastclf.plot needs it. Install the extra: pip install "fastclf[plot]"')
+    raise
+
 from ._courses import hopfield_recall, reconstructions, training_curve
 from ._graphs import network_graph, tree
 from ._plane import class_ellipses, decision_regions

@@ -135,3 +135,14 @@ def test_a_pipeline_on_named_columns_keeps_its_margins_and_checks_their_order():
     assert_array_equal(rings.get_offsets(), X[model[-1].support_])
     with pytest.raises(ValueError, match="same order"):
         plot.decision_regions(f.SVC().fit(FRAME, Y), FRAME[NAMES[::-1]])
+
+
+def test_without_matplotlib_the_error_names_the_extra(run_python):
+    code = """
+        import sys, pytest
+        sys.modules["matplotlib"] = None
+        with pytest.raises(ModuleNotFoundError) as caught:
+            import fastclf.plot
+        print(*caught.value.__notes__)
+    """
+    assert "fastclf[plot]" in run_python(code)
