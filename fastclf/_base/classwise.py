@@ -111,10 +111,8 @@ class ClassMoments(NamedTuple):
 def class_distances(X: Table, centres: Array, scales: Array, power: int, n_jobs: Jobs) -> Array:
     """Σ scale |x - centre|^power, as (rows, classes). NaN in `X` shows in the result."""
     rows, out = as_rows(X), np.empty((X.shape[0], len(centres)))
-    centres, scales = (
-        read_only(np.ascontiguousarray(np.broadcast_to(part, (len(centres), X.shape[1])), float))
-        for part in (centres, scales)
-    )
+    shape = len(centres), X.shape[1]
+    centres, scales = (read_only(np.full(shape, part, float)) for part in (centres, scales))
     work = 2 * (centres.size + 16 * len(centres))
     with team_for(n_jobs, work * len(out)) as team:
         lines = aligned_zeros((team.size, AT_ONCE + 1, round_up(X.shape[1], PADDING)), float)
