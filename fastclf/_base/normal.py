@@ -17,7 +17,7 @@ MOST_PARTS, _LEAST_PART_VALUES = 16, 2**15
 def count_parts(X: Rows, n_vectors: int = 1) -> int:
     """Into how many parts to cut a sum over rows, so that the partial sums cost little."""
     part = max(_LEAST_PART_VALUES, 4 * X.shape[1] * n_vectors)
-    return 1 << int(np.clip(X.size // part, 1, MOST_PARTS)).bit_length() - 1
+    return 1 << int(min(max(X.size // part, 1), MOST_PARTS)).bit_length() - 1
 
 
 def dot(left: Array, right: Array) -> Array:

@@ -41,7 +41,7 @@ class Scatter:
 
     def __init__(self, team: Team, size: int, dtype: Any) -> None:
         self._team, self._size = team, size
-        self._depth = int(np.clip(size, 64, 2048 // np.dtype(dtype).itemsize))
+        self._depth = min(max(size, 64), 2048 // np.dtype(dtype).itemsize)
         n_blocks = 1 if size > _WIDE else team.size
         self._blocks = aligned_zeros((n_blocks, -(-size // PANEL), self._depth, PANEL), dtype)
         self._lines = aligned_zeros((team.size, round_up(size, PANEL)), np.float64)

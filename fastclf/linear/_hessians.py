@@ -94,9 +94,9 @@ class SmallHessians(ExplicitHessians):
 
     def __init__(self, team: Team, problem: Problem, prior: Quadratic) -> None:
         super().__init__(team, problem, prior, is_exact=True)
-        self._rows = np.empty((len(problem.table), len(problem.design.centre) + 1))
-        self._rows[:, :-1] = problem.table - problem.design.centre
-        self._rows[:, -1] = problem.design.constant
+        self._columns = np.empty((len(problem.design.centre) + 1, len(problem.table)))
+        self._columns[:-1] = (problem.table - problem.design.centre).T
+        self._columns[-1] = problem.design.constant
         self._roots = [problem.signed_roots(unit) * 2**0.5 for unit in range(len(prior.values))]
 
     @staticmethod
@@ -105,11 +105,12 @@ class SmallHessians(ExplicitHessians):
         return is_plain and isinstance(table, np.ndarray) and table.size * table.shape[1] < _SMALL
 
     def direction(self, unit: int, slacks: Array, point: Array, gradient: Array) -> Array:
-        inside = (self._rows * self._roots[unit][:, None])[slacks > 0]
-        matrix = inside.T @ inside
+        inside = (self._columns * self._roots[unit]).compress(slacks > 0, axis=1)
+        matrix = inside @ inside.T
         matrix.flat[:: len(matrix) + 1] += self._prior.curvatures[unit]
         factor, step, fault = lapack.dposv(matrix, gradient)
-        if fault or not factor.diagonal().min() > _LEAST_PIVOT * factor.diagonal().max():
+        pivots = np.sort(factor.diagonal())  # which puts a NaN last
+        if fault or not pivots[0] > _LEAST_PIVOT * pivots[-1]:
             return super().direction(unit, slacks, point, gradient)
         return -step
 

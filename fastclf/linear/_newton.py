@@ -104,7 +104,7 @@ class _Group:
             self.hessians = ExplicitHessians(team, problem, prior, is_exact=is_exact)
         self._aim = problem.tol * (POLISH if is_explicit and not problem.is_l1 else 1)
         is_sparse = isinstance(problem.design.X, Csr)
-        self._block = 2048 if is_sparse else int(np.clip(_BLOCK_VALUES // n_columns, 16, 512))
+        self._block = 2048 if is_sparse else min(max(_BLOCK_VALUES // n_columns, 16), 512)
 
     def minimise(self, starts: Array, advance: Advance) -> Solution:
         course = Course(starts, self._aim, self.problem.max_iter, advance)

@@ -19,7 +19,7 @@ from ._kernels import kdtree, postings, screen
 from ._kernels.nearest import Metric, Search
 
 _NAME, _CURE = "The index of the training rows", "Use fewer rows or columns, or float32."
-_STAGED_VALUES, _CHUNK_ROWS = 3 * 2**16, 1024
+_STAGED_VALUES, _CHUNK_ROWS = 3 * 2**16, 128
 _LONGEST_CHUNK = 2e10  # products
 
 
