@@ -109,8 +109,8 @@ class SmallHessians(ExplicitHessians):
         matrix = inside @ inside.T
         matrix.flat[:: len(matrix) + 1] += self._prior.curvatures[unit]
         factor, step, fault = lapack.dposv(matrix, gradient)
-        pivots = np.sort(factor.diagonal())  # which puts a NaN last
-        if fault or not pivots[0] > _LEAST_PIVOT * pivots[-1]:
+        pivots = factor.diagonal()
+        if fault or not pivots.min() > _LEAST_PIVOT * pivots.max():
             return super().direction(unit, slacks, point, gradient)
         return -step
 
