@@ -68,14 +68,17 @@ def chunked(body: Kernel) -> Any:
 
 
 def _emit_parallel_for(body: Any, context: Any, builder: Any, signature: Any, values: Any) -> None:
-    """Put the job in a frame on the stack, run the workers on it, and raise what they raised."""
+    """Put the job in a frame on the stack, run the workers on it, and raise what they raised.
+
+    A frame begins with three words: the next chunk to take, `n_items` and `chunk_size`.
+    """
     pool, n_items, chunk_size, arguments = values
     size, pool_address, launcher = cgutils.unpack_tuple(builder, pool)
     n_chunks = builder.sdiv(builder.add(n_items, builder.sub(chunk_size, _WORD(1))), chunk_size)
     n_workers = builder.select(builder.icmp_signed("<", n_chunks, size), n_chunks, size)
     no_error = context.call_conv.get_function_type(types.none, []).args[1].pointee(None)
     job = cgutils.make_anonymous_struct(builder, [n_items, chunk_size, arguments])
-    fields = [job, _WORD(1), cgutils.int32_t(0), no_error]
+    fields = [_WORD(1), job, cgutils.int32_t(0), no_error]
     frame = cgutils.alloca_once_value(builder, cgutils.make_anonymous_struct(builder, fields))
 
     work = _define_work(body, context, builder.module, frame.type)
@@ -100,7 +103,7 @@ def _define_work(body: Any, context: Any, module: Any, frame_type: Any) -> Any:
     work.attributes.add("noinline")
     builder = ir.IRBuilder(work.append_basic_block())
     frame, worker = builder.inttoptr(work.args[0], frame_type), work.args[1]
-    job, next_chunk, code, error = (cgutils.gep_inbounds(builder, frame, 0, i) for i in range(4))
+    next_chunk, job, code, error = (cgutils.gep_inbounds(builder, frame, 0, i) for i in range(4))
     n_items, chunk_size, arguments = cgutils.unpack_tuple(builder, builder.load(job), 3)
     current = cgutils.alloca_once_value(builder, _WORD(0))
     take, check, run, done = (work.append_basic_block() for _ in range(4))
