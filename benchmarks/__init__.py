@@ -5,6 +5,7 @@ datasets    their data
 peers       contenders that need wrapping, as do torch_peers and maps
 machine     the most that this machine can compute and read
 work        how much of that each algorithm needs
+scaling     a job's projected time on many cores
 compare     the comparisons, for pytest-benchmark
 scoreboard  `python -m benchmarks`, which writes docs/benchmarks.md and the README's chart
 history     the benchmarks of asv

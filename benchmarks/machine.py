@@ -82,9 +82,13 @@ def measure_limits():
         values = aligned_zeros((pool.size, TILE_ROWS, tile_width(dtype)), dtype)
         seconds = _best_seconds(_spin, pool, pool.size, 1, _STEPS, values)
         operations[name] = 2 * n_products * values.size * _STEPS / seconds
+    return Limits(operations, read_rate(pool))
+
+
+def read_rate(pool):
+    """The bytes that these threads read from memory in a second."""
     stream, out = _stream(), np.empty((pool.size, 64), "f4")
-    seconds = _best_seconds(_read, pool, len(stream), _CHUNK_VALUES, stream, out)
-    return Limits(operations, stream.nbytes / seconds)
+    return stream.nbytes / _best_seconds(_read, pool, len(stream), _CHUNK_VALUES, stream, out)
 
 
 def blas_kernels():

@@ -49,7 +49,7 @@ _WORKERS = _JOBS + _MOST_JOBS * _JOB_BYTES
 POOL_BYTES = _WORKERS + MOST_WORKERS * _WORKER_BYTES
 
 # In pauses. Waking a sleeper takes as long as some thousands.
-_CALLER_SPINS, _WORKER_SPINS = 2**13, 2**14
+_CALLER_SPINS, WORKER_SPINS = 2**13, 2**14
 # A worker yields this often. On a busy core it is then descheduled while it holds no chunk.
 _SPINS_PER_YIELD = 2**7
 
@@ -103,7 +103,7 @@ def serve(pool: int) -> None:
     spins = 0
     while load(pool + _N_WORKERS):  # always, but Numba wants a way out
         spins = 0 if _help_with_a_job(pool) else spins + 1
-        if spins == _WORKER_SPINS:
+        if spins == WORKER_SPINS:
             _sleep(pool, worker)
             spins = 0
         elif spins % _SPINS_PER_YIELD == _SPINS_PER_YIELD - 1:

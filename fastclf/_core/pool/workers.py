@@ -31,7 +31,7 @@ _launch, _serve = (
 
 
 @functools.cache
-def _address_of(compiled: Any, n_arguments: int) -> int:
+def address_of(compiled: Any, n_arguments: int) -> int:
     """Compile a function of integers, and return where C would call it."""
     result = compiled.get_compile_result(types.none(*[types.intp] * n_arguments))
     return int(result.library.get_pointer_to_function(result.fndesc.llvm_cfunc_wrapper_name))
@@ -51,7 +51,7 @@ class _Workers:
     def grow_to(self, count: int) -> None:
         """Start workers. If the system refuses one, jobs still end, since none waits for it."""
         if count > self._count:
-            serve = _address_of(_serve, 1)
+            serve = address_of(_serve, 1)
             with self._lock:
                 while self._count < min(count, scheduler.MOST_WORKERS):
                     self._count += 1
@@ -66,7 +66,7 @@ if hasattr(os, "register_at_fork"):
 def thread_pool(size: int, n_cores: int = 1) -> ThreadPool:
     """Return the pool, for jobs of up to `size` threads. Jobs that run at once share `n_cores`."""
     _workers.grow_to(max(size, n_cores) - 1)
-    return ThreadPool(size, _workers.address, _address_of(_launch, 4))
+    return ThreadPool(size, _workers.address, address_of(_launch, 4))
 
 
 _open_tasks: dict[int, tuple[contextvars.Context, Callable[[], None]]] = {}
