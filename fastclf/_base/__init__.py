@@ -5,6 +5,8 @@ inputs            from the user's table to a matrix that a kernel can trust
 precision         the one rule for when float32 will do
 sparse_interface  the class of sparse attributes and results
 labels            class labels, sample weights and class weights
+label_checks      what a label may be
+encoding          from many labels to classes and codes, by a hash table in `_kernels`
 classifier        the base of every classifier, with its `score`
 source            where rows come from: an array, a memory map or a cluster, read in blocks
 mapped            telling a large memory map from an array

@@ -5,7 +5,7 @@ from typing import Any
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import accuracy_score
 
-from . import labels
+from . import label_checks, labels
 from .state import on_snapshot
 
 
@@ -32,7 +32,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """
         predictions = self.predict(X)
         if predictions.ndim == 1:
-            return labels.accuracy(y, predictions, sample_weight)
-        labels.refuse_masked(y, "y")
+            return labels.accuracy(y, predictions, sample_weight, self.n_jobs)
+        label_checks.refuse_masked(y, "y")
         weights = labels.check_weights(sample_weight, len(predictions))
         return float(accuracy_score(y, predictions, sample_weight=weights))

@@ -51,7 +51,9 @@ class Generative(Classifier):
             The fitted classifier.
         """
         source = self._open(X, reset=True)
-        self.classes_, codes = labels.encode_labels(y, source.shape[0], self._least_classes)
+        self.classes_, codes = labels.encode_labels(
+            y, source.shape[0], self._least_classes, self.n_jobs
+        )
         source = source.labelled(codes, len(self.classes_), sample_weight)
         labels.require_some_weight(source.weights)
         self._require_enough_rows(len(codes))

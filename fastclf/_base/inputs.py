@@ -100,6 +100,8 @@ def as_rows(X: Matrix) -> Matrix:
 
 def strided_rows(weights: Array, most: int) -> Array:
     """Return the numbers of up to `most` rows that have weight, evenly spaced."""
+    if weights.min(initial=1) > 0:
+        return np.arange(0, len(weights), max(1, -(-len(weights) // most)))
     rows = np.flatnonzero(weights != 0)
     return rows[:: max(1, -(-len(rows) // most))]
 

@@ -1,32 +1,28 @@
 """Class labels, sample weights and class weights."""
 
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from sklearn.utils import check_array, column_or_1d
+from sklearn.utils import check_array
 
-from .._core.jit import Array
+from .._core.jit import Array, read_only
+from ._kernels.weights import fill_ones, sum_by_class
+from .encoding import MANY_LABELS, factorise
+from .label_checks import check_labels, family_of, refuse_dask, refuse_masked
+from .threads import NJobs, pool_for
 
-# All labels are of one of these.
-_FAMILIES: dict[str, Any] = {"text": str, "bytes": bytes, "numbers": Real | np.bool_}
+MANY_WEIGHTS = 2**17  # NumPy serves fewer
+_CHUNK_ROWS, _WORK_PER_WEIGHT = 2**14, 8
+_PADDING = 16  # so that no two chunks' sums share a cache line
 
 
-def encode_labels(y: Any, n_rows: int, least_classes: int = 2) -> tuple[Array, Array]:
+def encode_labels(
+    y: Any, n_rows: int, least_classes: int = 2, n_jobs: NJobs = 1
+) -> tuple[Array, Array]:
     """Return the sorted classes, and each row's position among them."""
-    labels = check_labels(y, n_rows)
-    if labels.dtype.kind in "iu" and n_rows and labels.min() >= 0 and labels.max() < n_rows:
-        # Counting is several times as fast as sorting, which shows beside the fastest fits.
-        values = labels.astype(np.intp, copy=False)
-        is_present = np.bincount(values) > 0
-        classes = np.flatnonzero(is_present).astype(labels.dtype)
-        return _require_classes(classes, least_classes), (is_present.cumsum() - 1).take(values)
-    if labels.dtype.kind == "T":  # whose long strings `searchsorted` misreads in some releases
-        classes, codes = np.unique(labels, return_inverse=True)
-        return _require_classes(classes, least_classes), codes
-    classes = _require_classes(np.unique(labels), least_classes)
-    return classes, np.searchsorted(classes, labels)
+    classes, codes = factorise(y, n_rows, n_jobs)
+    return _require_classes(classes, least_classes), codes
 
 
 def encode_batch(estimator: Any, y: Any, n_rows: int, classes: Any) -> tuple[Array, Array]:
@@ -37,7 +33,7 @@ def encode_batch(estimator: Any, y: Any, n_rows: int, classes: Any) -> tuple[Arr
             "show the balance. Pass a dict, such as one from compute_class_weight."
         )
     classes = stream_classes(estimator, classes)
-    present, codes = np.unique(check_labels(y, n_rows), return_inverse=True)
+    present, codes = factorise(y, n_rows, estimator.n_jobs)
     positions = {label: position for position, label in enumerate(classes.tolist())}
     if unknown := [label for label in present.tolist() if label not in positions]:
         raise ValueError(f"y holds labels that are not in classes={classes}: {unknown[:10]}.")
@@ -55,13 +51,6 @@ def stream_classes(estimator: Any, classes: Any) -> Array:
     elif known is None:
         raise ValueError("classes must be passed on the first call to partial_fit.")
     return classes if known is None else known
-
-
-def require_same_rows(n_rows: int, n_labels: int) -> None:
-    if n_labels != n_rows:
-        raise ValueError(
-            f"Found inconsistent numbers of samples: X has {n_rows} rows, y has {n_labels}."
-        )
 
 
 def require_same_classes(known: Array, classes: Array) -> None:
@@ -88,14 +77,18 @@ def in_class_order(units: Array, order: Array) -> Array:
     return units[order] if len(units) > 1 else -units if order[0] else units
 
 
-def check_weights(sample_weight: Any, n_rows: int) -> Array:
+def check_weights(sample_weight: Any, n_rows: int, n_jobs: NJobs = 1) -> Array:
     """Return float64 weights that the caller may write to."""
-    if sample_weight is None:
+    if sample_weight is None and n_rows < MANY_WEIGHTS:
         return np.ones(n_rows)
+    if sample_weight is None:
+        weights = np.empty(n_rows)
+        fill_ones(pool_for(n_jobs, n_rows * _WORK_PER_WEIGHT), n_rows, _CHUNK_ROWS, weights)
+        return weights
     if isinstance(sample_weight, Real):
         sample_weight = np.full(n_rows, sample_weight)
     refuse_masked(sample_weight, "sample_weight")
-    _refuse_dask(sample_weight, "sample_weight")
+    refuse_dask(sample_weight, "sample_weight")
     weights = check_array(
         sample_weight, ensure_2d=False, dtype=np.float64, copy=True, input_name="sample_weight"
     )
@@ -108,9 +101,19 @@ def check_weights(sample_weight: Any, n_rows: int) -> Array:
     return weights
 
 
+def weight_sums(codes: Array, weights: Array, n_classes: int, n_jobs: NJobs) -> Array:
+    """Return each class's summed weight."""
+    if len(codes) < MANY_WEIGHTS:
+        return np.bincount(codes, weights, n_classes)
+    pool, chunk_size = pool_for(n_jobs, len(codes) * _WORK_PER_WEIGHT), _CHUNK_ROWS + 64 * n_classes
+    sums = np.zeros((-(-len(codes) // chunk_size), 4, n_classes + _PADDING))
+    sum_by_class(pool, len(codes), chunk_size, read_only(codes), read_only(weights), sums)
+    return sums.sum(axis=(0, 1))[:n_classes]
+
+
 def require_some_weight(weights: Array) -> None:
     """Refuse weights that are all zero."""
-    if not weights.any():
+    if not (weights[:64].any() or weights.any()):
         raise ValueError(
             "Every row has weight zero. Sample and class weights must leave at least one non-zero."
         )
@@ -150,18 +153,36 @@ def one_vs_rest(factors: Array, codes: Array, weights: Array) -> tuple[Array, Ar
     )
 
 
-def accuracy(y: Any, predictions: Array, sample_weight: Any) -> float:
+def accuracy(y: Any, predictions: Array, sample_weight: Any, n_jobs: NJobs) -> float:
     """Return the weighted share of the labels `y` that equal `predictions`."""
-    labels = check_labels(y, len(predictions))
-    weights = check_weights(sample_weight, len(predictions))
+    n_rows = len(predictions)
+    if predictions.dtype.kind in "OSUT" and n_rows >= MANY_LABELS:  # which are slow to compare
+        (given, codes), (known, predicted) = (
+            factorise(own, n_rows, n_jobs) for own in (y, predictions)
+        )
+        _require_same_family(given, known)
+        if given.tolist() != known.tolist():
+            positions = {label: position for position, label in enumerate(known.tolist())}
+            codes = np.array([positions.get(label, -1) for label in given.tolist()]).take(codes)
+        is_right = codes == predicted
+    else:
+        labels = check_labels(y, n_rows)
+        _require_same_family(labels, predictions)
+        is_right = labels == predictions
+    if sample_weight is None:
+        return float(np.count_nonzero(is_right) / n_rows)
+    weights = check_weights(sample_weight, n_rows)
     require_some_weight(weights)
-    given, known = (_family(own[:1].tolist()) for own in (labels, predictions))
+    return float(np.average(is_right, weights=weights))
+
+
+def _require_same_family(labels: Array, predictions: Array) -> None:
+    given, known = (family_of(own[:1].tolist()) for own in (labels, predictions))
     if given != known:
         raise ValueError(
             f"Mix of label input types: y holds {given or labels.dtype}, but the model's classes "
             f"are {known or predictions.dtype}. Convert y to the type that it had in training."
         )
-    return float(np.average(labels == predictions, weights=weights))
 
 
 def hold_out(rows: Array, codes: Array, share: float, random: Any) -> tuple[Array, Array]:
@@ -199,24 +220,6 @@ def _stand_ins(codes: Array, training: Array, held: Array) -> Array:
     return held[firsts[~np.isin(classes, codes[training])]]
 
 
-def refuse_masked(values: Any, name: str) -> None:
-    """Refuse masked values, since converting the array would uncover what lies under the mask."""
-    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
-        row = np.argwhere(np.atleast_1d(values.mask))[0, 0]
-        raise ValueError(
-            f"Input {name} has masked values, first at row {row}. They are missing: drop such rows."
-        )
-
-
-def _refuse_dask(values: Any, name: str) -> None:
-    if hasattr(values, "__dask_graph__"):
-        raise TypeError(
-            f"{name} is a Dask collection. Computed apart from X, it may come in another order, "
-            "since Dask repeats each shuffle. Use fastclf.distributed, or compute the whole frame "
-            "once and take both from that."
-        )
-
-
 def _require_classes(classes: Array, least: int) -> Array:
     """Refuse fewer than `least` classes."""
     if len(classes) < least:
@@ -224,75 +227,3 @@ def _require_classes(classes: Array, least: int) -> Array:
             f"The number of classes has to be greater than one; got {len(classes)} class."
         )
     return classes
-
-
-def check_labels(y: Any, n_rows: int) -> Array:
-    """Return `y` as a vector of labels that can be sorted, with none missing."""
-    if y is None:
-        raise ValueError("This classifier requires y to be passed, but the target y is None.")
-    if sparse.issparse(y):
-        raise ValueError("y must be a dense vector with one label a row, not a sparse matrix.")
-    refuse_masked(y, "y")
-    _refuse_dask(y, "y")
-    # As objects first, or NumPy would turn a NaN among strings into the label "nan".
-    is_list = isinstance(y, list | tuple | range)
-    labels = np.asarray(y, dtype=object if is_list else None)
-    if labels.ndim != 1:
-        labels = column_or_1d(labels, warn=True)
-    require_same_rows(n_rows, len(labels))
-    if labels.dtype == object:
-        labels = _infer_dtype(labels, keep_objects=not is_list)
-    if hasattr(labels.dtype, "na_object"):  # a StringDType that can hold missing values
-        _require_one_family(labels.tolist())
-        labels = labels.astype("T")
-    if labels.dtype.kind == "c":
-        raise ValueError("Complex data not supported in y.")
-    if labels.dtype.kind in "fmM" and not np.isfinite(labels).all():
-        row = np.isfinite(labels).argmin()
-        raise ValueError(f"Input y contains NaN or infinity, first at row {row}. Drop such rows.")
-    if labels.dtype.kind == "f" and (labels != np.floor(labels)).any():
-        raise ValueError("Unknown label type: continuous. A classifier needs discrete labels in y.")
-    return labels
-
-
-def _infer_dtype(labels: Array, keep_objects: bool) -> Array:
-    """Give labels held as Python objects a type of their own, if one holds them all exactly."""
-    items = labels.tolist()
-    if _require_one_family(items) != "numbers":
-        # NumPy's own strings drop trailing zero bytes.
-        return labels if keep_objects or (text := np.array(items)).tolist() != items else text
-    numbers = np.array(items)
-    if numbers.dtype.kind in "biu":
-        return numbers
-    # NumPy makes floats of integers on both sides of 2^63, and of those beside a float.
-    others = np.array([0 if isinstance(item, Integral) else item for item in items])
-    if others.dtype.kind != "i":
-        others = others.astype(float)
-        if not (np.isfinite(others) & (others == np.floor(others))).all():
-            return others  # to be refused
-        if (others == numbers).all() or np.abs(numbers).max() < 2**53:
-            return numbers
-    integers = list(map(int, items))
-    low, high = min(integers), max(integers)
-    if low >= -(2**63) and high < 2**63:
-        return np.array(integers, np.int64)
-    return np.array(integers, np.uint64 if low >= 0 and high < 2**64 else object)
-
-
-def _family(items: list[Any]) -> str | None:
-    """Return the name of the family that all `items` are of, if there is one."""
-    kinds = set(map(type, items))
-    names = (name for name, own in _FAMILIES.items() if all(issubclass(k, own) for k in kinds))
-    return next(names, None)
-
-
-def _require_one_family(items: list[Any]) -> str:
-    if family := _family(items):
-        return family
-    names = sorted({type(item).__name__ for item in items})
-    first = _FAMILIES.get(_family(items[:1]) or "", ())
-    row = next(row for row, item in enumerate(items) if not isinstance(item, first))
-    raise ValueError(
-        f"Unknown label type: y holds values of types {names}, with {items[row]!r} at row {row}. "
-        "Labels must be all text or all numbers, and none missing (None, NaN or NA)."
-    )

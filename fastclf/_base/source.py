@@ -22,7 +22,7 @@ from sklearn.utils.random import sample_without_replacement
 from .._core.jit import Array, read_only
 from .._core.rows import Matrix
 from .inputs import FLOATS, as_rows, check_table, counting_rows_from, holds_bytes, require_finite
-from .labels import check_weights
+from .labels import check_weights, weight_sums
 from .mapped import block_rows, is_large_map
 from .memory import require_memory
 from .progress import Advance, no_progress
@@ -145,16 +145,16 @@ class LocalSource(RowSource):
 
     def labelled(self, codes: Array, n_classes: int, sample_weight: Any = None) -> Self:
         """Return the source with these classes, and the user's weights, checked."""
-        weights = check_weights(sample_weight, len(codes))
+        weights = check_weights(sample_weight, len(codes), self.n_jobs)
         return self._with(codes=codes, n_classes=n_classes, weights=weights)
 
     @property
     def weight_sums(self) -> Array:
-        return np.bincount(self.codes, self.weights, self.n_classes)
+        return weight_sums(self.codes, self.weights, self.n_classes, self.n_jobs)
 
     @property
     def n_weighted(self) -> int:
-        return int(np.count_nonzero(self.weights))
+        return int(np.count_nonzero(self.weights != 0))  # several times as fast as on floats
 
     @property
     def max_weight(self) -> float:

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 from tqdm import tqdm
 
+from .._base import labels
 from .._base.threads import thread_count
 from .._core import cache
 from .._models import MODELS, Model
@@ -39,6 +40,12 @@ def _compile(job: _Job) -> None:
             use = _recall_bits if entry.takes == "bits" else _fit_and_predict
             for parameters in entry.routes:
                 use(entry, entry.cls(**parameters), job)
+
+
+def _encode_many_labels() -> None:
+    for dtype in "u1", "u2", "u4", "u8":
+        codes = labels.encode_labels(np.arange(n := labels.MANY_WEIGHTS).astype(dtype) % 2, n)[1]
+    labels.weight_sums(codes, labels.check_weights(None, n), 2, 1)
 
 
 def _fit_and_predict(entry: Model, model: Any, job: _Job) -> None:
@@ -74,6 +81,7 @@ def run() -> None:
             break
     else:
         raise SystemExit(f"{folder} can't be written. Set NUMBA_CACHE_DIR to a folder that can.")
+    _encode_many_labels()
     with ProcessPoolExecutor(
         min(8, thread_count(None)), multiprocessing.get_context("spawn")
     ) as executor:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import Tags
 
-from .._base import labels
+from .._base import label_checks, labels
 from .._base.classifier import Classifier
 from .._base.inputs import FLOATS, as_dense, canonical, check_table
 from .._base.scores import argmax_scores, class_scores, linear_scores
@@ -35,7 +35,7 @@ class Hyperplanes(Classifier):
             self.__dict__.setdefault("intercept_", np.zeros(1))
             self._seen = None
         elif name == "classes_" and not isinstance(value, np.ndarray):
-            value = labels.check_labels(value, len(value))
+            value = label_checks.check_labels(value, len(value))
         super().__setattr__(name, value)
 
     def __sklearn_tags__(self) -> Tags:

@@ -196,7 +196,7 @@ class LinearSVC(Hyperplanes):
         """
         is_warm, was_mapped = self.warm_start and hasattr(self, "coef_"), is_mapped(X)
         source = open_source(self, X, reset=not (is_warm and hasattr(self, "n_features_in_")))
-        classes, codes = labels.encode_labels(y, source.shape[0])
+        classes, codes = labels.encode_labels(y, source.shape[0], n_jobs=self.n_jobs)
         if is_warm:
             self._adopt_given(classes)
             labels.require_same_classes(self.classes_, classes)

@@ -270,7 +270,7 @@ class Perceptron(Hyperplanes):
             The fitted model.
         """
         source = open_source(self, X, reset=True)
-        classes, codes = labels.encode_labels(y, source.shape[0])
+        classes, codes = labels.encode_labels(y, source.shape[0], n_jobs=self.n_jobs)
         if self.warm_start and hasattr(self, "coef_"):
             self._adopt_given(classes)
             labels.require_same_classes(self.classes_, classes)

@@ -158,7 +158,7 @@ class KNeighborsClassifier(Classifier):
             The fitted model.
         """
         X = check_table(self, X, reset=True, keeps_bytes=self.metric != "precomputed")
-        self.classes_, codes = labels.encode_labels(y, X.shape[0], self._least_classes)
+        self.classes_, codes = labels.encode_labels(y, X.shape[0], self._least_classes, self.n_jobs)
         self._reset(X)
         self._add_rows(X, codes, sample_weight)
         labels.require_some_weight(self._index.training.weights)

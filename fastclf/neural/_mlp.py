@@ -311,7 +311,9 @@ class MLPClassifier(FeedForwardClassifier):
         is_warm = self.warm_start and hasattr(self, "coefs_")
         source = open_source(self, X, reset=not is_warm)
         n_rows, random = source.shape[0], check_random_state(self.random_state)
-        y = encode_multilabel(y, n_rows) or EncodedLabels(*labels.encode_labels(y, n_rows))
+        y = encode_multilabel(y, n_rows) or EncodedLabels(
+            *labels.encode_labels(y, n_rows, n_jobs=self.n_jobs)
+        )
         if is_warm:
             labels.require_same_classes(self.classes_, y.classes)
             self._reset_solver()

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit
 from sklearn.utils import check_array
 
-from .._base import labels
+from .._base import label_checks
 from .._base.inputs import as_dense
 from .._core.jit import Array
 from ._kernels.losses import Targets
@@ -35,7 +35,7 @@ def encode_multilabel(y: Any, n_rows: int) -> EncodedLabels | None:
     shape = getattr(y, "shape", None) or np.asarray(y, dtype=object).shape
     if len(shape) != 2 or shape[1] < 2:
         return None
-    labels.refuse_masked(y, "y")
+    label_checks.refuse_masked(y, "y")
     matrix = check_array(as_dense(y), dtype=None, input_name="y")
     indicators = np.ascontiguousarray(matrix == 1)
     if not (indicators | (matrix == 0)).all():
@@ -43,7 +43,7 @@ def encode_multilabel(y: Any, n_rows: int) -> EncodedLabels | None:
             "Unknown label type: a y of several columns must hold only 0 and 1, a column for each "
             "label. For several multiclass outputs, use sklearn.multioutput.MultiOutputClassifier."
         )
-    labels.require_same_rows(n_rows, len(indicators))
+    label_checks.require_same_rows(n_rows, len(indicators))
     return EncodedLabels(np.arange(shape[1]), np.zeros(n_rows, np.intp), indicators)
 
 

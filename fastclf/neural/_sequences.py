@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from .._base import labels
+from .._base import label_checks
 from .._base.inputs import as_dense, check_table, require_finite_squares
 from .._core.jit import Array, read_only
 from .._core.rows import Matrix
@@ -172,7 +172,7 @@ def _label_rows(y: Any, sequences: Sequences) -> Any:
         return None
     if getattr(y, "shape", ())[1:] == (1,) and sequences.lengths.max() > 1:
         return None
-    labels.require_same_rows(len(sequences.starts), len(y))
+    label_checks.require_same_rows(len(sequences.starts), len(y))
     return y
 
 

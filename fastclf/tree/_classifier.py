@@ -178,7 +178,7 @@ class DecisionTreeClassifier(Classifier):
         """
         X = check_table(self, X, reset=True, finite=False)
         require_finite(X, self.n_jobs, allow_nan=True)
-        self.classes_, codes = labels.encode_labels(y, X.shape[0], self._least_classes)
+        self.classes_, codes = labels.encode_labels(y, X.shape[0], self._least_classes, self.n_jobs)
         weights = labels.check_weights(sample_weight, len(codes))
         weights *= labels.class_weights(self.class_weight, self.classes_, codes, weights)[codes]
         labels.require_some_weight(weights)

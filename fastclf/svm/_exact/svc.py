@@ -221,7 +221,7 @@ class SVC(Classifier):
         if not callable(self.kernel):
             X = check_table(self, X, reset=True, keeps_bytes=self.kernel != "precomputed")
         n_rows = count_samples(X)
-        self.classes_, codes = labels.encode_labels(y, n_rows)
+        self.classes_, codes = labels.encode_labels(y, n_rows, n_jobs=self.n_jobs)
         self.shape_fit_ = getattr(X, "shape", (n_rows,))
         require_unchanged(self, "kernel", reset=True)
         self._solve(X, codes, labels.check_weights(sample_weight, n_rows))

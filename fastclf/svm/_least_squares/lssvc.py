@@ -189,7 +189,7 @@ class LSSVC(Classifier):
             source = open_source(self, X, reset=True)
         if self.kernel == "precomputed":
             require_square(source.X)
-        self.classes_, codes = labels.encode_labels(y, source.shape[0])
+        self.classes_, codes = labels.encode_labels(y, source.shape[0], n_jobs=self.n_jobs)
         self._learn(source.labelled(codes, len(self.classes_), sample_weight), is_first=True)
         return self
 

@@ -1,0 +1,1 @@
+"""Passes over what each row has beside its values: `labels` and `weights`."""

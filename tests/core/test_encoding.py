@@ -1,0 +1,121 @@
+"""Many labels are looked up and not sorted. The result is that of sorting them."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from fastclf._base import labels
+from fastclf._base.encoding import MANY_LABELS, factorise
+from fastclf._base.label_checks import check_labels
+
+N = 3 * MANY_LABELS + 5
+
+
+def text(codes):
+    return np.char.add("class ", codes.astype(str))
+
+
+def shared(codes):
+    return text(np.arange(codes.max() + 1)).astype(object)[codes]
+
+
+HOLDERS = {
+    "int64": lambda codes: 7 * codes - 20,
+    "int16": lambda codes: codes.astype("i2"),
+    "bool": lambda codes: codes > 2,
+    "big-endian and strided": lambda codes: codes.astype(">i4").repeat(2)[::2],
+    "signed zeros": lambda codes: np.where(codes == 1, -0.0, codes).astype("f4"),
+    "dates": lambda codes: codes.astype("M8[D]"),
+    "text": text,
+    "bytes": lambda codes: text(codes).astype("S11"),
+    "shared objects": shared,
+    "separate objects": lambda codes: text(codes).astype(object),
+    "list of text": lambda codes: text(codes).tolist(),
+    "list of small numbers": lambda codes: codes.tolist(),
+    "list with one float": lambda codes: [*(codes[:-1] + 1000).tolist(), 1000.0],
+    "huge numbers": lambda codes: [2**70 + code for code in codes.tolist()],
+    "pandas text": lambda codes: pd.Series(text(codes), np.arange(N)[::-1], "string"),
+    "pandas Int64": lambda codes: pd.Series(codes, dtype="Int64"),
+    "pandas categories": lambda codes: pd.Series(
+        pd.Categorical.from_codes(codes, text(np.arange(N, -1, -1)))
+    ),
+    "Polars text": lambda codes: pl.Series(text(codes)),
+    "Polars categories": lambda codes: pl.Series(text(codes), dtype=pl.Categorical),
+}
+if hasattr(np.dtypes, "StringDType"):
+    HOLDERS["StringDType"] = lambda codes: text(codes + 10**15).astype("T")
+each_holder = pytest.mark.parametrize("holder", HOLDERS.values(), ids=list(HOLDERS))
+
+
+def drawn(n_classes, seed=0):
+    """The last class has one row, which no sample finds."""
+    codes = np.random.default_rng(seed).integers(n_classes - 1, size=N)
+    codes[1] = n_classes - 1
+    return codes
+
+
+@each_holder
+@pytest.mark.parametrize("n_classes", [5, 3000])
+def test_classes_and_codes_are_those_of_sorting(holder, n_classes, eager_threads):
+    y = holder(drawn(n_classes))
+    expected_classes, expected_codes = np.unique(check_labels(y, N), return_inverse=True)
+    classes, codes = factorise(y, N, 4)
+    assert (classes.dtype, codes.dtype) == (expected_classes.dtype, np.intp)
+    assert classes.tolist() == expected_classes.tolist()
+    assert_array_equal(codes, expected_codes)
+
+
+@each_holder
+def test_good_labels_are_never_all_checked(holder, monkeypatch):
+    def check_few(y, n_rows):
+        assert n_rows < N
+        return check_labels(y, n_rows)
+
+    monkeypatch.setattr("fastclf._base.encoding.check_labels", check_few)
+    assert len(factorise(holder(drawn(5)), N)[1]) == N
+
+
+@each_holder
+@pytest.mark.parametrize("n_predicted", [5, 3])
+def test_accuracy_is_the_share_of_equal_labels(holder, n_predicted):
+    y, weights = holder(drawn(5)), np.arange(N)
+    predictions = check_labels(holder(drawn(n_predicted, seed=1)), N)
+    is_right = check_labels(y, N) == predictions
+    assert labels.accuracy(y, predictions, None, 2) == is_right.mean()
+    assert labels.accuracy(y, predictions, weights, 2) == np.average(is_right, weights=weights)
+
+
+@pytest.mark.parametrize(
+    "holder",
+    [
+        list,
+        pd.Series,
+        pd.Categorical,
+        pl.Series,
+        lambda items: np.array(items, object),
+        lambda items: pl.Series(items, dtype=pl.Categorical),
+    ],
+)
+def test_the_first_missing_label_is_named_by_its_own_row(holder):
+    items = shared(drawn(5)).tolist()
+    items[5001] = items[9001] = None
+    with pytest.raises(ValueError, match="at row 5001"):
+        factorise(holder(items), N)
+    with pytest.raises(ValueError, match="inconsistent numbers"):
+        factorise(holder(items[:5000]), N)
+
+
+def test_one_fraction_among_many_labels_is_refused():
+    with pytest.raises(ValueError, match="continuous"):
+        factorise(np.where(np.arange(N) == 5001, 0.5, drawn(5)), N)
+
+
+def test_many_weights_are_summed_alike_on_any_threads():
+    n_rows, random = labels.MANY_WEIGHTS + 3, np.random.default_rng(0)
+    codes, weights = random.integers(6, size=n_rows), random.random(n_rows)
+    one, many = (labels.weight_sums(codes, weights, 7, n_jobs) for n_jobs in (1, 8))
+    assert_array_equal(one, many)
+    assert_allclose(one, np.bincount(codes, weights, 7), rtol=1e-12)
+    assert_array_equal(labels.check_weights(None, n_rows, 8), np.ones(n_rows))
