@@ -1,5 +1,7 @@
 """From `n_jobs` to threads, for parallel kernels and for Python tasks."""
 
+import contextlib
+import contextvars
 import itertools
 import math
 import os
@@ -10,7 +12,7 @@ from typing import Any
 import numba
 
 from .._core.parallel import SERIAL, ThreadPool
-from .._core.pool.workers import offering, thread_pool
+from .._core.pool.workers import offering, standing_in, thread_pool
 from .machine import core_limit
 
 NJobs = int | None | ThreadPool  # the user's `n_jobs`, or the pool that a caller already holds
@@ -19,6 +21,7 @@ NJobs = int | None | ThreadPool  # the user's `n_jobs`, or the pool that a calle
 _WORTH_THREADS = 1e6
 # Multiplications on the tile run several times as fast as that.
 TILE_WORK = 0.25
+_TASKS_AT_ONCE = contextvars.ContextVar("tasks_at_once", default=1)  # this thread's among them
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -47,7 +50,10 @@ def pool_for(n_jobs: NJobs, work: float = math.inf) -> ThreadPool:
         return n_jobs
     if work < _WORTH_THREADS or (n_threads := thread_count(n_jobs)) == 1:
         return SERIAL
-    return thread_pool(n_threads, thread_count(None))
+    n_cores = n_threads if n_jobs is None else thread_count(None)
+    if n_threads < n_cores:  # then the workers don't limit the tasks' loops, all taken together
+        n_threads //= _TASKS_AT_ONCE.get()
+    return thread_pool(n_threads, n_cores) if n_threads > 1 else SERIAL
 
 
 def pool_for_steps(n_jobs: int | None, work: float) -> ThreadPool:
@@ -58,7 +64,10 @@ def pool_for_steps(n_jobs: int | None, work: float) -> ThreadPool:
 def run_tasks(
     task: Callable[[Any], None], items: Iterable[Any], n_threads: int, stop: threading.Event
 ) -> None:
-    """Call `task` on each item. An error or Ctrl-C sets `stop`, which a long task must watch."""
+    """Call `task` on each item. An error or Ctrl-C sets `stop`, which a long task must watch.
+
+    A task may call `pool_for`. Threads that are out of tasks then join its loops.
+    """
     if n_threads <= 1:
         for item in items:
             task(item)
@@ -66,21 +75,29 @@ def run_tasks(
     items, ended, errors = list(items), threading.Semaphore(0), list[BaseException]()
     numbers = itertools.count()  # which hands each number to one thread
 
-    def work(waits_for_the_rest: bool = False) -> None:
+    def wait_for_the_rest() -> None:
+        n_left = len(items)
+        while ended.acquire(timeout=0):
+            n_left -= 1
+        with standing_in() if n_left else contextlib.nullcontext():
+            while n_left and not stop.is_set():
+                # Without a timeout, Windows doesn't deliver Ctrl-C to a waiting thread.
+                n_left -= ended.acquire(timeout=0.25)
+
+    def work(is_caller: bool = False) -> None:
+        _TASKS_AT_ONCE.set(_TASKS_AT_ONCE.get() * min(n_threads, len(items)))
         try:
             while not stop.is_set() and (number := next(numbers)) < len(items):
                 task(items[number])
                 ended.release()
-            n_left = len(items) if waits_for_the_rest else 0
-            while n_left and not stop.is_set():
-                # Without a timeout, Windows doesn't deliver Ctrl-C to a waiting thread.
-                n_left -= ended.acquire(timeout=0.25)
+            if is_caller:
+                wait_for_the_rest()
         except BaseException as error:
             errors.append(error)
             stop.set()
             ended.release()
 
     with offering(thread_pool(n_threads, thread_count(None)), work):
-        work(waits_for_the_rest=True)
+        contextvars.copy_context().run(work, is_caller=True)
     if errors:
         raise errors[0]  # the later ones may only answer `stop`

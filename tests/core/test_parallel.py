@@ -188,3 +188,34 @@ def test_thread_count_respects_the_limits_of_workers(monkeypatch, run_python):
     monkeypatch.delenv("OMP_NUM_THREADS")
     code = "from fastclf._base.threads import thread_count as n; print(n(None), n(8))"
     assert run_python(code, NUMBA_NUM_THREADS="1") == "1 1"
+
+
+@posix_only
+def test_a_spare_worker_joins_a_task_while_the_caller_waits_and_no_longer(run_python):
+    code = """
+import threading
+from fastclf._base import threads
+from tests.core.test_parallel import PATIENCE, visit_all, workers_that_meet
+
+threads.core_limit = lambda: 2
+caller, barrier = threading.get_ident(), threading.Barrier(2, timeout=PATIENCE)
+
+def task(_):
+    barrier.wait()
+    if threading.get_ident() != caller:
+        print(workers_that_meet(2))
+
+threads.run_tasks(task, range(2), 2, threading.Event())
+too_many = threads.pool_for(2)._replace(size=3)
+print(max(len(visit_all(too_many, 10**5)) for _ in range(200)) <= 2)
+"""
+    assert run_python(code) == "[0, 1]\nTrue"
+
+
+@pytest.mark.parametrize(("n_jobs", "size"), [(None, 8), (8, 8), (7, 2), (3, 1)])
+def test_tasks_and_their_loops_together_keep_to_n_jobs(n_jobs, size, monkeypatch):
+    monkeypatch.setattr("fastclf._base.threads.thread_count", lambda own: own or 8)
+    sizes = []
+    run_tasks(lambda _: sizes.append(pool_for(n_jobs).size), range(6), 3, threading.Event())
+    assert sizes == [size] * 6
+    assert pool_for(n_jobs).size == (n_jobs or 8)

@@ -6,7 +6,8 @@ meanwhile fill the vacancies. The caller waits only for those, so a worker that 
 off its core delays nobody. Any thread may open a job, from within another job too.
 
 An idle worker spins briefly and then sleeps, as in pthreadpool. Sleepers are woken only for the
-vacancies that the spinning ones can't fill, as in Go's scheduler.
+vacancies that the spinning ones can't fill, as in Go's scheduler. Only the first `_N_ADMITTED`
+workers take jobs, so that a spare one can stand in for a caller that waits.
 
 Workers may look at a job after it has closed, so the pool is a block of memory that is never
 freed. It is zero at first, and the names below are offsets into it.
@@ -44,7 +45,8 @@ _IS_ASLEEP, _WORKER_LOCK = 0, WORD
 _WORKER_BYTES = 2 * WORD
 
 # The pool. `_N_JOBS` is the most that have been open at once.
-_N_WORKERS, _N_JOBS, _N_SPINNING, _JOBS = 0, WORD, _LINE, 2 * _LINE
+_N_WORKERS, _N_ADMITTED, _N_JOBS = range(0, 3 * WORD, WORD)
+_N_SPINNING, _JOBS = _LINE, 2 * _LINE
 _WORKERS = _JOBS + _MOST_JOBS * _JOB_BYTES
 POOL_BYTES = _WORKERS + MOST_WORKERS * _WORKER_BYTES
 
@@ -88,6 +90,13 @@ def close_job(job: int) -> None:
     store(job + _IS_TAKEN, 0)
 
 
+@kernel
+def admit(pool: int, n_workers: int) -> None:
+    """Let that many workers take jobs. Any others go to sleep once they are idle."""
+    fetch_add(pool + _N_ADMITTED, n_workers - load(pool + _N_ADMITTED))
+    _wake_for_vacancies(pool)
+
+
 def launch(pool: int, work: int, frame: int, n_workers: int) -> None:
     """Run a job to its end on up to `n_workers` threads, of which this is one."""
     job = open_job(pool, work, frame, n_workers - 1)
@@ -97,13 +106,15 @@ def launch(pool: int, work: int, frame: int, n_workers: int) -> None:
 
 def serve(pool: int) -> None:
     """Be a worker, for the life of the process."""
-    worker = pool + _WORKERS + fetch_add(pool + _N_WORKERS, 1) * _WORKER_BYTES
+    number = fetch_add(pool + _N_WORKERS, 1)
+    worker = pool + _WORKERS + number * _WORKER_BYTES
     store(worker + _WORKER_LOCK, _held_lock())
     fetch_add(pool + _N_SPINNING, 1)
     spins = 0
     while load(pool + _N_WORKERS):  # always, but Numba wants a way out
-        spins = 0 if _help_with_a_job(pool) else spins + 1
-        if spins == WORKER_SPINS:
+        is_admitted = number < load(pool + _N_ADMITTED)
+        spins = 0 if is_admitted and _help_with_a_job(pool) else spins + 1
+        if spins == WORKER_SPINS or not is_admitted:
             _sleep(pool, worker)
             spins = 0
         elif spins % _SPINS_PER_YIELD == _SPINS_PER_YIELD - 1:
@@ -145,7 +156,7 @@ def _wake_for_vacancies(pool: int) -> None:
     for number in range(load(pool + _N_JOBS)):
         n_wanted += load(pool + _JOBS + number * _JOB_BYTES + _STATE) // _VACANCY
     n_wanted = min(n_wanted, 2)
-    for number in range(load(pool + _N_WORKERS)):
+    for number in range(min(load(pool + _N_WORKERS), load(pool + _N_ADMITTED))):
         if n_wanted <= 0:
             return
         worker = pool + _WORKERS + number * _WORKER_BYTES

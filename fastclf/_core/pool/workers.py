@@ -45,22 +45,45 @@ class _Workers:
 
     def forget(self) -> None:
         """Begin with no threads, as a forked child does."""
-        self._lock, self._count = threading.Lock(), 0
+        self._lock = threading.Lock()
+        self._n_started = self._n_wanted = 0
+        self._waiting: set[object] = set()
         self.address = (_calloc(1, scheduler.POOL_BYTES + _ALIGNMENT) | (_ALIGNMENT - 1)) + 1
 
     def grow_to(self, count: int) -> None:
+        """Have at least that many workers."""
+        if count > self._n_wanted:
+            self._admit(count)
+
+    @contextlib.contextmanager
+    def standing_in(self) -> Iterator[None]:
+        """Admit one more worker while this thread waits, which leaves no core idle."""
+        token = object()
+        try:
+            self._waiting.add(token)
+            self._admit(0)
+            yield
+        finally:
+            self._waiting.discard(token)
+            self._admit(0)
+
+    def _admit(self, least: int) -> None:
         """Start workers. If the system refuses one, jobs still end, since none waits for it."""
-        if count > self._count:
-            serve = address_of(_serve, 1)
-            with self._lock:
-                while self._count < min(count, scheduler.MOST_WORKERS):
-                    self._count += 1
-                    _start_thread(serve, self.address)
+        serve = address_of(_serve, 1)
+        with self._lock:
+            n_wanted = max(self._n_wanted, least)
+            count = min(n_wanted + bool(self._waiting), scheduler.MOST_WORKERS)
+            scheduler.admit(self.address, count)
+            while self._n_started < count:
+                self._n_started += 1
+                _start_thread(serve, self.address)
+            self._n_wanted = n_wanted
 
 
 _workers = _Workers()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_workers.forget)
+standing_in = _workers.standing_in
 
 
 def thread_pool(size: int, n_cores: int = 1) -> ThreadPool:
