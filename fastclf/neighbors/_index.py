@@ -21,7 +21,7 @@ from .._core.rows import Matrix, values_of
 from ._kernels.distances import EUCLIDEAN, LEVEL_WORK, QueryBatch
 from ._kernels.heaps import push_distances, sort_heaps
 from ._metrics import DistanceMetric, pairwise_distances
-from ._searches import BruteForceSearch, Heaps, InvertedIndexSearch, KdTreeSearch
+from ._searches import OVERFLOW, BruteForceSearch, Heaps, InvertedIndexSearch, KdTreeSearch
 
 # Sparse rows with over this share of their values stored are searched as dense.
 _DENSE_ENOUGH = 0.1
@@ -125,7 +125,7 @@ class Index:
             if isinstance(self.metric, DistanceMetric):
                 self._search(pool, X, heaps, n_queries - span.start)
                 if distances[:, 0].max() == np.inf:
-                    raise ValueError("X holds values so large that distances overflow. Scale it.")
+                    raise ValueError(OVERFLOW)
             else:
                 self._select(pool, X, heaps)
             for part in slices(len(rows), LEVEL_WORK * k * math.log2(2 * k) / pool.size):

@@ -59,7 +59,11 @@ class DistanceMetric(NamedTuple):
         weights = np.array(weights, np.float64)
         if weights.shape != (n_columns,) or not 0 <= weights.min() <= weights.max() < math.inf:
             raise ValueError(f"w must hold a weight of at least 0 for all {n_columns} columns.")
-        return cls(params, weights ** (1 / p) * (weights > 0))
+        with np.errstate(over="ignore"):
+            scales = weights ** (1 / p) * (weights > 0)
+        if scales.max() == math.inf or np.count_nonzero(scales) < np.count_nonzero(weights):
+            raise ValueError("w ** (1 / p) is beyond float64. Bring w nearer to 1, or raise p.")
+        return cls(params, scales)
 
     def transform(self, X: Matrix, *, is_query: bool) -> Matrix:
         """Return the rows in the coordinates in which the kernels measure them."""

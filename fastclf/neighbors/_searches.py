@@ -20,6 +20,7 @@ from .._core.words import n_words
 from ._kernels import brute, inverted_index, kdtree
 from ._kernels.distances import MINKOWSKI, POWER_WORK, MetricParams, QueryBatch, neighbor_work
 
+OVERFLOW = "X holds values so large that distances overflow. Scale it, or raise a p below 1."
 _PURPOSE, _CURE = "The index of the training rows", "Use fewer rows or columns, or float32."
 _PACKED_QUERY_VALUES, _CHUNK_ROWS = 3 * 2**16, 128
 _LONGEST_CHUNK = 2e10  # products
@@ -186,5 +187,6 @@ def _scale_for(pool: ThreadPool, X: Array, centre: Array) -> float:
     """Return a power of two that makes every row's distance from `centre` at most 1."""
     deviations = np.zeros(-(-len(X) // _CHUNK_ROWS))
     brute.max_deviations(pool, len(X), _CHUNK_ROWS, as_rows(X), centre, deviations)
-    radius = min(float(deviations.max()), 1e290) * X.shape[1] ** 0.5
-    return 2.0 ** -min(max(math.frexp(radius)[1], -400), 1000)
+    if (radius := float(deviations.max()) * X.shape[1] ** 0.5) == math.inf:
+        raise ValueError(OVERFLOW)
+    return 2.0 ** -max(math.frexp(radius)[1], -400)

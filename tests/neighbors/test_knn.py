@@ -1,5 +1,6 @@
 import itertools
 import pickle
+from decimal import Decimal
 
 import numpy as np
 import pytest
@@ -84,6 +85,30 @@ def test_close_calls_beside_outliers_in_any_unit(unit):
     queries = np.vstack([X[:40], X[:3] * 1e6])
     distances = fitted(X[40:]).kneighbors(queries)[0]
     assert_allclose(distances, np.sort(cdist(queries, X[40:]))[:, :5], rtol=1e-14)
+
+
+@each_search
+@pytest.mark.parametrize(
+    ("p", "unit"),
+    [
+        *itertools.product([0.5, 1.5, 2, 3], [1e-300, 1e-160, 1e154, 1e306]),
+        *itertools.product([60, 1000, 20000], [1e-9, 0.3, 1, 1e9]),
+    ],
+)
+def test_powers_beyond_the_range_of_float64(p, unit):
+    X = unit * clusters(46, 4, spread=0.5)[0]
+    differences = np.vectorize(Decimal)(abs(X[40:, None] - X[:40]))
+    expected = ((differences ** Decimal(p)).sum(axis=2) ** (1 / Decimal(p))).astype(float)
+    distances, rows = fitted(X[:40], p=p).kneighbors(X[40:])
+    assert_allclose(distances, np.sort(expected)[:, :5], rtol=1e-12)
+    assert_allclose(distances, np.take_along_axis(expected, rows, axis=1), rtol=1e-12)
+
+
+@each_search
+def test_the_largest_finite_p_is_chebyshevs_metric():
+    X = clusters(200, 6)[0]
+    expected = reference.exact_neighbours(X[:150], X[150:], 5, "chebyshev")[0]
+    assert_allclose(fitted(X[:150], p=1e308).kneighbors(X[150:])[0], expected, rtol=1e-15)
 
 
 @each_search
@@ -200,6 +225,8 @@ def test_the_model_keeps_its_own_rows():
         ({"metric": "mahalanobis"}, "'metric' parameter"),
         ({"metric_params": {"V": 1}}, r"\['V'\]"),
         ({"metric_params": {"w": [1]}}, "all 2 columns"),
+        ({"p": 1e-4}, "raise a p below 1"),
+        ({"p": 0.01, "metric_params": {"w": [1e-5, 1]}}, "Bring w nearer to 1"),
         ({"metric": "precomputed"}, "must be square"),
         ({"metric": lambda a, b: np.nan}, "never NaN"),
         ({"weights": lambda d: -d}, "finite number"),

@@ -3,6 +3,7 @@
 A reduced distance is the sum over the columns, before any root is taken: for the Euclidean
 metric, the square. A search only proposes rows that a cheap bound can't rule out. Their distance
 is then taken here, in float64 and in one way, so that all searches give the same neighbours.
+Where the sum leaves the range of float64, the differences are first divided by the largest.
 
 How many rows that takes depends on the data. So each search counts its work down from its worker's
 entry of `budgets`, returns when that is spent, and can be called again to go on.
@@ -33,6 +34,7 @@ from .heaps import heap_push
 EUCLIDEAN, MANHATTAN, CHEBYSHEV, HAMMING, MINKOWSKI = range(5)
 # Work, in the units of `_base.threads`: of one power, and of one level of a heap.
 POWER_WORK, LEVEL_WORK = 200.0, 100.0
+LEAST_REDUCED = 1e-290  # below which the terms that underflow may matter
 _DOUBLES = np.zeros(1)  # for its type
 
 
@@ -41,7 +43,7 @@ class MetricParams(NamedTuple):
 
     kind: int
     power: float
-    divisor: float
+    divisor: float  # 1, unless the power is
     bound_kind: int  # one that vectorises, for pruning. Its norm is never above MINKOWSKI's.
 
 
@@ -96,19 +98,23 @@ def pruning_bound(batch: QueryBatch, query: int) -> float:
 
 
 def _reduced_distance(
-    data: Matrix, row: int, queries: Matrix, query: int, metric: MetricParams
+    data: Matrix, row: int, queries: Matrix, query: int, metric: MetricParams, unit: float
 ) -> Any:
-    """Return the reduced distance between a row and a query, in float64."""
+    """Return the reduced distance between a row and a query, in float64.
+
+    Only the kind MINKOWSKI takes a `unit` other than 1, by which it divides the differences.
+    """
 
 
 @implements(_reduced_distance, np.ndarray)
 def _dense_reduced(
-    data: Array, row: int, queries: Array, query: int, metric: MetricParams
+    data: Array, row: int, queries: Array, query: int, metric: MetricParams, unit: float
 ) -> float:
     if metric.kind == MINKOWSKI:
         powers = 0.0
         for column in range(data.shape[1]):
-            powers += abs(np.float64(data[row, column]) - queries[query, column]) ** metric.power
+            difference = np.float64(data[row, column]) - queries[query, column]
+            powers += abs(difference / unit) ** metric.power
         return powers
     lanes = lanes_in(2, _DOUBLES)
     sums = full(lanes, 0, _DOUBLES)
@@ -121,13 +127,15 @@ def _dense_reduced(
 
 
 @implements(_reduced_distance, Csr)
-def _sparse_reduced(data: Csr, row: int, queries: Csr, query: int, metric: MetricParams) -> float:
+def _sparse_reduced(
+    data: Csr, row: int, queries: Csr, query: int, metric: MetricParams, unit: float
+) -> float:
     (i, i_end), (j, j_end), sums = row_span(data, row), row_span(queries, query), 0.0
     while i < i_end or j < j_end:
         in_row = j == j_end or (i < i_end and data.indices[i] <= queries.indices[j])
         in_query = i == i_end or (j < j_end and queries.indices[j] <= data.indices[i])
         difference = (data.data[i] if in_row else 0.0) - (queries.data[j] if in_query else 0.0)
-        sums, i, j = accumulate(metric, sums, difference), i + in_row, j + in_query
+        sums, i, j = accumulate(metric, sums, difference / unit), i + in_row, j + in_query
     return sums
 
 
@@ -139,13 +147,29 @@ def neighbor_work(batch: QueryBatch, n_values: int) -> float:
 
 
 @inline
+def _rescaled_distance(batch: QueryBatch, query: int, row: int) -> float:
+    """Return a Minkowski distance whose powers overflow or underflow, as `hypot` would."""
+    metric, data, queries, _, _ = batch
+    chebyshev = MetricParams(CHEBYSHEV, 1.0, 1.0, CHEBYSHEV)
+    unit = _reduced_distance(data, row, queries, query, chebyshev, 1.0)
+    if not 0 < unit < math.inf:
+        return unit
+    minkowski = MetricParams(MINKOWSKI, metric.power, 1.0, metric.bound_kind)
+    return unit * _reduced_distance(data, row, queries, query, minkowski, unit) ** (
+        1 / metric.power
+    )
+
+
+@inline
 def _distance(batch: QueryBatch, query: int, row: int) -> float:
     """Return the exact distance between a query and a training row."""
     metric = batch.metric
-    mean = _reduced_distance(batch.data, row, batch.queries, query, metric) / metric.divisor
-    if metric.power == 2:
-        return math.sqrt(mean)
-    return mean if metric.power == 1 else mean ** (1 / metric.power)
+    reduced = _reduced_distance(batch.data, row, batch.queries, query, metric, 1.0)
+    if metric.power == 1:
+        return reduced / metric.divisor
+    if not LEAST_REDUCED < reduced < math.inf:
+        return _rescaled_distance(batch, query, row)
+    return math.sqrt(reduced) if metric.power == 2 else reduced ** (1 / metric.power)
 
 
 @inner

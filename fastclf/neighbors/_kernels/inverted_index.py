@@ -12,6 +12,7 @@ from ..._core.rows import Csr
 from .distances import (
     CHEBYSHEV,
     EUCLIDEAN,
+    LEAST_REDUCED,
     MINKOWSKI,
     POWER_WORK,
     MetricParams,
@@ -23,6 +24,7 @@ from .distances import (
 
 _VALUE_WORK = 20.0  # of a stored value, but for any powers
 _SHRINK = 1 - 1e-9  # of the norms, so that the subtraction's rounding can't prune a neighbour
+_LARGEST_NORM = 1e307  # so that the sum of two is finite
 
 
 @inline
@@ -31,7 +33,8 @@ def _reduced_norm(metric: MetricParams, X: Csr, row: int) -> float:
     norm = 0.0
     for value in X.data[X.indptr[row] : X.indptr[row + 1]]:
         norm = accumulate(metric, norm, np.float64(value))
-    return 0.0 if metric.kind == CHEBYSHEV else norm * _SHRINK  # a maximum allows no such bound
+    # A maximum allows no such bound.
+    return 0.0 if metric.kind == CHEBYSHEV else min(norm * _SHRINK, _LARGEST_NORM)
 
 
 @chunked
@@ -81,7 +84,8 @@ def search_postings(
             if not is_pruned:
                 n_tried, n_values = n_tried + 1, n_values + n_own + starts[row + 1] - starts[row]
                 if try_neighbor(batch, query, row):
-                    bound = batch.distances[query, 0] ** metric.power * metric.divisor
+                    farthest = batch.distances[query, 0] / _SHRINK  # a power magnifies its rounding
+                    bound = farthest**metric.power * metric.divisor + LEAST_REDUCED
             overlaps[row] = 0
         # Merging two rows mispredicts a branch at every other value.
         budget -= n_tried * neighbor_work(batch, n_values // max(n_tried, 1))
