@@ -1,7 +1,8 @@
 """One table of cases, raced against peers and tracked from commit to commit.
 
 cases       the table, and in case each kind of its rows
-datasets    their data
+datasets    their data, and in generated the large sets
+forks       running a job in a process that can be ended
 peers       contenders that need wrapping, as do torch_peers and maps
 machine     the most that this machine can compute and read
 work        how much of that each algorithm needs

@@ -25,8 +25,8 @@ def _in_new_process(variables, function, *arguments):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("names", nargs="*", help=f"any of {', '.join(SECTIONS)}; all by default")
-    names = parser.parse_args().names or list(SECTIONS)
+    parser.add_argument("names", nargs="*", help=f"any of {', '.join(SECTIONS)}")
+    names = parser.parse_args().names or [name for name, own in SECTIONS.items() if own.is_usual]
     if unknown := set(names) - set(SECTIONS):
         parser.error(f"{sorted(unknown)} are not among {', '.join(SECTIONS)}")
     # These can pin OpenBLAS to a slow kernel, which would handicap the peers. So can a peer's own

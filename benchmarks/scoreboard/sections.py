@@ -10,7 +10,7 @@ import pytest
 from ..cases import BY_NAME, FAMILIES
 from ..compare.results import RESULTS
 from ..machine import Limits, description
-from . import busy, ourselves, shapes, special_paths
+from . import busy, cores, corners, large_svc, ourselves, shapes, special_paths, sweep
 
 _COMPARE = Path(__file__).parents[1] / "compare"
 _AVX2 = {
@@ -55,6 +55,7 @@ class Section(NamedTuple):
     title: str
     lines: Callable
     variables: dict = {}  # of the environment, which libraries read as they load
+    is_usual: bool = True  # whether it runs unless others are named
 
     def measure(self):
         lines = list(self.lines())
@@ -84,8 +85,15 @@ def on_avx2():
 SECTIONS = {
     name: Section(_TITLES[name], partial(comparisons, cases)) for name, cases in FAMILIES.items()
 } | {
+    "cores": Section("More cores", cores.table),
+    "large-svc": Section("A large SVC", large_svc.table, is_usual=False),
+    "large-svc-cores": Section(
+        "A large SVC on more cores", partial(cores.table, cores.LARGE_SVCS), is_usual=False
+    ),
     "avx2": Section("With AVX2 only", on_avx2, _AVX2),
     "shapes": Section("Any shape, and one row", shapes.table),
+    "sweep": Section("One axis at a time", sweep.table),
+    "corners": Section("Many classes, text labels and wide rows", corners.table),
     "busy": Section("A busy machine", busy.table, {"NUMBA_NUM_THREADS": str(busy.MANY_THREADS)}),
     "float64": Section("float64", ourselves.precisions),
     "growth": Section("Ten times the rows", ourselves.growth),
