@@ -2,6 +2,7 @@
 
 constraints       what each constructor parameter may be
 inputs            from the user's table to a matrix that a kernel can trust
+columns           recording and comparing a table's columns
 precision         the one rule for when float32 will do
 sparse_interface  the class of sparse attributes and results
 labels            class labels, sample weights and class weights

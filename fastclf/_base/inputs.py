@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.validation import validate_data
 
 from .._core.jit import Array, read_only
 from .._core.rows import Csr, Matrix, values_of
 from .._core.scan import flag_non_finite
 from .._core.words import MOST_COLUMNS
+from .columns import validate_table
 from .mapped import is_large_map
 from .memory import require_memory
 from .threads import NJobs, pool_for
@@ -70,7 +70,7 @@ def check_table(
         if isinstance(X, np.ndarray) and X.dtype not in FLOATS:
             require_memory(8 * X.size, "Converting X to float64", "Pass float32, or fewer rows.")
         try:
-            X = validate_data(
+            X = validate_table(
                 estimator,
                 X,
                 reset=reset,

@@ -10,9 +10,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils import Tags
-from sklearn.utils.validation import validate_data
 
 from .._base import constraints
+from .._base.columns import check_columns
 from .._base.generative import VECTOR, Generative, log_priors, priors_of
 from .._base.mapped import is_large_map
 from .._base.source import Block, LocalSource, MapSource, RowSource, in_blocks, merge
@@ -152,7 +152,7 @@ class BayesNetClassifier(Generative):
 
     def _checked(self, X: Any, *, reset: bool) -> Any:
         X = as_table(X)
-        validate_data(self, X, reset=reset, skip_check_array=True)
+        check_columns(self, X, reset=reset)
         return X
 
     @property

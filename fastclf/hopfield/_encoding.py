@@ -3,8 +3,8 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils.validation import validate_data
 
+from .._base.columns import validate_table
 from .._base.inputs import as_dense
 from .._base.threads import pool_for
 from .._core.jit import Array, read_only
@@ -45,7 +45,7 @@ def to_spins(
     if np.ma.is_masked(X):
         X = X.astype(np.float64).filled(np.nan)
     X = as_dense(X)
-    X = validate_data(estimator, X, reset=encoding is None, ensure_all_finite=False, order="C")
+    X = validate_table(estimator, X, reset=encoding is None, ensure_all_finite=False, order="C")
     # Kernels take no other floats, and no other byte order.
     is_odd_float = X.dtype.kind == "f" and X.dtype.itemsize not in (4, 8)
     X = np.require(X, np.float64 if is_odd_float else X.dtype.newbyteorder("="), ["C", "A", "E"])

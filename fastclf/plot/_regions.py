@@ -8,8 +8,9 @@ from matplotlib.axes import Axes
 from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_array, check_consistent_length
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
+from .._base.columns import check_columns
 from .._base.inputs import as_dense
 from .._core.jit import Array
 from ..bayes import GaussianNB, LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
@@ -139,7 +140,7 @@ def _covariance(model: Any, code: int, pair: list[int]) -> Array:
 def _check_points(model: Any, X: Any, y: Any) -> Array:
     """Check `X` against the model's columns, and return it as dense floats."""
     check_consistent_length(X, y)
-    validate_data(model, X, reset=False, skip_check_array=True)
+    check_columns(model, X, reset=False)
     try:
         return check_array(as_dense(X), dtype=float, ensure_all_finite="allow-nan")
     except ValueError as error:

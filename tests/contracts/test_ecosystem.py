@@ -169,7 +169,8 @@ def test_pipeline_search_and_pickle(model):
 
 @each_table_model
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
-def test_frames(model, frame):
+def test_frames(model, frame, monkeypatch):
+    monkeypatch.delattr(pl.DataFrame, "__dataframe__", raising=False)  # as from Polars 2
     X, y = clusters()
     columns = {f"€ {i}": column for i, column in enumerate(X.T)}
     expected = scores(clone(model).fit(X, y), X)
