@@ -1,12 +1,12 @@
 import itertools
 import pickle
-from decimal import Decimal
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import cdist
+from scipy.special import logsumexp
 from sklearn import neighbors
 
 from fastclf import KNeighborsClassifier
@@ -84,7 +84,8 @@ def test_close_calls_beside_outliers_in_any_unit(unit):
     X = unit * (random.choice([-1e4, 0, 1e4], (300, 1)) + 1e-6 * random.normal(size=(300, 5)))
     queries = np.vstack([X[:40], X[:3] * 1e6])
     distances = fitted(X[40:]).kneighbors(queries)[0]
-    assert_allclose(distances, np.sort(cdist(queries, X[40:]))[:, :5], rtol=1e-14)
+    expected = np.hypot.reduce(queries[:, None] - X[40:], axis=2)  # whose squares don't underflow
+    assert_allclose(distances, np.sort(expected)[:, :5], rtol=1e-14)
 
 
 @each_search
@@ -97,8 +98,8 @@ def test_close_calls_beside_outliers_in_any_unit(unit):
 )
 def test_powers_beyond_the_range_of_float64(p, unit):
     X = unit * clusters(46, 4, spread=0.5)[0]
-    differences = np.vectorize(Decimal)(abs(X[40:, None] - X[:40]))
-    expected = ((differences ** Decimal(p)).sum(axis=2) ** (1 / Decimal(p))).astype(float)
+    with np.errstate(divide="ignore"):
+        expected = np.exp(logsumexp(p * np.log(abs(X[40:, None] - X[:40])), axis=2) / p)
     distances, rows = fitted(X[:40], p=p).kneighbors(X[40:])
     assert_allclose(distances, np.sort(expected)[:, :5], rtol=1e-12)
     assert_allclose(distances, np.take_along_axis(expected, rows, axis=1), rtol=1e-12)
