@@ -21,7 +21,8 @@ stopping          counting epochs without improvement
 mixing            parameter mixing: shards, and their mean
 scores            linear scores; from scores to predictions and probabilities
 scaling           standardised columns, where one learning rate can't serve them all
-classwise         sums over each class's rows: its mean and variance, and distances from them
+classwise         sums over each class's rows: its weight, mean and variance
+centres           each row's distance from each class's centre
 generative        classifiers that model each class: priors, batches, Bayes' rule
 symmetric         symmetric matrices: summing them from rows, and Cholesky's method
 normal            conjugate gradients, for data too wide for such a matrix

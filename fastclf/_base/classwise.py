@@ -1,58 +1,81 @@
-"""Each class's weight, mean and variance, which batches merge exactly; distances from the means."""
+"""Sums over each class's rows: its weight, mean and variance, which batches merge exactly."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from .._core.classwise import AT_ONCE, PADDING, CentreMetric, Runs, add_moments, measure_distances
+from .._core.classwise import PADDING, Runs, add_moments, count_rows, finish_moments, place_rows
 from .._core.jit import Array, Kernel, read_only
-from .._core.rows import Matrix, slice_rows
-from .._core.simd import aligned_zeros
-from .._core.tile import round_up
-from .inputs import as_rows, require_finite, require_finite_squares
+from .inputs import as_dense, as_rows, require_finite, require_finite_squares
 from .memory import require_memory
-from .normal import count_partial_sums
+from .normal import MOST_PARTIAL_SUMS, add_to_targets, count_partial_sums
 from .slicing import slices
 from .source import Block
-from .threads import NJobs, pool_for
+from .threads import pool_for
 
-_CHUNK_ROWS = 128
 _CHANCE_F = 10  # an F statistic that a column of noise seldom reaches
 _LEAST_SHARE = 0.01  # of a column's variance, so that a constant class has a finite signal
-# Of sorting and fetching a row, and of adding a stored value to sums that may be in no cache.
-_ROW_WORK, _STORED_WORK = 500, 50
+# Of sorting a row, of fetching it, and of adding a stored value to sums that may be in no cache.
+_SORT_WORK, _ROW_WORK, _STORED_WORK = 30, 100, 50
+_CHUNK_VALUES = 2**13
+
+
+class ClassRows(NamedTuple):
+    """A block's rows that have weight, by class: class i has `rows[starts[i] : stops[i]]`."""
+
+    rows: Array
+    starts: Array
+    stops: Array
+
+    @classmethod
+    def of(cls, block: Block) -> "ClassRows":
+        """Sort by counting. Each class's rows keep their order."""
+        labels, n_rows = (read_only(block.codes), read_only(block.weights)), len(block.codes)
+        pool = pool_for(block.n_jobs, _SORT_WORK * n_rows)
+        size = max(_CHUNK_VALUES, 16 * block.n_classes, -(-n_rows // (2 * MOST_PARTIAL_SUMS)))
+        padded = np.zeros((max(-(-n_rows // size), 1), block.n_classes + PADDING), np.intp)
+        count_rows(pool, n_rows, size, *labels, padded)
+        counts = padded[:, :-PADDING]
+        ends = counts.cumsum(axis=0)
+        stops = ends[-1].cumsum()
+        starts, rows = stops - ends[-1], np.empty(stops[-1], np.intp)
+        counts[:] = starts + ends - counts
+        place_rows(pool, n_rows, size, *labels, padded, rows)
+        return cls(rows, starts, stops)
+
+    def runs(self, n_extra: int) -> Runs:
+        """Give each class a run. Those that are too long get extra runs, after all of those."""
+        rows, starts, stops = self
+        classes = np.arange(len(starts))
+        if not n_extra or not len(rows):
+            return Runs(rows, starts, stops, classes, classes)
+        longest = -(-len(rows) // (n_extra + 1))
+        extra = classes.repeat(np.maximum(stops - starts - 1, 0) // longest)
+        ordinals = np.arange(1, len(extra) + 1) - extra.searchsorted(extra)
+        codes = np.concatenate([classes, extra])
+        starts = np.concatenate([starts, starts[extra] + longest * ordinals])
+        # Runs through one part of X follow each other, and so share its cache lines.
+        order = rows.take(starts, mode="clip").argsort()
+        return Runs(rows, starts, np.minimum(starts + longest, stops[codes]), codes, order)
 
 
 def sum_by_class(
-    kernel: Kernel, block: Block, rows: Array, shape: tuple[int, ...], *arguments: Any
+    kernel: Kernel, block: Block, by_class: ClassRows, shape: tuple[int, ...], *arguments: Any
 ) -> Array:
-    """Return each class's sums of that `shape`, which `kernel` adds up over runs of `rows`.
+    """Return each class's sums of that `shape`, which `kernel` adds up over runs of its rows.
 
     A run has one class, so that its sums stay in the first-level cache.
     """
-    X, classes, work = as_rows(block.X), np.arange(block.n_classes), 4 * block.X.size
-    sums = np.zeros((block.n_classes + count_partial_sums(X, 4) - 1, *shape))
-    value_work = _STORED_WORK if sparse.issparse(block.X) else 4
-    pool = pool_for(block.n_jobs, work)
-    for span in slices(len(rows), _ROW_WORK + value_work * block.X.size / X.shape[0]):
-        codes = block.codes[rows[span]]
-        sizes = np.bincount(codes, minlength=block.n_classes)
-        order = codes.astype(np.min_scalar_type(block.n_classes)).argsort(kind="stable")
-        # Each class has a run. Those that are too long have extra runs, after all of those.
-        longest, ends = -(-len(codes) // (len(sums) - block.n_classes + 1)), sizes.cumsum()
-        extra = classes.repeat(np.maximum(sizes - 1, 0) // longest)
-        ordinals = np.arange(1, len(extra) + 1) - extra.searchsorted(extra)
-        run_codes = np.concatenate([classes, extra])
-        starts = (ends - sizes)[run_codes] + longest * np.concatenate([0 * classes, ordinals])
-        runs = Runs(
-            rows[span][order], starts, np.minimum(starts + longest, ends[run_codes]), run_codes
-        )
-        kernel(pool, len(run_codes), 1, X, runs, block.weights, *arguments, sums)
-        for own, more in zip(extra, sums[block.n_classes :], strict=False):
-            sums[own] += more
-            more[:] = 0
-    return sums[: block.n_classes]
+    X, n_classes = as_rows(block.X), block.n_classes
+    runs = by_class.runs(count_partial_sums(X, 4) - 1)
+    sums, pool = np.zeros((len(runs.codes), *shape)), pool_for(block.n_jobs, 4 * X.size)
+    work = _ROW_WORK * X.shape[0] + (_STORED_WORK if sparse.issparse(block.X) else 4) * X.size
+    for span in slices(len(sums), work / len(sums), multiple=pool.size):
+        own = runs._replace(order=runs.order[span])
+        kernel(pool, len(own.order), 1, X, own, block.weights, *arguments, sums)
+    add_to_targets(pool, sums[n_classes:], runs.codes[n_classes:], sums)
+    return sums[:n_classes]
 
 
 class ClassMoments(NamedTuple):
@@ -63,28 +86,22 @@ class ClassMoments(NamedTuple):
     squares: Array  # the weighted sums of squared distances from those
 
     @classmethod
-    def of(cls, block: Block) -> "ClassMoments":
+    def of(cls, block: Block, by_class: ClassRows | None = None) -> "ClassMoments":
         """Sum a block in one pass, which also notices NaN: `X` needs no check of its own."""
-        X, codes, weights, n_classes, n_jobs, _ = block
+        X, codes, _, n_classes, n_jobs, _ = block
         cure = "Use fewer classes or columns."
         require_memory(64 * n_classes * X.shape[1], "The classes' means and variances", cure)
-        rows, is_sparse = np.flatnonzero(weights != 0), sparse.issparse(X)
+        rows, starts, _ = by_class = by_class or ClassRows.of(block)
         # Sums about one of a class's own rows don't cancel, and are 0 where it is constant.
-        anchors = np.zeros(n_classes, np.intp)
-        anchors[codes[rows]] = rows
-        shifts = np.array(X[anchors].toarray() if is_sparse else X[anchors], np.float64, order="C")
+        anchors = rows.take(starts, mode="clip") if len(rows) else starts
+        means = np.ascontiguousarray(as_dense(X[anchors]), np.float64)
+        shape = 2 + sparse.issparse(X), X.shape[1] + PADDING
+        sums = sum_by_class(add_moments, block, by_class, shape, means)
+        moments = cls(sums[:, 0, -1].copy(), means, np.empty_like(means))
+        pool, size = pool_for(n_jobs, 20 * means.size), 1 + _CHUNK_VALUES // X.shape[1]
+        finish_moments(pool, n_classes, size, sums, means, moments.squares)
+        del sums
         with np.errstate(over="ignore", invalid="ignore"):
-            sums = sum_by_class(
-                add_moments, block, rows, (2 + is_sparse, X.shape[1] + PADDING), shifts
-            )
-            weight_sums, sums = sums[:, 0, -1].copy(), sums[:, :, :-PADDING]
-            shifts[weight_sums == 0] = 0
-            firsts, seconds = sums[:, 0], sums[:, 1]
-            if is_sparse:
-                unstored = (weight_sums[:, None] - sums[:, 2]) * shifts
-                firsts, seconds = firsts - unstored, seconds + unstored * shifts
-            offsets = firsts / np.where(weight_sums, weight_sums, 1)[:, None]
-            moments = cls(weight_sums, shifts + offsets, np.maximum(seconds - firsts * offsets, 0))
             squares = moments.overall().squares
         if len(rows) < len(codes) or not np.isfinite(squares).all():
             require_finite(X, n_jobs)
@@ -130,9 +147,10 @@ class ClassMoments(NamedTuple):
     def overall(self) -> "ClassMoments":
         """Return the moments of all rows, as one class."""
         total, anchor = self.weights.sum(keepdims=True), self.means[self.weights.argmax()]
-        weights = self.weights[:, None]
-        mean = anchor + (weights * (self.means - anchor)).sum(axis=0) / (total[0] or 1)
-        squares = (self.squares + weights * (self.means - mean) * (self.means - mean)).sum(axis=0)
+        gaps = self.means - anchor
+        mean = anchor + np.einsum("k,kj", self.weights, gaps) / (total[0] or 1)
+        np.subtract(self.means, mean, out=gaps)
+        squares = self.squares.sum(axis=0) + np.einsum("k,kj,kj->j", self.weights, gaps, gaps)
         return ClassMoments(total, mean[None], squares[None])
 
     def gaps(self, other: "ClassMoments") -> Array:
@@ -146,18 +164,3 @@ class ClassMoments(NamedTuple):
         shares = (other.weights / np.where(weights, weights, 1))[:, None]
         squares = self.squares + other.squares + np.square(self.gaps(other))
         return ClassMoments(weights, self.means + shares * (other.means - self.means), squares)
-
-
-def class_distances(X: Matrix, centres: Array, scales: Array, power: int, n_jobs: NJobs) -> Array:
-    """Return Σ scale |x - centre|^power, as (rows, classes). NaN in `X` shows in the result."""
-    rows, out = as_rows(X), np.empty((X.shape[0], len(centres)))
-    shape = len(centres), X.shape[1]
-    centres, scales = (read_only(np.full(shape, own, float)) for own in (centres, scales))
-    metric = CentreMetric(centres, scales, power)
-    work = 2 * (centres.size + 16 * len(centres))
-    pool = pool_for(n_jobs, work * len(out))
-    buffers = aligned_zeros((pool.size, AT_ONCE + 1, round_up(X.shape[1], PADDING)), float)
-    for span in slices(len(out), work):
-        count, own = span.stop - span.start, slice_rows(rows, span)
-        measure_distances(pool, count, _CHUNK_ROWS, own, metric, buffers, out[span])
-    return out

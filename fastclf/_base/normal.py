@@ -8,19 +8,44 @@ from collections.abc import Callable
 import numpy as np
 
 from .._core.jit import Array
-from .._core.normal import add_normal_product
+from .._core.normal import add_normal_product, add_partial_sums
 from .._core.parallel import ThreadPool
 from .._core.rows import Matrix, slice_rows
 from .._core.scatter import Centring
 from .slicing import slices
 
-MOST_PARTIAL_SUMS, _LEAST_CHUNK_VALUES = 16, 2**15
+MOST_PARTIAL_SUMS, _LEAST_CHUNK_VALUES = 64, 2**15
+# Every fit pays for its partial sums, and few have over 16 threads. So more must be that much
+# cheaper.
+_FEW_PARTIAL_SUMS, _CHEAPER = 16, 8
+
+
+def limit_partial_sums(n_affordable: int, most: int = MOST_PARTIAL_SUMS) -> int:
+    """Return how many partial sums to take: a power of 2, which threads tend to share evenly."""
+    count = max(min(n_affordable, _FEW_PARTIAL_SUMS), n_affordable // _CHEAPER)
+    return 1 << int(max(min(count, most, MOST_PARTIAL_SUMS), 1)).bit_length() - 1
 
 
 def count_partial_sums(X: Matrix, n_vectors: int = 1) -> int:
     """Return into how many chunks to cut a sum over rows, so that their own sums cost little."""
-    chunk_values = max(_LEAST_CHUNK_VALUES, 4 * X.shape[1] * n_vectors)
-    return 1 << int(min(max(X.size // chunk_values, 1), MOST_PARTIAL_SUMS)).bit_length() - 1
+    n_affordable = X.size // (4 * X.shape[1] * n_vectors)
+    return limit_partial_sums(n_affordable, X.size // _LEAST_CHUNK_VALUES)
+
+
+def add_to_targets(pool: ThreadPool, parts: Array, targets: Array, out: Array) -> None:
+    """Add each of `parts`, in turn, to `out[target]`. Both are contiguous."""
+    if parts.size:
+        parts, size = parts.reshape(len(parts), -1), max(64, _LEAST_CHUNK_VALUES // len(parts))
+        add_partial_sums(pool, parts.shape[1], size, parts, targets, out.reshape(len(out), -1))
+
+
+def add_up(pool: ThreadPool, parts: Array) -> Array:
+    """Return `parts.sum(axis=0)`, on all threads."""
+    if len(parts) == 1:
+        return parts[0]
+    total = np.zeros_like(parts[:1])
+    add_to_targets(pool, parts, np.zeros(len(parts), np.intp), total)
+    return total[0]
 
 
 def dot(left: Array, right: Array) -> Array:
@@ -62,7 +87,7 @@ def _uncentred_product(
         count, rows = span.stop - span.start, slice_rows(X, span)
         size = -(-count // len(sums))
         add_normal_product(pool, count, size, rows, weights[span], vector, bias, sums)
-    return sums.sum(axis=0)
+    return add_up(pool, sums)
 
 
 def conjugate_gradients(

@@ -8,11 +8,28 @@ import math
 
 from .jit import Array, kernel
 from .parallel import Chunk, ThreadPool, chunked
-from .scatter import PANEL, add_block
+from .scatter import PANEL, Blocks, add_block, add_products
 from .simd import fma, lanes_in, load, load_part, magnitude, store, store_part, where
 from .tile import TILE_REGISTERS
 
-_BLOCKS_AT_ONCE = 2
+_CHUNKS_PER_THREAD = 4
+
+
+@chunked
+def scale_rows(chunk: Chunk, matrices: Array, scales: Array, diagonals: Array, out: Array) -> None:
+    """Copy a chunk of the rows of a stack of upper triangles, with new `diagonals`.
+
+    Each entry is multiplied by the `scales` of its row and its column.
+    """
+    size, lanes = matrices.shape[1], lanes_in(2, matrices)
+    for item in range(chunk.start, chunk.stop):
+        at, row = divmod(item, size)
+        for column in range(row - row % lanes, size, lanes):
+            count = size - column
+            values = load_part(matrices, (at, row, column), lanes, count) * scales[at, row]
+            values *= load_part(scales, (at, column), lanes, count)
+            store_part(out, (at, row, column), values, count)
+        out[at, row, row] = diagonals[at, row]
 
 
 @chunked
@@ -49,7 +66,22 @@ def factorise_band(pool: ThreadPool, matrix: Array, band: int, tiny: float, pane
 
     Values below `tiny` become zero, since their products would be subnormal, and slow.
     """
+    # Neighbouring blocks share cache lines, so one thread takes two while there are enough.
+    size = 1 + (len(panels) >= 2 * _CHUNKS_PER_THREAD * pool.size)
     for top in range(band, min(band + panels.shape[1], len(matrix)), PANEL):
         own = top // PANEL
         for first, end in (own, own + 1), (own + 1, len(panels)):
-            _eliminate(pool, end - first, _BLOCKS_AT_ONCE, matrix, band, top, first, tiny, panels)
+            _eliminate(pool, end - first, size, matrix, band, top, first, tiny, panels)
+
+
+@chunked
+def factorise_whole(
+    chunk: Chunk, pool: ThreadPool, matrices: Array, tiny: float, panels: Array
+) -> None:
+    """Factorise one of a stack of matrices. Each worker has its own `panels`."""
+    matrix, own, depth = matrices[chunk.number], panels[chunk.worker], panels.shape[2]
+    for band in range(0, len(matrix), depth):
+        factorise_band(pool, matrix, band, tiny, own)
+        first = (band + depth) // PANEL
+        if first < len(own):
+            add_products(pool, own, depth, depth, -1.0, Blocks(first, first, len(own)), matrix)

@@ -1,4 +1,4 @@
-"""Each class's sums over its rows, and each row's distance from each class's centre."""
+"""Sorting rows by class, and each class's sums over its rows."""
 
 from typing import NamedTuple
 
@@ -6,11 +6,23 @@ import numpy as np
 
 from .jit import Array, implements, inline
 from .parallel import Chunk, chunked
-from .rows import Csr, Matrix, prefetch_row, read_row
-from .simd import Vector, fma, full, lanes_in, load, load_part, magnitude, prefetch, store, total
+from .rows import Csr, Matrix, prefetch_row
+from .simd import (
+    Vector,
+    fma,
+    full,
+    lanes_in,
+    load,
+    load_part,
+    maximum,
+    prefetch,
+    store,
+    store_part,
+)
 
 AT_ONCE = 4  # dense rows, which share each load of their class's values
 PADDING = 16  # after a row of sums. The last of those columns holds the rows' weight.
+_VALUES_AHEAD = 1024
 
 
 class Runs(NamedTuple):
@@ -20,14 +32,32 @@ class Runs(NamedTuple):
     starts: Array
     stops: Array
     codes: Array
+    order: Array  # the run of each chunk
 
 
-class CentreMetric(NamedTuple):
-    """The distance Σ scale |x - centre|^power from each class, for a power of 1 or 2."""
+@chunked
+def count_rows(chunk: Chunk, codes: Array, weights: Array, counts: Array) -> None:
+    """Count a chunk's rows that have weight, in `counts` (chunks, padded classes)."""
+    own = counts[chunk.number]
+    for row in range(np.uint64(chunk.start), np.uint64(chunk.stop)):
+        own[np.uint64(codes[row])] += weights[row] != 0
 
-    centres: Array  # (classes, columns)
-    scales: Array
-    power: int
+
+@chunked
+def place_rows(chunk: Chunk, codes: Array, weights: Array, places: Array, out: Array) -> None:
+    """Write those rows' numbers to `out`, from their chunk's and class's `places` on."""
+    own = places[chunk.number]
+    for row in range(np.uint64(chunk.start), np.uint64(chunk.stop)):
+        if weights[row] != 0:
+            code = np.uint64(codes[row])
+            out[np.uint64(own[code])] = row
+            own[code] += 1
+
+
+@inline
+def rows_ahead(X: Array) -> int:
+    """Return how far ahead to prefetch: narrow rows are summed sooner than memory answers."""
+    return AT_ONCE * min(max(_VALUES_AHEAD // (AT_ONCE * X.shape[1]), 1), 8)
 
 
 @inline
@@ -58,17 +88,15 @@ def _add_moments(X: Matrix, rows: Array, weights: Array, shift: Array, sums: Arr
 
 @implements(_add_moments, np.ndarray)
 def _dense_moments(X: Array, rows: Array, weights: Array, shift: Array, sums: Array) -> None:
-    lanes = lanes_in(2, sums)
+    lanes, ahead = lanes_in(2, sums), rows_ahead(X)
     for at in range(0, len(rows), AT_ONCE):
-        (own, row_weights), later = (
-            next_rows(rows, weights, at),
-            next_rows(rows, weights, at + AT_ONCE),
-        )
+        own, row_weights = next_rows(rows, weights, at)
+        later = next_rows(rows, weights, at + ahead)[0]
         for column in range(0, X.shape[1], lanes):
             origin = load_part(shift, column, lanes, X.shape[1] - column)
             firsts, seconds = load(sums, (0, column), lanes), load(sums, (1, column), lanes)
             for i in range(AT_ONCE):
-                offsets = read_doubles(X, own[i], later[0][i], column, sums) - origin
+                offsets = read_doubles(X, own[i], later[i], column, sums) - origin
                 weighted = offsets * row_weights[i]
                 firsts, seconds = firsts + weighted, fma(weighted, offsets, seconds)
             store(sums, (0, column), firsts)
@@ -92,7 +120,7 @@ def add_moments(
     chunk: Chunk, X: Matrix, runs: Runs, weights: Array, shifts: Array, sums: Array
 ) -> None:
     """Add one run's moments about its class's shift to `sums` (runs, 2 or 3, padded columns)."""
-    run, weight_sum = chunk.number, sums[chunk.number, 0, -1]
+    run, weight_sum = runs.order[chunk.number], 0.0
     rows = runs.rows[runs.starts[run] : runs.stops[run]]
     _add_moments(X, rows, weights, shifts[runs.codes[run]], sums[run])
     for row in rows:
@@ -100,37 +128,23 @@ def add_moments(
     sums[run, 0, -1] = weight_sum
 
 
-@inline
-def _add_distance_terms(
-    x: Vector, centre: Vector, scale: Vector, power: int, sums: Vector
-) -> Vector:
-    gap = x - centre
-    return fma(gap * gap if power == 2 else magnitude(gap), scale, sums)
-
-
 @chunked
-def measure_distances(
-    chunk: Chunk, X: Matrix, metric: CentreMetric, buffers: Array, out: Array
-) -> None:
-    """Write each row's distance from each class's centre to `out` (rows, classes).
+def finish_moments(chunk: Chunk, sums: Array, means: Array, squares: Array) -> None:
+    """Turn a chunk of the classes' shifts into their `means`, and write the `squares` about them.
 
-    `buffers` (workers, AT_ONCE + 1, padded columns) is scratch of zeros.
+    `sums` is as `add_moments` left it, with one run a class.
     """
-    centres, scales, power = metric
-    own, n_columns, lanes = buffers[chunk.worker], X.shape[1], lanes_in(2, buffers)
-    for row in range(chunk.start, chunk.stop, AT_ONCE):
-        n_rows = min(AT_ONCE, chunk.stop - row)
-        for i in range(n_rows):
-            read_row(X, row + i, own[AT_ONCE], own[i])
-        for code in range(len(centres)):
-            a = b = c = d = full(lanes, 0, buffers)
-            for column in range(0, n_columns, lanes):
-                centre = load_part(centres, (code, column), lanes, n_columns - column)
-                scale = load_part(scales, (code, column), lanes, n_columns - column)
-                a = _add_distance_terms(load(own, (0, column), lanes), centre, scale, power, a)
-                b = _add_distance_terms(load(own, (1, column), lanes), centre, scale, power, b)
-                c = _add_distance_terms(load(own, (2, column), lanes), centre, scale, power, c)
-                d = _add_distance_terms(load(own, (3, column), lanes), centre, scale, power, d)
-            for i, distance in enumerate((total(a), total(b), total(c), total(d))):
-                if i < n_rows:
-                    out[row + i, code] = distance
+    lanes = lanes_in(1, means)
+    for code in range(chunk.start, chunk.stop):
+        weight = sums[code, 0, -1]
+        for column in range(0, means.shape[1], lanes):
+            at, count = (code, column), means.shape[1] - column
+            shift = load_part(means, at, lanes, count if weight else 0)
+            firsts = load(sums, (code, 0, column), lanes)
+            seconds = load(sums, (code, 1, column), lanes)
+            if sums.shape[1] > 2:
+                unstored = (weight - load(sums, (code, 2, column), lanes)) * shift
+                firsts, seconds = firsts - unstored, seconds + unstored * shift
+            offsets = firsts / (weight if weight else 1.0)
+            store_part(means, at, shift + offsets, count)
+            store_part(squares, at, maximum(0, seconds - firsts * offsets), count)

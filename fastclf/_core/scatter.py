@@ -8,15 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .jit import Array, inline, inner
+from .jit import Array, inline, inner, kernel
 from .parallel import Chunk, ThreadPool, chunked
-from .rows import Matrix, read_row
+from .rows import Matrix, prefetch_row, read_row
 from .simd import Vector, fma, lanes_in, lanes_of, load, load_part, prefetch, store, store_part
 from .tile import TILE_REGISTERS, TILE_ROWS, tile, tile_width
 
 PANEL = tile_width(np.float32)
 _SHORT_TILE = 4  # a panel is whole tiles, and then at most this many rows
-_PACKED_AT_ONCE = MIRRORED_AT_ONCE = 32
+MIRRORED_AT_ONCE = 32
+_PACKED_VALUES = 4096  # in one chunk
+_ROWS_AHEAD = 8
+_MOST_BLOCKS, _CHUNKS_PER_THREAD = 16, 16
 
 
 class Centring(NamedTuple):
@@ -30,7 +33,9 @@ class ScaledRows(NamedTuple):
     """The rows `scales[i] * Z[rows[i]]`, whose outer products count with `sign`."""
 
     X: Matrix
-    centring: Centring
+    centres: Array  # (1 or classes, columns)
+    codes: Array  # which of several centres each row of X has
+    constant: float
     rows: Array
     scales: Array
     sign: float
@@ -40,7 +45,16 @@ class Workspace(NamedTuple):
     """Scratch for `add_outer_products`, allocated as zeros."""
 
     row_buffers: Array  # (workers, padded columns), float64
-    panels: Array  # (workers or 1, panels, rows, PANEL)
+    panels: Array  # (workers or 1, panels, a multiple of `depth`, PANEL)
+    depth: int  # the rows whose products are summed in registers
+
+
+class Blocks(NamedTuple):
+    """Part of an upper triangle, in panels: the columns `start` to `end`, from row `first` down."""
+
+    first: int
+    start: int
+    end: int
 
 
 @inline
@@ -73,28 +87,50 @@ def add_block(left: Array, right: Array, sign: float, out: Array, top: int, star
 
 
 @chunked
-def add_products(
-    chunk: Chunk, panels: Array, depth: int, sign: float, out: Array, first: int, end: int
+def _add_blocks(
+    chunk: Chunk, panels: Array, n_rows: int, depth: int, sign: float, blocks: Blocks, out: Array
 ) -> None:
-    """Add the products of one panel with those from `first` up to it, over `depth` rows.
+    """Do `add_products` for a chunk of the blocks, which are numbered down each column."""
+    left, right = blocks.first + chunk.start, blocks.start
+    for _ in range(chunk.stop - chunk.start):
+        while left > right:
+            left, right = left - (right + 1 - blocks.first), right + 1
+        for row in range(0, n_rows, depth):
+            stop, top, start = min(row + depth, n_rows), left * PANEL, right * PANEL
+            add_block(panels[left, row:stop], panels[right, row:stop], sign, out, top, start)
+        left += 1
 
-    Chunks count back from the panel before `end`, so that the longest come first.
+
+@kernel
+def add_products(
+    pool: ThreadPool,
+    panels: Array,
+    n_rows: int,
+    depth: int,
+    sign: float,
+    blocks: Blocks,
+    out: Array,
+) -> None:
+    """Add the products of the panels' first `n_rows` to those `blocks` of `out`.
+
+    One thread sums a block, `depth` rows at a time, so the chunks may follow from the pool.
     """
-    right = end - 1 - chunk.number
-    for left in range(first, right + 1):
-        top, start = left * PANEL, right * PANEL
-        add_block(panels[left, :depth], panels[right, :depth], sign, out, top, start)
+    first, start, end = blocks
+    count = (end - start) * (start + end + 1 - 2 * first) // 2
+    size = min(max(count // (_CHUNKS_PER_THREAD * pool.size), 1), _MOST_BLOCKS)
+    _add_blocks(pool, count, size, panels, n_rows, depth, sign, blocks, out)
 
 
 @chunked
 def _pack_rows(chunk: Chunk, terms: ScaledRows, first: int, buffers: Array, panels: Array) -> None:
     """Write a chunk of the rows from `first` on into `panels`."""
-    (centre, constant), buffer, lanes = terms.centring, buffers[chunk.worker], lanes_in(2, buffers)
-    buffer[len(centre)] = constant
+    centres, buffer, lanes = terms.centres, buffers[chunk.worker], lanes_in(2, buffers)
+    buffer[centres.shape[1]] = terms.constant
     for i in range(chunk.start, chunk.stop):
-        read_row(terms.X, terms.rows[first + i], centre, buffer)
-        scale = terms.scales[first + i]
-        for column in range(0, len(centre) + 1, lanes):
+        row, scale = terms.rows[first + i], terms.scales[first + i]
+        prefetch_row(terms.X, terms.rows[min(first + i + _ROWS_AHEAD, len(terms.rows) - 1)])
+        read_row(terms.X, row, centres[terms.codes[row] if len(centres) > 1 else 0], buffer)
+        for column in range(0, centres.shape[1] + 1, lanes):
             store(panels, (column // PANEL, i, column % PANEL), load(buffer, column, lanes) * scale)
 
 
@@ -103,21 +139,23 @@ def add_outer_products(
     chunk: Chunk,
     pool: ThreadPool,
     terms: ScaledRows,
-    columns: tuple[int, int],
+    blocks: Blocks,
     workspace: Workspace,
     sums: Array,
 ) -> None:
     """Add the outer product of each of a chunk of the rows with itself to `sums[chunk.number]`.
 
-    Only the range `columns` of the result is summed, which counts in panels. Either the chunks
-    run side by side, or `pool` shares the work of the only one.
+    Either the chunks run side by side, and clear their sums first, or `pool` shares the work of
+    the only one.
     """
     panels, buffers = workspace.panels[chunk.worker], workspace.row_buffers[chunk.worker :]
-    depth, (start, end), out = panels.shape[1], columns, sums[chunk.number]
-    for first in range(chunk.start, chunk.stop, depth):
-        count = min(depth, chunk.stop - first)
-        _pack_rows(pool, count, _PACKED_AT_ONCE, terms, first, buffers, panels)
-        add_products(pool, end - start, 1, panels, count, terms.sign, out, 0, end)
+    out, packed = sums[chunk.number], 1 + _PACKED_VALUES // terms.centres.shape[1]
+    if len(sums) > 1:
+        out[:] = 0
+    for first in range(chunk.start, chunk.stop, panels.shape[1]):
+        count = min(panels.shape[1], chunk.stop - first)
+        _pack_rows(pool, count, packed, terms, first, buffers, panels)
+        add_products(pool, panels, count, workspace.depth, terms.sign, blocks, out)
 
 
 @chunked

@@ -16,7 +16,7 @@ from scipy import sparse
 from sklearn.utils import Tags
 
 from .._base import constraints
-from .._base.classwise import sum_by_class
+from .._base.classwise import ClassRows, sum_by_class
 from .._base.generative import VECTOR, Generative, log_priors, priors_of
 from .._base.inputs import require_finite
 from .._base.memory import require_memory
@@ -26,6 +26,7 @@ from .._base.slicing import slices
 from .._base.source import Block, RowSource, in_blocks
 from .._base.state import derived, require_shapes
 from .._base.threads import pool_for
+from .._core.classwise import PADDING
 from .._core.jit import Array, Kernel, read_only
 from .._core.rows import Matrix
 from ._kernels.counts import (
@@ -39,6 +40,7 @@ from ._kernels.counts import (
 
 _LEAST_ALPHA = 1e-10
 _CHUNK_VALUES = 2**18
+_SHORT_ROW = 4096
 _LOG_WORK = 20  # of one logarithm
 _MOST_LOGS = 2**24  # in one call, for Ctrl-C
 
@@ -84,14 +86,19 @@ class _DiscreteNB(Generative):
 
     def _count_block(self, block: Block) -> Array:
         """Return one block's totals (classes, columns). The same pass checks its values."""
-        X = block.X
-        extremes, rows = np.zeros((block.n_classes + MOST_PARTIAL_SUMS, 2)), np.arange(X.shape[0])
-        with np.errstate(over="ignore", invalid="ignore"):
-            counts = sum_by_class(add_counts, block, rows, X.shape[1:], self._threshold, extremes)
+        X, by_class = block.X, ClassRows.of(block)
+        extremes = np.zeros((block.n_classes + MOST_PARTIAL_SUMS, 2))
+        # Short rows of counts would share cache lines between threads.
+        shape = (X.shape[1] + PADDING * (X.shape[1] < _SHORT_ROW),)
+        counts = sum_by_class(add_counts, block, by_class, shape, self._threshold, extremes)
+        if len(by_class.rows) < X.shape[0]:  # the rest are checked all the same
+            rest = block._replace(codes=0 * block.codes, weights=1.0 * (block.weights == 0))
+            rest = rest._replace(n_classes=1)
+            sum_by_class(add_counts, rest, ClassRows.of(rest), shape, self._threshold, extremes)
         if not np.isfinite(extremes).all():
             require_finite(X, block.n_jobs)
         self._require_range(extremes.min(), extremes.max())
-        return counts
+        return np.ascontiguousarray(counts[:, : X.shape[1]])
 
     @property
     def _threshold(self) -> float:

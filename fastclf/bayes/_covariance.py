@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._base import constraints
-from .._base.classwise import ClassMoments, class_distances
+from .._base.centres import class_distances
+from .._base.classwise import ClassMoments
 from .._base.normal import dot
 from .._base.source import Block, RowSource
 from .._core.jit import Array

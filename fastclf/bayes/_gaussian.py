@@ -8,7 +8,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .._base import constraints
-from .._base.classwise import ClassMoments, class_distances
+from .._base.centres import class_distances
+from .._base.classwise import ClassMoments
 from .._base.generative import VECTOR, Generative, has_model, log_priors, priors_of
 from .._base.scores import require_finite_scores
 from .._base.source import RowSource, in_blocks
@@ -138,15 +139,14 @@ class GaussianNB(Generative):
         theta, var = np.asarray(self.theta_, float), np.asarray(self.var_, float)
         is_known = has_model(getattr(self, "class_count_", None), theta)
         priors = log_priors(np.asarray(self.class_prior_), is_known)
-        scales, is_possible = -0.5 / var, np.isfinite(priors)
+        scales, is_possible = 0.5 / var, np.isfinite(priors)
         if not is_joint:
             # A column in which the classes agree could only drown the others in rounding.
             means, variances = theta[is_possible], var[is_possible]
             scales *= ((means != means[0]) | (variances != variances[0])).any(axis=0)
         scores = class_distances(X, theta, scales, 2, self.n_jobs)
         require_finite_scores(scores, X, self.n_jobs)
-        scores += priors - np.log(2 * np.pi * var).sum(axis=1) / 2
-        return scores
+        return np.subtract(priors - np.log(2 * np.pi * var).sum(axis=1) / 2, scores, out=scores)
 
 
 def _most_smoothing(moments: ClassMoments) -> Array:

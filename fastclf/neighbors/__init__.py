@@ -10,7 +10,7 @@ _searches  those algorithms: brute force, the kd-tree and the inverted index
 
 _kernels   distances (exact ones, and the bound that prunes), heaps (each query's k nearest so
            far), brute (brute force on the register tile), kdtree (building and searching),
-           inverted_index (sparse rows), centroids (sparse rows' distances to centroids)
+           inverted_index (sparse rows)
 """
 
 from ._centroid import NearestCentroid

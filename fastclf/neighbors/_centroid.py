@@ -3,31 +3,22 @@
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy import sparse
 from sklearn.utils.metaestimators import available_if
 
 from .._base import constraints
-from .._base.classwise import ClassMoments, class_distances
+from .._base.centres import class_distances
+from .._base.classwise import ClassMoments
 from .._base.generative import VECTOR, Generative, has_model, log_priors, priors_of
-from .._base.inputs import as_rows
 from .._base.normal import dot
 from .._base.scores import require_finite_scores
-from .._base.slicing import slices
 from .._base.source import RowSource, in_blocks
 from .._base.state import require_shapes, require_unchanged
-from .._base.threads import pool_for
-from .._core.jit import Array, read_only
-from .._core.rows import Matrix, slice_rows
-from ._kernels.centroids import add_stored_terms
+from .._core.jit import Array
+from .._core.rows import Matrix
 from ._medians import class_medians
 
-# Sparse rows with over this share of their values stored are measured as dense.
-_DENSE_ENOUGH = 0.1
-# A sparse row's distance is that of zeros, less some terms. Larger terms than this would cancel.
-_LARGEST_TERM = 1e6
 # A class with this many times the variance of all the tighter ones together holds an outlier.
 _OUTLYING = 1e6
-_STORED_WORK = 50  # of fetching the centroids' values in one column
 
 
 def _is_euclidean(model: "NearestCentroid") -> bool:
@@ -163,10 +154,7 @@ class NearestCentroid(Generative):
             stds = np.full(shape[1], np.sqrt(np.mean(stds**2)))
             priors = np.full(len(priors), 1 / shape[0])
         scales = np.where(stds > 1e-150, stds, 1) ** -float(power)
-        if sparse.issparse(X) and X.nnz < _DENSE_ENOUGH * X.shape[0] * X.shape[1]:
-            distances = self._sparse_distances(X, centroids, scales, power)
-        else:
-            distances = class_distances(X, centroids, scales, power, self.n_jobs)
+        distances = class_distances(X, centroids, scales, power, self.n_jobs)
         require_finite_scores(distances, X, self.n_jobs)
         counts = self._moments.weights if hasattr(self, "_moments") else None
         log_prior = log_priors(priors, has_model(counts, centroids))
@@ -174,24 +162,6 @@ class NearestCentroid(Generative):
             return 2 * log_prior - distances
         # Only the order of these shows, so equal priors needn't round small distances away.
         return 2 * (log_prior - log_prior.max()) - distances**2
-
-    def _sparse_distances(self, X: Matrix, centroids: Array, scales: Array, power: int) -> Array:
-        """Return the reduced distances (rows, classes), at the cost of the stored values."""
-        centroids = read_only(np.ascontiguousarray(centroids.T, float))
-        terms = abs(centroids.T) ** power
-        out = np.tile(of_zeros := dot(terms, scales), (X.shape[0], 1))
-        if of_zeros.max() > _LARGEST_TERM:
-            is_far = terms.max(axis=0) * scales > _LARGEST_TERM
-            if is_far.any():
-                far = X[:, is_far], centroids[is_far].T, scales[is_far]
-                scales = scales * ~is_far
-                out = class_distances(*far, power, self.n_jobs) + dot(terms, scales)
-        rows, work = as_rows(X), X.nnz * out.shape[1]
-        pool = pool_for(self.n_jobs, work)
-        for span in slices(len(out), (_STORED_WORK * X.nnz + 5 * work) / len(out)):
-            own, part = slice_rows(rows, span), out[span]
-            add_stored_terms(pool, len(part), 256, own, centroids, scales, power, part)
-        return out
 
 
 def _holds_outliers(moments: ClassMoments) -> Array:

@@ -9,7 +9,8 @@ from scipy import sparse
 
 from fastclf import BernoulliNB, MultinomialNB
 from fastclf._base import normal, slicing
-from fastclf._base.classwise import ClassMoments, class_distances
+from fastclf._base.centres import class_distances
+from fastclf._base.classwise import ClassMoments
 from fastclf._base.scores import argmax_scores, linear_scores
 from fastclf._base.source import Block
 
@@ -42,6 +43,29 @@ def test_class_distances(container, power):
     X, centres, scales = whole_numbers(131, 19), whole_numbers(3, 19), np.arange(19.0)
     expected = abs(X[:, None] - centres) ** power @ scales
     assert_array_equal(class_distances(container(X), centres, scales, power, 1), expected)
+
+
+@pytest.mark.parametrize("power", [1, 2])
+@pytest.mark.parametrize("n_classes", [1, 3, 21])
+def test_class_distances_by_stored_values_beside_a_far_centre(n_classes, power):
+    X, centres = whole_numbers(31, 9000), whole_numbers(n_classes, 9000)
+    X *= np.random.default_rng(0).random(X.shape) < 0.01
+    X[:, 7], centres[-1, 7] = 1e9, 1e9 + 1
+    for scales in np.arange(9000.0) % 5, centres % 3 + 1:
+        expected = (abs(X[:, None] - centres) ** power * scales).sum(axis=2)
+        distances = class_distances(sparse.csr_array(X), centres, scales, power, 8)
+        assert_allclose(distances, expected, rtol=1e-14)
+
+
+def test_many_rows_have_the_same_moments_on_any_pool():
+    random = np.random.default_rng(0)
+    X, weights = random.normal(size=(300_000, 8)), random.integers(3, size=300_000) * 1.0
+    y = random.choice(3, len(X), p=[0.9, 0.09, 0.01])
+    moments = ClassMoments.of(Block(X, y, weights, 3, 8))
+    np.testing.assert_equal(moments, ClassMoments.of(Block(X, y, weights, 3, 1)))
+    class_weights = (y == np.arange(3)[:, None]) * weights
+    assert_allclose(moments.weights[:, None] * moments.means, class_weights @ X)
+    assert_allclose(moments.squares, class_weights @ (X - moments.means[y]) ** 2)
 
 
 @each_container

@@ -54,8 +54,45 @@ def test_the_factor_is_lapacks_whatever_lies_below_the_diagonal(size, dtype, tol
     pool = pool_for(2)
     assert symmetric.factorise(pool, matrix)
     assert_allclose(np.triu(matrix), np.linalg.cholesky(whole).T, atol=10 * tol)
-    for rhs in Z[0], Z[:3]:
-        assert_allclose(symmetric.solve(matrix, rhs) @ whole, rhs, atol=100 * tol)
+    for rhs in Z[0], Z[:3], Z[:11], Z[: 2 * PANEL + 3]:
+        solution = symmetric.solve(matrix, rhs, pool_for(8))
+        assert_allclose(solution @ whole, rhs, atol=100 * tol)
+        assert_array_equal(solution, symmetric.solve(matrix, rhs))
+
+
+@each_precision
+@pytest.mark.parametrize("size", SIZES)
+def test_a_stack_is_scaled_factorised_and_inverted_on_any_pool(size, dtype, tol):
+    Z = centred_and_matrix(3 * size, size)[1][:, :-1]
+    matrices = np.array([Z.T @ Z / size, Z[::2].T @ Z[::2] / size, np.eye(size)])
+    scales = np.linspace(0.5, 1, 3 * size).reshape(3, size)
+    diagonals, results = matrices.diagonal(axis1=1, axis2=2) + [[1], [2], [-9]], []
+    for pool in SERIAL, pool_for(2), pool_for(8):
+        factors = np.full(matrices.shape, np.nan, dtype)
+        symmetric.scale(pool, matrices, scales, diagonals, factors)
+        assert symmetric.factorise_each(pool, factors).tolist() == [True, True, False]
+        results.append((symmetric.invert_factors(pool, factors, scales)[:2], factors[:2]))
+    for at, (squares, inverse) in enumerate(zip(*results[0], strict=True)):
+        whole = matrices[at] * np.outer(scales[at], scales[at])
+        np.fill_diagonal(whole, diagonals[at])
+        assert_allclose(inverse, np.linalg.inv(np.linalg.cholesky(whole)) * scales[at], atol=tol)
+        assert_allclose(squares, np.linalg.inv(whole).diagonal(), atol=tol)
+    np.testing.assert_equal(results[1:], [results[0]] * 2)
+
+
+@pytest.mark.parametrize(("n_rows", "n_columns"), [(140_000, 5), (3000, 70), (1500, 330)])
+def test_rows_are_centred_on_their_classes_on_many_threads(n_rows, n_columns):
+    random = np.random.default_rng(0)
+    X, centres = random.normal(size=(n_rows, n_columns)), random.normal(size=(3, n_columns))
+    rows, codes, results = np.arange(n_rows), random.integers(3, size=n_rows), []
+    for pool in SERIAL, pool_for(8):
+        results.append(np.zeros((n_columns, n_columns)))
+        symmetric.OuterProductSum(pool, n_columns + 1, np.float64).add(
+            results[-1], as_rows(X), Centring(centres, 0.0), rows, np.ones(n_rows), codes=codes
+        )
+    Z = X - centres[codes]
+    assert_allclose(np.triu(results[0]), np.triu(Z.T @ Z), atol=1e-12 * n_rows)
+    assert_array_equal(*results)
 
 
 @pytest.mark.parametrize("at", [0, 100, 299])
@@ -88,8 +125,12 @@ def test_conjugate_gradients_solve_the_normal_equations(n_columns, container):
     assert_allclose((Z.T * weights) @ Z @ solution, Z[0], atol=1e-9)
 
 
-def test_many_right_hand_sides_are_solved_in_slices(monkeypatch):
-    Z = centred_and_matrix(90, 30)[1]
-    factor = np.linalg.cholesky(Z.T @ Z).T.copy()
+def test_large_matrices_are_factorised_solved_and_inverted_in_slices(monkeypatch):
+    Z = centred_and_matrix(900, 300)[1]
+    factors = np.array([Z.T @ Z])
     monkeypatch.setattr(slicing, "_WORK_BETWEEN_INTERRUPTS", 1)
-    assert_allclose(symmetric.solve(factor, Z) @ Z.T @ Z, Z, atol=1e-9)
+    monkeypatch.setattr(symmetric, "_LARGE", 300)
+    assert symmetric.factorise_each(SERIAL, factors).all()
+    assert_allclose(symmetric.solve(factors[0], Z) @ Z.T @ Z, Z, atol=1e-9)
+    symmetric.invert_factors(SERIAL, factors, np.ones((1, 301)))
+    assert_allclose(factors[0] @ Z.T @ Z @ factors[0].T, np.eye(301), atol=1e-9)

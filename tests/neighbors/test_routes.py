@@ -8,8 +8,9 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from fastclf import KNeighborsClassifier, NearestCentroid
+from fastclf._base import centres
 from fastclf._base.source import MapSource
-from fastclf.neighbors import _centroid, _searches
+from fastclf.neighbors import _searches
 from fastclf.neighbors._kernels.brute import BytePanels, FloatPanels
 from fastclf.neighbors._searches import BruteForceSearch, InvertedIndexSearch, KdTreeSearch
 from fastclf.reference.neighbors import exact_neighbours
@@ -96,8 +97,8 @@ def test_queries_in_a_large_map_are_converted_in_batches(reads, tmp_path):
 @pytest.mark.parametrize(("zeros", "n_calls"), [(0.89, 0), (0.91, 1)])
 def test_centroids_measure_only_stored_values_below_a_tenth(zeros, n_calls, monkeypatch):
     X, y = clusters(5000, 600, 5, spread=0.2, zeros=zeros)
-    calls, kernel = [], _centroid.add_stored_terms
-    monkeypatch.setattr(_centroid, "add_stored_terms", lambda *given: calls.append(kernel(*given)))
+    calls, kernel = [], centres.add_stored_terms
+    monkeypatch.setattr(centres, "add_stored_terms", lambda *given: calls.append(kernel(*given)))
     predictions = NearestCentroid().fit(sparse.csr_array(X), y).predict(sparse.csr_array(X))
     assert len(calls) == n_calls
     means = [X[y == code].mean(axis=0) for code in range(5)]

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._core.classwise import AT_ONCE, Runs, next_rows, read_doubles
+from ..._core.classwise import AT_ONCE, Runs, next_rows, read_doubles, rows_ahead
 from ..._core.jit import Array, implements, inline
 from ..._core.parallel import Chunk, chunked
 from ..._core.rows import Csr, Matrix, prefetch_row
@@ -51,7 +51,7 @@ def _add_dense(
     low = high = nan_flag = full(lanes, 0, counts)  # 0 × x stays 0 only while x is finite
     for at in range(0, len(rows), AT_ONCE):
         group, factors = next_rows(rows, weights, at)
-        ahead = next_rows(rows, weights, at + AT_ONCE)[0]
+        ahead = next_rows(rows, weights, at + rows_ahead(X))[0]
         for column in range(0, X.shape[1], lanes):
             sums = load_part(counts, column, lanes, X.shape[1] - column)
             for i in range(AT_ONCE):
@@ -98,7 +98,7 @@ def add_counts(
     Without a threshold, `extremes` (runs, 2) takes in their range. It turns NaN for any value that
     isn't finite.
     """
-    run = chunk.number
+    run = runs.order[chunk.number]
     rows = runs.rows[runs.starts[run] : runs.stops[run]]
     low, high = _add_rows(X, rows, weights, threshold, counts[run])
     extremes[run, 0] = np.minimum(extremes[run, 0], low)
