@@ -195,13 +195,14 @@ def solve(factor: Array, rhs: Array, pool: ThreadPool = SERIAL) -> Array:
     if len(rows) == 1 or (len(rows) <= _FEW_SOLVED and size <= _BAND):
         # These would leave the tile's lanes empty, and BLAS solves one vector without threads.
         trsv, lower = get_blas_funcs("trsv", [factor]), factor.T
-        solved = [trsv(lower, trsv(lower, row, lower=True), lower=True, trans=1) for row in rows]
+        halfway = (trsv(lower, row, lower=True) for row in rows)
+        solved = [trsv(lower, row, lower=True, trans=1) for row in halfway]
         return np.array(solved, np.float64).reshape(rhs.shape)
     width = min(round_up(len(rows), register_width(factor.dtype)), PANEL)
     strips = aligned_zeros((-(-len(rows) // width), size, width), factor.dtype)
-    groups = list(zip(strips, slices(len(rows), most=width), strict=True))
+    groups = [(strip, slice(at * width, (at + 1) * width)) for at, strip in enumerate(strips)]
     for strip, span in groups:
-        strip[:, : span.stop - span.start] = rows[span].T
+        strip[:, : len(rows[span])] = rows[span].T
     products = aligned_zeros((pool.size, triangular.CHUNK_ROWS, width), factor.dtype)
     work, factor = size * (5 + _PANEL_WORK / PANEL * len(rows)), read_only(factor)
     for is_backward in False, True:
@@ -210,7 +211,7 @@ def solve(factor: Array, rhs: Array, pool: ThreadPool = SERIAL) -> Array:
             triangular.substitute(pool, factor, is_backward, bounds, products, strips)
     solution = np.empty(rows.shape)
     for strip, span in groups:
-        solution[span] = strip[:, : span.stop - span.start].T
+        solution[span] = strip[:, : len(rows[span])].T
     return solution.reshape(rhs.shape)
 
 

@@ -10,8 +10,8 @@ _lda          LinearDiscriminantAnalysis
 _qda          QuadraticDiscriminantAnalysis
 _scatters     their statistics: the within-class scatter matrices
 _rounding     whether those may be summed in float32
-_covariance   shrinking a covariance matrix
-_whitening    whitening by it
+_covariance   covariance matrices, and shrinking them
+_whitening    whitening by them
 _mahalanobis  QDA's distances
 
 _network      BayesNetClassifier
@@ -22,7 +22,7 @@ _structure    the graph: the user's, or the Chow-Liu tree
 _tables       the conditional probability tables: counting, smoothing and looking up
 _inference    summing out missing values by variable elimination
 
-_kernels      counts (for naive Bayes), mahalanobis (for QDA), tables (for the network)
+_kernels      counts (for naive Bayes), scatters and mahalanobis (for QDA), tables (for the network)
 """
 
 from ._counts import BernoulliNB, MultinomialNB

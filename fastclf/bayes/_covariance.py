@@ -1,4 +1,4 @@
-"""Shrinking a covariance matrix Σ of d columns to (1 - s) Σ + s (trace Σ / d) I.
+"""Covariance matrices, and shrinking one Σ of d columns to (1 - s) Σ + s (trace Σ / d) I.
 
 "auto" shrinks the correlation matrix instead, by the s of Ledoit and Wolf, "A well-conditioned
 estimator for large-dimensional covariance matrices" (2004).
@@ -30,6 +30,39 @@ def check_shrinkage(model: Any, is_first: bool) -> None:
         )
 
 
+class Covariances(NamedTuple):
+    """A stack of matrices, never multiplied out: `factors` times `sums`, but for the diagonals."""
+
+    sums: Array  # (matrices, columns, columns)
+    factors: Array  # (matrices, 1)
+    variances: Array  # (matrices, columns): the diagonals
+
+    @classmethod
+    def of(cls, sums: Array, weights: Array) -> "Covariances":
+        """Take scatter matrices, and the weight of each one's rows."""
+        weights = np.where(weights, weights, 1)[:, None]
+        return cls(sums, 1 / weights, sums.diagonal(axis1=1, axis2=2) / weights)
+
+    def take(self, chosen: Array | slice) -> "Covariances":
+        return Covariances(*(field[chosen] for field in self))
+
+    def shrunk(self, amounts: Array | float, targets: Array | float) -> "Covariances":
+        """Move each matrix by its amount toward the diagonal matrix of its `targets`."""
+        variances = (1 - amounts) * self.variances + amounts * targets
+        return Covariances(self.sums, (1 - amounts) * self.factors, variances)
+
+    def matrix(self, at: int = 0) -> Array:
+        """Multiply one matrix out."""
+        matrix = self.sums[at] * self.factors[at, 0]
+        np.fill_diagonal(matrix, self.variances[at])
+        return matrix
+
+    def mean(self, shares: Array) -> "Covariances":
+        """Return the one matrix that is the mean under those `shares`."""
+        sums = np.einsum("k,kij", shares * self.factors[:, 0], self.sums)
+        return Covariances(sums[None], np.ones((1, 1)), dot(self.variances.T, shares)[None])
+
+
 class Shrinkage(NamedTuple):
     """The parameter `shrinkage`, with the rows that "auto" reads again, and their moments."""
 
@@ -37,18 +70,21 @@ class Shrinkage(NamedTuple):
     source: RowSource
     moments: ClassMoments
 
-    def apply(self, covariance: Array, code: int | None = None) -> Array:
-        """Shrink the covariance matrix of the class `code`, or by default that of all rows."""
+    def apply(self, covariances: Covariances) -> Covariances:
+        """Shrink each class's covariance matrix, or the one of all rows."""
         if not self.amount:
-            return covariance
-        moments = self.moments.overall() if code is None else self.moments
-        weight_sum, mean = moments.weights[code or 0], moments.means[code or 0]
-        if not weight_sum:
-            return covariance
-        amount, target = self.amount, np.full(len(covariance), covariance.diagonal().mean())
-        if amount == "auto":
-            amount, target = self._ledoit_wolf(covariance, code, mean, weight_sum)
-        return (1 - amount) * covariance + np.diag(amount * target)
+            return covariances
+        if self.amount != "auto":
+            targets = covariances.variances.mean(axis=1, keepdims=True)
+            return covariances.shrunk(float(self.amount), targets)
+        is_per_class = len(covariances.sums) > 1
+        weights, means, _ = self.moments if is_per_class else self.moments.overall()
+        amounts, targets = np.zeros((len(weights), 1)), np.zeros(means.shape)
+        for at in np.flatnonzero(weights).tolist():
+            amounts[at], targets[at] = self._ledoit_wolf(
+                covariances.matrix(at), at if is_per_class else None, means[at], weights[at]
+            )
+        return covariances.shrunk(amounts, targets)
 
     def _ledoit_wolf(
         self, covariance: Array, code: int | None, mean: Array, weight_sum: float

@@ -22,7 +22,7 @@ from .._base.state import require_fitted, require_shapes
 from .._core.jit import Array
 from .._core.rows import Matrix
 from . import _whitening
-from ._covariance import SHRINKAGE, Shrinkage, check_shrinkage
+from ._covariance import SHRINKAGE, Covariances, Shrinkage, check_shrinkage
 from ._rounding import RoundingBound
 from ._scatters import LOW_RANK, PER_CLASS, POOLED, Scatters
 
@@ -190,10 +190,14 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
 
         shrinkage = Shrinkage(self.shrinkage, source, scatters.moments)
         self.__dict__.pop("covariance_", None)
+        within = None
         if scatters.form != LOW_RANK:
-            self.covariance_ = _within_covariance(scatters, priors, shrinkage)
+            within = _within_covariance(scatters, priors, shrinkage)
+            self.covariance_ = within.matrix()
+        if self.solver == "svd":
+            within = scatters.pooled_covariance() if scatters.factor is None else None
         gaps = (means - self.xbar_) * (counts > 0)[:, None]
-        whitener = self._whitener(gaps * np.sqrt(priors)[:, None])
+        whitener = self._whitener(within, gaps * np.sqrt(priors)[:, None])
         centres = gaps @ whitener.T
         self._set_hyperplanes(whitener, centres, log_prior)
 
@@ -201,7 +205,7 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
         if not len(whitener):
             variances, axes = np.zeros(0), whitener
         elif self.solver == "eigen":
-            between = shrinkage.apply(scatters.total_covariance()) - self.covariance_
+            between = shrinkage.apply(scatters.total_covariance()).matrix() - self.covariance_
             variances, axes = _axes_by_eigh(whitener, between)
         else:
             variances, axes = _axes_by_svd(whitener, centres * np.sqrt(priors)[:, None], self.tol)
@@ -214,31 +218,36 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
             return LOW_RANK
         return PER_CLASS if self.priors is not None or self.shrinkage == "auto" else POOLED
 
-    def _whitener(self, gaps: Array) -> Array:
-        """Return W (rank, columns). gapsᵀ gaps is the covariance between the classes."""
+    def _whitener(self, within: Covariances | None, gaps: Array) -> Array:
+        """Return W (rank, columns), for the covariance `within` the classes or else their factor.
+
+        gapsᵀ gaps is the covariance between the classes.
+        """
         scatters, between = self._scatters, dot(gaps.T, gaps.T)
         counts, means, _ = scatters.moments
         least = _whitening.least_eigenvalue(self.tol, scatters.eps, len(between))
-        if scatters.factor is None:
-            within = scatters.pooled_covariance() if self.solver == "svd" else self.covariance_
-            variances = within.diagonal()
-        else:
+        if within is None:
+            assert scatters.factor is not None
             factor = scatters.factor / (counts.sum() or 1) ** 0.5
             variances = dot(factor.T, factor.T)
+        else:
+            variances = within.variances[0]
         rounding = np.square(_ROUNDING * np.abs(means).max(axis=0))
         varies = variances > np.minimum(rounding, least * between)
-        if scatters.factor is None:
-            within = within if varies.all() else within * np.outer(varies, varies)
-            whitener = _whitening.truncated_whitener(within, least) * varies
-        else:
+        if within is None:
             whitener = _whitening.low_rank_whitener(factor * varies, least)
+        else:
+            whitener = _whitening.truncated_whitener(within, varies, least, self.n_jobs)
         if len(whitener) == len(between):
             return whitener
         # With few rows, some combination of columns separates any classes, by chance.
-        if not 2 * len(whitener) >= varies.sum() <= (counts.sum() - len(counts)) / 2:
-            gaps = gaps * ~varies
-        scales = np.where(varies, variances, between)
-        return np.vstack([whitener, _whitening.separating_rows(whitener, gaps, scales, least)])
+        has_rows = 2 * len(whitener) >= varies.sum() <= (counts.sum() - len(counts)) / 2
+        basis, scales = whitener, np.where(varies, variances, between)
+        if not has_rows or len(whitener) == varies.sum():
+            if varies.all():
+                return whitener
+            basis, gaps = whitener[:0], gaps * ~varies
+        return np.vstack([whitener, _whitening.separating_rows(basis, gaps, scales, least)])
 
     def _set_hyperplanes(self, whitener: Array, centres: Array, log_prior: Array) -> None:
         """Set `coef_` and `intercept_`. `centres` are the whitened means, measured from `xbar_`."""
@@ -281,14 +290,11 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
         return np.column_stack([np.minimum(-scores, 0), np.minimum(scores, 0)])
 
 
-def _within_covariance(scatters: Scatters, priors: Array, shrinkage: Shrinkage) -> Array:
+def _within_covariance(scatters: Scatters, priors: Array, shrinkage: Shrinkage) -> Covariances:
     """Return Σ: the mean of the classes' shrunk covariance matrices, under the `priors`."""
     if scatters.form == POOLED:
         return shrinkage.apply(scatters.pooled_covariance())
-    within = np.zeros(scatters.as_matrices().shape[1:])
-    for code, prior in enumerate(priors):
-        within += prior * shrinkage.apply(scatters.covariance(code), code)
-    return within
+    return shrinkage.apply(scatters.covariances()).mean(priors)
 
 
 def _axes_by_svd(whitener: Array, centres: Array, tol: float) -> tuple[Array, Array]:

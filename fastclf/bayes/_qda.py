@@ -22,7 +22,7 @@ from ._covariance import SHRINKAGE, Shrinkage, check_shrinkage
 from ._mahalanobis import ClassWhiteners, float32_draft, squared_mahalanobis
 from ._rounding import RoundingBound
 from ._scatters import PER_CLASS, Scatters
-from ._whitening import floored_whitener, least_eigenvalue
+from ._whitening import floored_whiteners, least_eigenvalue
 
 _WORTH_FLOAT32 = 64  # columns
 _MOST_INFLATION = 1e4  # of a column's variance over its classes' typical one, as by an outlier
@@ -154,37 +154,24 @@ class QuadraticDiscriminantAnalysis(Generative):
         counts, means, _ = scatters.moments
         self.means_, self.priors_ = means.copy(), priors_of(self.priors, counts)
 
-        shrinkage = Shrinkage(self.shrinkage, source, scatters.moments)
+        covariances = scatters.covariances()
+        if self.solver == "svd":
+            covariances = covariances.shrunk(float(self.reg_param), 1.0)
+        covariances = Shrinkage(self.shrinkage, source, scatters.moments).apply(covariances)
         least = least_eigenvalue(self.tol, scatters.eps, source.shape[1])
         fallback = _fallback_variances(scatters.moments)
-        whiteners = np.empty(scatters.as_matrices().shape)
-        singular, covariances = [], []
-        for code, label in enumerate(self.classes_.tolist()):
-            covariance = self._regularised_covariance(code, shrinkage)
-            whiteners[code], is_floored = floored_whitener(covariance, fallback, least)
-            if is_floored and counts[code]:
-                singular.append(label)
-            if self.store_covariance:
-                covariances.append(covariance)
+        whiteners, is_floored = floored_whiteners(covariances, fallback, least, self.n_jobs)
         self._whiteners = ClassWhiteners(whiteners)
         self.__dict__.pop("covariance_", None)
         if self.store_covariance:
-            self.covariance_ = covariances
-        if singular:
+            self.covariance_ = [covariances.matrix(code) for code in range(len(counts))]
+        if singular := self.classes_[is_floored & (counts > 0)].tolist():
             warnings.warn(
                 f"The covariance matrices of the classes {singular[:10]} are not full rank, so "
                 "their least variances were raised to a floor. Drop constant and collinear "
                 f"columns, or raise {'reg_param' if self.solver == 'svd' else 'shrinkage'}.",
                 stacklevel=4,
             )
-
-    def _regularised_covariance(self, code: int, shrinkage: Shrinkage) -> Array:
-        """Return one class's covariance matrix, after `reg_param` or `shrinkage`."""
-        covariance = self._scatters.covariance(code)
-        if self.solver == "svd":
-            covariance *= 1 - self.reg_param
-            np.fill_diagonal(covariance, covariance.diagonal() + self.reg_param)
-        return shrinkage.apply(covariance, code)
 
     def _log_scores(self, X: Matrix) -> Array:
         n_classes = len(self._whiteners.matrices)

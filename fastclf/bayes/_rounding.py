@@ -11,10 +11,14 @@ block that is cleared stays so, and a stream never has to go back.
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
+from .._base import symmetric
+from .._base.normal import dot
 from .._base.precision import SCORE_TOLERANCE, float32_suffices
-from .._core.jit import Array
+from .._core.jit import Array, read_only
+from .._core.parallel import ThreadPool
+from .._core.scatter import Centring
+from .._core.simd import aligned_zeros
 
 # With fewer rows to a column, inverting C costs more than float32 saves.
 _WORTH_INVERTING = 16
@@ -33,52 +37,61 @@ class RoundingBound(NamedTuple):
         amount = 0.0 if shrinkage in (None, "auto") else float(shrinkage)
         return cls(is_quadratic, amount, float(reg_param))
 
-    def may_clear(self, variances: Array, n_rows: int) -> bool:
-        """Return whether a draft is worth a try, for rows with these `variances`."""
-        if self._clears_by_ridge(variances):
-            return True
-        has_rows = n_rows >= _WORTH_INVERTING * len(variances)
-        return has_rows and self._clears(self._kept * variances / self._diagonal(variances))
+    def clears_by_ridge(self, variances: Array) -> Array:
+        """Tell which of the matrices with these `variances` are cleared by regularising alone."""
+        ridges = self._ridges(variances)
+        amplifications = self._kept * variances / np.where(ridges > 0, ridges, 1)
+        return (ridges[:, 0] > 0) & self._clears(amplifications)
 
-    def clears(self, scatter: Array, weight_sum: float) -> bool:
+    def may_clear(self, variances: Array, n_rows: Array) -> Array:
+        """Tell which of them are worth a draft, to see whether it `clears`."""
+        has_rows = n_rows >= _WORTH_INVERTING * variances.shape[1]
+        return has_rows & self._clears(self._kept * variances / self._diagonals(variances))
+
+    def clears(self, pool: ThreadPool, scatter: Array, weight_sum: float) -> bool:
         """Return whether a drafted scatter matrix keeps the scores within the tolerance."""
-        variances = scatter.diagonal() / weight_sum
-        if self._clears_by_ridge(variances):
-            return True
-        scales = np.sqrt(self._kept / weight_sum / self._diagonal(variances))
-        correlations = (scatter * scales * scales[:, None]).astype(np.float32)
-        np.fill_diagonal(correlations, 1)  # for a constant column too, whose products are exact
-        factor, failed = lapack.spotrf(correlations.T, overwrite_a=True)
-        if failed:
+        variances = scatter.diagonal()[None] / weight_sum
+        scales = np.sqrt(self._kept / weight_sum / self._diagonals(variances))
+        # The diagonal is 1 for a constant column too, whose products are exact.
+        ones, factors = np.ones_like(scales), aligned_zeros((1, *scatter.shape), np.float32)
+        symmetric.scale(pool, scatter[None], scales, ones, factors)
+        if not symmetric.factorise_each(pool, factors).all():
             return False
-        upper = lapack.spotri(factor, overwrite_c=True)[0]
+        diagonals = symmetric.invert_factors(pool, factors, ones)
         if self.is_quadratic:
-            return self._clears(upper.diagonal() * scatter.diagonal() * scales**2)
-        squares = np.square(upper, dtype=float)
-        return self._clears(np.sqrt(squares.sum(axis=0) + squares.sum(axis=1) - squares.diagonal()))
+            return bool(self._clears(diagonals * scatter.diagonal() * scales**2).all())
+        # The trace is at least the Frobenius norm, and needs no product.
+        if float32_suffices(diagonals.sum(), SCORE_TOLERANCE):
+            return True
+        return bool(self._clears(_row_norms_of_product(pool, factors[0])))
 
     @property
     def _kept(self) -> float:
         """The share of the rows' own covariance that regularising keeps."""
         return (1 - self.shrinkage) * (1 - self.reg_param)
 
-    def _ridge(self, variances: Array) -> float:
-        return self.reg_param + self.shrinkage * float(variances.mean())
+    def _ridges(self, variances: Array) -> Array:
+        return self.reg_param + self.shrinkage * variances.mean(axis=1, keepdims=True)
 
-    def _diagonal(self, variances: Array) -> Array:
+    def _diagonals(self, variances: Array) -> Array:
         """Return the regularised variances, or 1 for those that are 0."""
-        diagonal = self._kept * variances + self._ridge(variances)
-        return np.where(diagonal > 0, diagonal, 1)
+        diagonals = self._kept * variances + self._ridges(variances)
+        return np.where(diagonals > 0, diagonals, 1)
 
-    def _clears_by_ridge(self, variances: Array) -> bool:
-        ridge = self._ridge(variances)
-        return ridge > 0 and self._clears(self._kept * variances / ridge)
-
-    def _clears(self, amplifications: Array) -> bool:
+    def _clears(self, amplifications: Array) -> Array:
         """Judge by the diagonal of C⁻¹ for quadratic scores, and by its rows' norms for linear.
 
         The first bounds the error of half a squared distance. The second, as the Frobenius norm,
         bounds that of a linear score in the score's own standard deviations.
         """
-        total = amplifications.sum() / 2 if self.is_quadratic else np.hypot.reduce(amplifications)
-        return bool(float32_suffices(total, SCORE_TOLERANCE))
+        if self.is_quadratic:
+            return float32_suffices(amplifications.sum(axis=-1) / 2, SCORE_TOLERANCE)
+        return float32_suffices(np.hypot.reduce(amplifications, axis=-1), SCORE_TOLERANCE)
+
+
+def _row_norms_of_product(pool: ThreadPool, whitener: Array) -> Array:
+    """Return those of WᵀW."""
+    size, product = len(whitener), aligned_zeros(whitener.shape, float)
+    rows = read_only(whitener), Centring(np.zeros(size), 0.0), np.arange(size), np.ones(size)
+    symmetric.OuterProductSum(pool, size + 1, np.float32).add(product, *rows)
+    return np.sqrt(dot(symmetric.mirror(pool, product), product))

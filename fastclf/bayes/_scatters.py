@@ -4,25 +4,28 @@ Blocks merge exactly, as in Chan, Golub and LeVeque, "Updating formulae and a pa
 for computing sample variances" (1979).
 """
 
-import functools
 from typing import NamedTuple
 
 import numpy as np
 
 from .._base import symmetric
-from .._base.classwise import ClassMoments
+from .._base.classwise import ClassMoments, ClassRows
 from .._base.inputs import as_dense, as_rows
 from .._base.memory import require_memory
 from .._base.precision import within_float32_range
 from .._base.slicing import slices
 from .._base.source import Block
 from .._base.threads import TILE_WORK, pool_for
-from .._core.jit import Array
-from .._core.scatter import Centring
+from .._core.jit import Array, read_only
+from .._core.scatter import Centring, ScaledRows
+from .._core.simd import aligned_zeros
+from ._covariance import Covariances
+from ._kernels.scatters import add_class_scatters
 from ._rounding import RoundingBound
 
 PER_CLASS, POOLED, LOW_RANK = "each", "pooled", "compact"  # as files hold them
 _WORTH_FLOAT32 = 64  # columns
+_SMALL_CLASS = 4e6  # the work of a class that one thread sums
 _EPSILON = float(np.finfo(float).eps)
 _FEWER_COLUMNS = "Use fewer columns, for example with TruncatedSVD, or GaussianNB."
 
@@ -43,14 +46,14 @@ class Scatters(NamedTuple):
     @classmethod
     def of(cls, form: str, bound: RoundingBound, block: Block) -> "Scatters":
         """Sum one block's rows."""
-        moments, rows = ClassMoments.of(block), np.flatnonzero(block.weights)
-        n_columns = block.X.shape[1]
+        by_class, n_columns = ClassRows.of(block), block.X.shape[1]
+        moments, rows = ClassMoments.of(block, by_class), by_class.rows
         if form == LOW_RANK and len(rows) < n_columns:
             require_memory(40 * len(rows) * n_columns, "The centred rows", _FEWER_COLUMNS)
             centred = as_dense(block.X[rows]) - moments.means[block.codes[rows]]
-            factor = centred * np.sqrt(block.weights[rows, None])
-            return cls(form, moments, None, factor, _EPSILON)
-        matrices = _sum_outer_products(block, rows, moments, bound, form == PER_CLASS)
+            centred *= np.sqrt(block.weights[rows, None])
+            return cls(form, moments, None, centred, _EPSILON)
+        matrices = _ScatterSum(block, by_class, moments, form == PER_CLASS).matrices(bound)
         return cls(form, moments, matrices, None, _EPSILON)
 
     def merged(self, other: "Scatters") -> "Scatters":
@@ -84,67 +87,86 @@ class Scatters(NamedTuple):
         require_memory(n_bytes, "The covariance matrix", "Use fewer columns.")
         return (self.factor.T @ self.factor)[None]
 
-    def covariance(self, code: int) -> Array:
-        """Return one class's covariance matrix, in the PER_CLASS form."""
-        return self.as_matrices()[code] / (self.moments.weights[code] or 1)
+    def covariances(self) -> Covariances:
+        """Return each class's covariance matrix, in the PER_CLASS form."""
+        return Covariances.of(self.as_matrices(), self.moments.weights)
 
-    def pooled_covariance(self) -> Array:
+    def pooled_covariance(self) -> Covariances:
         """Return the within-class covariance matrix of all rows."""
         matrices = self.as_matrices()
-        pooled = matrices[0] if len(matrices) == 1 else matrices.sum(axis=0)
-        return pooled / (self.moments.weights.sum() or 1)
+        pooled = matrices if len(matrices) == 1 else matrices.sum(axis=0, keepdims=True)
+        return Covariances.of(pooled, self.moments.weights.sum(keepdims=True))
 
-    def total_covariance(self) -> Array:
+    def total_covariance(self) -> Covariances:
         """Return the covariance matrix about the overall mean: within plus between the classes."""
         overall = self.moments.overall()
         offsets = self.moments.means - overall.means
         between = offsets.T * self.moments.weights @ offsets
-        return (self.as_matrices().sum(axis=0) + between) / overall.weights
+        total = self.as_matrices().sum(axis=0, keepdims=True) + between
+        return Covariances.of(total, overall.weights)
 
 
-def _sum_outer_products(
-    block: Block, rows: Array, moments: ClassMoments, bound: RoundingBound, is_per_class: bool
-) -> Array:
-    """Sum the scatter of `rows` about their class means, into a matrix a class or one for all.
+class _ScatterSum:
+    """Sums a block's scatter about the class means, into a matrix a class or one for all."""
 
-    Wide float32 rows are drafted in float32, until the `bound` fails to clear a matrix.
-    """
-    X, codes, weights, n_classes, n_jobs, _ = block
-    classes, n_columns = np.arange(n_classes), X.shape[1]
-    groups = classes[:, None] if is_per_class else classes[None]  # each matrix's classes
-    n_bytes = 8 * n_columns**2 * (3 * len(groups) + 4)
-    require_memory(n_bytes, "The covariance matrices", _FEWER_COLUMNS)
-    sizes = np.bincount(codes[rows], minlength=n_classes)
-    rows = rows[codes[rows].astype(np.min_scalar_type(n_classes)).argsort(kind="stable")]
-    rows_by_class = np.split(rows, sizes.cumsum()[:-1])
-    drafts = X.dtype == np.float32 and n_columns > _WORTH_FLOAT32
-    # `OuterProductSum` appends a constant to each row, which is 0 here.
-    sums, X = np.zeros((len(groups), n_columns + 1, n_columns + 1)), as_rows(X)
-    pool = pool_for(n_jobs, TILE_WORK * len(rows) * (n_columns + 16) ** 2)
-    summer = functools.cache(functools.partial(symmetric.OuterProductSum, pool, n_columns + 1))
+    def __init__(
+        self, block: Block, by_class: ClassRows, moments: ClassMoments, is_per_class: bool
+    ) -> None:
+        (rows, starts, stops), (weights, means, squares) = by_class, moments
+        if not is_per_class:
+            starts, stops = starts[:1], stops[-1:]
+            weights, squares = weights.sum(keepdims=True), squares.sum(axis=0, keepdims=True)
+        self._bounds, self._sizes = (starts, stops), stops - starts
+        self._weights, self._squares, n_columns = weights, squares, block.X.shape[1]
+        n_bytes = 8 * n_columns**2 * (3 * len(weights) + 4)
+        require_memory(n_bytes, "The covariance matrices", _FEWER_COLUMNS)
+        self._out = aligned_zeros((len(weights), n_columns, n_columns), float)
+        self._work = TILE_WORK * (n_columns + 16) ** 2 * (self._sizes / 2 + 32)
+        self._pool = pool_for(block.n_jobs, 2 * self._work.sum())
+        centres, scales = (read_only(means), read_only(block.codes)), np.sqrt(block.weights[rows])
+        self._terms = ScaledRows(as_rows(block.X), *centres, 0.0, rows, scales, 1.0)
+        self._summers: dict[type, symmetric.OuterProductSum] = {}
 
-    def add(matrix: Array, group: Array, dtype: type) -> Array:
-        for code in group:
-            own, centring = rows_by_class[code], Centring(moments.means[code], 0.0)
-            summer(dtype).add(matrix, X, centring, own, np.sqrt(weights[own]))
-        return symmetric.mirror(pool, matrix)[:-1, :-1]
+    def matrices(self, bound: RoundingBound) -> Array:
+        """Return the sums. Wide float32 rows are drafted in float32, where `bound` clears them."""
+        is_left = self._squares.any(axis=1)
+        if self._terms.X.dtype == np.float32 and self._out.shape[1] > _WORTH_FLOAT32:
+            is_left[self._draft(bound, np.flatnonzero(is_left))] = False
+        self._add(np.flatnonzero(is_left), np.float64)
+        return self._out
 
-    for matrix, group in zip(sums, groups, strict=True):
-        if drafts and _is_worth_drafting(moments, group, sizes[group].sum(), bound):
-            if bound.clears(add(matrix, group, np.float32), moments.weights[group].sum()):
-                continue
-            matrix[:], drafts = 0, False
-        add(matrix, group, np.float64)
-    return sums[:, :-1, :-1]
+    def _draft(self, bound: RoundingBound, groups: Array) -> Array:
+        """Sum some of the matrices `groups` in float32, and return which."""
+        squares, sizes = self._squares[groups], self._sizes[groups]
+        variances = squares / self._weights[groups, None]
+        products = np.where(squares > 0, squares / sizes[:, None], 1)
+        if not within_float32_range(products):
+            return groups[:0]
+        is_clear = bound.clears_by_ridge(variances)
+        self._add(groups[is_clear], np.float32)
+        for at in np.flatnonzero(~is_clear & bound.may_clear(variances, sizes)):
+            self._add(groups[at : at + 1], np.float32)
+            matrix, weight_sum = self._out[groups[at]], self._weights[groups[at]]
+            is_clear[at] = bound.clears(self._pool, matrix, weight_sum)
+            if not is_clear[at]:  # and the others would hardly do better
+                matrix[:] = 0
+                break
+        return groups[is_clear]
 
-
-def _is_worth_drafting(
-    moments: ClassMoments, group: Array, n_rows: int, bound: RoundingBound
-) -> bool:
-    """Return whether float32 holds the products of a `group` of classes, and may be cleared."""
-    squares = moments.squares[group].sum(axis=0)
-    return (
-        bool(squares.any())
-        and within_float32_range(squares[squares > 0] / n_rows)
-        and bound.may_clear(squares / moments.weights[group].sum(), n_rows)
-    )
+    def _add(self, groups: Array, dtype: type) -> None:
+        """Sum the matrices `groups`: a large one on all threads, and small ones side by side."""
+        if not len(groups):
+            return
+        pool, terms, out = self._pool, self._terms, self._out
+        if dtype not in self._summers:  # which appends a constant to each row
+            self._summers[dtype] = symmetric.OuterProductSum(pool, out.shape[1] + 1, dtype)
+        summer, is_small = self._summers[dtype], self._work[groups] < _SMALL_CLASS
+        for group in groups[~is_small]:
+            own = slice(*(bound[group] for bound in self._bounds))
+            centring, rows = Centring(terms.centres, 0.0), (terms.rows[own], terms.scales[own])
+            summer.add(out[group], terms.X, centring, *rows, codes=terms.codes)
+            symmetric.mirror(pool, out[group])
+        small = groups[is_small]
+        for span in slices(len(small), _SMALL_CLASS):
+            workspace, classes = summer.workspace(min(pool.size, len(small))), small[span]
+            add_class_scatters(pool, len(classes), 1, terms, classes, self._bounds, workspace, out)

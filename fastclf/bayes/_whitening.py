@@ -7,8 +7,14 @@ least eigenvalue of the correlation matrix that counts as more than 0.
 import numpy as np
 from scipy import linalg
 
+from .._base import symmetric
 from .._base.normal import dot
+from .._base.slicing import slices
+from .._base.threads import TILE_WORK, NJobs, pool_for
 from .._core.jit import Array
+from .._core.parallel import ThreadPool
+from .._core.simd import aligned_zeros
+from ._covariance import Covariances
 
 _LEAST_SEPARATING = 1e-8  # with a lower variance, the scores would be so large that they cancel
 
@@ -18,14 +24,18 @@ def least_eigenvalue(tol: float, eps: float, n_columns: int) -> float:
     return max(float(tol) ** 2, eps * (8 * n_columns**0.5 + n_columns / 8))
 
 
-def truncated_whitener(covariance: Array, least: float) -> Array:
-    """Return W (rank, columns), which leaves out the directions that have no variance."""
-    scales = _column_scales(covariance.diagonal())
-    correlations = covariance / scales / scales[:, None]
-    if (whitener := _full_rank_whitener(correlations, least)) is not None:
-        return whitener / scales
-    values, vectors = linalg.eigh(correlations, driver="evd", check_finite=False)
-    return (vectors[:, values > least] / np.sqrt(values[values > least])).T / scales
+def truncated_whitener(within: Covariances, varies: Array, least: float, n_jobs: NJobs) -> Array:
+    """Return W (rank, columns), which leaves out the directions that have no variance.
+
+    It reads only the columns that `varies` marks.
+    """
+    pool, scales = _pool_for(n_jobs, within), varies / _column_scales(within.variances)
+    whiteners, is_full_rank = _full_rank_whiteners(pool, within, scales, least)
+    if is_full_rank[0]:
+        return whiteners[0] if varies.all() else whiteners[0, varies]
+    correlations = _correlations(pool, within, scales, varies[None])[0]
+    values, vectors = linalg.eigh(correlations.T, driver="evd", check_finite=False)
+    return (vectors[:, values > least] / np.sqrt(values[values > least])).T * scales
 
 
 def low_rank_whitener(factor: Array, least: float) -> Array:
@@ -37,26 +47,40 @@ def low_rank_whitener(factor: Array, least: float) -> Array:
     return (vectors[:, values > least] / values[values > least]).T @ factor / scales
 
 
-def floored_whitener(covariance: Array, fallback: Array, least: float) -> tuple[Array, bool]:
-    """Return a lower triangular W, and whether any eigenvalue had to be raised to `least`.
+def floored_whiteners(
+    covariances: Covariances, fallback: Array, least: float, n_jobs: NJobs
+) -> tuple[Array, Array]:
+    """Return each matrix's lower triangular W, and whether an eigenvalue was raised to `least`.
 
     A constant column takes its scale from the variances in `fallback`.
     """
-    variances = covariance.diagonal()
-    scales = _column_scales(np.where(variances > 0, variances, fallback))
-    correlations = covariance / scales / scales[:, None]
-    if (whitener := _full_rank_whitener(correlations, least)) is not None:
-        return whitener / scales, False
-    values, vectors = linalg.eigh(correlations, driver="evd", check_finite=False)
-    floored = vectors * np.maximum(values, least) @ vectors.T
-    return _inverse_transposed(linalg.cholesky(floored.T, check_finite=False)) / scales, True
+    pool, varies = _pool_for(n_jobs, covariances), covariances.variances > 0
+    # Such a column is an eigenvector, so its scale alone can raise it.
+    scales = 1 / np.where(
+        varies, _column_scales(covariances.variances), least**0.5 * _column_scales(fallback)
+    )
+    whiteners, is_full_rank = _full_rank_whiteners(pool, covariances, scales, least)
+    singular = np.flatnonzero(~is_full_rank)
+    for span in slices(len(singular), 2 * (scales.shape[1] + 32) ** 3):
+        own = singular[span]
+        correlations = _correlations(pool, covariances.take(own), scales[own], 1)
+        values, vectors = np.linalg.eigh(correlations, "U")
+        count = (values < least).sum(axis=1).max()
+        lifts = vectors[..., :count] * np.sqrt(np.maximum(least - values[:, None, :count], 0))
+        correlations += lifts @ lifts.swapaxes(1, 2)
+        if not symmetric.factorise_each(pool, correlations).all():
+            raise ValueError("A covariance matrix is singular to within rounding. Raise tol.")
+        symmetric.invert_factors(pool, correlations, scales[own])
+        whiteners[own] = correlations
+    return whiteners, ~(is_full_rank & varies.all(axis=1))
 
 
 def separating_rows(whitener: Array, gaps: Array, variances: Array, least: float) -> Array:
     """Return rows for a truncated W: the directions that it left out, where the classes differ.
 
     `gaps` (classes, columns) has the product gapsᵀ gaps, the covariance between the classes.
-    `variances` give the columns' scales. Each such direction gets the variance `least`.
+    `variances` give the columns' scales, in which the rows of `whitener` are orthogonal. Each such
+    direction gets the variance `least`.
     """
     scales, floor = _column_scales(variances), max(least, _LEAST_SEPARATING) ** 0.5
     basis, gaps = whitener * scales, gaps / scales
@@ -67,21 +91,33 @@ def separating_rows(whitener: Array, gaps: Array, variances: Array, least: float
     return directions[is_separating] / floor / scales
 
 
-def _full_rank_whitener(correlations: Array, least: float) -> Array | None:
-    """Return the lower triangular W, or None unless every eigenvalue is above `least`."""
-    upper, failed = linalg.lapack.dpotrf(correlations.T)
-    if failed:
-        return None
-    whitener = _inverse_transposed(upper)
-    # This sum is that of the eigenvalues' inverses, so it mostly settles the matter.
-    if dot(whitener, whitener).sum() < 1 / least:
-        return whitener
-    shifted = correlations - least * np.eye(len(correlations))
-    return None if linalg.lapack.dpotrf(shifted.T, clean=False, overwrite_a=True)[1] else whitener
+def _full_rank_whiteners(
+    pool: ThreadPool, covariances: Covariances, scales: Array, least: float
+) -> tuple[Array, Array]:
+    """Return each lower triangular W, and whether it holds: if no eigenvalue is below `least`."""
+    whiteners = _correlations(pool, covariances, scales, 1)
+    is_full_rank = symmetric.factorise_each(pool, whiteners)
+    if is_full_rank.any():
+        # These sums are those of the eigenvalues' inverses, so they mostly settle the matter.
+        traces = symmetric.invert_factors(pool, whiteners, scales).sum(axis=1)
+        if len(unclear := np.flatnonzero(is_full_rank & ~(traces < 1 / least))):
+            shifted = _correlations(pool, covariances.take(unclear), scales[unclear], 1 - least)
+            is_full_rank[unclear] = symmetric.factorise_each(pool, shifted)
+    return whiteners, is_full_rank
 
 
-def _inverse_transposed(upper: Array) -> Array:
-    return np.asarray(linalg.lapack.dtrtri(upper, overwrite_c=True)[0].T)
+def _correlations(
+    pool: ThreadPool, covariances: Covariances, scales: Array, diagonal: Array | float
+) -> Array:
+    """Return the upper triangles after multiplying the columns by `scales`, with that diagonal."""
+    sums, factors, _ = covariances
+    diagonals, out = np.full(scales.shape, diagonal, float), aligned_zeros(sums.shape, float)
+    return symmetric.scale(pool, sums, scales * np.sqrt(factors), diagonals, out)
+
+
+def _pool_for(n_jobs: NJobs, covariances: Covariances) -> ThreadPool:
+    n_matrices, size, _ = covariances.sums.shape
+    return pool_for(n_jobs, TILE_WORK * n_matrices * (size + 32) ** 3 / 6)
 
 
 def _column_scales(variances: Array) -> Array:

@@ -66,7 +66,7 @@ def test_a_stack_is_scaled_factorised_and_inverted_on_any_pool(size, dtype, tol)
     Z = centred_and_matrix(3 * size, size)[1][:, :-1]
     matrices = np.array([Z.T @ Z / size, Z[::2].T @ Z[::2] / size, np.eye(size)])
     scales = np.linspace(0.5, 1, 3 * size).reshape(3, size)
-    diagonals, results = matrices.diagonal(axis1=1, axis2=2) + [[1], [2], [-9]], []
+    diagonals, results = matrices.diagonal(axis1=1, axis2=2) + np.c_[[1, 2, -9]], []
     for pool in SERIAL, pool_for(2), pool_for(8):
         factors = np.full(matrices.shape, np.nan, dtype)
         symmetric.scale(pool, matrices, scales, diagonals, factors)
