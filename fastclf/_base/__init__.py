@@ -21,6 +21,7 @@ stopping          counting epochs without improvement
 mixing            parameter mixing: shards, and their mean
 scores            linear scores; from scores to predictions and probabilities
 scaling           standardised columns, where one learning rate can't serve them all
+sums              partial sums: clearing them and adding them up, on all threads
 classwise         sums over each class's rows: its weight, mean and variance
 centres           each row's distance from each class's centre
 generative        classifiers that model each class: priors, batches, Bayes' rule

@@ -9,9 +9,10 @@ from .._core.classwise import PADDING, Runs, add_moments, count_rows, finish_mom
 from .._core.jit import Array, Kernel, read_only
 from .inputs import as_dense, as_rows, require_finite, require_finite_squares
 from .memory import require_memory
-from .normal import MOST_PARTIAL_SUMS, add_to_targets, count_partial_sums
+from .normal import MOST_PARTIAL_SUMS, count_partial_sums
 from .slicing import slices
 from .source import Block
+from .sums import add_to_targets
 from .threads import pool_for
 
 _CHANCE_F = 10  # an F statistic that a column of noise seldom reaches

@@ -8,11 +8,12 @@ from collections.abc import Callable
 import numpy as np
 
 from .._core.jit import Array
-from .._core.normal import add_normal_product, add_partial_sums
+from .._core.normal import add_normal_product
 from .._core.parallel import ThreadPool
 from .._core.rows import Matrix, slice_rows
 from .._core.scatter import Centring
 from .slicing import slices
+from .sums import add_up, shared_zeros
 
 MOST_PARTIAL_SUMS, _LEAST_CHUNK_VALUES = 64, 2**15
 # Every fit pays for its partial sums, and few have over 16 threads. So more must be that much
@@ -30,22 +31,6 @@ def count_partial_sums(X: Matrix, n_vectors: int = 1) -> int:
     """Return into how many chunks to cut a sum over rows, so that their own sums cost little."""
     n_affordable = X.size // (4 * X.shape[1] * n_vectors)
     return limit_partial_sums(n_affordable, X.size // _LEAST_CHUNK_VALUES)
-
-
-def add_to_targets(pool: ThreadPool, parts: Array, targets: Array, out: Array) -> None:
-    """Add each of `parts`, in turn, to `out[target]`. Both are contiguous."""
-    if parts.size:
-        parts, size = parts.reshape(len(parts), -1), max(64, _LEAST_CHUNK_VALUES // len(parts))
-        add_partial_sums(pool, parts.shape[1], size, parts, targets, out.reshape(len(out), -1))
-
-
-def add_up(pool: ThreadPool, parts: Array) -> Array:
-    """Return `parts.sum(axis=0)`, on all threads."""
-    if len(parts) == 1:
-        return parts[0]
-    total = np.zeros_like(parts[:1])
-    add_to_targets(pool, parts, np.zeros(len(parts), np.intp), total)
-    return total[0]
 
 
 def dot(left: Array, right: Array) -> Array:
@@ -82,7 +67,7 @@ def transposed_product(pool: ThreadPool, X: Matrix, centring: Centring, weights:
 def _uncentred_product(
     pool: ThreadPool, X: Matrix, weights: Array, vector: Array, bias: float
 ) -> Array:
-    sums = np.zeros((count_partial_sums(X), len(vector)))
+    sums = shared_zeros(pool, (count_partial_sums(X), len(vector)))
     for span in slices(len(weights), 10 * X.size / len(weights)):
         count, rows = span.stop - span.start, slice_rows(X, span)
         size = -(-count // len(sums))

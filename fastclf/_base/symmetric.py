@@ -29,8 +29,9 @@ from .._core.scatter import (
 )
 from .._core.simd import aligned_zeros
 from .._core.tile import register_width, round_up
-from .normal import add_up, limit_partial_sums
+from .normal import limit_partial_sums
 from .slicing import slices
+from .sums import add_up, shared_zeros
 from .threads import TILE_WORK
 
 _BAND = 256
@@ -95,7 +96,7 @@ class OuterProductSum:
             padded = round_up(self._size, PANEL)
             shape = n_workers, padded // PANEL, n_depths * self._depth, PANEL
             buffers = aligned_zeros((self._pool.size, padded), np.float64)
-            panels = aligned_zeros(shape, self._dtype)
+            panels = shared_zeros(self._pool, shape, self._dtype)
             self._workspaces[key] = Workspace(buffers, panels, self._depth)
         return self._workspaces[key]
 
@@ -143,7 +144,7 @@ def factorise(pool: ThreadPool, matrix: Array, advance: Callable[[float], Any] =
 
     `advance` is told the share of the work that each step has done.
     """
-    panels = _band_panels(1, matrix)[0]
+    panels = _band_panels(pool, 1, matrix)[0]
     for band in range(0, len(matrix), _BAND):
         factorise_band(pool, matrix, band, _tiny(matrix), panels)
         if not (matrix.diagonal()[band : band + _BAND] > 0).all():
@@ -163,15 +164,15 @@ def factorise_each(pool: ThreadPool, matrices: Array) -> Array:
         return np.array([factorise(pool, matrix) for matrix in matrices])
     for span in slices(len(matrices), _PANEL_WORK / PANEL * (matrices.shape[1] + 32) ** 3 / 6):
         own = matrices[span]
-        panels = _band_panels(min(pool.size, len(own)), own)
+        panels = _band_panels(pool, min(pool.size, len(own)), own)
         shared = pool if len(own) < pool.size else SERIAL
         factorise_whole(pool, len(own), 1, shared, own, _tiny(own), panels)
     return (matrices.diagonal(axis1=1, axis2=2) > 0).all(axis=1)
 
 
-def _band_panels(n_workers: int, like: Array) -> Array:
+def _band_panels(pool: ThreadPool, n_workers: int, like: Array) -> Array:
     padded = round_up(like.shape[-1], PANEL)
-    return aligned_zeros((n_workers, padded // PANEL, min(_BAND, padded), PANEL), like.dtype)
+    return shared_zeros(pool, (n_workers, padded // PANEL, min(_BAND, padded), PANEL), like.dtype)
 
 
 def _tiny(like: Array) -> float:
@@ -223,7 +224,7 @@ def invert_factors(pool: ThreadPool, factors: Array, scales: Array) -> Array:
     size, squares = factors.shape[1], np.zeros(factors.shape[:2])
     scales, n_strips = read_only(np.ascontiguousarray(scales)), len(factors) * -(-size // PANEL)
     shapes = [(min(pool.size, n_strips), 1, rows, PANEL) for rows in (triangular.CHUNK_ROWS, size)]
-    scratch = triangular.InverseScratch(*(aligned_zeros(own, factors.dtype) for own in shapes))
+    scratch = triangular.InverseScratch(*(shared_zeros(pool, own, factors.dtype) for own in shapes))
     for span in slices(n_strips, _PANEL_WORK * size**2 / 4, least=pool.size):
         count = span.stop - span.start
         triangular.invert_strips(pool, count, 1, span.start, factors, scales, scratch, squares)

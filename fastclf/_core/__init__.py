@@ -15,10 +15,11 @@ tile      the register tile, the engine of every matrix product
 rows      operations on one row of a dense or CSR matrix
 scan      single passes over all rows: finiteness, norms, largest scores
 affine    linear scores
+sums      clearing sums, and adding up those of the chunks
 classwise rows sorted by class, and each class's sums
 centres   distances from the classes' centres
 scatter   sums of outer products
 cholesky  the factor of a symmetric matrix, in place
 triangular  solving with that factor, and inverting it
-normal    products with the matrix of the normal equations, and adding up partial sums
+normal    products with the matrix of the normal equations, which is never built
 """

@@ -1,4 +1,4 @@
-"""Products with ZᵀWZ, for data too wide to hold that matrix; adding up partial sums."""
+"""Products with ZᵀWZ, for data too wide to hold that matrix."""
 
 from .jit import Array
 from .parallel import Chunk, chunked
@@ -17,13 +17,3 @@ def add_normal_product(
             add_one(X, row, step, own)
             total += step
     own[X.shape[1]] += total
-
-
-@chunked
-def add_partial_sums(chunk: Chunk, parts: Array, targets: Array, out: Array) -> None:
-    """Add a chunk of the columns of each row of `parts`, in turn, to its target row of `out`."""
-    for part in range(len(parts)):
-        values = parts[part, chunk.start : chunk.stop]
-        sums = out[targets[part], chunk.start : chunk.stop]
-        for column in range(len(values)):
-            sums[column] += values[column]

@@ -195,7 +195,7 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
             within = _within_covariance(scatters, priors, shrinkage)
             self.covariance_ = within.matrix()
         if self.solver == "svd":
-            within = scatters.pooled_covariance() if scatters.factor is None else None
+            within = scatters.pooled() if scatters.factor is None else None
         gaps = (means - self.xbar_) * (counts > 0)[:, None]
         whitener = self._whitener(within, gaps * np.sqrt(priors)[:, None])
         centres = gaps @ whitener.T
@@ -293,7 +293,7 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
 def _within_covariance(scatters: Scatters, priors: Array, shrinkage: Shrinkage) -> Covariances:
     """Return Σ: the mean of the classes' shrunk covariance matrices, under the `priors`."""
     if scatters.form == POOLED:
-        return shrinkage.apply(scatters.pooled_covariance())
+        return shrinkage.apply(scatters.pooled())
     return shrinkage.apply(scatters.covariances()).mean(priors)
 
 

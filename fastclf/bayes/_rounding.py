@@ -15,10 +15,10 @@ import numpy as np
 from .._base import symmetric
 from .._base.normal import dot
 from .._base.precision import SCORE_TOLERANCE, float32_suffices
+from .._base.sums import shared_zeros
 from .._core.jit import Array, read_only
 from .._core.parallel import ThreadPool
 from .._core.scatter import Centring
-from .._core.simd import aligned_zeros
 
 # With fewer rows to a column, inverting C costs more than float32 saves.
 _WORTH_INVERTING = 16
@@ -53,7 +53,7 @@ class RoundingBound(NamedTuple):
         variances = scatter.diagonal()[None] / weight_sum
         scales = np.sqrt(self._kept / weight_sum / self._diagonals(variances))
         # The diagonal is 1 for a constant column too, whose products are exact.
-        ones, factors = np.ones_like(scales), aligned_zeros((1, *scatter.shape), np.float32)
+        ones, factors = np.ones_like(scales), shared_zeros(pool, (1, *scatter.shape), np.float32)
         symmetric.scale(pool, scatter[None], scales, ones, factors)
         if not symmetric.factorise_each(pool, factors).all():
             return False
@@ -91,7 +91,7 @@ class RoundingBound(NamedTuple):
 
 def _row_norms_of_product(pool: ThreadPool, whitener: Array) -> Array:
     """Return those of WᵀW."""
-    size, product = len(whitener), aligned_zeros(whitener.shape, float)
+    size, product = len(whitener), shared_zeros(pool, whitener.shape)
     rows = read_only(whitener), Centring(np.zeros(size), 0.0), np.arange(size), np.ones(size)
     symmetric.OuterProductSum(pool, size + 1, np.float32).add(product, *rows)
     return np.sqrt(dot(symmetric.mirror(pool, product), product))

@@ -15,10 +15,10 @@ from .._base.memory import require_memory
 from .._base.precision import within_float32_range
 from .._base.slicing import slices
 from .._base.source import Block
+from .._base.sums import shared_zeros
 from .._base.threads import TILE_WORK, pool_for
 from .._core.jit import Array, read_only
 from .._core.scatter import Centring, ScaledRows
-from .._core.simd import aligned_zeros
 from ._covariance import Covariances
 from ._kernels.scatters import add_class_scatters
 from ._rounding import RoundingBound
@@ -91,8 +91,12 @@ class Scatters(NamedTuple):
         """Return each class's covariance matrix, in the PER_CLASS form."""
         return Covariances.of(self.as_matrices(), self.moments.weights)
 
-    def pooled_covariance(self) -> Covariances:
+    def pooled_covariance(self) -> Array:
         """Return the within-class covariance matrix of all rows."""
+        return self.pooled().matrix()
+
+    def pooled(self) -> Covariances:
+        """Return the same, not multiplied out."""
         matrices = self.as_matrices()
         pooled = matrices if len(matrices) == 1 else matrices.sum(axis=0, keepdims=True)
         return Covariances.of(pooled, self.moments.weights.sum(keepdims=True))
@@ -120,9 +124,9 @@ class _ScatterSum:
         self._weights, self._squares, n_columns = weights, squares, block.X.shape[1]
         n_bytes = 8 * n_columns**2 * (3 * len(weights) + 4)
         require_memory(n_bytes, "The covariance matrices", _FEWER_COLUMNS)
-        self._out = aligned_zeros((len(weights), n_columns, n_columns), float)
         self._work = TILE_WORK * (n_columns + 16) ** 2 * (self._sizes / 2 + 32)
         self._pool = pool_for(block.n_jobs, 2 * self._work.sum())
+        self._out = shared_zeros(self._pool, (len(weights), n_columns, n_columns))
         centres, scales = (read_only(means), read_only(block.codes)), np.sqrt(block.weights[rows])
         self._terms = ScaledRows(as_rows(block.X), *centres, 0.0, rows, scales, 1.0)
         self._summers: dict[type, symmetric.OuterProductSum] = {}

@@ -10,10 +10,10 @@ from scipy import linalg
 from .._base import symmetric
 from .._base.normal import dot
 from .._base.slicing import slices
+from .._base.sums import shared_zeros
 from .._base.threads import TILE_WORK, NJobs, pool_for
 from .._core.jit import Array
 from .._core.parallel import ThreadPool
-from .._core.simd import aligned_zeros
 from ._covariance import Covariances
 
 _LEAST_SEPARATING = 1e-8  # with a lower variance, the scores would be so large that they cancel
@@ -111,7 +111,7 @@ def _correlations(
 ) -> Array:
     """Return the upper triangles after multiplying the columns by `scales`, with that diagonal."""
     sums, factors, _ = covariances
-    diagonals, out = np.full(scales.shape, diagonal, float), aligned_zeros(sums.shape, float)
+    diagonals, out = np.full(scales.shape, diagonal, float), shared_zeros(pool, sums.shape)
     return symmetric.scale(pool, sums, scales * np.sqrt(factors), diagonals, out)
 
 
