@@ -23,6 +23,7 @@ scores            linear scores; from scores to predictions and probabilities
 scaling           standardised columns, where one learning rate can't serve them all
 sums              partial sums: clearing them and adding them up, on all threads
 classwise         sums over each class's rows: its weight, mean and variance
+used_columns      the same for wide sparse rows, in only the columns that hold any value
 centres           each row's distance from each class's centre
 generative        classifiers that model each class: priors, batches, Bayes' rule
 symmetric         symmetric matrices: summing them from rows, and Cholesky's method

@@ -123,7 +123,7 @@ class _DiscreteNB(Generative):
             self.class_log_prior_ = np.log(priors)
 
     def _alphas(self) -> Array:
-        """Return each column's `alpha`, checked."""
+        """Return `alpha`, checked: one for all columns, or one for each."""
         alphas, n_columns = np.array(self.alpha, np.float64), self.feature_count_.shape[1]
         if alphas.shape not in ((), (n_columns,)) or not 0 <= alphas.min() <= alphas.max() < np.inf:
             raise ValueError(f"alpha must hold a number of at least 0 for all {n_columns} columns.")
@@ -131,7 +131,7 @@ class _DiscreteNB(Generative):
             message = f"alpha too small: it is raised to {_LEAST_ALPHA:g}, since force_alpha=False."
             warnings.warn(message, stacklevel=5)
             alphas = np.maximum(alphas, _LEAST_ALPHA)
-        return np.full(n_columns, alphas)
+        return np.atleast_1d(alphas)
 
     @property
     def _chunk_columns(self) -> int:
@@ -141,7 +141,7 @@ class _DiscreteNB(Generative):
         """Run a `kernel` that turns the counts into log-probabilities, over all columns."""
         counts, size = self.feature_count_, self._chunk_columns
         pool = pool_for(self.n_jobs, _LOG_WORK * counts.size)
-        for span in slices(len(alphas), most=_MOST_LOGS / len(counts), multiple=size):
+        for span in slices(counts.shape[1], most=_MOST_LOGS / len(counts), multiple=size):
             kernel(pool, span.stop - span.start, size, span.start, counts, alphas, *arguments)
 
     def _checked_log_probs(self, X: Matrix) -> Array:
@@ -236,7 +236,7 @@ class MultinomialNB(_DiscreteNB):
         self._update_counts(source, is_first)
         counts, alphas = self.feature_count_, self._alphas()
         with np.errstate(over="ignore"):
-            totals = counts.sum(axis=1) + alphas.sum()
+            totals = counts.sum(axis=1) + alphas.sum() * (counts.shape[1] // len(alphas))
         if not np.isfinite(totals).all():
             raise ValueError("X holds values so large that their sums overflow. Scale it.")
         log_totals = np.log(np.where(totals, totals, 1))

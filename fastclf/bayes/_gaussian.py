@@ -6,14 +6,19 @@ The means and variances merge over batches as in Chan, Golub and LeVeque (1979).
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy import sparse
 
 from .._base import constraints
 from .._base.centres import class_distances
 from .._base.classwise import ClassMoments
 from .._base.generative import VECTOR, Generative, has_model, log_priors, priors_of
+from .._base.inputs import require_finite
+from .._base.normal import dot
 from .._base.scores import require_finite_scores
 from .._base.source import RowSource, in_blocks
 from .._base.state import require_fitted, require_shapes
+from .._base.threads import NJobs
+from .._base.used_columns import UsedMoments, first_unused
 from .._core.jit import Array
 from .._core.rows import Matrix
 
@@ -68,7 +73,7 @@ class GaussianNB(Generative):
     [[0.5, 0.5]]
     """
 
-    _moments: ClassMoments
+    _moments: ClassMoments  # as `UsedMoments` keeps them
 
     _constraints: ClassVar[dict[str, constraints.Constraint]] = {
         "priors": VECTOR | constraints.NONE,
@@ -100,53 +105,83 @@ class GaussianNB(Generative):
         return self._log_scores(self._checked(X, reset=False), is_joint=True)
 
     def _learn(self, source: RowSource, *, is_first: bool) -> None:
-        moments = source.reduce(ClassMoments.of)
-        self._moments = moments = (
-            moments if is_first else self._past_moments(source).merged(moments)
-        )
-        self.class_count_, self.theta_ = moments.weights.copy(), moments.means.copy()
+        batch = source.reduce(UsedMoments.of)
+        used = batch if is_first else self._past_moments(source).merged(batch)
+        used.keep_in(self)
+        moments = used.moments
+        self.class_count_, self.theta_ = moments.weights.copy(), used.widen(moments.means.copy())
         self.class_prior_ = priors_of(self.priors, moments.weights, must_sum_to_one=True)
         is_auto, variances = isinstance(self.var_smoothing, str), moments.variances
         share = _AUTO_SMOOTHING if is_auto else float(self.var_smoothing)
         self.epsilon_ = added = share * moments.overall().variances.max()
         if is_auto and _MOST_AUTO_SHARE * variances.min() < added:
             added = np.minimum(added, _most_smoothing(moments))
-        self.var_ = variances + added
-        if not self.var_.min() > _TINY:
+        variances += added
+        if not variances.min() > _TINY:
             floors = _VARIANCE_FLOOR * moments.typical_variances()
-            self.var_ = np.where(self.var_ > _TINY, self.var_, np.where(floors > _TINY, floors, 1))
+            variances = np.where(variances > _TINY, variances, np.where(floors > _TINY, floors, 1))
+        self.var_ = used.widen(variances)
 
-    def _past_moments(self, source: RowSource) -> ClassMoments:
+    def _past_moments(self, source: RowSource) -> UsedMoments:
         """Return the moments to go on from: those of the attributes, which users may have set."""
         shape = source.n_classes, source.shape[1]
         require_shapes(self, theta_=shape, var_=shape, class_count_=shape[:1])
         counts, means, smoothed = (
             np.asarray(own, float) for own in (self.class_count_, self.theta_, self.var_)
         )
-        epsilon, own = getattr(self, "epsilon_", 0), getattr(self, "_moments", None)
+        own, columns = None, None
+        if hasattr(self, "_moments"):
+            used = UsedMoments.kept_by(self, shape[1])
+            if used.columns is not None:
+                spare = first_unused(used.columns)
+                is_set = means.any(axis=0) | (smoothed != smoothed[:, [spare]]).any(axis=0)
+                columns = None if is_set[spare] else used.joined_with(np.flatnonzero(is_set))
+            own = used.over(columns)
+        if columns is not None:
+            narrow = np.append(columns, first_unused(columns))
+            means, smoothed = means.take(narrow, axis=1), smoothed.take(narrow, axis=1)
+        epsilon = getattr(self, "epsilon_", 0)
         variances = np.maximum(smoothed - epsilon * (self.var_smoothing != "auto"), 0)
-        if own is not None and own.means.shape == shape:
+        if own is not None and own.means.shape == means.shape:
             # Smoothing rounds small variances away, so take the exact ones where they agree.
             exact = own.variances
             agrees = (exact <= smoothed) & (smoothed <= exact + epsilon)
             is_floored = (exact <= _TINY) & (means == own.means)
             variances = np.where(agrees | is_floored, exact, variances)
-        return ClassMoments(counts, means, variances * counts[:, None])
+        moments = ClassMoments(counts, means, variances * counts[:, None])
+        return UsedMoments(moments, columns, shape[1])
 
     def _log_scores(self, X: Matrix, *, is_joint: bool = False) -> Array:
         shape = len(self.classes_), X.shape[1]
         require_shapes(self, theta_=shape, var_=shape, class_prior_=shape[:1])
         theta, var = np.asarray(self.theta_, float), np.asarray(self.var_, float)
         is_known = has_model(getattr(self, "class_count_", None), theta)
-        priors = log_priors(np.asarray(self.class_prior_), is_known)
-        scales, is_possible = 0.5 / var, np.isfinite(priors)
-        if not is_joint:
-            # A column in which the classes agree could only drown the others in rounding.
-            means, variances = theta[is_possible], var[is_possible]
-            scales *= ((means != means[0]) | (variances != variances[0])).any(axis=0)
-        scores = class_distances(X, theta, scales, 2, self.n_jobs)
+        offsets = log_priors(np.asarray(self.class_prior_), is_known)
+        # A column in which the classes agree could only drown the others in rounding.
+        is_possible = np.isfinite(offsets)
+        first = int(is_possible.argmax())
+        differs = ((theta != theta[first]) | (var != var[first]))[is_possible].any(axis=0)
+        if sparse.issparse(X) and 2 * np.count_nonzero(differs) < len(differs):
+            require_finite(X, self.n_jobs)
+            columns = np.flatnonzero(differs)
+            narrow = X[:, columns], theta.T[columns].T, var.T[columns].T, differs[columns]
+            scores = _log_densities(*narrow, self.n_jobs)
+            if is_joint:  # one class serves for all in the other columns
+                common = theta[first, None], var[first, None], ~differs
+                scores += _log_densities(X, *common, self.n_jobs)
+        else:
+            scores = _log_densities(X, theta, var, differs | is_joint, self.n_jobs)
         require_finite_scores(scores, X, self.n_jobs)
-        return np.subtract(priors - np.log(2 * np.pi * var).sum(axis=1) / 2, scores, out=scores)
+        return np.add(scores, offsets, out=scores)
+
+
+def _log_densities(X: Matrix, means: Array, var: Array, is_used: Array, n_jobs: NJobs) -> Array:
+    """Return (rows, classes), in the columns that `is_used` marks. NaN in any column shows."""
+    scales = np.log(var)
+    constants = dot(scales, is_used) + np.log(2 * np.pi) * np.count_nonzero(is_used)
+    np.divide(0.5 * is_used, var, out=scales)
+    distances = class_distances(X, means, scales, 2, n_jobs)
+    return np.subtract(-constants / 2, distances, out=distances)
 
 
 def _most_smoothing(moments: ClassMoments) -> Array:

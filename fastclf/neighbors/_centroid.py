@@ -13,6 +13,7 @@ from .._base.normal import dot
 from .._base.scores import require_finite_scores
 from .._base.source import RowSource, in_blocks
 from .._base.state import require_shapes, require_unchanged
+from .._base.used_columns import UsedMoments
 from .._core.jit import Array
 from .._core.rows import Matrix
 from ._medians import class_medians
@@ -73,7 +74,7 @@ class NearestCentroid(Generative):
     [[1.0], [9.0]]
     """
 
-    _moments: ClassMoments
+    _moments: ClassMoments  # as `UsedMoments` keeps them
     _least_classes = 2
 
     _constraints: ClassVar[dict[str, constraints.Constraint]] = {
@@ -119,41 +120,42 @@ class NearestCentroid(Generative):
     def _learn(self, source: RowSource, *, is_first: bool) -> None:
         """Add a batch to the class moments, and derive the model from them."""
         require_unchanged(self, "metric", reset=is_first)
-        moments = source.reduce(ClassMoments.of)
-        self._moments = moments = moments if is_first else self._moments.merged(moments)
-        counts, centroids, squares = moments
+        batch = source.reduce(UsedMoments.of)
+        used = batch if is_first else UsedMoments.kept_by(self, source.shape[1]).merged(batch)
+        used.keep_in(self)
+        counts, centroids, squares = moments = used.moments
         priors = self.priors
         if isinstance(priors, str):
             priors = None if priors == "empirical" else np.full(len(counts), 1 / len(counts))
         self.class_prior_ = priors_of(priors, counts)
         self._power = 2 if self.metric == "euclidean" else 1
         if self.metric == "manhattan":
-            centroids = class_medians(source)
+            centroids = class_medians(source, used.columns)
             squares = squares + counts[:, None] * (centroids - moments.means) ** 2
         is_pooled = ~_holds_outliers(moments)
-        self.within_class_std_dev_, errors = _standard_errors(counts, squares, is_pooled)
+        stds, errors = _standard_errors(counts, squares, is_pooled, used.n_left_out)
         pooled = moments if is_pooled.all() else ClassMoments(*(own[is_pooled] for own in moments))
-        centroids, self.deviations_ = _shrink(
-            centroids, pooled.overall().means, errors, self.shrink_threshold
-        )
+        overall = pooled.overall().means
+        centroids, deviations = _shrink(centroids, overall, errors, self.shrink_threshold)
+        self.within_class_std_dev_, self.deviations_ = used.widen(stds), used.widen(deviations)
         order: Any = "F" if source.is_sparse else "C"  # as predict reads them
-        self.centroids_ = np.array(centroids, order=order)
+        self.centroids_ = used.widen(centroids.copy(order), order)
 
     def _log_scores(self, X: Matrix) -> Array:
         """Return the discriminant scores, (rows, classes)."""
         shape = len(self.classes_), X.shape[1]
         require_shapes(self, centroids_=shape, class_prior_=shape[:1])
         priors, centroids = np.asarray(self.class_prior_), np.asarray(self.centroids_)
-        is_uniform, stds = np.allclose(priors, 1 / len(priors)), np.ones(shape[1])
+        is_uniform, stds = np.allclose(priors, 1 / len(priors)), np.ones(1)
         if not is_uniform or hasattr(self, "within_class_std_dev_"):  # users may set the centroids
             require_shapes(self, within_class_std_dev_=shape[1:])
-            stds = np.asarray(self.within_class_std_dev_)
+            stds = np.asarray(self.within_class_std_dev_, float)
         power = getattr(self, "_power", 2 if self.metric == "euclidean" else 1)
         # Under equal priors plain distances decide, so all columns get one scale.
         if is_uniform:
-            stds = np.full(shape[1], np.sqrt(np.mean(stds**2)))
+            stds = np.sqrt(dot(stds, stds) / len(stds))
             priors = np.full(len(priors), 1 / shape[0])
-        scales = np.where(stds > 1e-150, stds, 1) ** -float(power)
+        scales = np.broadcast_to(1 / np.where(stds > 1e-150, stds, 1) ** power, shape[1:])
         distances = class_distances(X, centroids, scales, power, self.n_jobs)
         require_finite_scores(distances, X, self.n_jobs)
         counts = self._moments.weights if hasattr(self, "_moments") else None
@@ -179,10 +181,13 @@ def _holds_outliers(moments: ClassMoments) -> Array:
     return is_wide
 
 
-def _standard_errors(counts: Array, squares: Array, is_pooled: Array) -> tuple[Array, Array]:
+def _standard_errors(
+    counts: Array, squares: Array, is_pooled: Array, n_left_out: int
+) -> tuple[Array, Array]:
     """Return the pooled standard deviations s (columns,), and the errors m (s + median of s).
 
-    A class's m is √(1/its weight - 1/all weight). `squares` are summed about the centroids.
+    A class's m is √(1/its weight - 1/all weight). `squares` are summed about the centroids. The
+    median also counts `n_left_out` columns of zeros.
     """
     weight_sum, is_seen = counts.sum() or 1, counts > 0
     pooled, n_pooled = counts[is_pooled].sum() or 1, (is_seen & is_pooled).sum()
@@ -190,7 +195,8 @@ def _standard_errors(counts: Array, squares: Array, is_pooled: Array) -> tuple[A
     stds = np.sqrt(squares.sum(axis=0, where=is_pooled[:, None]) / degrees_of_freedom)
     m = np.sqrt(np.where(is_seen, 1 / np.where(is_seen, counts, 1) - 1 / weight_sum, 0))
     ranked = np.sort(stds)  # `np.median` would show in the smallest fits
-    median = (ranked[len(stds) // 2] + ranked[(len(stds) - 1) // 2]) / 2
+    low, high = (max((len(stds) - n_left_out - side) // 2, 0) for side in (1, 0))
+    median = (ranked[low] + ranked[high]) / 2
     return stds, m[:, None] * (stds + median)
 
 

@@ -11,14 +11,22 @@ from .._core.rows import Matrix
 _VALUES_SORTED_AT_ONCE = 2**21
 
 
-def class_medians(source: RowSource) -> Array:
-    """Return the medians, (classes, columns). Only one class's rows are copied at a time."""
-    medians, classes = np.zeros((source.n_classes, source.shape[1])), np.arange(source.n_classes)
+def class_medians(source: RowSource, used: Array | None) -> Array:
+    """Return the medians, (classes, columns). Only one class's rows are copied at a time.
+
+    With the `used` columns of sparse rows, the result is narrow as in `UsedMoments`.
+    """
+    classes = np.arange(source.n_classes)
+    medians = np.zeros((len(classes), source.shape[1] if used is None else len(used) + 1))
     for code in np.flatnonzero(source.weight_sums):
         block, positions, _ = source.reweighted(classes == code).sample(None, None)
-        if len(positions) < len(block.codes):
-            block = block.take(positions)
-        medians[code] = _column_medians(block.X, block.weights)
+        X, weights = block.X, block.weights
+        if len(positions) < len(weights):
+            X, weights = X[positions], weights[positions]
+        if used is not None:
+            shape = len(weights), medians.shape[1]
+            X = sparse.csr_array((X.data, used.searchsorted(X.indices), X.indptr), shape)
+        medians[code] = _column_medians(X, weights)
     return medians
 
 

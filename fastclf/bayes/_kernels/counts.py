@@ -116,10 +116,13 @@ def multinomial_log_probs(
 ) -> None:
     """Write log(count + alpha) - log_total to `out` (columns, classes), from column `first` on.
 
-    `counts` is (classes, columns), `alphas` (columns,) and `log_totals` (classes,).
+    `counts` is (classes, columns), `alphas` (1 or columns,) and `log_totals` (classes,).
     """
+    alpha = log_alpha = math.nan
     for column in range(first + chunk.start, first + chunk.stop):
-        alpha, log_alpha = alphas[column], math.log(alphas[column])
+        own = alphas[min(column, len(alphas) - 1)]
+        if own != alpha:
+            alpha, log_alpha = own, math.log(own)
         for code in range(len(counts)):
             log_count = _smoothed_log(counts[code, column], alpha, log_alpha)
             out[column, code] = log_count - log_totals[code]
@@ -136,14 +139,15 @@ def bernoulli_log_probs(
 ) -> None:
     """Fill `out` from column `first` on, with p = (count + alpha) / (class count + 2 alpha).
 
-    `counts` is (classes, columns), and `alphas` (columns,).
+    `counts` is (classes, columns), and `alphas` (1 or columns,).
     """
     log_probs, log_odds, sums = out.log_probs, out.log_odds, out.off_sums[chunk.number]
     off_sums, log_totals, never_on = sums[0], sums[1], sums[2]
     alpha = log_alpha = math.nan
     for column in range(first + chunk.start, first + chunk.stop):
-        if alphas[column] != alpha:
-            alpha, log_alpha = alphas[column], math.log(alphas[column])
+        own = alphas[min(column, len(alphas) - 1)]
+        if own != alpha:
+            alpha, log_alpha = own, math.log(own)
             for code, class_count in enumerate(class_counts):
                 log_totals[code] = math.log(max(class_count + 2 * alpha, 1e-300))
                 never_on[code] = math.log(class_count + alpha)

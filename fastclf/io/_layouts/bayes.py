@@ -32,6 +32,7 @@ from .._schema import (
     row_of,
     when,
 )
+from .moments import USED_MOMENTS
 from .shared import (
     CLASSES,
     MOMENTS,
@@ -48,7 +49,7 @@ _GAUSSIAN: Layout = CLASSES | {
     "theta_": doubles("c", "d"),
     "var_": non_negative("c", "d"),
     "epsilon_": NUMBER,
-    "_moments": MOMENTS,
+    **USED_MOMENTS,
 }
 _COUNTS: Layout = CLASSES | {
     "class_count_": non_negative("c"),

@@ -22,7 +22,8 @@ from .._schema import (
     record,
     table,
 )
-from .shared import CLASSES, MOMENTS, SEVERAL, Layout, fixed
+from .moments import USED_MOMENTS
+from .shared import CLASSES, SEVERAL, Layout, fixed
 
 _CENTROID: Layout = SEVERAL | {
     "centroids_": doubles("c", "d"),
@@ -30,7 +31,7 @@ _CENTROID: Layout = SEVERAL | {
     "within_class_std_dev_": non_negative("d"),
     "class_prior_": priors("c"),
     "_power": integer(least=1, most=2),
-    "_moments": MOMENTS,
+    **USED_MOMENTS,
     "_fixed": fixed("metric"),
 }
 _BATCH = record(
