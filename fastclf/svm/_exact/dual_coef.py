@@ -4,52 +4,60 @@ A support vector of class c has a coefficient against each other class k: in row
 otherwise in row k - 1. Pairs are in the order (0, 1), (0, 2), ..., (1, 2), ...
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from ..._core.jit import Array
+from ._kernels.pairs import PAIR, coef_row, pair_number
 
 
-class PairSolution(NamedTuple):
-    """What is kept of one pair's solution. Its decision is positive for its first class."""
+class PairSolutions:
+    """The solutions of all pairs. A pair's decision is positive for its first class.
 
-    rows: Array  # of its support vectors
-    coef: Array
-    intercept: float
-    n_steps: int = 0
-    violation: float = 0.0
-    duality_gap: float = 0.0
-    sigmoid: tuple[float, float] = (1.0, 0.0)
-    is_within_tol: bool = True  # whether the rounding of its Gram values is
-    weights: Array | None = None  # as in `Solution`
+    `dual_coef` has a column for each of `rows`, which are those of the classes end to end. `pairs`
+    has a record of `PAIR` for each pair, and `is_open` marks those that are yet to be solved.
+    """
 
+    def __init__(self, by_class: list[Array]) -> None:
+        self.rows, self.sizes = np.concatenate(by_class), np.array([len(own) for own in by_class])
+        self.starts = self.sizes.cumsum() - self.sizes
+        self.first, self.second = np.nonzero(~np.tri(len(by_class), dtype=bool))
+        self.dual_coef = np.zeros((len(by_class) - 1, len(self.rows)))
+        self.pairs = np.zeros(len(self.first), PAIR)
+        self.weights: dict[int, Array] = {}  # of some pairs, as in `Solution`
+        has_first, has_second = (self.sizes[own] > 0 for own in (self.first, self.second))
+        self.is_open = has_first & has_second
+        # A class without rows loses by a constant.
+        self.pairs["intercept"], self.pairs["slope"] = 1.0 * has_first - has_second, 1.0
 
-def gather_support(pairs: list[PairSolution], codes: Array, n_classes: int) -> tuple[Array, Array]:
-    """Return the support vectors' rows by class, and their coefficients."""
-    rows = np.concatenate([pair.rows for pair in pairs])
-    support = np.unique(rows)
-    support = support[np.argsort(codes[support], kind="stable")]
-    position = np.empty(len(codes), np.int64)
-    position[support] = np.arange(len(support))
-    counts = [len(pair.rows) for pair in pairs]
-    first, second = (np.repeat(classes, counts) for classes in np.triu_indices(n_classes, 1))
-    dual_coef = np.zeros((n_classes - 1, len(support)))
-    coef_rows = np.where(codes[rows] == first, second - 1, first)
-    dual_coef[coef_rows, position[rows]] = np.concatenate([pair.coef for pair in pairs])
-    return support, dual_coef
+    def place(self, own: int, other: int) -> tuple[int, slice]:
+        """Return where in `dual_coef` class `own` has its coefficients against `other`."""
+        return coef_row(own, other), slice(self.starts[own], self.starts[own] + self.sizes[own])
+
+    def largest_by_pair(self, values: Array) -> Array:
+        """Return the largest of `values` in each pair, given one of at least 0 for each row."""
+        by_class, present = np.zeros(len(self.sizes)), self.sizes > 0
+        by_class[present] = np.maximum.reduceat(values[self.rows], self.starts[present])
+        return np.maximum(by_class[self.first], by_class[self.second])
+
+    def support(self) -> tuple[Array, Array]:
+        """Return the support vectors' rows by class, and their coefficients."""
+        is_used = self.dual_coef.any(axis=0)
+        dual_coef = self.dual_coef if is_used.all() else self.dual_coef.compress(is_used, axis=1)
+        return self.rows[is_used], dual_coef
 
 
 def by_pair(dual_coef: Array, n_support: Array) -> Any:
     """Return the coefficients as a sparse matrix (pairs, support vectors)."""
     n_classes = len(n_support)
-    coef_row, vector = np.nonzero(dual_coef)
+    row, vector = np.nonzero(dual_coef)
     own = np.repeat(np.arange(n_classes), n_support)[vector]
     shape = n_classes * (n_classes - 1) // 2, dual_coef.shape[1]
-    first, second = np.minimum(own, coef_row), np.maximum(own, coef_row + 1)
-    pair = first * (2 * n_classes - first - 1) // 2 + second - first - 1
-    return sparse.csr_array((dual_coef[coef_row, vector], (pair, vector)), shape)
+    first, second = np.minimum(own, row), np.maximum(own, row + 1)
+    pair = pair_number(first, second, n_classes)
+    return sparse.csr_array((dual_coef[row, vector], (pair, vector)), shape)
 
 
 def pair_sums(values: Array, n_support: Array) -> Array:

@@ -5,51 +5,12 @@ regularized likelihood methods" (1999). The coupling is the second method of Wu,
 "Probability estimates for multi-class classification by pairwise coupling" (2004).
 """
 
-from collections.abc import Iterator
-
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import expit
 
 from ..._core.jit import Array
 
-_N_FOLDS = 5
-_LEAST_SLOPE = 1e-3  # for decisions scaled to unit size
 _LEAST_PROBABILITY = 1e-7
-
-
-def held_out_folds(is_first: Array, seed: tuple[int, ...]) -> Iterator[Array]:
-    """Yield stratified masks. There are none if a class would be left without a row."""
-    if min(is_first.sum(), (~is_first).sum()) < 2:
-        return
-    order = np.lexsort((np.random.default_rng(seed).random(len(is_first)), is_first))
-    folds = np.empty(len(order), np.int64)
-    folds[order] = np.arange(len(order)) % _N_FOLDS
-    yield from (folds == fold for fold in range(min(_N_FOLDS, len(order))))
-
-
-def fit_sigmoid(decisions: Array, is_first: Array, weights: Array) -> tuple[float, float]:
-    """Return the slope, which is positive, and the offset of P(first class | decision)."""
-    # Platt's targets: as if each class had one more row of either label.
-    # Weights that were scaled down, as to sum to 1, still stand for a row each.
-    counts = weights / min(1, weights.mean())
-    first, second = counts[is_first].sum(), counts[~is_first].sum()
-    targets = np.where(is_first, (first + 1) / (first + 2), 1 / (second + 2))
-    shares, size = weights / weights.sum(), np.abs(decisions).mean() or 1.0
-    scaled = decisions / size
-
-    def loss_and_gradient(sigmoid: Array) -> tuple[float, list[float]]:
-        logits = sigmoid[0] * scaled + sigmoid[1]
-        errors = shares * (expit(logits) - targets)
-        value = (shares * (np.logaddexp(0, logits) - targets * logits)).sum()
-        return value, [(errors * scaled).sum(), errors.sum()]
-
-    bounds = [(_LEAST_SLOPE, None), (None, None)]
-    options = {"gtol": 1e-8, "ftol": 1e-13}
-    slope, offset = minimize(
-        loss_and_gradient, [1, 0], jac=True, method="L-BFGS-B", bounds=bounds, options=options
-    ).x
-    return slope / size, offset
 
 
 def couple(decisions: Array, sigmoids: Array, present: Array) -> Array:

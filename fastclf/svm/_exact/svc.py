@@ -25,8 +25,9 @@ from .._gram.layout import GramLayout
 from .._gram.params import KERNEL_CONSTRAINTS, KINDS
 from .._gram.user_kernels import call_kernel, count_samples, is_built_in, pick_samples
 from .decision import built_in_decisions, precomputed_decisions, votes_and_scores
-from .dual_coef import PairSolution, by_pair, gather_support
-from .one_vs_one import OneVsOneOptions, fit_one_vs_one
+from .dual_coef import by_pair
+from .one_vs_one import fit_one_vs_one
+from .pair_options import OneVsOneOptions
 from .probability import couple
 from .reserve import StreamRows, draw_reserve, join
 from .solver import SmoParams
@@ -377,21 +378,21 @@ class SVC(Classifier):
             seed = check_random_state(self.random_state).randint(2**31 - 1)
         with progress(self.verbose, "SVC", n_pairs, "pairs") as advance:
             options = OneVsOneOptions(settings, start, seed, self.n_jobs, advance)
-            pairs = fit_one_vs_one(matrix, data, options)
+            solutions = fit_one_vs_one(matrix, data, options)
 
         self._kernel_params = None
         if matrix.layout is not None:
             self._kernel_params = matrix.exact.params
             self._dtype = "float32" if matrix.trusts_float32 else "float64"
         self._present = np.array([len(rows) > 0 for rows in data.by_class])
-        self.support_, dual_coef = gather_support(pairs, codes, n_classes)
+        (self.support_, dual_coef), pairs = solutions.support(), solutions.pairs
         self.n_support_ = np.bincount(codes[self.support_], minlength=n_classes).astype(np.int32)
         self._support_weights = weights[self.support_]
-        self._sigmoids = None if seed is None else np.array([pair.sigmoid for pair in pairs])
-        self.intercept_ = self._sign * np.array([pair.intercept for pair in pairs])
-        self._keep_support(X, self._sign * dual_coef, matrix.layout)
+        self._sigmoids = None if seed is None else np.stack([pairs["slope"], pairs["offset"]], 1)
+        self.intercept_ = self._sign * pairs["intercept"]
+        self._keep_support(X, dual_coef if self._sign > 0 else -dual_coef, matrix.layout)
         if matrix.layout is not None and self.kernel == "linear":
-            self._keep_weights(pairs, matrix.layout)
+            self._keep_weights(solutions.weights, matrix.layout)
         self._check_convergence(pairs)
 
     def _keep_support(self, X: Any, dual_coef: Array, layout: GramLayout | None) -> None:
@@ -405,37 +406,36 @@ class SVC(Classifier):
         if callable(self.kernel):
             self._support_samples = pick_samples(X, self.support_)
 
-    def _keep_weights(self, pairs: list[PairSolution], layout: GramLayout) -> None:
-        """Keep the linear kernel's `coef_`, and move the intercepts from the layout's origin."""
+    def _keep_weights(self, solved: dict[int, Array], layout: GramLayout) -> None:
+        """Keep the linear kernel's `coef_`, and move the intercepts from the layout's origin.
+
+        Some pairs were `solved` for their weights, which are better than the vectors' sum.
+        """
         coef = by_pair(as_dense(self.dual_coef_), self.n_support_) @ self.support_vectors_
-        if any(pair.weights is not None for pair in pairs):
-            rows = [
-                sparse.csr_array(coef[[at]])
-                if pair.weights is None
-                else layout.sparse_row(self._sign * pair.weights)
-                for at, pair in enumerate(pairs)
-            ]
-            coef = (
-                sparse.vstack(rows, "csr")
-                if sparse.issparse(coef)
-                else sparse.vstack(rows).toarray()
-            )
+        if solved:
+            rows = sparse.vstack([layout.sparse_row(self._sign * own) for own in solved.values()])
+            if sparse.issparse(coef):
+                sources = np.arange(coef.shape[0])
+                sources[list(solved)] = coef.shape[0] + np.arange(len(solved))
+                coef = sparse.vstack([sparse.csr_array(coef), rows], "csr")[sources]
+            else:
+                coef[list(solved)] = rows.toarray()
         if sparse.issparse(coef):
             coef.sort_indices()
         self.coef_ = in_sparse_interface(coef)
         if layout.origin.any():
-            shifts = sparse.csr_array(coef) @ layout.sparse_row(layout.origin).T
-            self.intercept_ = self.intercept_ - shifts.toarray()[:, 0]
+            origin = layout.sparse_row(layout.origin).T
+            shifts = coef @ (origin if sparse.issparse(coef) else origin.toarray())
+            self.intercept_ = self.intercept_ - as_dense(shifts)[:, 0]
 
-    def _check_convergence(self, pairs: list[PairSolution]) -> None:
+    def _check_convergence(self, pairs: Array) -> None:
         """Keep how far each pair got. Warn of any that stopped short, and refuse an overflow."""
-        self.n_iter_ = np.array([pair.n_steps for pair in pairs])
-        self.duality_gap_ = np.array([pair.duality_gap for pair in pairs])
+        self.n_iter_, self.duality_gap_ = pairs["n_steps"].copy(), pairs["duality_gap"].copy()
         if not all(np.isfinite(own).all() for own in (self.intercept_, as_dense(self.dual_coef_))):
             raise ValueError(
                 "The dual coefficients or intercepts are not finite. Scale the columns, or lower C."
             )
-        violations = np.array([pair.violation for pair in pairs])
+        violations = pairs["violation"]
         n_short = np.count_nonzero(violations >= self.tol)
         self.fit_status_ = int(n_short > 0)
         if n_short:

@@ -1,0 +1,277 @@
+"""Whole pairs of small classes, each solved by SMO on its own Gram matrix. See `small_pairs`."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ...._core.jit import Array, inline, inner
+from ...._core.parallel import Chunk, chunked
+from ...._core.simd import fma, full, lanes_in, load, load_part, store, store_part
+from ...._core.tile import tile_width
+from ..._gram._kernels.blocks import KernelParams, LeftRows, RightRows, gram_block, pack_left
+from .pairs import coef_row, pair_number
+from .probability import N_FOLDS, draw_folds, fit_sigmoid
+from .solve import smo_steps
+from .state import SCAN_REGISTERS, Variables, is_free
+
+ALIGNMENT = tile_width(np.float32)  # of a span of right rows, in any form and precision
+PATIENCE = 20_000  # steps, after which a problem is probably ill-conditioned
+
+_WORK_PER_CALL = 2e9  # of each worker, between two chances for Ctrl-C
+_STEP_WORK, _VARIABLE_WORK = 500, 8  # of a step: its own, and for each variable
+_TRANSPOSED_ROWS = 16
+
+# The rows of a worker's vectors, after those of its `Variables`.
+_Y, _COSTS, _WEIGHTS, _DIAGONAL, _SOLUTION, _DECISIONS = range(4, 10)
+N_VECTORS = 10
+
+
+class SmallClasses(NamedTuple):
+    """Some classes, largest first, and their rows end to end."""
+
+    codes: Array
+    starts: Array  # (classes + 1,) among their rows
+    columns: Array  # where each class starts in `dual_coef`
+    costs: Array  # for each row
+    weights: Array
+    rounding: Array  # for each row: `rounding.squared_terms` of a unit coefficient
+    is_pending: Array  # (classes, classes): the pairs that haven't been tried, above the diagonal
+
+
+class GramBand(NamedTuple):
+    """The Gram values of consecutive rows, each with a range of columns of its own."""
+
+    first_row: int
+    origins: Array  # for each row: the column of its first value
+    values: Array
+
+
+class PairBlock(NamedTuple):
+    """The Gram values for the pairs between two groups of classes."""
+
+    larger: GramBand  # each row of the first group with its own class
+    smaller: GramBand  # the same for the second group
+    across: GramBand  # each row of the first group with the second
+
+
+class BatchOptions(NamedTuple):
+    """How to solve each pair."""
+
+    tol: float
+    max_steps: int  # -1 for no limit
+    fold_seed: int  # -1 for no sigmoids
+    start: Array  # laid out as `dual_coef`, or empty
+
+
+class BatchScratch(NamedTuple):
+    """Each worker's room for one pair."""
+
+    gram: Array  # (workers, rows, padded rows)
+    vectors: Array  # (workers, `N_VECTORS`, padded rows)
+    folds: Array  # (workers, rows)
+    work: Array  # (workers,): what each has done in this call
+
+
+class BatchOutput(NamedTuple):
+    """The arrays of `PairSolutions`."""
+
+    dual_coef: Array
+    pairs: Array
+    is_open: Array
+
+
+@chunked
+def fill_band(
+    chunk: Chunk,
+    params: KernelParams,
+    left: LeftRows,
+    right: RightRows,
+    spans: tuple[Array, Array],
+    band: GramBand,
+) -> None:
+    """Write a chunk of the band: each row from its start in `spans` to its end. Both must rise.
+
+    `left.packed` has a first axis for the workers.
+    """
+    origin, end = spans[0][chunk.start] // ALIGNMENT * ALIGNMENT, spans[1][chunk.stop - 1]
+    for row in range(chunk.start, chunk.stop):
+        band.origins[row] = origin
+    if spans[0][chunk.start] < end:
+        own = LeftRows(left.points, left.rows[chunk.start : chunk.stop], left.packed[chunk.worker])
+        pack_left(right, own)
+        gram_block(right, (origin, end), params, own, band.values[chunk.start :])
+
+
+@chunked
+def solve_pairs(
+    chunk: Chunk,
+    pairs: Array,
+    classes: SmallClasses,
+    block: PairBlock,
+    options: BatchOptions,
+    scratch: BatchScratch,
+    output: BatchOutput,
+) -> None:
+    """Try a chunk of the `pairs` (pairs, 2) of `classes`, until this worker has done enough.
+
+    A pair that is tried is no longer pending, and one that is solved no longer open.
+    """
+    gram, vectors = scratch.gram[chunk.worker], scratch.vectors[chunk.worker]
+    starts, held, work = classes.starts, -1, scratch.work[chunk.worker]
+    for at in range(chunk.start, chunk.stop):
+        if work > _WORK_PER_CALL:
+            break
+        a, b = pairs[at, 0], pairs[at, 1]
+        n_a, n_b = starts[a + 1] - starts[a], starts[b + 1] - starts[b]
+        if a != held:
+            _copy_block(block.larger, starts[a], n_a, starts[a], n_a, gram, 0, 0)
+            held = a
+        _copy_block(block.across, starts[a], n_a, starts[b], n_b, gram, 0, n_a)
+        _copy_block(block.smaller, starts[b], n_b, starts[b], n_b, gram, n_a, n_a)
+        _mirror(gram, n_a, n_a + n_b)
+        folds = scratch.folds[chunk.worker, : n_a + n_b]
+        n_steps = _solve_pair(a, b, classes, gram, vectors, folds, options, output)
+        work += (n_steps + n_b) * (_STEP_WORK + _VARIABLE_WORK * (n_a + n_b))
+        classes.is_pending[a, b] = False
+    scratch.work[chunk.worker] = work
+
+
+@inner
+def _copy_block(
+    band: GramBand, row: int, height: int, column: int, width: int, out: Array, top: int, left: int
+) -> None:
+    """Copy the block of the band at (`row`, `column`) to `out` at (`top`, `left`)."""
+    lanes = lanes_in(1, out)
+    for i in range(height):
+        own = row + i - band.first_row
+        start = column - band.origins[own]
+        for j in range(0, width, lanes):
+            values = load_part(band.values, (own, start + j), lanes, width - j)
+            store_part(out, (top + i, left + j), values, width - j)
+
+
+@inline
+def _mirror(gram: Array, split: int, size: int) -> None:
+    """Write the transpose of `gram[:split, split:size]` to `gram[split:size, :split]`."""
+    for top in range(0, split, _TRANSPOSED_ROWS):
+        for j in range(np.uint64(split), np.uint64(size)):
+            for i in range(np.uint64(top), np.uint64(min(top + _TRANSPOSED_ROWS, split))):
+                gram[j, i] = gram[i, j]
+
+
+@inline
+def _place(classes: SmallClasses, a: int, b: int, variable: int) -> tuple[int, int, int]:
+    """Return a variable's row among those of `classes`, and its row and column in `dual_coef`."""
+    n_a = classes.starts[a + 1] - classes.starts[a]
+    own, other, at = (a, b, variable) if variable < n_a else (b, a, variable - n_a)
+    row = coef_row(classes.codes[own], classes.codes[other])
+    return classes.starts[own] + at, row, classes.columns[own] + at
+
+
+@inner
+def _solve_pair(
+    a: int,
+    b: int,
+    classes: SmallClasses,
+    gram: Array,
+    vectors: Array,
+    folds: Array,
+    options: BatchOptions,
+    output: BatchOutput,
+) -> int:
+    """Solve the pair whose matrix is in `gram`, and its folds. Return all the steps taken.
+
+    It writes the `output` only if all of them converge, or reach the user's limit.
+    """
+    n, n_a = len(folds), classes.starts[a + 1] - classes.starts[a]
+    code_a, code_b = classes.codes[a], classes.codes[b]
+    pair = pair_number(min(code_a, code_b), max(code_a, code_b), len(output.dual_coef) + 1)
+    y, decisions = vectors[_Y, :n], vectors[_DECISIONS, :n]
+    for i in range(n):
+        row, k, column = _place(classes, a, b, i)
+        y[i] = 1.0 if (i < n_a) == (code_a < code_b) else -1.0
+        vectors[_COSTS, i], vectors[_WEIGHTS, i] = classes.costs[row], classes.weights[row]
+        vectors[_DIAGONAL, i] = gram[i, i]
+        vectors[_SOLUTION, i] = options.start[k, column] if len(options.start) else 0.0
+
+    variables = Variables(vectors[0], vectors[1], vectors[2], vectors[3])
+    _reset(variables, vectors, folds, N_FOLDS)
+    _move_to(variables, vectors[_SOLUTION, :n], gram)
+    n_steps, is_done, violation, intercept = _run_smo(variables, n, gram, vectors, options)
+    gap, all_steps = 0.0, n_steps
+    for i in range(n):
+        shortfall = variables.neg_gradient[i] - intercept
+        gap += max(y[i] * vectors[_COSTS, i] * shortfall, 0.0) - variables.coef[i] * shortfall
+        vectors[_SOLUTION, i], decisions[i] = variables.coef[i], y[i] - shortfall
+
+    has_sigmoid = options.fold_seed >= 0
+    for fold in range(draw_folds(options.fold_seed, pair, n_a, folds) if has_sigmoid else 0):
+        if is_done:
+            _reset(variables, vectors, folds, fold)
+            fold_steps, is_done, _, fold_intercept = _run_smo(variables, n, gram, vectors, options)
+            all_steps += fold_steps + n
+            for i in range(n):
+                if folds[i] == fold:
+                    decisions[i] = y[i] - variables.neg_gradient[i] + fold_intercept
+    if not is_done:
+        return all_steps
+
+    kept, squares = output.pairs[pair], 0.0
+    for i in range(n):
+        row, k, column = _place(classes, a, b, i)
+        coef = output.dual_coef[k, column] = vectors[_SOLUTION, i]
+        squares += coef * coef * classes.rounding[row]
+    kept["intercept"], kept["violation"], kept["duality_gap"] = intercept, violation, max(gap, 0.0)
+    kept["n_steps"], kept["squares"] = kept["n_steps"] + n_steps, squares
+    if has_sigmoid:
+        kept["slope"], kept["offset"] = fit_sigmoid(decisions, y, vectors[_WEIGHTS, :n])
+    output.is_open[pair] = False
+    return all_steps
+
+
+@inner
+def _reset(variables: Variables, vectors: Array, folds: Array, held_out: int) -> None:
+    """Start at zero. A row that is held out may not move, and its gradient gives its decision."""
+    n = len(folds)
+    for i in range(n):
+        bound = vectors[_Y, i] * vectors[_COSTS, i] if folds[i] != held_out else 0.0
+        variables.coef[i], variables.neg_gradient[i] = 0.0, vectors[_Y, i]
+        variables.lower[i], variables.upper[i] = min(bound, 0.0), max(bound, 0.0)
+    for i in range(n, n + -n % lanes_in(SCAN_REGISTERS, vectors)):
+        variables.coef[i] = variables.lower[i] = variables.upper[i] = 0.0
+
+
+@inner
+def _move_to(variables: Variables, start: Array, gram: Array) -> None:
+    """Go from zero to `start`, or as far as the bounds allow. One factor keeps the sum at zero."""
+    coef, neg_gradient, lower, upper = variables
+    excess, lanes = 1.0, lanes_in(SCAN_REGISTERS, coef)
+    for i in range(len(start)):
+        if start[i] != 0:
+            excess = max(excess, abs(start[i]) / (upper[i] - lower[i]))
+    for i in range(len(start)):
+        if start[i] != 0:
+            coef[i] = min(max(start[i] / excess, lower[i]), upper[i])
+            for j in range(0, len(start), lanes):
+                row = full(lanes, load(gram, (i, j), lanes), coef)
+                store(neg_gradient, j, fma(row, -coef[i], load(neg_gradient, j, lanes)))
+
+
+@inner
+def _run_smo(
+    variables: Variables, n: int, gram: Array, vectors: Array, options: BatchOptions
+) -> tuple[int, bool, float, float]:
+    """Return the steps, whether they end the problem, its violation and its intercept."""
+    most = options.max_steps if 0 <= options.max_steps < PATIENCE else PATIENCE
+    n_steps = smo_steps(variables, n, gram, vectors[_DIAGONAL], options.tol, most)
+    Gmax, Gmin, free_sum, n_free = -math.inf, math.inf, 0.0, 0
+    for i in range(n):
+        value = variables.neg_gradient[i]
+        Gmax = max(Gmax, value if variables.coef[i] < variables.upper[i] else -math.inf)
+        Gmin = min(Gmin, value if variables.coef[i] > variables.lower[i] else math.inf)
+        free_sum += value if is_free(variables, i) else 0.0
+        n_free += is_free(variables, i)
+    intercept = free_sum / n_free if n_free else (Gmax + Gmin) / 2
+    is_done = Gmax - Gmin < options.tol or n_steps == options.max_steps
+    return n_steps, is_done, Gmax - Gmin, intercept

@@ -1,0 +1,137 @@
+"""Pairs of classes that go through the solver and its cache, as `schedule` arranges them.
+
+The row cache has a segment for each class of a pair. The pairs of a run have their larger class in
+common, and that class brings its cached Gram rows along.
+"""
+
+import math
+import threading
+from concurrent.futures import CancelledError
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._base.progress import Advance
+from ..._base.threads import concurrent_threads, pool_for, run_tasks
+from .._gram._kernels.blocks import PrecomputedColumns
+from .._gram.kernel_matrix import KernelMatrix
+from ._kernels.pairs import pair_number
+from ._kernels.probability import draw_folds, fit_sigmoid
+from .cache import RowCache
+from .dual_coef import PairSolutions
+from .ill_conditioned import solve_svc
+from .pair_options import OneVsOneOptions
+from .rounding import squared_terms
+from .schedule import Run, schedule
+from .solver import DualProblem, Solver
+from .training import RowCosts
+
+
+def solve_large_pairs(
+    matrix: KernelMatrix,
+    cache_bytes: float,
+    data: RowCosts,
+    options: OneVsOneOptions,
+    solutions: PairSolutions,
+) -> None:
+    """Solve all the open pairs."""
+    pairs = solutions.first[solutions.is_open], solutions.second[solutions.is_open]
+    n_threads = concurrent_threads(options.n_jobs)
+    runs, n_open = schedule(matrix, solutions.sizes, pairs, n_threads, cache_bytes)
+    solver = _RunSolver(matrix, data, options, solutions)
+    run_tasks(solver.solve, runs, n_open, solver.stop)
+
+
+class _RunSolver:
+    """Solves runs of pairs on any threads. Each thread keeps its memory from run to run."""
+
+    def __init__(
+        self,
+        matrix: KernelMatrix,
+        data: RowCosts,
+        options: OneVsOneOptions,
+        solutions: PairSolutions,
+    ) -> None:
+        self.matrix, self.data, self.options, self.solutions = matrix, data, options, solutions
+        self.stop, self._own = threading.Event(), threading.local()
+
+    def solve(self, run: Run) -> None:
+        """Solve the pairs of a run, all through the larger class's one segment of the cache."""
+        own, by_class, pool = self._own, self.data.by_class, pool_for(run.n_threads)
+        if not hasattr(own, "solver") or own.solver.pool != pool:
+            own.solver = Solver(self.matrix, pool, self.options.settings)
+        if not hasattr(own, "cache") or own.cache_bytes < run.cache_bytes:
+            own.cache, own.cache_bytes = RowCache(self.matrix, run.cache_bytes), run.cache_bytes
+        cache = own.cache
+        cache.divide(len(by_class[run.larger]), len(by_class[run.others[0]]))
+        cache.push(pool, by_class[run.larger])
+        for other in run.others:
+            cache.push(pool, by_class[other])
+            self._solve_pair(own.solver, cache, run.larger, other)
+            cache.pop()
+        cache.pop()
+
+    def _solve_pair(self, solver: Solver, cache: RowCache, a: int, b: int) -> None:
+        """Solve the pair whose classes are in `cache`, and fit its sigmoid if one is wanted."""
+        data, options, solutions, rows = self.data, self.options, self.solutions, cache.columns
+        pair, n_a = pair_number(min(a, b), max(a, b), len(data.by_class)), len(data.by_class[a])
+        places, kept = (solutions.place(a, b), solutions.place(b, a)), solutions.pairs[pair]
+        costs, y, start = data.costs[rows], np.full(len(rows), 1.0 if a < b else -1.0), None
+        y[n_a:] *= -1
+        if options.start is not None:
+            start = y * np.concatenate([options.start[place] for place in places])
+            # A cost that has fallen since calls for a smaller start. One factor keeps yᵀα = 0.
+            start = np.clip(start / max(1, (np.abs(start) / costs).max()), -costs, costs)
+        progress = _PairProgress(options.advance, options.settings.tol, self.stop)
+        solution = solve_svc(solver, DualProblem(y, -1.0, costs, start), cache, progress.report)
+
+        if options.fold_seed is not None:
+            decisions, folds = solution.decisions.copy(), np.empty(len(y), np.int64)
+            for fold in range(draw_folds(int(options.fold_seed), pair, n_a, folds)):
+                # A row that may not move is held out, and its gradient still gives its decision.
+                held_out = folds == fold
+                problem = DualProblem(y, -1.0, costs * ~held_out)
+                others = solve_svc(solver, problem, cache, progress.report)
+                decisions[held_out] = others.decisions[held_out]
+            kept["slope"], kept["offset"] = fit_sigmoid(decisions, y, data.weights[rows])
+        progress.finish(solution.violation)
+
+        coef = solution.coef
+        solutions.dual_coef[places[0]], solutions.dual_coef[places[1]] = coef[:n_a], coef[n_a:]
+        kept["intercept"], kept["violation"] = solution.intercept, solution.violation
+        kept["duality_gap"], kept["squares"] = solution.duality_gap, 0.0
+        kept["n_steps"] += solution.n_steps
+        solutions.weights.pop(pair, None)
+        if solution.weights is not None:  # which owe nothing to the Gram values
+            solutions.weights[pair] = solution.weights
+        elif self.matrix.dtype == np.float32 and self.matrix.form is not PrecomputedColumns:
+            norms = self.matrix.points.norms[rows].astype(np.float64)
+            kept["squares"] = squared_terms(self.matrix.params, coef, norms).sum()
+        solutions.is_open[pair] = False
+
+
+@dataclass
+class _PairProgress:
+    """One pair's part of the bar: the way from a violation of 2 down to `tol`, in logarithms."""
+
+    advance: Advance
+    tol: float
+    stop: threading.Event
+    done: float = 0.0
+
+    def report(self, violation: float) -> None:
+        """Show the violation, or stop this pair if another thread has failed."""
+        if self.stop.is_set():
+            raise CancelledError
+        if self.tol < violation < 2:
+            self._move_to(0.99 * math.log(2 / violation) / math.log(2 / self.tol), violation)
+        elif violation < math.inf:
+            self._move_to(0.0, violation)
+
+    def finish(self, violation: float) -> None:
+        self.report(math.inf)
+        self._move_to(1.0, violation)
+
+    def _move_to(self, done: float, violation: float) -> None:
+        self.advance(max(0.0, done - self.done), violation=violation)
+        self.done = max(done, self.done)
