@@ -57,6 +57,7 @@ FORMS = {
 
 @pytest.mark.parametrize("name", FORMS)
 @pytest.mark.parametrize("kernel", ["rbf", "linear", "poly", "exponential"])
+@pytest.mark.usefixtures("no_batches")
 def test_the_optimum_and_its_decisions(name, kernel, monkeypatch):
     (make, form), forms, solve = FORMS[name], set(), Solver.solve
     monkeypatch.setattr(

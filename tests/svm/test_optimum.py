@@ -35,6 +35,7 @@ def documents(n_rows, n_classes=2, n_columns=400):
 @each_kernel
 @pytest.mark.parametrize("n_classes", [2, 4])
 @pytest.mark.parametrize("is_sparse", [False, True])
+@pytest.mark.usefixtures("each_route")
 def test_the_optimum_is_libsvms(options, n_classes, is_sparse):
     X, y = documents(700, n_classes) if is_sparse else clusters(700, 7, n_classes, spread=0.6)
     options = options | {"C": 2, "tol": 1e-6, "decision_function_shape": "ovo"}
@@ -57,6 +58,7 @@ def test_against_the_reference(options):
 
 @pytest.mark.parametrize("n_rows", [2, 3, 15, 17, 63, 64, 65, 127, 129, 255, 256, 257, 515])
 @pytest.mark.parametrize("n_columns", [1, 33])
+@pytest.mark.usefixtures("each_route")
 def test_sizes_on_either_side_of_each_edge(n_rows, n_columns):
     X, y = clusters(n_rows, n_columns, 2, spread=0.3, zeros=0)
     weights = np.random.default_rng(0).uniform(0.1, 3, n_rows)
@@ -66,6 +68,7 @@ def test_sizes_on_either_side_of_each_edge(n_rows, n_columns):
 
 @each_kernel
 @pytest.mark.parametrize("is_sparse", [False, True])
+@pytest.mark.usefixtures("each_route")
 def test_float32_is_optimal_to_its_rounding(options, is_sparse):
     X, y = documents(600, 3) if is_sparse else clusters(600, spread=0.6)
     model = SVC(**options).fit(X.astype(np.float32), y)
@@ -74,6 +77,7 @@ def test_float32_is_optimal_to_its_rounding(options, is_sparse):
 
 
 @pytest.mark.parametrize("is_sparse", [False, True])
+@pytest.mark.usefixtures("no_batches")
 def test_a_float32_start_ends_at_the_float64_optimum(is_sparse, monkeypatch):
     X, y = documents(600, 3) if is_sparse else clusters(600, spread=0.6)
     solve, precisions = Solver.solve, []
@@ -118,6 +122,7 @@ def test_a_problem_and_its_shrunk_form_can_share_a_working_set():
         assert abs(coef.sum()) <= 1e-10 * abs(coef).sum()
 
 
+@pytest.mark.usefixtures("no_batches")
 def test_a_class_brings_its_gram_rows_to_its_next_pair(monkeypatch):
     solve, inherited = Solver.solve, []
 

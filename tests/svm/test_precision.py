@@ -9,7 +9,7 @@ import fastclf
 from fastclf import SVC
 from fastclf.reference.svm import gram
 from fastclf.svm._exact import decision
-from fastclf.svm._exact.dual_coef import by_pair, pair_sums
+from fastclf.svm._exact.dual_coef import by_pair
 from fastclf.svm._exact.solver import Solver
 
 from ..samples import clusters
@@ -110,8 +110,3 @@ def test_gram_values_between_a_few_far_rows():
     X[:3, 5] = -700
     expected = gram(X[:3].astype(float), X.astype(float), "rbf", 0.05)
     assert_allclose(fastclf.gram(X[:3], X, gamma=0.05), expected, atol=1e-4)
-
-
-def test_sums_by_pair_with_an_empty_class():
-    n_support, values = np.array([2, 0, 3, 1]), np.random.default_rng(0).random((3, 6))
-    assert_allclose(pair_sums(values, n_support), by_pair(values, n_support).sum(axis=1))

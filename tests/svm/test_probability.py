@@ -6,7 +6,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import log_loss
 
 from fastclf import SVC
-from fastclf.svm._exact.probability import couple, fit_sigmoid
+from fastclf.svm._exact._kernels.probability import draw_folds, fit_sigmoid
+from fastclf.svm._exact.probability import couple
 
 from ..samples import blobs, clusters
 
@@ -24,6 +25,7 @@ def test_probabilities_approach_the_true_ones():
     assert np.abs(model.predict_proba(queries)[:, 1] - truth).mean() < 0.02
 
 
+@pytest.mark.usefixtures("each_route")
 def test_sigmoids_see_held_out_rows_so_memorised_noise_gives_no_confidence():
     X, y = clusters(300, 20, spread=0)
     model = SVC(C=100, probability=True, random_state=0).fit(X, y)
@@ -34,16 +36,16 @@ def test_sigmoids_see_held_out_rows_so_memorised_noise_gives_no_confidence():
 def test_the_sigmoid_is_recovered_and_its_slope_stays_positive():
     random = np.random.default_rng(0)
     decisions, weights = random.normal(size=20000), np.ones(20000)
-    is_first = random.random(20000) < expit(2 * decisions - 1)
-    assert_allclose(fit_sigmoid(decisions, is_first, weights), (2, -1), atol=0.08)
-    slope, offset = fit_sigmoid(decisions, ~is_first, weights)
+    y = np.where(random.random(20000) < expit(2 * decisions - 1), 1.0, -1.0)
+    assert_allclose(fit_sigmoid(decisions, y, weights), (2, -1), atol=0.08)
+    slope, offset = fit_sigmoid(decisions, -y, weights)
     assert 0 < slope < 0.01
-    assert expit(offset) == pytest.approx(1 - is_first.mean(), abs=1e-3)
+    assert expit(offset) == pytest.approx((y < 0).mean(), abs=1e-3)
 
 
 def test_weights_that_sum_to_one_give_the_same_sigmoid():
     decisions, is_first = blobs(200, 1, gap=3)
-    ones, arguments = np.ones(200), (decisions[:, 0], is_first == 1)
+    ones, arguments = np.ones(200), (decisions[:, 0].copy(), 2.0 * is_first - 1)
     assert_allclose(fit_sigmoid(*arguments, ones / 200), fit_sigmoid(*arguments, ones), rtol=1e-6)
 
 
@@ -51,8 +53,47 @@ def test_coupling_recovers_consistent_odds():
     truth = np.random.default_rng(0).dirichlet([2] * 5, 50)
     first, second = np.triu_indices(5, 1)
     decisions = logit(truth[:, first] / (truth[:, first] + truth[:, second]))
-    coupled = couple(decisions, np.tile([1.0, 0], (10, 1)), np.ones(5, bool))
+    coupled = couple(decisions.T, np.tile([1.0, 0], (10, 1)), np.ones(5, bool))
     assert_allclose(coupled, truth, atol=1e-10)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, 10, 150])
+@pytest.mark.parametrize("size", [0.1, 3, 100])
+def test_coupling_minimises_its_quadratic_form_for_each_row_alone(n_classes, size):
+    random, (first, second) = np.random.default_rng(0), np.triu_indices(n_classes, 1)
+    strengths = random.normal(size=(n_classes, 11))
+    decisions = size * (strengths[first] - strengths[second] + random.normal(size=(len(first), 11)))
+    sigmoids, present = random.uniform(0.5, 2, (len(first), 2)), np.ones(n_classes, bool)
+    coupled = couple(decisions, sigmoids, present)
+    for row, own in enumerate(coupled):
+        r = np.zeros((n_classes, n_classes))
+        wins = expit(decisions[:, row] * sigmoids[:, 0] + sigmoids[:, 1]).clip(1e-7, 1 - 1e-7)
+        r[first, second], r[second, first] = wins, 1 - wins
+        Q, ones = np.diag(np.square(r).sum(axis=0)) - r * r.T, np.ones((n_classes, 1))
+        conditions = np.block([[Q, ones], [ones.T, 0]])
+        assert_allclose(own, np.linalg.solve(conditions, np.eye(n_classes + 1)[-1])[:-1], 0, 1e-12)
+        assert_array_equal(couple(decisions[:, [row]], sigmoids, present)[0], own)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_sigmoid_is_stationary_on_few_rows_with_outliers(seed):
+    random = np.random.default_rng(seed)
+    y = np.repeat([1.0, -1.0], [n_first := random.integers(1, 30), n_second := 1 + seed])
+    decisions = (seed % 3 - 1) * y + random.standard_cauchy(len(y)) * (seed % 5)
+    slope, offset = fit_sigmoid(decisions, y, np.ones(len(y)))
+    targets = np.where(y > 0, (n_first + 1) / (n_first + 2), 1 / (n_second + 2))
+    errors, size = expit(slope * decisions + offset) - targets, np.abs(decisions).mean() or 1
+    assert abs(errors.mean()) < 1e-8
+    derivative = (errors * decisions).mean() / size
+    assert abs(derivative) < 1e-8 or (derivative > 0 and slope * size == pytest.approx(1e-3))
+
+
+@pytest.mark.parametrize(("n_leading", "n_rows", "n_folds"), [(1, 9, 0), (2, 4, 4), (13, 40, 5)])
+def test_folds_are_stratified(n_leading, n_rows, n_folds):
+    folds = np.empty(n_rows, np.int64)
+    assert draw_folds(0, 0, n_leading, folds) == n_folds
+    for own in folds, folds[:n_leading], folds[n_leading:]:
+        assert np.ptp(np.bincount(own, minlength=5)) <= 1
 
 
 def rare_classes(n_rows, shares, seed):

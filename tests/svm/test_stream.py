@@ -18,6 +18,7 @@ def streamed(model, X, y, size):
     return model
 
 
+@pytest.mark.usefixtures("each_route")
 def test_a_stream_that_its_reserve_can_hold_ends_at_the_optimum():
     X, y = clusters(600, spread=0.8)
     X, y = X[y.argsort()], np.sort(y)
@@ -27,6 +28,7 @@ def test_a_stream_that_its_reserve_can_hold_ends_at_the_optimum():
     assert_optimal(model, gram_of(SVC(gamma=1 / (7 * X[:300].var())), X), y)
 
 
+@pytest.mark.usefixtures("each_route")
 def test_a_stream_after_fit_starts_warm_from_the_support_vectors():
     X, y = clusters(600, spread=0.8)
     model = SVC(gamma=0.1).fit(X[:599], y[:599])

@@ -75,6 +75,7 @@ def test_ties_go_to_the_largest_score_or_by_libsvms_vote():
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.usefixtures("each_route")
 def test_precomputed_and_callable_kernels(n_classes):
     X, y = clusters(n_classes=n_classes)
     weights, queries = np.arange(len(y)) % 3, X[:9] + 0.5
@@ -124,6 +125,7 @@ def test_a_gram_matrix_of_noise_ends_with_a_feasible_model():
 
 
 @pytest.mark.parametrize("max_iter", [0, 1, 30])
+@pytest.mark.usefixtures("each_route")
 def test_stopping_short_warns_how_far_it_got(max_iter):
     X, y = clusters(600, spread=0.5)
     with pytest.warns(ConvergenceWarning, match="violated by .* duality gap is") as caught:

@@ -3,15 +3,19 @@
 svc              the estimator
 training         its set-up: each row's cost, the kernel matrix and the size of the cache
 reserve          the rows that a stream keeps beside its support vectors
-one_vs_one       `fit_one_vs_one`: which pairs of classes run together, and on which threads
+one_vs_one       `fit_one_vs_one`: all pairs of classes, drafted in float32 and finished in float64
+pair_options     what the next two are told
+small_pairs      pairs of small classes, in compiled batches
+large_pairs      the other pairs, through the solver
+schedule         which of those run together, and with what share of the threads and the cache
 solver           one dual problem, in LIBSVM's general form, by SMO with shrinking
 cache            the cache of Gram rows, which the solver's caller owns
 ill_conditioned  when SMO hands a problem over to the next two
 low_rank         explicit features: the rows, or a Cholesky factor of their Gram matrix
 interior_point   Mehrotra's method on those
 rounding         the bound that says where float32 Gram values suffice
-dual_coef        from the pairs' solutions to LIBSVM's layout of `dual_coef_`, and back
+dual_coef        the pairs' solutions, in LIBSVM's layout of `dual_coef_`
 probability      Platt scaling on held-out decisions, and pairwise coupling
 decision         the routes to a fitted model's decisions
-_kernels         the compiled code: the solver's three steps, its loop, and prediction
+_kernels         the compiled code: the solver's three steps, its loop, batches, and prediction
 """

@@ -1,4 +1,4 @@
-"""The routes to a fitted model's decisions, Σ coef K(support vector, x), without the intercept.
+"""The routes to a fitted model's decisions, Σ coef K(support vector, x) + intercept.
 
 Each yields an array (pairs, rows) for one batch of the queries after another.
 """
@@ -12,63 +12,94 @@ from ..._base.inputs import as_dense, as_floats
 from ..._base.precision import SCORE_TOLERANCE
 from ..._base.scores import linear_scores
 from ..._base.slicing import even_chunk_size, slices
-from ..._base.threads import pool_for
+from ..._base.threads import NJobs, pool_for
 from ..._core.jit import Array, read_only
 from ..._core.parallel import ThreadPool
 from ..._core.rows import Matrix
 from ..._core.simd import aligned_zeros
-from ..._core.tile import round_up, tile_width
-from .._gram._kernels.blocks import LINEAR, BytePanels, KernelParams, Points
+from ..._core.tile import TILE_ROWS, register_width, round_up, tile_width
+from .._gram._kernels.blocks import LINEAR, BytePanels, KernelParams, LeftRows, Points
 from .._gram._kernels.matrix import BlockScratch
 from .._gram.kernel_matrix import KernelMatrix
 from .._gram.layout import SPARE_BYTES, GramLayout
 from .._gram.reuse import reuse
-from ._kernels.decision import SupportVectors, add_decisions, add_few_decisions, count_votes
-from .dual_coef import by_pair, pair_sums
+from ._kernels.decision import (
+    NARROW_REGISTERS,
+    PairTerms,
+    SupportVectors,
+    add_decisions,
+    add_few_decisions,
+    count_votes,
+    largest_squares,
+    sum_pairs,
+)
+from ._kernels.small_pairs import ALIGNMENT, GramBand, fill_band
 from .rounding import cleared_rows, squared_terms
 
 _FEW_ROWS = 4  # up to so many, packing the queries for the tile costs more than it saves
 _BATCH_VALUES, _BATCH_WORK = 2**21, 4e9
 # A batch should fill some tiles, unless its rows are so long that memory matters more.
-_FULL_BATCH, _LEAST_BATCH = 256, 16
+_FULL_BATCH, _WHOLE_TILE, _LEAST_BATCH = 256, 64, 16
+_MANY_CLASSES = 48  # from which a batch has too few rows to share between threads
+_CLASSES_AT_ONCE = 8  # whose coefficients against another class lie side by side
+_NARROW = NARROW_REGISTERS * register_width(np.float64)
 
 
 def precomputed_decisions(model: Any, gram: Array, columns: Array | slice) -> Iterator[Array]:
     """Yield the decisions of `model`, given a Gram matrix whose `columns` are its support."""
-    coef = by_pair(as_dense(model.dual_coef_), model.n_support_)
-    most = _BATCH_VALUES / (coef.shape[0] + gram.shape[1])
-    for batch in slices(gram.shape[0], most=most, least=_LEAST_BATCH):
-        yield coef @ gram[batch][:, columns].T
+    terms = _terms_of(model)
+    most = _BATCH_VALUES / (len(terms.intercepts) + gram.shape[1])
+    for batch in slices(gram.shape[0], most=most, multiple=_LEAST_BATCH):
+        own = as_dense(gram[batch][:, columns]).T
+        padded = aligned_zeros((len(own), round_up(own.shape[1], _NARROW)), own.dtype)
+        padded[:, : own.shape[1]] = own
+        pool = pool_for(model.n_jobs, padded.size * len(terms.dual_coef))
+        yield _summed_by_pair(pool, padded, terms, own.shape[1])
 
 
 def built_in_decisions(model: Any, params: KernelParams, dtype: str, X: Matrix) -> Iterator[Array]:
     """Yield the decisions of `model` under a built-in kernel, by the fastest route for `X`."""
     n_pairs, vectors = len(model.intercept_), model.support_vectors_
     if not len(model.support_):
-        yield np.zeros((n_pairs, X.shape[0]))
+        yield intercepts_alone(model, X.shape[0])
     elif params.kind == LINEAR:
         for batch in slices(X.shape[0], most=_BATCH_VALUES / n_pairs, least=_LEAST_BATCH):
-            yield linear_scores(X[batch], model.coef_, np.zeros(n_pairs), model.n_jobs).T
+            yield linear_scores(X[batch], model.coef_, model.intercept_, model.n_jobs).T
     elif X.shape[0] <= _FEW_ROWS and isinstance(X, np.ndarray) and isinstance(vectors, np.ndarray):
         yield _few_decisions(model, params, X)
     else:
-        work = X.shape[0] * (vectors.size / 8 + 4 * len(model.support_))
+        work = X.shape[0] * (vectors.size / 8 + (3 + len(model.n_support_)) * len(model.support_))
         pool = pool_for(model.n_jobs, work)
         layout, points = reuse(model, _lay_out, pool, vectors, params.kind, X.dtype == "u1")
         dtype = "float64" if layout.form is BytePanels else dtype
         yield from _tiled_decisions(pool, model, layout, points, dtype, X)
 
 
-def votes_and_scores(decisions: Array, n_classes: int) -> tuple[Array, Array]:
+def intercepts_alone(model: Any, n_rows: int) -> Array:
+    """Return the decisions without any support vector."""
+    return np.repeat(np.asarray(model.intercept_, np.float64)[:, None], n_rows, axis=1)
+
+
+def votes_and_scores(decisions: Array, n_classes: int, n_jobs: NJobs) -> tuple[Array, Array]:
     """Return each class's votes, and its votes plus a tie-breaker within ±1/3: (rows, classes)."""
-    both = np.zeros((2, n_classes, decisions.shape[1]))
-    count_votes(np.ascontiguousarray(decisions), both[0], both[1])
-    return both[0].T, both[1].T
+    pool, n_rows = pool_for(n_jobs, 10 * decisions.size), decisions.shape[1]
+    votes, scores = aligned_zeros((2, n_classes, round_up(n_rows, _NARROW)), np.float64)
+    size = even_chunk_size(pool, n_classes, _CLASSES_AT_ONCE, 1)
+    count_votes(pool, n_classes, size, np.ascontiguousarray(decisions), votes, scores)
+    return votes[:, :n_rows].T, scores[:, :n_rows].T
+
+
+def _terms_of(model: Any) -> PairTerms:
+    return PairTerms(
+        np.concatenate([[0], np.cumsum(model.n_support_, dtype=np.int64)]),
+        read_only(np.ascontiguousarray(as_dense(model.dual_coef_), np.float64)),
+        read_only(np.ascontiguousarray(model.intercept_, np.float64)),
+    )
 
 
 def _few_decisions(model: Any, params: KernelParams, X: Array) -> Array:
     """Return the decisions on a few dense rows, each of which meets the vectors as they lie."""
-    decisions = np.zeros((len(model.intercept_), len(X)))
+    decisions = intercepts_alone(model, len(X))
     vectors = read_only(np.ascontiguousarray(model.support_vectors_))
     dual_coef = read_only(np.ascontiguousarray(as_dense(model.dual_coef_), np.float64))
     n_support, X = model.n_support_.astype(np.int64), read_only(as_floats(X))
@@ -100,20 +131,28 @@ def _tiled_decisions(
 ) -> Iterator[Array]:
     """Yield the decisions from Gram values in `dtype`, or in float64 for rows that need it."""
     params, n_pairs, squares = model._kernel_params, len(model.intercept_), np.inf
-    coef = read_only(np.ascontiguousarray(as_dense(model.dual_coef_), np.float64))
-    class_starts = np.concatenate([[0], np.cumsum(model.n_support_, dtype=np.int64)])
+    terms, has_many = _terms_of(model), len(model.n_support_) >= _MANY_CLASSES
     if dtype == "float32":
-        squares = pair_sums(squared_terms(params, coef, vectors.norms), model.n_support_).max()
+        sizes = squared_terms(params, np.ones(len(vectors.norms)), vectors.norms)
+        by_chunk = np.zeros(len(terms.dual_coef))
+        largest_squares(pool, len(by_chunk), _CLASSES_AT_ONCE, terms, sizes, by_chunk)
+        squares = by_chunk.max()
 
     def decide(points: Points, rows: Array, dtype: str) -> Array:
         left, right = (KernelMatrix.of(params, layout, own, dtype) for own in (vectors, points))
-        support = SupportVectors(left.points, np.arange(left.n_rows), class_starts, coef)
-        return _decisions_of_rows(pool, support, right, rows, n_pairs)
+        support = SupportVectors(left.points, np.arange(left.n_rows), terms)
+        route = _decisions_by_class if has_many else _decisions_of_rows
+        return route(pool, support, right, rows, n_pairs)
 
     matrix = KernelMatrix.of(params, layout, vectors, dtype)
-    affordable = _BATCH_VALUES / (n_pairs + matrix.packed_columns)
-    least = _FULL_BATCH if affordable > _LEAST_BATCH else _LEAST_BATCH
-    most = int(min(affordable, _BATCH_WORK / (matrix.n_rows * matrix.work_per_value)))
+    row_work = matrix.n_rows * (matrix.work_per_value + len(terms.dual_coef) / 2)
+    if has_many:
+        affordable = 4 * _BATCH_VALUES / (n_pairs + matrix.packed_columns + matrix.n_rows)
+        least = _WHOLE_TILE if affordable > _WHOLE_TILE / 2 else _LEAST_BATCH
+    else:
+        affordable = _BATCH_VALUES / (n_pairs + matrix.packed_columns)
+        least = _FULL_BATCH if affordable > _LEAST_BATCH else _LEAST_BATCH
+    most = int(min(affordable, _BATCH_WORK / row_work))
     for batch in slices(X.shape[0], most=round_up(most, least), least=least):
         points = layout.points(pool, X[batch] if layout.form is BytePanels else as_floats(X[batch]))
         is_cleared = cleared_rows(params, squares, points.norms, min(model.tol, SCORE_TOLERANCE))
@@ -132,9 +171,10 @@ def _tiled_decisions(
 def _decisions_of_rows(
     pool: ThreadPool, support: SupportVectors, queries: KernelMatrix, rows: Array, n_pairs: int
 ) -> Array:
-    """Return the decisions on some `rows` of the queries, from blocks of Gram values."""
+    """Return the decisions on some `rows` of the queries. Each thread takes some of those."""
     right, n_rows = queries.pack_right(pool, rows), len(rows)
     decisions = aligned_zeros((n_pairs, len(right.norms)), np.float64)
+    decisions[:] = support.terms.intercepts[:, None]
     at_once = min(queries.left_rows_at_once, len(support.rows))
     size = even_chunk_size(pool, n_rows, queries.queries_at_once, queries.chunk_size)
     # The padding spreads the rows over the sets of the CPU's cache.
@@ -142,4 +182,29 @@ def _decisions_of_rows(
     scratch = BlockScratch(queries.allocate_left(pool.size, at_once), gram)
     nonzeros = aligned_zeros((pool.size, round_up(at_once, 16)), np.uint32)
     add_decisions(pool, n_rows, size, queries.params, support, right, scratch, nonzeros, decisions)
+    return decisions[:, :n_rows]
+
+
+def _decisions_by_class(
+    pool: ThreadPool, support: SupportVectors, queries: KernelMatrix, rows: Array, n_pairs: int
+) -> Array:
+    """Do the same for many classes, whose batches are short: each thread takes some classes."""
+    right, count = queries.pack_right(pool, rows), len(support.rows)
+    size = even_chunk_size(pool, count, queries.left_rows_at_once, TILE_ROWS)
+    left = LeftRows(support.points, support.rows, queries.allocate_left(pool.size, size))
+    # An odd number of panels spreads the rows over the sets of the CPU's cache.
+    gram = aligned_zeros((count, (-(-len(rows) // ALIGNMENT) | 1) * ALIGNMENT), queries.dtype)
+    spans = np.zeros(count, np.int64), np.full(count, len(rows))
+    band = GramBand(0, np.empty(count, np.int64), gram)
+    fill_band(pool, count, size, queries.params, left, right, spans, band)
+    return _summed_by_pair(pool, gram, support.terms, len(rows))
+
+
+def _summed_by_pair(pool: ThreadPool, gram: Array, terms: PairTerms, n_rows: int) -> Array:
+    """Return the decisions, given the Gram values (vectors, padded rows)."""
+    decisions = aligned_zeros((len(terms.intercepts), round_up(n_rows, _NARROW)), np.float64)
+    longest, n_firsts = np.diff(terms.class_starts).max(), len(terms.dual_coef)
+    nonzeros = aligned_zeros((pool.size, round_up(longest + 1, 16)), np.uint32)
+    size = even_chunk_size(pool, n_firsts, min(_CLASSES_AT_ONCE, n_firsts / (4 * pool.size)), 1)
+    sum_pairs(pool, n_firsts, size, gram, terms, nonzeros, decisions)
     return decisions[:, :n_rows]

@@ -58,11 +58,3 @@ def by_pair(dual_coef: Array, n_support: Array) -> Any:
     first, second = np.minimum(own, row), np.maximum(own, row + 1)
     pair = pair_number(first, second, n_classes)
     return sparse.csr_array((dual_coef[row, vector], (pair, vector)), shape)
-
-
-def pair_sums(values: Array, n_support: Array) -> Array:
-    """Return each pair's sum of `values`, which are laid out as the coefficients are."""
-    by_class, present = np.zeros((len(values), len(n_support))), n_support > 0
-    by_class[:, present] = np.add.reduceat(values, (n_support.cumsum() - n_support)[present], 1)
-    # At [first, second - 1], this adds the first class's sum to the second's.
-    return (by_class[:, :-1].T + by_class[:, 1:])[~np.tri(len(values), k=-1, dtype=bool)]

@@ -6,32 +6,40 @@ regularized likelihood methods" (1999). The coupling is the second method of Wu,
 """
 
 import numpy as np
-from scipy.special import expit
 
-from ..._core.jit import Array
+from ..._base.slicing import even_chunk_size
+from ..._base.threads import NJobs, pool_for
+from ..._core.jit import Array, read_only
+from ..._core.simd import aligned_zeros
+from ..._core.tile import register_width
+from ._kernels.probability import N_COUPLING_VECTORS, couple_rows
 
-_LEAST_PROBABILITY = 1e-7
+_PAIR_WORK = 100  # for each row
+_CHUNK_WORK = 1e6
 
 
-def couple(decisions: Array, sigmoids: Array, present: Array) -> Array:
-    """Turn `decisions` (rows, pairs) into each class's probability.
+def couple(decisions: Array, sigmoids: Array, present: Array, n_jobs: NJobs = 1) -> Array:
+    """Turn `decisions` (pairs, rows) into each class's probability: (rows, classes).
 
-    With r_ij = P(i | i or j), they minimise Σ (r_ji p_i - r_ij p_j)². Absent classes get zero.
+    With r_ij = P(i | i or j), they minimise pᵀQp = Σ (r_ji p_i - r_ij p_j)². On Σp = 1, adding 1 to
+    every entry of Q adds a constant, and makes it positive definite: the minimum is proportional
+    to its inverse times the ones. Absent classes get zero.
     """
-    n_rows, n_classes, k = len(decisions), len(present), int(present.sum())
-    first, second = np.triu_indices(n_classes, 1)
-    solved = present[first] & present[second]
-    wins = expit(decisions[:, solved] * sigmoids[solved, 0] + sigmoids[solved, 1])
-    wins = wins.clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
-    r = np.zeros((n_rows, k, k))
-    first, second = np.triu_indices(k, 1)
-    r[:, first, second], r[:, second, first] = wins, 1 - wins
-
-    # On Σp = 1, adding 1 to every entry of the quadratic form adds a constant, and makes it
-    # positive definite: its minimum is proportional to its inverse times the ones.
-    Q = 1 - r * r.swapaxes(1, 2)
-    Q[:, range(k), range(k)] += np.square(r).sum(axis=1)
-    solution = np.linalg.solve(Q, np.ones((n_rows, k, 1)))[..., 0].clip(np.finfo(float).tiny)
-    probabilities = np.zeros((n_rows, n_classes))
-    probabilities[:, present] = solution / solution.sum(axis=1, keepdims=True)
-    return probabilities
+    (n_pairs, n_rows), classes, lanes = (
+        decisions.shape,
+        np.flatnonzero(present),
+        register_width(float),
+    )
+    pool = pool_for(n_jobs, _PAIR_WORK * decisions.size)
+    size = even_chunk_size(pool, n_rows, _CHUNK_WORK / (_PAIR_WORK * n_pairs), lanes)
+    n_workers = min(pool.size, -(-n_rows // size))
+    scratch = (
+        aligned_zeros((n_workers, n_pairs, lanes), float),
+        aligned_zeros((n_workers, N_COUPLING_VECTORS, len(classes), lanes), float),
+    )
+    decisions, sigmoids = (
+        read_only(np.ascontiguousarray(own, float)) for own in (decisions, sigmoids)
+    )
+    probabilities = np.zeros((len(present), n_rows))
+    couple_rows(pool, n_rows, size, decisions, sigmoids, classes, scratch, probabilities)
+    return probabilities.T

@@ -39,7 +39,8 @@ from .pair_options import OneVsOneOptions
 from .rounding import squared_terms
 from .training import RowCosts
 
-_SMALL_CLASS = 256  # rows
+# In rows. The dearer a Gram value, the more a pair gains by computing each only once.
+_SMALL_CLASS, _MOST_GROWTH, _CHEAP_VALUE = 256, 3, 4
 _GROUP_ROWS = 2048  # unless the cache is too small for such a block
 _OWN_CLASS_ROWS = 4 * TILE_ROWS  # in a chunk, all of which meet the columns of each other's classes
 _ROW_WORK = 1000  # of solving a pair, for each of its rows
@@ -54,8 +55,9 @@ def solve_small_pairs(
     solutions: PairSolutions,
 ) -> None:
     """Solve the open pairs of small classes, as far as SMO soon can."""
-    sizes = solutions.sizes
-    codes = np.argsort(-sizes, kind="stable")[np.count_nonzero(sizes > _SMALL_CLASS) :]
+    sizes, growth = solutions.sizes, math.sqrt(matrix.work_per_value / _CHEAP_VALUE)
+    most = _SMALL_CLASS * min(max(growth, 1), _MOST_GROWTH)
+    codes = np.argsort(-sizes, kind="stable")[np.count_nonzero(sizes > most) :]
     lower, higher = np.minimum.outer(codes, codes), np.maximum.outer(codes, codes)
     numbers = pair_number(lower, higher, len(sizes))
     is_pending = solutions.is_open[numbers] & (lower < higher)
@@ -69,7 +71,7 @@ def solve_small_pairs(
         # Where even float64 may blur the decisions, a pair is better solved for its weights.
         largest = solutions.largest_by_pair(matrix.points.norms)
         with np.errstate(over="ignore", invalid="ignore"):
-            size = np.sqrt(2 * _SMALL_CLASS * solutions.pairs["squares"] * largest)
+            size = np.sqrt(2 * most * solutions.pairs["squares"] * largest)
         solutions.is_open |= was_open & (np.finfo(float).eps * size >= SCORE_TOLERANCE)
 
 
@@ -146,7 +148,7 @@ class _Batches:
 
     def _new_band(self, n_columns: int) -> GramBand:
         """Allocate a group's rows. Their width is an odd number of panels, as the cache's is."""
-        width = (round_up(n_columns, ALIGNMENT) // ALIGNMENT + 1 | 1) * ALIGNMENT
+        width = (n_columns // ALIGNMENT + 3 | 1) * ALIGNMENT
         values = aligned_zeros((self.group_rows, width), self.matrix.dtype)
         return GramBand(0, np.empty(self.group_rows, np.int64), values)
 
@@ -184,7 +186,7 @@ class _Batches:
 
 def _new_scratch(n_workers: int, n_rows: int, dtype: np.dtype[np.floating]) -> BatchScratch:
     # An odd number of cache lines, so that a column spreads over the sets of the CPU's cache.
-    width = (round_up(n_rows, 16) // 16 | 1) * 16
+    width = (round_up(n_rows, 16) // 16 + 1 | 1) * 16
     return BatchScratch(
         gram=aligned_zeros((n_workers, n_rows, width), dtype),
         vectors=aligned_zeros((n_workers, N_VECTORS, width), np.float64),

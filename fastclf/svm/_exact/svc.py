@@ -24,7 +24,7 @@ from .._gram._kernels.blocks import LINEAR, KernelParams
 from .._gram.layout import GramLayout
 from .._gram.params import KERNEL_CONSTRAINTS, KINDS
 from .._gram.user_kernels import call_kernel, count_samples, is_built_in, pick_samples
-from .decision import built_in_decisions, precomputed_decisions, votes_and_scores
+from .decision import built_in_decisions, intercepts_alone, precomputed_decisions, votes_and_scores
 from .dual_coef import by_pair
 from .one_vs_one import fit_one_vs_one
 from .pair_options import OneVsOneOptions
@@ -289,7 +289,7 @@ class SVC(Classifier):
             return self._map_decisions(X, lambda decisions: decisions[0])
         if self.decision_function_shape == "ovo":
             return self._map_decisions(X, np.transpose)
-        return self._map_decisions(X, lambda decisions: votes_and_scores(decisions, n_classes)[1])
+        return self._map_decisions(X, lambda own: votes_and_scores(own, n_classes, self.n_jobs)[1])
 
     @in_blocks
     def predict(self, X: Any) -> Array:
@@ -329,10 +329,9 @@ class SVC(Classifier):
             raise NotFittedError(
                 "predict_proba is not available when fitted with probability=False"
             )
-        sigmoids = self._sigmoids
-        return self._map_decisions(
-            X, lambda decisions: couple(self._sign * decisions.T, sigmoids, self._present)
-        )
+        require_shapes(self, classes_=self._present.shape, intercept_=(len(self._sigmoids),))
+        sigmoids, present = self._sigmoids * [self._sign, 1], self._present
+        return self._map_decisions(X, lambda own: couple(own, sigmoids, present, self.n_jobs))
 
     @available_if(_has_probability)
     @on_snapshot
@@ -465,7 +464,7 @@ class SVC(Classifier):
             X = check_table(self, X, reset=False, keeps_bytes=params.kind != LINEAR)
             batches = built_in_decisions(self, params, self._dtype, X)
         elif hasattr(self, "_support_samples") and not len(self.support_):
-            batches = iter([np.zeros((len(self.intercept_), count_samples(X)))])
+            batches = iter([intercepts_alone(self, count_samples(X))])
         elif hasattr(self, "_support_samples"):
             X = call_kernel(self.kernel, X, self._support_samples, self.n_jobs)
             batches = precomputed_decisions(self, X, slice(None))
@@ -474,7 +473,6 @@ class SVC(Classifier):
             batches = precomputed_decisions(self, X, self.support_)
         results = []
         for decisions in batches:
-            decisions += self.intercept_[:, None]
             require_finite_scores(decisions, X, self.n_jobs)
             results.append(finish(decisions))
         return np.concatenate(results) if len(results) > 1 else np.ascontiguousarray(results[0])
@@ -483,5 +481,5 @@ class SVC(Classifier):
         """Return each row's class code, given the decisions (pairs, rows)."""
         if len(self.classes_) == 2:
             return (decisions[0] > 0).astype(np.intp)
-        votes, scores = votes_and_scores(decisions, len(self.classes_))
+        votes, scores = votes_and_scores(decisions, len(self.classes_), self.n_jobs)
         return (scores if self.break_ties else votes).argmax(axis=1)

@@ -5,7 +5,11 @@ select    step 1: select the working set
 solve     step 2: solve it by SMO. This is where a pair of variables is picked
 update    step 3: update the gradient, through the row cache
 loop      the loop over those three
+pairs     the order of the pairs of classes, and what is kept of each
 decision  prediction: each pair's decision, and the vote
+
+small_pairs  whole pairs of small classes, by the SMO of step 2
+probability  a pair's folds and sigmoid, and the coupling of all pairs
 
 Each step can be called from Python too. Only the third knows the form of the rows.
 """

@@ -4,7 +4,19 @@ from typing import NamedTuple
 
 from ...._core.jit import Array, inline, kernel
 from ...._core.parallel import Chunk, chunked
-from ...._core.simd import fma, full, lanes_in, load, load_part, positions, store, total, where
+from ...._core.simd import (
+    Vector,
+    fma,
+    full,
+    lanes_in,
+    lanes_of,
+    load,
+    load_part,
+    positions,
+    store,
+    total,
+    where,
+)
 from ...._core.tile import TILE_REGISTERS
 from ..._gram._kernels.blocks import (
     EXPONENTIAL,
@@ -18,22 +30,32 @@ from ..._gram._kernels.blocks import (
     pack_left,
 )
 from ..._gram._kernels.matrix import BlockScratch
+from .pairs import pair_number
+
+NARROW_REGISTERS = 2  # of float64: the queries that `sum_pairs` takes at a time, at the least
+
+
+class PairTerms(NamedTuple):
+    """What turns the support vectors' Gram values into decisions. They are sorted by class."""
+
+    class_starts: Array  # (classes + 1,)
+    dual_coef: Array  # (classes - 1, vectors) in LIBSVM's layout, float64
+    intercepts: Array
 
 
 class SupportVectors(NamedTuple):
-    """The support vectors, sorted by class, and their dual coefficients in LIBSVM's layout."""
+    """The support vectors, and their part in the decisions."""
 
     points: Points
     rows: Array  # 0, 1, 2, ...
-    class_starts: Array  # (classes + 1,)
-    dual_coef: Array  # (classes - 1, vectors), float64
+    terms: PairTerms
 
 
 @inline
-def _pair_of(own: int, coef_row: int, n_classes: int) -> int:
+def _pair_of(own: int, row: int, n_classes: int) -> int:
     """Return the pair to which a row of `dual_coef` belongs, for support vectors of class `own`."""
-    first, second = (coef_row, own) if coef_row < own else (own, coef_row + 1)
-    return first * (2 * n_classes - first - 1) // 2 + second - first - 1
+    first, second = (row, own) if row < own else (own, row + 1)
+    return pair_number(first, second, n_classes)
 
 
 @chunked
@@ -52,18 +74,40 @@ def add_decisions(
     scratch.
     """
     packed, gram = scratch.packed[chunk.worker], scratch.gram[chunk.worker]
-    used, n_others = nonzeros[chunk.worker], len(support.dual_coef)
+    used, n_others = nonzeros[chunk.worker], len(support.terms.dual_coef)
     end_query = chunk.stop + -chunk.stop % lanes_in(TILE_REGISTERS, gram)
     for own in range(n_others + 1):
-        end = support.class_starts[own + 1]
-        for first in range(support.class_starts[own], end, len(gram)):
+        end = support.terms.class_starts[own + 1]
+        for first in range(support.terms.class_starts[own], end, len(gram)):
             last = min(first + len(gram), end)
             vectors = LeftRows(support.points, support.rows[first:last], packed)
             pack_left(queries, vectors)
             gram_block(queries, (chunk.start, chunk.stop), params, vectors, gram)
-            for coef_row in range(n_others):
-                sums = decisions[_pair_of(own, coef_row, n_others + 1), chunk.start : end_query]
-                _add_terms(support.dual_coef[coef_row, first:last], gram, used, sums)
+            for row in range(n_others):
+                sums = decisions[_pair_of(own, row, n_others + 1), chunk.start : end_query]
+                _add_terms(support.terms.dual_coef[row, first:last], gram, used, sums)
+
+
+@chunked
+def sum_pairs(
+    chunk: Chunk, gram: Array, terms: PairTerms, nonzeros: Array, decisions: Array
+) -> None:
+    """Write the decisions of the pairs whose first class is in the chunk, from all Gram values.
+
+    `gram` is (vectors, queries) and `decisions` (pairs, queries), padded to `NARROW_REGISTERS`.
+    `nonzeros` (workers, the most vectors of a class) is scratch.
+    """
+    (starts, dual_coef, intercepts), used = terms, nonzeros[chunk.worker]
+    lanes, n_classes = lanes_in(NARROW_REGISTERS, decisions), len(starts) - 1
+    for second in range(chunk.start + 1, n_classes):
+        for first in range(chunk.start, min(chunk.stop, second)):
+            pair = pair_number(first, second, n_classes)
+            sums = decisions[pair]
+            for query in range(0, len(sums), lanes):
+                store(sums, query, full(lanes, intercepts[pair], sums))
+            for own, row in (first, second - 1), (second, first):
+                start, end = starts[own], starts[own + 1]
+                _add_terms(dual_coef[row, start:end], gram[start:end], used, sums)
 
 
 @inline
@@ -72,15 +116,45 @@ def _add_terms(coef: Array, gram: Array, used: Array, sums: Array) -> None:
 
     With many classes most coefficients are zero, so the others are first listed in `used`.
     """
-    width, count = lanes_in(TILE_REGISTERS, gram), 0
+    count = 0
     for vector in range(len(coef)):
         used[count] = vector
         count += coef[vector] != 0
-    for query in range(0, len(sums) if count else 0, width):
+    if count:
+        wide, narrow = lanes_in(TILE_REGISTERS, gram), lanes_in(NARROW_REGISTERS, sums)
+        done = _add_strips(full(wide, 0, sums), coef, gram, used[:count], sums, 0)
+        _add_strips(full(narrow, 0, sums), coef, gram, used[:count], sums, done)
+
+
+@inline
+def _add_strips(
+    zero: Vector, coef: Array, gram: Array, used: Array, sums: Array, query: int
+) -> int:
+    """From `query` on, do the strips of `zero`'s width that fit. Return the first query left."""
+    width = lanes_of(zero)
+    while query + width <= len(sums):
         own = load(sums, query, width)
-        for at in range(count):
+        for at in range(len(used)):
             own = fma(full(width, coef[used[at]], sums), load(gram, (used[at], query), width), own)
         store(sums, query, own)
+        query += width
+    return query
+
+
+@chunked
+def largest_squares(chunk: Chunk, terms: PairTerms, sizes: Array, largest: Array) -> None:
+    """Write the largest Σ coef² size of the pairs whose first class is in the chunk."""
+    starts, dual_coef, lanes = terms.class_starts, terms.dual_coef, lanes_in(1, sizes)
+    most = 0.0
+    for second in range(chunk.start + 1, len(starts) - 1):
+        for first in range(chunk.start, min(chunk.stop, second)):
+            sums = full(lanes, 0, sizes)
+            for own, row in (first, second - 1), (second, first):
+                for at in range(starts[own], starts[own + 1], lanes):
+                    coef = load_part(dual_coef, (row, at), lanes, starts[own + 1] - at)
+                    sums = fma(coef * coef, load_part(sizes, at, lanes, starts[own + 1] - at), sums)
+            most = max(most, total(sums))
+    largest[chunk.number] = most
 
 
 @inline
@@ -115,27 +189,29 @@ def add_few_decisions(
                     product = _product(params.kind, X[query], vectors[first + lane], decisions)
                     products = where(positions(lanes) == lane, product, products)
                 values = apply_kernel(params, products, zero)
-                for coef_row in range(len(dual_coef)):
-                    terms = values * load_part(dual_coef, (coef_row, first), lanes, end - first)
-                    decisions[_pair_of(own, coef_row, len(n_support)), query] += total(terms)
+                for row in range(len(dual_coef)):
+                    terms = values * load_part(dual_coef, (row, first), lanes, end - first)
+                    decisions[_pair_of(own, row, len(n_support)), query] += total(terms)
 
 
-@kernel
-def count_votes(decisions: Array, votes: Array, scores: Array) -> None:
-    """Add each class's wins to `votes` (classes, queries), which like `scores` starts at zero.
+@chunked
+def count_votes(chunk: Chunk, decisions: Array, votes: Array, scores: Array) -> None:
+    """Add the wins of a chunk of the classes to `votes` (classes, queries).
 
-    Its score is its wins, plus a tie-breaker within ±1/3 that rises with its summed decisions.
+    A class's score is its wins, plus a tie-breaker within ±1/3 that rises with its summed
+    decisions. Both start at zero, and are padded to `NARROW_REGISTERS`.
     """
-    pair = 0
-    for first in range(len(votes)):
-        for second in range(first + 1, len(votes)):
-            for query in range(votes.shape[1]):
-                decision = decisions[pair, query]
-                votes[first, query] += decision >= 0
-                votes[second, query] += decision < 0
-                scores[first, query] += decision
-                scores[second, query] -= decision
-            pair += 1
-        for query in range(votes.shape[1]):
-            margin = scores[first, query]
-            scores[first, query] = votes[first, query] + margin / (3 * (abs(margin) + 1))
+    lanes, (n_classes, n_queries) = lanes_in(NARROW_REGISTERS, votes), votes.shape
+    for other in range(n_classes):
+        for own in range(chunk.start, chunk.stop):
+            pair = pair_number(min(own, other), max(own, other), n_classes)
+            sign, if_negative = (1.0, 0.0) if own < other else (-1.0, 1.0)
+            for query in range(0, n_queries if own != other else 0, lanes):
+                values = load_part(decisions, (pair, query), lanes, decisions.shape[1] - query)
+                wins = where(values < 0, if_negative, full(lanes, 1 - if_negative, votes))
+                store(votes, (own, query), load(votes, (own, query), lanes) + wins)
+                store(scores, (own, query), fma(values, sign, load(scores, (own, query), lanes)))
+    for own in range(chunk.start, chunk.stop):
+        for query in range(n_queries):
+            margin = scores[own, query]
+            scores[own, query] = votes[own, query] + margin / (3 * (abs(margin) + 1))

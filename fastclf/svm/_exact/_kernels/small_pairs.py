@@ -1,19 +1,31 @@
 """Whole pairs of small classes, each solved by SMO on its own Gram matrix. See `small_pairs`."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from ...._core.jit import Array, inline, inner
 from ...._core.parallel import Chunk, chunked
-from ...._core.simd import fma, full, lanes_in, load, load_part, store, store_part
+from ...._core.simd import (
+    fma,
+    full,
+    lanes_in,
+    largest,
+    load,
+    load_part,
+    maximum,
+    minimum,
+    smallest,
+    store,
+    total,
+    where,
+)
 from ...._core.tile import tile_width
 from ..._gram._kernels.blocks import KernelParams, LeftRows, RightRows, gram_block, pack_left
 from .pairs import coef_row, pair_number
 from .probability import N_FOLDS, draw_folds, fit_sigmoid
 from .solve import smo_steps
-from .state import SCAN_REGISTERS, Variables, is_free
+from .state import SCAN_REGISTERS, Variables, can_fall, can_rise
 
 ALIGNMENT = tile_width(np.float32)  # of a span of right rows, in any form and precision
 PATIENCE = 20_000  # steps, after which a problem is probably ill-conditioned
@@ -137,18 +149,20 @@ def solve_pairs(
     scratch.work[chunk.worker] = work
 
 
-@inner
+@inline
 def _copy_block(
     band: GramBand, row: int, height: int, column: int, width: int, out: Array, top: int, left: int
 ) -> None:
-    """Copy the block of the band at (`row`, `column`) to `out` at (`top`, `left`)."""
+    """Copy the block of the band at (`row`, `column`) to `out` at (`top`, `left`).
+
+    It overwrites up to a register's width beyond the block's right edge.
+    """
     lanes = lanes_in(1, out)
     for i in range(height):
         own = row + i - band.first_row
         start = column - band.origins[own]
         for j in range(0, width, lanes):
-            values = load_part(band.values, (own, start + j), lanes, width - j)
-            store_part(out, (top + i, left + j), values, width - j)
+            store(out, (top + i, left + j), load(band.values, (own, start + j), lanes))
 
 
 @inline
@@ -161,15 +175,14 @@ def _mirror(gram: Array, split: int, size: int) -> None:
 
 
 @inline
-def _place(classes: SmallClasses, a: int, b: int, variable: int) -> tuple[int, int, int]:
-    """Return a variable's row among those of `classes`, and its row and column in `dual_coef`."""
-    n_a = classes.starts[a + 1] - classes.starts[a]
-    own, other, at = (a, b, variable) if variable < n_a else (b, a, variable - n_a)
-    row = coef_row(classes.codes[own], classes.codes[other])
-    return classes.starts[own] + at, row, classes.columns[own] + at
+def _side(classes: SmallClasses, own: int, other: int) -> tuple[int, int, int, int]:
+    """Return a class's first row and its size, and where its part of `dual_coef` starts."""
+    row, codes = classes.starts[own], classes.codes
+    size = classes.starts[own + 1] - row
+    return row, size, coef_row(codes[own], codes[other]), classes.columns[own]
 
 
-@inner
+@inline
 def _solve_pair(
     a: int,
     b: int,
@@ -188,16 +201,19 @@ def _solve_pair(
     code_a, code_b = classes.codes[a], classes.codes[b]
     pair = pair_number(min(code_a, code_b), max(code_a, code_b), len(output.dual_coef) + 1)
     y, decisions = vectors[_Y, :n], vectors[_DECISIONS, :n]
-    for i in range(n):
-        row, k, column = _place(classes, a, b, i)
-        y[i] = 1.0 if (i < n_a) == (code_a < code_b) else -1.0
-        vectors[_COSTS, i], vectors[_WEIGHTS, i] = classes.costs[row], classes.weights[row]
-        vectors[_DIAGONAL, i] = gram[i, i]
-        vectors[_SOLUTION, i] = options.start[k, column] if len(options.start) else 0.0
+    for own, other, first in (a, b, 0), (b, a, n_a):
+        row, size, k, column = _side(classes, own, other)
+        sign = 1.0 if classes.codes[own] < classes.codes[other] else -1.0
+        for at in range(size):
+            i = first + at
+            y[i], vectors[_COSTS, i] = sign, classes.costs[row + at]
+            vectors[_WEIGHTS, i], vectors[_DIAGONAL, i] = classes.weights[row + at], gram[i, i]
+            vectors[_SOLUTION, i] = options.start[k, column + at] if len(options.start) else 0.0
 
     variables = Variables(vectors[0], vectors[1], vectors[2], vectors[3])
     _reset(variables, vectors, folds, N_FOLDS)
-    _move_to(variables, vectors[_SOLUTION, :n], gram)
+    if len(options.start):
+        _move_to(variables, vectors[_SOLUTION, :n], gram)
     n_steps, is_done, violation, intercept = _run_smo(variables, n, gram, vectors, options)
     gap, all_steps = 0.0, n_steps
     for i in range(n):
@@ -218,10 +234,11 @@ def _solve_pair(
         return all_steps
 
     kept, squares = output.pairs[pair], 0.0
-    for i in range(n):
-        row, k, column = _place(classes, a, b, i)
-        coef = output.dual_coef[k, column] = vectors[_SOLUTION, i]
-        squares += coef * coef * classes.rounding[row]
+    for own, other, first in (a, b, 0), (b, a, n_a):
+        row, size, k, column = _side(classes, own, other)
+        for at in range(size):
+            coef = output.dual_coef[k, column + at] = vectors[_SOLUTION, first + at]
+            squares += coef * coef * classes.rounding[row + at]
     kept["intercept"], kept["violation"], kept["duality_gap"] = intercept, violation, max(gap, 0.0)
     kept["n_steps"], kept["squares"] = kept["n_steps"] + n_steps, squares
     if has_sigmoid:
@@ -230,16 +247,19 @@ def _solve_pair(
     return all_steps
 
 
-@inner
+@inline
 def _reset(variables: Variables, vectors: Array, folds: Array, held_out: int) -> None:
     """Start at zero. A row that is held out may not move, and its gradient gives its decision."""
-    n = len(folds)
-    for i in range(n):
-        bound = vectors[_Y, i] * vectors[_COSTS, i] if folds[i] != held_out else 0.0
-        variables.coef[i], variables.neg_gradient[i] = 0.0, vectors[_Y, i]
-        variables.lower[i], variables.upper[i] = min(bound, 0.0), max(bound, 0.0)
-    for i in range(n, n + -n % lanes_in(SCAN_REGISTERS, vectors)):
-        variables.coef[i] = variables.lower[i] = variables.upper[i] = 0.0
+    lanes = lanes_in(SCAN_REGISTERS, vectors)
+    for i in range(0, len(folds), lanes):
+        y = load_part(vectors, (_Y, i), lanes, len(folds) - i)
+        bounds = y * load(vectors, (_COSTS, i), lanes)
+        own_folds = full(lanes, load_part(folds, i, lanes, len(folds) - i), vectors)
+        bounds = where(own_folds == held_out, 0, bounds)
+        store(variables.coef, i, full(lanes, 0, vectors))
+        store(variables.neg_gradient, i, y)
+        store(variables.lower, i, minimum(bounds, 0))
+        store(variables.upper, i, maximum(bounds, 0))
 
 
 @inner
@@ -258,20 +278,23 @@ def _move_to(variables: Variables, start: Array, gram: Array) -> None:
                 store(neg_gradient, j, fma(row, -coef[i], load(neg_gradient, j, lanes)))
 
 
-@inner
+@inline
 def _run_smo(
     variables: Variables, n: int, gram: Array, vectors: Array, options: BatchOptions
 ) -> tuple[int, bool, float, float]:
     """Return the steps, whether they end the problem, its violation and its intercept."""
     most = options.max_steps if 0 <= options.max_steps < PATIENCE else PATIENCE
     n_steps = smo_steps(variables, n, gram, vectors[_DIAGONAL], options.tol, most)
-    Gmax, Gmin, free_sum, n_free = -math.inf, math.inf, 0.0, 0
-    for i in range(n):
-        value = variables.neg_gradient[i]
-        Gmax = max(Gmax, value if variables.coef[i] < variables.upper[i] else -math.inf)
-        Gmin = min(Gmin, value if variables.coef[i] > variables.lower[i] else math.inf)
-        free_sum += value if is_free(variables, i) else 0.0
-        n_free += is_free(variables, i)
-    intercept = free_sum / n_free if n_free else (Gmax + Gmin) / 2
+    lanes = lanes_in(SCAN_REGISTERS, vectors)
+    sums = counts = full(lanes, 0, vectors)
+    highest, lowest = sums - np.inf, sums + np.inf
+    for i in range(0, n, lanes):
+        values = load(variables.neg_gradient, i, lanes)
+        rising, falling = can_rise(variables, i, values), can_fall(variables, i, values)
+        highest, lowest = maximum(rising, highest), minimum(falling, lowest)
+        sums = where(rising == falling, sums + values, sums)  # the free variables
+        counts = where(rising == falling, counts + 1, counts)
+    Gmax, Gmin, n_free = largest(highest), smallest(lowest), total(counts)
+    intercept = total(sums) / n_free if n_free else (Gmax + Gmin) / 2
     is_done = Gmax - Gmin < options.tol or n_steps == options.max_steps
     return n_steps, is_done, Gmax - Gmin, intercept

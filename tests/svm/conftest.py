@@ -1,0 +1,14 @@
+import pytest
+
+
+@pytest.fixture
+def no_batches(monkeypatch):
+    """Send even small pairs through the solver and its cache."""
+    monkeypatch.setattr("fastclf.svm._exact.small_pairs._SMALL_CLASS", 0)
+
+
+@pytest.fixture(params=["batches", "solver"])
+def each_route(request):
+    """Solve small pairs by either route."""
+    if request.param == "solver":
+        request.getfixturevalue("no_batches")
