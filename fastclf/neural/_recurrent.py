@@ -355,7 +355,7 @@ class RecurrentClassifier(Classifier):
         y, _ = self._flat_labels(y, sequences, reset=False)
         predictions = self.classes_[argmax_scores(scores)]
         weights = self._repeated_weights(sequences, sample_weight)
-        return labels.accuracy(y, predictions, weights)
+        return labels.accuracy(y, predictions, weights, self.n_jobs)
 
     def _training_sequences(
         self, X: Any, y: Any, lengths: Any, sample_weight: Any, *, reset: bool
