@@ -10,7 +10,6 @@ from sklearn.utils import check_array
 from .._base import label_checks
 from .._base.inputs import as_dense, check_table, require_finite_squares
 from .._core.jit import Array, read_only
-from .._core.rows import Matrix
 from ._kernels.sequences import add_moments, count_zero_steps, trim_nans
 
 _FORMS = (
@@ -122,8 +121,9 @@ def check_sequences(estimator: Any, X: Any, given_lengths: Any, *, reset: bool) 
         steps = check_table(estimator, matrix, reset=reset, finite=False)
         lengths = np.full(shape[0], shape[1], np.intp)
     else:
-        matrices = [_check_one(estimator, item, number, reset) for number, item in enumerate(X)]
-        steps, lengths = np.concatenate(matrices), np.array([len(matrix) for matrix in matrices])
+        matrices = _check_each(estimator, X, reset)
+        steps = np.ascontiguousarray(np.concatenate(matrices))
+        lengths = np.array([len(matrix) for matrix in matrices])
     steps, starts = read_only(steps), lengths.cumsum() - lengths
     if given_lengths is not None:
         lengths = _check_lengths(given_lengths, lengths)
@@ -156,13 +156,21 @@ def _check_lengths(given: Any, sizes: Array) -> Array:
     return lengths.astype(np.intp)
 
 
-def _check_one(estimator: Any, item: Any, number: int, reset: bool) -> Matrix:
-    """Check one sequence of a list, and name it in any error."""
-    try:
-        matrix = check_table(estimator, item, reset=reset and number == 0, finite=False)
-    except ValueError as error:
-        raise ValueError(f"{_FORMS}. Sequence {number} is at fault: {error}") from error
-    return as_dense(matrix)
+def _check_each(estimator: Any, X: Any, reset: bool) -> list[Array]:
+    """Check the sequences of a list, and name the one at fault in any error."""
+    matrices, passed = [], None  # the dtype and width of an array that needed no conversion
+    for number, item in enumerate(X):
+        kind = (item.dtype, item.shape[1:]) if type(item) is np.ndarray and item.size else None
+        if kind is not None and kind == passed:
+            matrices.append(item)
+            continue
+        try:
+            matrix = check_table(estimator, item, reset=reset and number == 0, finite=False)
+        except ValueError as error:
+            raise ValueError(f"{_FORMS}. Sequence {number} is at fault: {error}") from error
+        matrices.append(as_dense(matrix))
+        passed = kind if matrix is item else None
+    return matrices
 
 
 def _label_rows(y: Any, sequences: Sequences) -> Any:
