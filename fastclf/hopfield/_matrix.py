@@ -24,7 +24,7 @@ from sklearn.exceptions import ConvergenceWarning
 from .._base.memory import require_memory
 from .._base.progress import Advance
 from .._base.slicing import slices
-from .._base.threads import TILE_WORK, pool_for, pool_for_steps
+from .._base.threads import TILE_WORK, pool_for
 from .._core.jit import Array, read_only
 from .._core.simd import aligned_zeros
 from .._core.tile import TILE_ROWS, round_up
@@ -155,7 +155,7 @@ def _add_by_storkey(weights: Array, spins: Array, n_jobs: int | None) -> None:
     patterns = _padded(np.pad(spins, [(0, 1), (0, 0)]), np.float64)
     fields = aligned_zeros((2, weights.shape[1]), np.float64)
     fields[0, : len(weights)] = np.einsum("ij,j->i", weights, patterns[0])
-    pool = pool_for_steps(n_jobs, 2 * weights.size)
+    pool = pool_for(n_jobs, 4 * weights.size)
     learn_storkey(pool, weights, patterns, fields)
 
 

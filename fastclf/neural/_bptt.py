@@ -18,7 +18,7 @@ import numpy as np
 
 from .._base.memory import require_memory
 from .._base.slicing import slices
-from .._base.threads import pool_for, pool_for_steps
+from .._base.threads import pool_for
 from .._core.jit import Array
 from .._core.simd import aligned_zeros
 from ._epochs import EpochLoop, EpochResult
@@ -66,7 +66,7 @@ def train_through_time(
     net = network.arrays(int(np.sort(data.lengths)[-batch_size:].sum()), for_training=True)
     n_passes = _n_passes(data, params.hops)
     work = step_work(network, batch_size * np.mean(data.lengths * n_passes))
-    pool = pool_for_steps(n_jobs, work)
+    pool = pool_for(n_jobs, work)
     pass_shape = pool.size * CHUNK_SEQUENCES, net.values.shape[1]
     bptt = Bptt(
         hops=longest if params.hops is None else min(int(params.hops), longest),

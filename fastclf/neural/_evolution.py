@@ -21,7 +21,7 @@ from .._base.memory import require_memory
 from .._base.progress import Advance
 from .._base.slicing import slices
 from .._base.stopping import Plateau
-from .._base.threads import TILE_WORK, pool_for_steps
+from .._base.threads import TILE_WORK, pool_for
 from .._core.jit import Array
 from .._core.parallel import ThreadPool
 from .._core.rows import Matrix
@@ -101,7 +101,7 @@ def evolve(
     work = TILE_WORK * int(params.population_size) * sample_size * len(genome)
     plateau = Plateau()
     curve: list[float] = []
-    pool = pool_for_steps(n_jobs, work)
+    pool = pool_for(n_jobs, work)
     evaluator = _Evaluator(pool, initial, data, params, sample_size)
     population = _Population(pool, genome, initial, params)
     sampler, max_iter = np.random.default_rng(initial.key), int(params.max_iter)

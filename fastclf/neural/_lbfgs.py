@@ -15,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._base.progress import Advance
 from .._base.slicing import slices
-from .._base.threads import pool_for_steps
+from .._base.threads import pool_for
 from .._core.jit import Array
 from .._core.parallel import ThreadPool
 from ._backprop import TrainingSet
@@ -105,7 +105,7 @@ def train_lbfgs(
             raise StopIteration
 
     work = step_work(network, min(_BATCH_SIZE, len(data.rows)))
-    pool = pool_for_steps(n_jobs, work)
+    pool = pool_for(n_jobs, work)
     with np.errstate(over="ignore", invalid="ignore"):
         objective = _Objective(pool, network, data, params.alpha)
         result = minimize(
