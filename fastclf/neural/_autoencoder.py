@@ -269,7 +269,7 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             The codes, whose size is the last of `hidden_layer_sizes`.
         """
         require_fitted(self, "coefs_")
-        X = check_table(self, X, reset=False)
+        X = check_table(self, X, reset=False, finite=False)
         return self._forward(range(self._depth), X)
 
     @on_snapshot
@@ -310,7 +310,7 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             Each row's mean squared error.
         """
         require_fitted(self, "coefs_")
-        X = check_table(self, X, reset=False)
+        X = check_table(self, X, reset=False, finite=False)
         errors, start, most = np.empty(X.shape[0]), 0, _BLOCK_VALUES / X.shape[1]
         weights, activations = self._layers(range(len(self.coefs_)))
         for residuals in forward_in_slices(weights, activations, X, self.n_jobs, most):

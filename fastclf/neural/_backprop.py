@@ -17,11 +17,12 @@ import numpy as np
 from .._base.scores import argmax_scores, class_scores
 from .._base.slicing import slices
 from .._base.source import LocalSource
-from .._base.threads import pool_for_steps
+from .._base.threads import pool_for
 from .._core.jit import Array
 from .._core.parallel import ThreadPool
 from .._core.rows import Matrix
 from ._epochs import EpochLoop, EpochResult
+from ._forward import ForwardPass
 from ._kernels.batches import CHUNK_ROWS, Batches, train_batches
 from ._kernels.losses import SQUARED, Targets
 from ._kernels.online import train_rows
@@ -64,7 +65,7 @@ def train_minibatches(
     network, losses = optimizer.network, np.empty(batch_size)
     net, work = network.arrays(batch_size, for_training=True), step_work(network, batch_size)
     # Threads have nothing to share in a batch of one row.
-    pool = pool_for_steps(n_jobs, work if batch_size > 1 else 0)
+    pool = pool_for(n_jobs, work if batch_size > 1 else 0)
     kernel = functools.partial(train_batches, pool) if batch_size > 1 else train_rows
 
     def run_epoch(order: Array) -> float:
@@ -100,7 +101,10 @@ def _validation_accuracy(pool: ThreadPool, network: Network, data: TrainingSet) 
     """Return the weighted share of the validation rows whose labels are all predicted right."""
     assert data.validation is not None
     rows, expected, weights, seen = data.validation
-    scores = np.concatenate([part for part, _ in network.outputs(pool, data.source, rows)])
+    layers, source = network.read(network.weights), data.source
+    own = ForwardPass(pool, layers, network.activations, source.X, len(rows), network.dtype)
+    spans = slices(len(rows), network.work, most=source.gather_rows)
+    scores = np.concatenate([own.outputs(*source.gather(rows[span]))[0] for span in spans])
     if data.targets.loss == SQUARED:
         scores -= 0.5  # these outputs are logistic
     if expected.ndim == 1:

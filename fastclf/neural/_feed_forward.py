@@ -68,7 +68,8 @@ class FeedForwardClassifier(Classifier):
         outputs = self._output_scores(X)
         if self._is_multilabel:
             return (outputs > 0).astype(int)
-        return self.classes_[argmax_scores(class_scores(outputs, self._row_counts.seen))]
+        scores = class_scores(outputs, self._row_counts.seen)
+        return self.classes_[argmax_scores(scores, self.n_jobs)]
 
     @in_blocks
     def predict_proba(self, X: Any) -> Array:
@@ -110,7 +111,7 @@ class FeedForwardClassifier(Classifier):
     def _output_scores(self, X: Any) -> Array:
         """Check `X`, and return the output layer's scores (rows, units)."""
         require_fitted(self)
-        X, weights = check_table(self, X, reset=False), self._fitted_weights()
+        X, weights = check_table(self, X, reset=False, finite=False), self._fitted_weights()
         return forward(weights, [*self._activations, "identity"], X, self.n_jobs)
 
     @property

@@ -4,45 +4,63 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
 
+from .._base.inputs import as_rows, require_finite
 from .._base.memory import require_memory
 from .._base.precision import SCORE_TOLERANCE, float32_suffices
 from .._base.scores import require_finite_scores
-from .._base.source import LocalSource
-from .._base.threads import pool_for
-from .._core.jit import Array
+from .._base.slicing import even_chunk_size, slices
+from .._base.threads import TILE_WORK, pool_for
+from .._core.jit import Array, read_only
+from .._core.parallel import ThreadPool
 from .._core.rows import Matrix
-from ._network import Network, is_worth_keeping_sparse
-from ._weights import Weights
+from .._core.simd import aligned_zeros
+from .._core.tile import TILE_ROWS, register_width, round_up, tile_width
+from ._kernels.predict import (
+    FITTED_LAYER,
+    INPUT_COLUMNS,
+    PANEL_ROWS,
+    STRIP_UNITS,
+    ForwardArrays,
+    Gains,
+    find_gains,
+    forward_layer,
+    forward_rows,
+)
+from ._weights import ACTIVATIONS, Weights
 
-# So few rows are faster by NumPy, since padding the weights takes longer than the products.
-_FEW_ROWS = 16
-# And so few are faster one by one, since a matrix product first packs the weights.
-_LONE_ROWS = 6
-_FUNCTIONS = {
-    "identity": np.asarray,
-    "logistic": expit,
-    "tanh": np.tanh,
-    "relu": lambda scores: np.maximum(scores, 0),
-    "step": lambda scores: np.heaviside(scores, 0),
-}
+_CHUNK_ROWS, _CHUNK_VALUES = 36 * TILE_ROWS, 2**20  # at most
+# Preparing for the tile costs as much as so many rows taken one by one, and so much work on top.
+_FEW_ROWS, _FEW_WORK = 8, 8e5
+_LEAST_UNITS = 40  # a lone row's sums wait for each other, so fewer units take no less time
+# With more of its values stored, a sparse row is faster on the tile, as a dense one.
+_MOST_SPARSE_DENSITY = 0.3
+# What a bound on the rounding costs: as much as so many rows, and so much work on top.
+_BOUND_ROWS, _BOUND_WORK = 16, 4e5
+_NO_GAINS = Gains(np.empty(0, np.float32), np.empty(0, np.float32), 0.0)
 
 
 def forward(
     weights: Weights, activations: Sequence[str], X: Matrix, n_jobs: int | None, dtype: Any = None
 ) -> Array:
-    """Return a fitted network's finite outputs (rows, outputs), in `dtype` or as computed."""
-    shape = X.shape[0], len(weights.intercepts[-1])
-    require_memory(8 * shape[0] * shape[1], "The result", "Pass fewer rows at once.")
-    with np.errstate(all="ignore"):
-        if X.shape[0] <= _FEW_ROWS and isinstance(X, np.ndarray):
-            result = np.asarray(_forward_few(weights, activations, X), dtype)
-        elif dtype is None:
-            result = np.concatenate(list(_outputs(weights, activations, X, n_jobs, np.inf)))
-        else:
-            result, start = np.empty(shape, dtype), 0
-            for outputs in _outputs(weights, activations, X, n_jobs, np.inf):
+    """Return a fitted network's finite outputs (rows, outputs), in `dtype` or as computed.
+
+    It notices NaN in `X`, which needs no check of its own.
+    """
+    n_rows, n_outputs = X.shape[0], len(weights.intercepts[-1])
+    require_memory(8 * n_rows * n_outputs, "The result", "Pass fewer rows at once.")
+    work, row_work = _work(weights, n_rows, X.size, _LEAST_UNITS)
+    if work < _FEW_ROWS * row_work + _FEW_WORK:
+        parts = iter([_outputs_of_few(pool_for(n_jobs, work), weights, activations, X)])
+    else:
+        parts = _outputs(weights, activations, X, n_jobs, np.inf)
+    if dtype is None:
+        result, *others = parts
+        result = np.concatenate([result, *others]) if others else result
+    else:
+        result, start = np.empty((n_rows, n_outputs), dtype), 0
+        with np.errstate(over="ignore"):
+            for outputs in parts:
                 result[start : (start := start + len(outputs))] = outputs
     require_finite_scores(result, X, n_jobs)
     return result
@@ -51,40 +69,108 @@ def forward(
 def forward_in_slices(
     weights: Weights, activations: Sequence[str], X: Matrix, n_jobs: int | None, most: float
 ) -> Iterator[Array]:
-    """Yield a fitted network's finite outputs for the rows of `X`, `most` rows at a time."""
+    """Do `forward`, `most` rows at a time."""
     for outputs in _outputs(weights, activations, X, n_jobs, most):
         require_finite_scores(outputs, X, n_jobs)
         yield outputs
 
 
+def _outputs_of_few(
+    pool: ThreadPool, weights: Weights, activations: Sequence[str], X: Matrix
+) -> Array:
+    """Go row by row in float64, which for so few rows costs less than a bound would."""
+    require_finite(X, pool)
+    for coef, intercept, activation in zip(*weights, activations, strict=True):
+        values = np.empty((X.shape[0], len(intercept)))
+        layer = read_only(np.ascontiguousarray(coef)), intercept.astype(np.float64)
+        n_strips = len(values) * -(-len(intercept) // STRIP_UNITS)
+        forward_layer(pool, n_strips, 1, as_rows(X), *layer, ACTIVATIONS[activation], values)
+        X = values
+    return values
+
+
 def _outputs(
     weights: Weights, activations: Sequence[str], X: Matrix, n_jobs: int | None, most: float
 ) -> Iterator[Array]:
-    """Draft float32 rows in float32, and redo in float64 those that may be too far off."""
-    # Any rounding can flip a step unit.
-    is_draft = X.dtype == weights.coefs[0].dtype == np.float32 and "step" not in activations
-    source, is_sparse = LocalSource(X), is_worth_keeping_sparse(X)
-    network = Network(weights, activations, np.float32 if is_draft else float, sparse=is_sparse)
-    gains, exact, start = network.gains() if is_draft else None, None, 0
-    pool = pool_for(n_jobs, X.shape[0] * network.work)
-    for outputs, magnitudes in network.outputs(pool, source, np.arange(X.shape[0]), most, gains):
-        doubtful = np.flatnonzero(~float32_suffices(magnitudes, SCORE_TOLERANCE))
-        if len(doubtful):
-            exact = exact or Network(weights, activations, float, sparse=is_sparse)
-            redone = [part for part, _ in exact.outputs(pool, source, start + doubtful)]
+    """Draft many float32 rows in float32, and redo in float64 those that may be too far off."""
+    n_rows, rows = X.shape[0], as_rows(X)
+    n_read = X.size if _stays_sparse(X) else n_rows * X.shape[1]
+    work, row_work = (TILE_WORK * count for count in _work(weights, n_rows, n_read))
+    is_draft = (
+        work > _BOUND_ROWS * row_work + _BOUND_WORK
+        and X.dtype == weights.coefs[0].dtype == np.float32
+        and "step" not in activations  # which any rounding can flip
+    )
+    if not is_draft:
+        require_finite(X, n_jobs)
+    pool = pool_for(n_jobs, work)
+    own = ForwardPass(pool, weights, activations, X, n_rows, np.float32 if is_draft else float)
+    gains = own.gains() if is_draft else _NO_GAINS
+    for span in slices(n_rows, work / n_rows, most=most):
+        outputs, magnitudes = own.outputs(rows, np.arange(span.start, span.stop), gains)
+        if is_draft and not float32_suffices(magnitudes.max(), SCORE_TOLERANCE):
+            doubtful = np.flatnonzero(~float32_suffices(magnitudes, SCORE_TOLERANCE))
+            if not np.isfinite(magnitudes[doubtful]).all():
+                require_finite(X, n_jobs)
+            exact = ForwardPass(pool, weights, activations, X, len(doubtful), float)
             outputs = outputs.astype(np.float64)
-            outputs[doubtful] = np.concatenate(redone)
-        start += len(outputs)
+            outputs[doubtful] = exact.outputs(rows, span.start + doubtful)[0]
         yield outputs
 
 
-def _forward_few(weights: Weights, activations: Sequence[str], X: Array) -> Array:
-    """Run the forward pass in NumPy and in float64, which costs no more than a bound would."""
-    values = X.astype(np.float64, copy=False)
-    if 1 < len(X) <= _LONE_ROWS:
-        values = values[:, None]
-    for coef, intercept, activation in zip(*weights, activations, strict=True):
-        values = values @ coef.astype(np.float64, copy=False)
-        values += intercept
-        values = _FUNCTIONS[activation](values)
-    return values.reshape(len(X), -1)
+def _work(weights: Weights, n_rows: int, n_values: int, least_units: int = 1) -> tuple[int, int]:
+    """Count the multiplications for `n_rows` that store `n_values`, and those for one dense row."""
+    first, *later = [len(coef) * max(coef.shape[1], least_units) for coef in weights.coefs]
+    rest = sum(later)
+    return n_values * first // len(weights.coefs[0]) + n_rows * rest, first + rest
+
+
+def _stays_sparse(X: Matrix) -> bool:
+    """Tell whether the first layer should read `X` as CSR rows, and not as dense ones."""
+    return bool(X.size < _MOST_SPARSE_DENSITY * X.shape[0] * X.shape[1])
+
+
+class ForwardPass:
+    """A fitted network, ready for `n_rows` like those of `X`, with sums in `dtype`."""
+
+    def __init__(
+        self,
+        pool: ThreadPool,
+        weights: Weights,
+        activations: Sequence[str],
+        X: Matrix,
+        n_rows: int,
+        dtype: Any,
+    ) -> None:
+        self._pool, self._held, records = pool, [], []  # the kernels know only the addresses
+        like, lanes, column = np.empty(0, weights.coefs[0].dtype), register_width(dtype), 0
+        for coef, intercept, activation in zip(*weights, activations, strict=True):
+            arrays = np.ascontiguousarray(coef, like.dtype), np.ascontiguousarray(intercept, dtype)
+            self._held.append(arrays)
+            addresses = (array.ctypes.data for array in arrays)
+            records.append((*addresses, *coef.shape, ACTIVATIONS[activation], column))
+            column += round_up(len(intercept), lanes)
+        self._n_inputs, self._n_outputs = X.shape[1], len(weights.intercepts[-1])
+        most = min(_CHUNK_ROWS, _CHUNK_VALUES / column)
+        chunk_size = min(n_rows, even_chunk_size(pool, n_rows, most, TILE_ROWS))
+        n_workers = min(pool.size, -(-n_rows // chunk_size))
+        n_copied = round_up(min(X.shape[1], INPUT_COLUMNS), lanes)
+        # With an odd number of registers, the rows don't compete for a few cache sets.
+        widths = 0 if _stays_sparse(X) else n_copied | lanes, column | lanes
+        inputs, values = (aligned_zeros((n_workers, chunk_size, n), dtype) for n in widths)
+        panels = aligned_zeros((n_workers, PANEL_ROWS + chunk_size, tile_width(dtype)), dtype)
+        self._net = ForwardArrays(np.array(records, FITTED_LAYER), like, inputs, values, panels)
+
+    def gains(self) -> Gains:
+        """Find how each layer's float32 rounding reaches the outputs."""
+        sizes = self._n_inputs, self._net.layers["column"][-1]
+        arrays = [np.zeros(size, np.float32) for size in sizes]
+        return Gains(*arrays, of_biases=find_gains(self._net, *arrays))
+
+    def outputs(self, X: Matrix, rows: Array, gains: Gains = _NO_GAINS) -> tuple[Array, Array]:
+        """Return the last layer's values for `rows`, and with `gains` their rounding's size."""
+        net, chunk_size = self._net, self._net.values.shape[1]
+        out = np.empty((len(rows), self._n_outputs), net.values.dtype)
+        magnitudes = np.empty(0 if gains is _NO_GAINS else len(rows))
+        forward_rows(self._pool, len(rows), chunk_size, net, X, rows, out, gains, magnitudes)
+        return out, magnitudes

@@ -1,6 +1,6 @@
-"""Weights as kernels see them."""
+"""Weights as the training kernels see them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,16 +8,13 @@ from scipy import sparse
 
 from .._base.memory import require_memory
 from .._base.precision import SCORE_TOLERANCE, float32_suffices
-from .._base.slicing import slices
 from .._base.source import LocalSource
 from .._base.threads import TILE_WORK
 from .._core.cpu import CACHE_LINE_BYTES
 from .._core.jit import Array
-from .._core.parallel import ThreadPool
 from .._core.rows import Matrix
 from .._core.simd import aligned_zeros
 from .._core.tile import register_width, round_up
-from ._kernels.batches import CHUNK_ROWS, Gains, forward_rows
 from ._kernels.layers import LAYER, SPARSE, NetworkArrays
 from ._weights import ACTIVATIONS, Weights
 
@@ -56,6 +53,7 @@ class Network:
         n_fed_back: int = 0,
     ) -> None:
         self.dtype, self._lanes = np.dtype(dtype), register_width(dtype)
+        self.activations = activations
         records: list[tuple[int, ...]] = []
         input_column = SPARSE if sparse else 0
         column = 0 if sparse else round_up(len(weights.coefs[0]) + 1, self._lanes)
@@ -122,52 +120,6 @@ class Network:
         for matrix, (n_out, n_backward, start, stride) in layers:
             padded = net.transposed[start : start + n_out * stride].reshape(n_out, stride)
             padded[:, :n_backward] = matrix[:n_backward].T
-
-    def outputs(
-        self,
-        pool: ThreadPool,
-        source: LocalSource,
-        rows: Array,
-        most: float = np.inf,
-        gains: Gains | None = None,
-    ) -> Iterator[tuple[Array, Array]]:
-        """Yield the last layer's values for `rows`, up to `most` rows at a time.
-
-        Beside them come the magnitudes of their rounding, which without `gains` are 0.
-        """
-        gains = gains or Gains(np.empty(0, self.dtype), np.empty(0, self.dtype))
-        n_at_once = len(rows) if len(rows) <= CHUNK_ROWS else pool.size * CHUNK_ROWS
-        net = self.arrays(n_at_once, for_training=False)
-        for span in slices(len(rows), self.work, most=min(most, source.gather_rows)):
-            X, order = source.gather(rows[span])
-            out = np.empty((len(order), self.layers["n_outputs"][-1]), self.dtype)
-            magnitudes = np.zeros(len(order))
-            forward_rows(pool, len(order), CHUNK_ROWS, net, X, order, out, gains, magnitudes)
-            yield out, magnitudes
-
-    def gains(self) -> Gains:
-        """Find how each layer's rounding reaches the outputs.
-
-        By Cauchy and Schwarz, a unit's n terms have (Σ |x w|)² ≤ n Σ x² w². Errors of different
-        units are independent, so their squares add up. No activation but "step" enlarges them.
-        """
-        of_values, of_inputs = np.zeros(self._n_columns, self.dtype), np.empty(0, self.dtype)
-        gains = None
-        with np.errstate(all="ignore"):  # an overflow clears no row
-            for layer, matrix in zip(
-                self.layers[::-1], self.matrices(self.weights)[::-1], strict=True
-            ):
-                if gains is None:
-                    gains = np.square(matrix).max(axis=1)
-                else:
-                    gains = np.square(matrix) @ gains[:-1]
-                if layer["input_column"] == SPARSE:
-                    # The bias has no input of its own, so it takes the next layer's closing 1.
-                    of_values[layer["output_column"] + layer["n_outputs"]] += gains[-1]
-                    of_inputs = gains[:-1]
-                else:
-                    of_values[layer["input_column"] :][: len(gains)] = len(gains) * gains
-        return Gains(of_values, of_inputs)
 
     def _stride(self, n_values: int) -> int:
         """Pad a row: rows a multiple of 512 bytes apart would compete for a few cache sets."""

@@ -9,6 +9,7 @@ import numpy as np
 from .._base import constraints
 from .._base.slicing import slices
 from .._core.simd import aligned_zeros
+from .._core.tile import round_up
 from ._kernels.update import (
     ADAM,
     MOMENTUM,
@@ -21,7 +22,8 @@ from ._kernels.update import (
 from ._network import Network
 from ._weights import Weights
 
-_BLOCK_ROWS = 48  # of the weights: whole tiles, and whole cache lines of a batch's inputs
+_BLOCK_ROWS = 48  # of the weights: whole tiles, and whole cache lines of their transpose
+_LEAST_BLOCK_ROWS, _LEAST_BLOCK_WEIGHTS = 12, 3000
 _AUTO_BATCH_SIZE = 200
 _PASSES = 3  # forward, backward, and for the gradient
 _UPDATE_WORK = 20  # in forward passes of one row
@@ -87,11 +89,13 @@ def step_work(network: Network, n_rows: float) -> float:
 
 def optimizer_arrays(network: Network, n_moments: int, first_layer: int = 0) -> OptimizerArrays:
     """Allocate the gradient and moments, and cut the layers from `first_layer` on into blocks."""
-    blocks = [
-        (number, start, min(start + _BLOCK_ROWS, n_inputs + 1), 0)
-        for number, n_inputs in list(enumerate(network.layers["n_inputs"].tolist()))[first_layer:]
-        for start in range(0, n_inputs + 1, _BLOCK_ROWS)
-    ]
+    blocks = []
+    layers = network.layers[["n_inputs", "n_outputs", "n_backward"]].tolist()
+    for number, (n_inputs, n_outputs, n_backward) in list(enumerate(layers))[first_layer:]:
+        # Without a transpose, a wide layer is cut finer, so that many threads share it evenly.
+        enough = round_up(-(-_LEAST_BLOCK_WEIGHTS // n_outputs), _LEAST_BLOCK_ROWS)
+        spans = slices(n_inputs + 1, most=_BLOCK_ROWS if n_backward else min(_BLOCK_ROWS, enough))
+        blocks += [(number, span.start, span.stop, 0) for span in spans]
     sizes = [len(network.weights) * (index <= n_moments) for index in range(3)]
     arrays = (aligned_zeros(size, network.dtype) for size in sizes)
     return OptimizerArrays(np.array(blocks, WEIGHT_BLOCK), *arrays)
@@ -185,7 +189,7 @@ class Optimizer:
         return loss
 
     def _weight_size(self) -> float:
-        return 1 + float(np.abs(self.network.weights).max())
+        return 1 + float(max(self.network.weights.max(), -self.network.weights.min()))
 
     def _has_diverged(self, loss: float, max_growth: float) -> bool:
         # Each comparison is false for NaN.

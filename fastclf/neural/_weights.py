@@ -123,7 +123,7 @@ def fitted(estimator: Any, n_inputs: int, n_outputs: int) -> Weights:
             f"coefs_ and intercepts_ have the shapes {shapes[0]} and {shapes[1]}, which don't lead "
             f"from {n_inputs} inputs to {n_outputs} outputs."
         )
-    dtype = np.result_type(weights.coefs[0].dtype, np.float32)
+    dtype = np.float32 if np.can_cast(weights.coefs[0].dtype, np.float32) else np.float64
     return weights._replace(coefs=[coef.astype(dtype, copy=False) for coef in weights.coefs])
 
 

@@ -7,13 +7,20 @@ from scipy import sparse
 
 from fastclf import Autoencoder, MLPClassifier, RecurrentClassifier
 from fastclf._base.precision import SCORE_TOLERANCE
-from fastclf.neural import _network
+from fastclf.neural import _forward
 from fastclf.reference import networks
 
 from ..samples import clusters
 from .oracle import weights_of
 
 FEW = {"max_iter": 5, "tol": None, "random_state": 0}
+
+
+@pytest.fixture(autouse=True)
+def eager_drafts(monkeypatch):
+    """Draft in float32 on small networks too, unless the rows are very few."""
+    for name in "_FEW_WORK", "_BOUND_WORK", "_BOUND_ROWS":
+        monkeypatch.setattr(_forward, name, 0)
 
 
 def for_other_units(model, scale, offset):
@@ -50,14 +57,37 @@ def test_only_the_doubtful_rows_are_redone(container, monkeypatch):
     model.coefs_[0][1] = -model.coefs_[0][0]
     X[5::50, :2], calls = 1e7, []
 
-    def forward_rows(pool, n_rows, size, net, *others, kernel=_network.forward_rows):
-        calls.append((n_rows, net.weights.dtype))
+    def forward_rows(pool, n_rows, size, net, *others, kernel=_forward.forward_rows):
+        calls.append((n_rows, net.values.dtype))
         kernel(pool, n_rows, size, net, *others)
 
-    monkeypatch.setattr(_network, "forward_rows", forward_rows)
+    monkeypatch.setattr(_forward, "forward_rows", forward_rows)
     log_odds = model.predict_log_proba(container(X)) @ [-1, 1]
     assert calls == [(300, np.float32), (6, np.float64)]
     assert_allclose(log_odds, exact_outputs(model, ["relu", "identity"], X)[:, 0], atol=1e-5)
+
+
+@pytest.mark.parametrize("scale", [1, 1e25])
+@pytest.mark.parametrize("column", [0, 600, 1098])
+def test_terms_that_cancel_are_noticed_in_any_column(column, scale):
+    random = np.random.default_rng(0)
+    X, coef = random.normal(size=(40, 1100)), random.normal(size=(1100, 1)) / 30
+    X[:, column : column + 2], coef[column : column + 2] = 1e7, [[1], [-1]]
+    X, coef = np.float32(X * scale), np.float32(coef / scale)
+    model = MLPClassifier.from_weights([coef], [np.float32(0)])
+    assert_allclose(model.predict_log_proba(X) @ [-1, 1], X.astype(float) @ coef[:, 0], atol=1e-6)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n_rows", [2, 300])
+def test_an_infinity_that_the_units_would_hide_is_refused(n_rows, dtype, container):
+    X, y = clusters(300, 100, 2, zeros=0.95)
+    X = X.astype(np.float32)
+    model = MLPClassifier(30, "tanh", **FEW).fit(X, y)
+    X[n_rows - 1, 99] = np.inf
+    with pytest.raises(ValueError, match=f"infinity, first at row {n_rows - 1}, column 99"):
+        model.predict(container(X[:n_rows].astype(dtype)))
 
 
 def test_rounding_flips_no_step_unit():

@@ -1,5 +1,7 @@
 """Each route that a size switches on, at its real size, against NumPy."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -10,7 +12,7 @@ from sklearn.metrics import log_loss
 from fastclf import Autoencoder, EvolvedMLPClassifier, MLPClassifier, RecurrentClassifier
 from fastclf._base import slicing
 from fastclf._base.threads import thread_count
-from fastclf.neural import _backprop, _bptt, _evolution, _lbfgs, _network
+from fastclf.neural import _backprop, _bptt, _evolution, _forward, _lbfgs
 from fastclf.neural._kernels.layers import SPARSE
 from fastclf.reference import evolution, networks, recurrent
 
@@ -45,39 +47,70 @@ def numpy_outputs(model, X):
     return networks.forward(layers, X)[-1]
 
 
-@pytest.mark.parametrize(("zeros", "stays_sparse"), [(0.99, True), (0.85, False)])
+@pytest.mark.parametrize(("zeros", "stays_sparse"), [(0.99, True), (0.6, False)])
 def test_only_very_sparse_rows_get_the_sparse_first_layer(spy, zeros, stays_sparse):
     X, y = clusters(1000, 2000, zeros=zeros)
-    steps, passes = spy(_backprop, "train_batches"), spy(_network, "forward_rows")
+    steps, passes = spy(_backprop, "train_batches"), spy(_forward, "forward_rows")
     model = MLPClassifier(**ONE_EPOCH).fit(sparse.csr_array(X), y)
     probabilities = model.predict_proba(sparse.csr_array(X))
-    for net in steps[-1][1], passes[-1][3]:
-        assert (net.layers["input_column"][0] == SPARSE) == stays_sparse
+    assert (steps[-1][1].layers["input_column"][0] == SPARSE) == stays_sparse
+    assert (passes[-1][3].inputs.size == 0) == stays_sparse
     expected = networks.MLPClassifier(**ONE_EPOCH).fit(X, y)
     assert_allclose(weights_of(model), reference_weights(expected), atol=1e-8)
     assert_allclose(probabilities, softmax(numpy_outputs(model, X), axis=1), atol=1e-10)
 
 
-@pytest.mark.parametrize(("dtype", "atol"), [(np.float64, 1e-12), (np.float32, 1e-5)])
-@pytest.mark.parametrize("n_rows", [1, 6, 16])
-def test_few_queries_skip_the_kernel_and_agree_with_it(spy, n_rows, dtype, atol):
-    X, y = clusters(200, 64, 10)
-    X = X.astype(dtype)
-    model, passes = MLPClassifier(**ONE_EPOCH).fit(X, y), spy(_network, "forward_rows")
-    by_numpy = model.predict_proba(X[:n_rows])
-    assert not passes
-    by_kernel = model.predict_proba(X[:17])
-    assert passes
-    expected = softmax(numpy_outputs(model, X[:17].astype(np.float64)), axis=1)
-    assert_allclose(by_kernel, expected, atol=atol)
-    assert_allclose(by_numpy, expected[:n_rows], atol=atol)
+def given_network(sizes, dtype):
+    random = np.random.default_rng(0)
+    coefs = [random.normal(0, n_in**-0.5, (n_in, n_out)) for n_in, n_out in pairwise(sizes)]
+    intercepts = [random.normal(size=size) for size in sizes[1:]]
+    return MLPClassifier.from_weights([coef.astype(dtype) for coef in coefs], intercepts)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("sizes", [(700, 100, 3), (530, 131, 300, 17), (1030, 21)])
+@pytest.mark.parametrize("zeros", [None, 0.5, 0.9])
+def test_few_rows_go_one_by_one_and_only_many_are_drafted(spy, zeros, sizes, dtype):
+    X = clusters(2000, sizes[0], zeros=zeros or 0)[0].astype(dtype)
+    model, passes = given_network(sizes, dtype), spy(_forward, "forward_rows")
+    expected = softmax(numpy_outputs(model, X.astype(np.float64)), axis=1)
+    routes = []
+    for n_rows in 1, 7, 33, 2000:
+        rows = X[:n_rows] if zeros is None else sparse.csr_array(X[:n_rows])
+        probabilities = model.predict_proba(rows)
+        routes.append(passes.pop()[3].values.dtype if passes else None)
+        atol = 1e-5 if routes[-1] == np.float32 else 1e-12
+        assert_allclose(probabilities, expected[:n_rows], atol=atol)
+    assert routes[:2] == [None, None]
+    assert routes[-1] == dtype
+
+
+def test_weights_may_be_assigned_in_any_layout_and_type():
+    X, model = clusters(500, 70)[0], given_network((70, 100, 3), np.float64)
+    model.coefs_ = [np.asfortranarray(model.coefs_[0], np.longdouble), model.coefs_[1][::-1]]
+    model.intercepts_ = [np.arange(200)[::2] % 3, [0, 1, 0]]
+    expected = softmax(numpy_outputs(model, X).astype(float), axis=1)
+    for rows in slice(None), slice(1):
+        assert_allclose(model.predict_proba(X[rows]), expected[rows], atol=1e-12)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_many_threads_give_the_same_bits(eager_threads, container):
+    X, y = clusters(700, 600, 5, zeros=0.95)
+    X, results = container(X.astype(np.float32)), []
+    for n_jobs in 1, 3, 8:
+        model = MLPClassifier((300, 20), batch_size=512, n_jobs=n_jobs, **ONE_EPOCH).fit(X, y)
+        probabilities = [model.predict_proba(X[:n_rows]).ravel() for n_rows in (5, 20, 700)]
+        results.append(np.concatenate([weights_of(model), model.loss_curve_, *probabilities]))
+    assert_array_equal(results[1], results[0])
+    assert_array_equal(results[2], results[0])
 
 
 @needs_threads
 def test_threads_share_a_large_batch(spy):
     X, y = clusters(1100, 200, 10)
     options = ONE_EPOCH | {"hidden_layer_sizes": (256, 30)}
-    steps, passes = spy(_backprop, "train_batches"), spy(_network, "forward_rows")
+    steps, passes = spy(_backprop, "train_batches"), spy(_forward, "forward_rows")
     model = MLPClassifier(n_jobs=2, **options).fit(X, y)
     probabilities = model.predict_proba(X)
     assert {pool.size for pool, *_ in steps} == {pool.size for pool, *_ in passes} == {2}
@@ -155,7 +188,7 @@ def test_lbfgs_finds_a_stationary_point_over_the_blocks_of_a_large_map(spy, tmp_
 def test_reconstruction_errors_of_many_values_come_in_blocks(spy):
     X = np.random.default_rng(0).random((2100, 1024))
     model = Autoencoder(4, pretrain_iter=0, **ONE_EPOCH).fit(X[:50])
-    passes = spy(_network, "forward_rows")
+    passes = spy(_forward, "forward_rows")
     errors = model.reconstruction_error(X)
     assert [n_rows for _, n_rows, *_ in passes] == [2048, 52]
     (encoder, decoder), (code_bias, bias) = model.coefs_, model.intercepts_

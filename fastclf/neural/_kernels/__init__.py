@@ -3,8 +3,9 @@
 layers     one layer's forward and backward pass
 losses     the output layer's loss and gradient
 update     the weights' gradient, and a step of SGD, momentum or Adam
-batches    training and prediction on minibatches
+batches    training on minibatches
 online     training row by row
+predict    a fitted network's outputs, and their rounding error
 recurrent  backpropagation through time, and prediction on sequences
 sequences  padding and moments of sequences
 fitness    the costs of a population
