@@ -18,7 +18,7 @@ from .._core.jit import Array
 from ._growth import grow_tree
 from ._kernels.state import TreeParams
 from ._pruning import prune
-from ._tree import Tree, decision_paths, find_leaves
+from ._tree import decision_paths, find_leaves
 
 _FRACTION = constraints.Constraint(
     lambda value: (
@@ -192,8 +192,7 @@ class DecisionTreeClassifier(Classifier):
         seed = check_random_state(self.random_state).randint(2**31 - 1)
         block = Block(X, codes, weights, self.n_classes_, self.n_jobs)
         max_leaf_nodes = self.max_leaf_nodes and int(self.max_leaf_nodes)
-        builder = grow_tree(block, self._tree_params(weights), max_leaf_nodes, seed)
-        tree = Tree.from_builder(builder, self.n_classes_, unit)
+        tree = grow_tree(block, self._tree_params(weights), max_leaf_nodes, seed, unit)
         self.tree_ = prune(tree, float(self.ccp_alpha))[0] if self.ccp_alpha else tree
         return self
 

@@ -12,9 +12,9 @@ import numpy as np
 
 from .._base.slicing import slices
 from .._core.jit import Array
-from ._kernels.fitted import LEAF, NodeArrays
+from ._kernels.fitted import LEAF, UNDEFINED, NodeArrays
 from ._kernels.prune import Subtrees, prune_weakest_links
-from ._tree import UNDEFINED, Tree, node_arrays, node_risks
+from ._tree import Tree, node_arrays, node_risks
 
 _LEVEL_WORK = 200  # of a step, for each node above its link
 

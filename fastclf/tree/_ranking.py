@@ -1,63 +1,73 @@
 """Each value's rank among the distinct values of its column. Growth compares only ranks."""
 
-import threading
-
 import numpy as np
 from scipy import sparse
 
 from .._base.inputs import as_rows
 from .._base.slicing import slices
-from .._base.threads import run_tasks
 from .._core.jit import Array, read_only
+from .._core.parallel import SERIAL, ThreadPool
 from .._core.rows import Matrix
-from ._kernels.columns import DenseColumns, SparseColumns, find_ranks
-from ._kernels.state import Columns, DistinctValues
+from ._kernels.columns import DenseColumns, SparseColumns
+from ._kernels.ranks import RankScratch, copy_ranks, rank_keys, transpose_to_keys
+from ._kernels.sort import MOST_DIGIT_BITS
+from ._kernels.state import Columns
+from ._scratch import columns_at_once
 
-_BLOCK_COLUMNS, _BLOCK_VALUES, _TRANSPOSED_ROWS = 16, 2**24, 1024
-_CACHED_BUCKETS = 2**13  # of a hash table that stays in the first-level cache
-_WORTH_TASKS = 10**5  # values
+_CACHED_VALUES, _MOST_BLOCK_VALUES, _LINE_COLUMNS = 2**17, 2**23, 16
+_CHUNK_ROWS, _CHUNK_VALUES = 256, 2**12
+_MOST_HASHED = 2**12  # distinct values
 
 
-def rank_columns(X: Matrix, n_threads: int) -> tuple[Columns, DistinctValues]:
-    """Return the ranks of `X`, and the values that they stand for."""
+def rank_columns(pool: ThreadPool, X: Matrix) -> Columns:
+    """Return the ranks of `X`, which any number of trees may share."""
     if sparse.issparse(X):
         return _rank_sparse(X)
-    return _rank_dense(X, n_threads if X.size > _WORTH_TASKS else 1)
+    singles, doubles = (
+        read_only(X if X.dtype == dtype else np.empty((0, 0), dtype))
+        for dtype in (np.float32, np.float64)
+    )
+    return DenseColumns(*_rank_dense(pool, X), singles, doubles)
 
 
-def _rank_sparse(X: Matrix) -> tuple[SparseColumns, DistinctValues]:
+def _rank_sparse(X: Matrix) -> SparseColumns:
     """Rank all stored values and zero together: the columns are too short to need their own."""
-    values, ranks = _rank(np.append(X.data, X.dtype.type(0)))
-    matrix = as_rows(X)._replace(data=read_only(ranks[:-1].astype(np.uint32)))
-    starts, counts = np.zeros(X.shape[1], int), np.full(X.shape[1], len(values))
-    return SparseColumns(matrix, int(ranks[-1])), DistinctValues(values, starts, counts)
+    stored = np.append(X.data, X.dtype.type(0))
+    (ranks,), (count,) = _rank_dense(SERIAL, stored[:, None])
+    values = np.empty(count + 1)
+    values[ranks] = stored
+    matrix = as_rows(X)._replace(data=read_only(ranks[:-1].astype(np.uint32, copy=False)))
+    return SparseColumns(matrix, np.full(X.shape[1], count), values, int(ranks[-1]))
 
 
-def _rank_dense(X: Array, n_threads: int) -> tuple[DenseColumns, DistinctValues]:
-    """Rank each column, with a block of them transposed in each task."""
-    n_rows, n_columns = X.shape
-    results: dict[int, tuple[Array, Array]] = {}
+def _rank_dense(pool: ThreadPool, X: Array) -> tuple[Array, Array]:
+    """Return the ranks (columns, rows) and each column's distinct values but NaN, counted."""
+    (n_rows, n_columns), integer = X.shape, np.dtype(f"i{X.itemsize}")
+    words, infinity = read_only(X.view(integer)), int(X.dtype.type(np.inf).view(integer))
+    n_sorters = min(n_columns, columns_at_once(pool.size, n_rows))
+    sorters, scratch = pool._replace(size=n_sorters), _rank_scratch(n_sorters, n_rows, integer)
+    width = n_sorters * max(_LINE_COLUMNS, _CACHED_VALUES // n_rows)
+    width = min(n_columns, width, max(n_sorters, _MOST_BLOCK_VALUES // n_rows))
+    block, counts = np.empty((width, n_rows), integer), np.empty(n_columns, np.int64)
+    ranks: Array = np.empty((n_columns, n_rows), np.uint16)
+    chunk_rows, size = min(_CHUNK_ROWS, 16 + n_rows // pool.size), 1 + _CHUNK_VALUES // n_rows
+    for span in slices(n_columns, most=width, multiple=n_sorters if width < n_columns else 1):
+        keys = block[: span.stop - span.start]
+        transpose_to_keys(pool, n_rows, chunk_rows, words, span.start, infinity, keys)
+        rank_keys(sorters, len(keys), size, keys, infinity, scratch, counts[span])
+        if ranks.itemsize == 2 and n_rows >= 2**16 and counts[span].max() >= 2**16:
+            narrow, ranks = ranks[: span.start], np.empty(ranks.shape, np.uint32)
+            ranks[: span.start] = narrow
+        copy_ranks(pool, len(keys), size, keys, ranks[span])
+    return ranks, counts
 
-    def rank_block(columns: slice) -> None:
-        block = np.empty((columns.stop - columns.start, n_rows), X.dtype)
-        for rows in slices(n_rows, most=_TRANSPOSED_ROWS):
-            block[:, rows] = X[rows, columns].T
-        results.update(enumerate(map(_rank, block), columns.start))
 
-    most = min(_BLOCK_COLUMNS, _BLOCK_VALUES / n_rows, -(-n_columns // n_threads))
-    run_tasks(rank_block, slices(n_columns, most=most), n_threads, threading.Event())
-    values, ranks = zip(*(results[column] for column in range(n_columns)), strict=True)
-    counts = np.array([len(own) for own in values])
-    distinct = DistinctValues(np.concatenate(values), counts.cumsum() - counts, counts)
-    return DenseColumns(np.array(ranks)), distinct
-
-
-def _rank(values: Array) -> tuple[Array, Array]:
-    """Return the distinct values but NaN, rising, and each value's position among them."""
-    ordered = np.sort(values)
-    ordered = ordered[: np.searchsorted(ordered, ordered.dtype.type(np.inf))]  # NaN sorts after it
-    distinct = np.append(ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]])
-    ranks = np.empty(len(values), np.uint16 if len(distinct) < 2**16 else np.uint32)
-    n_buckets = max(2 * len(distinct), min(16 * len(distinct), _CACHED_BUCKETS))
-    find_ranks(values, distinct, np.full(1 << n_buckets.bit_length(), -1, np.int32), ranks)
-    return distinct.astype(np.float64), ranks
+def _rank_scratch(n_workers: int, n_rows: int, integer: np.dtype[np.integer]) -> RankScratch:
+    n_hashed = min(_MOST_HASHED, n_rows // 8)
+    return RankScratch(
+        entries=np.empty((n_workers, 2, n_rows), np.int64),
+        buckets=np.empty((n_workers, 2**MOST_DIGIT_BITS), np.int32),
+        distinct=np.empty((n_workers, n_hashed), integer),
+        table=np.empty((n_workers, 2 << n_hashed.bit_length()), np.int16),
+        numbers=np.empty((n_workers, n_rows), np.uint16),
+    )

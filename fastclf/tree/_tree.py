@@ -13,13 +13,21 @@ from .._base.slicing import slices
 from .._base.sparse_interface import in_sparse_interface
 from .._base.threads import pool_for
 from .._core.jit import Array, read_only
-from .._core.rows import Matrix, slice_rows, values_of
+from .._core.parallel import ThreadPool
+from .._core.rows import Matrix, values_of
 from ._kernels.apply import apply_tree
-from ._kernels.fitted import LEAF, NodeArrays, add_class_weights, list_in_preorder
+from ._kernels.fitted import (
+    LEAF,
+    NodeArrays,
+    NodeFacts,
+    copy_nodes,
+    list_in_preorder,
+    merge_shares,
+)
 from ._kernels.state import Builder
 
-UNDEFINED = -2
-_CHUNK_ROWS = 128
+_NODE_DTYPES = np.int64, np.int64, np.int64, np.float64, np.uint8  # of `NodeArrays`
+_CHUNK_ROWS, _CHUNK_NODES = 128, 512
 _STEP_WORK = 50  # of taking a row down one level
 
 
@@ -43,31 +51,23 @@ class Tree:
     n_outputs = 1
 
     @classmethod
-    def from_builder(cls, builder: Builder, n_classes: int, unit_weight: float) -> "Tree":
+    def from_builder(cls, pool: ThreadPool, builder: Builder, unit_weight: float) -> "Tree":
         """Collect the grown nodes. Their weights are in multiples of `unit_weight`."""
-        stack, preorder = np.empty((2, len(builder.nodes)), np.int64)
-        nodes = builder.nodes[preorder[: list_in_preorder(builder.nodes, stack, preorder)]]
+        columns, samples, _, scratch = builder.splitter
+        stack, preorder = np.empty((2, len(builder.nodes)), np.int32)
+        size, depth = list_in_preorder(builder.nodes, stack, preorder)
         cure = "Limit the tree with max_leaf_nodes, and check that y holds labels and not IDs."
-        require_memory(8 * len(nodes) * n_classes, f"A tree of {n_classes:,} classes", cure)
-        is_internal, value = nodes["middle"] > 0, np.zeros((len(nodes), n_classes))
-        right_numbers, samples = 2 * nodes["middle"].astype(int) + 1, builder.splitter.samples
-        rights = np.where(is_internal, builder.nodes["next"][right_numbers], LEAF)
-        add_class_weights(nodes, rights, samples.labels, samples.weights, value)
-        value /= value.sum(axis=1, keepdims=True)
-        return cls(
-            n_features=len(builder.splitter.distinct.counts),
-            children_left=np.where(is_internal, np.arange(len(nodes)) + 1, LEAF),
-            children_right=rights,
-            feature=np.where(is_internal, nodes["column"], UNDEFINED),
-            threshold=np.where(is_internal, nodes["threshold"], UNDEFINED),
-            missing_go_to_left=(nodes["missing_left"] * is_internal).astype(np.uint8),
-            met_missing=nodes["met_missing"] > 0,
-            impurity=nodes["impurity"].copy(),
-            n_node_samples=(nodes["stop"] - nodes["start"]).astype(np.intp),
-            weighted_n_node_samples=nodes["weight"] * unit_weight,
-            value=value[:, None],
-            max_depth=int(nodes["depth"].max()),
-        )
+        n_classes = scratch.n_classes
+        require_memory(8 * size * n_classes, f"A tree of {n_classes:,} classes", cure)
+        arrays = NodeArrays(*(np.empty(size, dtype) for dtype in _NODE_DTYPES))
+        facts = NodeFacts(*(np.empty(size, dtype) for dtype in (bool, float, np.intp, float)))
+        shares = np.empty((size, n_classes))
+        given = builder.nodes, preorder, samples.labels, samples.weights
+        copy_nodes(pool, size, _CHUNK_NODES, *given, arrays, facts, shares)
+        for span in reversed([*slices(size, 20 * n_classes)]):
+            merge_shares(arrays.rights, facts.weights, shares, span.start, span.stop)
+        facts.weights[:] *= unit_weight
+        return cls(len(columns.counts), *arrays, *facts, shares[:, None], depth)
 
     @property
     def node_count(self) -> int:
@@ -193,17 +193,14 @@ def node_arrays(tree: Tree) -> NodeArrays:
 def find_leaves(tree: Tree, X: Matrix, n_jobs: int | None) -> Array:
     """Return each row's leaf. It notices infinity in `X`, which needs no check of its own."""
     leaves, rows = np.empty(X.shape[0], np.intp), as_rows(X)
-    firsts = np.append(np.arange(0, len(leaves), _CHUNK_ROWS), len(leaves))
-    edges = rows.indptr[firsts] if sparse.issparse(X) else firsts * X.shape[1]
     pool = pool_for(n_jobs, X.size + _STEP_WORK * len(leaves) * min(20, tree.max_depth))
     nodes, values = node_arrays(tree), values_of(rows)
     active = np.empty((pool.size, _CHUNK_ROWS), np.uint64)
     work = (X.size / len(leaves) + _STEP_WORK * tree.max_depth) / pool.size
     for span in slices(len(leaves), work, multiple=_CHUNK_ROWS * pool.size):
-        part, own = slice_rows(rows, span), leaves[span]
-        own_edges = edges[span.start // _CHUNK_ROWS :]
-        apply_tree(pool, len(own), _CHUNK_ROWS, nodes, part, values, own_edges, active, own)
-    if leaves.min() < 0:
+        count = span.stop - span.start
+        apply_tree(pool, count, _CHUNK_ROWS, nodes, rows, values, span.start, active, leaves)
+    if leaves[leaves.argmin()] < 0:  # for a few rows, several times as fast as `min`
         require_finite(X, n_jobs, allow_nan=True)
         raise ValueError("The arrays of tree_ name a child or a feature that doesn't exist.")
     return leaves

@@ -6,13 +6,14 @@ trace in the worker's scratch, which starts as zeros.
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_array_equal, assert_equal
 from scipy import sparse
 
 from fastclf import DecisionTreeClassifier
-from fastclf._base.threads import thread_count
+from fastclf._base.threads import pool_for, thread_count
+from fastclf._core.parallel import SERIAL
 from fastclf.reference import tree as reference
-from fastclf.tree import _growth, _ranking
+from fastclf.tree import _growth, _ranking, _scratch
 
 from ..samples import clusters
 
@@ -86,15 +87,62 @@ def test_threads_share_the_columns_and_then_the_subtrees(container, calls):
     assert model.score(X, y) == 1
 
 
-@needs_threads
-def test_a_large_table_is_ranked_in_tasks(monkeypatch):
-    X, threads, run_tasks = clusters(3000, 40)[0].round(2), [], _ranking.run_tasks
+@pytest.mark.usefixtures("eager_threads")
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(
+    "options", [{}, {"max_features": 2, "splitter": "random"}, {"max_leaf_nodes": 30}]
+)
+def test_short_calls_and_little_room_give_the_same_tree(container, options, calls, monkeypatch):
+    X, y = clusters(9000, 12, 4, spread=0.5)
+    model = DecisionTreeClassifier(random_state=0, n_jobs=1, **options)
+    expected, n_calls = vars(model.fit(container(X), y).tree_), len(calls)
+    monkeypatch.setattr(_growth, "_VALUES_BETWEEN_INTERRUPTS", 20000)
+    monkeypatch.setattr(_scratch, "_SMALL_BYTES", 2**14)
+    monkeypatch.setattr(_scratch, "_WHOLE_COLUMNS", 2)
+    for n_jobs in 1, 8:
+        assert_equal(vars(model.set_params(n_jobs=n_jobs).fit(container(X), y).tree_), expected)
+    assert len(calls) > 3 * n_calls
+    assert len(calls[-1][2].splitter.scratch.entries) < 5 * len(y)
 
-    def spy(task, items, n_threads, stop):
-        threads.append(n_threads)
-        run_tasks(task, items, n_threads, stop)
 
-    monkeypatch.setattr(_ranking, "run_tasks", spy)
-    columns, _ = _ranking.rank_columns(X, 2)
-    assert threads == [2]
-    assert_array_equal(columns.ranks, [np.unique(own, return_inverse=True)[1] for own in X.T])
+@pytest.mark.parametrize(
+    ("shape", "n_stored"), [((10**6, 50), None), ((10**6, 1000), 10**7), ((1000, 10**6), 10**6)]
+)
+def test_many_threads_need_no_more_scratch_than_16(shape, n_stored):
+    X = np.broadcast_to(0.0, shape)
+    if n_stored:
+        columns = np.tile(np.arange(n_stored // shape[0], dtype=np.int32), shape[0])
+        starts = np.arange(0, n_stored + 1, n_stored // shape[0], dtype=np.int32)
+        X = sparse.csr_array((np.empty(n_stored, np.float32), columns, starts), shape)
+
+    def scratch_bytes(n_threads):
+        pool = _scratch.affordable_pool(SERIAL._replace(size=n_threads), X)
+        return sum(
+            part.nbytes for part in _scratch.allocate_scratch(pool.size, X, 2, draws=False)[1:]
+        )
+
+    assert scratch_bytes(64) < 1.2 * scratch_bytes(16)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n_rows", [1, 30, 3000, 70000])
+@pytest.mark.parametrize("n_jobs", [1, 8])
+def test_ranks_are_numpys(dtype, n_rows, n_jobs, monkeypatch):
+    random, limits = np.random.default_rng(0), np.finfo(dtype)
+    odd = [0, -0.0, np.nan, -np.nan, limits.max, limits.min, limits.smallest_subnormal, -1, 1]
+    normal = random.normal(size=n_rows)
+    columns = [
+        random.choice(odd, n_rows),
+        np.full(n_rows, np.nan),
+        *(random.permutation(n_rows) % count - 9 for count in (375, 376, 4096, 4097, 2**16 - 1)),
+        1.7e9 + normal,  # which differ only in their low bits
+        np.where(normal > 2, random.choice(odd, n_rows), normal),
+    ]
+    X = np.column_stack(columns).astype(dtype)
+    monkeypatch.setattr(_ranking, "_MOST_BLOCK_VALUES", 2 * n_rows)
+    ranked = _ranking.rank_columns(pool_for(n_jobs), X)
+    assert ranked.ranks.dtype == (np.uint16 if n_rows < 2**16 else np.uint32)
+    for own, ranks, count in zip(X.T, ranked.ranks, ranked.counts, strict=True):
+        distinct = np.unique(own[~np.isnan(own)])
+        assert count == len(distinct)
+        assert_array_equal(ranks, distinct.searchsorted(own))

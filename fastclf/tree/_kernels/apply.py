@@ -28,6 +28,20 @@ def _sparse_value(X: Csr, row: int, column: int) -> float:
     return stored_value(X, row, column, 0.0)
 
 
+def _row_start(X: Matrix, row: int) -> Any:
+    """Return where a row starts among the `values_of(X)`."""
+
+
+@implements(_row_start, np.ndarray)
+def _dense_start(X: Array, row: int) -> int:
+    return row * X.shape[1]
+
+
+@implements(_row_start, Csr)
+def _sparse_start(X: Csr, row: int) -> int:
+    return X.indptr[row]
+
+
 @inline
 def _has_infinity(values: Array) -> bool:
     lanes = lanes_in(4, values)
@@ -43,24 +57,24 @@ def apply_tree(
     nodes: NodeArrays,
     X: Matrix,
     values: Array,
-    edges: Array,
+    first: int,
     all_active: Array,
     leaves: Array,
 ) -> None:
     """Write to `leaves` the leaf of each row in a chunk, or -1 where edited arrays lead nowhere.
 
     The rows step down in turns, so that none waits for memory or for a mispredicted branch.
-    `all_active` (workers, chunk) is scratch, for those still under way. The chunk's `values`,
-    between two `edges`, are scanned first, which brings them into the cache. An infinity there
+    `all_active` (workers, chunk) is scratch, for those still under way. Chunks count from the row
+    `first`. Their `values` are scanned first, which brings them into the cache. An infinity there
     gives -1 too.
     """
-    active = all_active[chunk.worker]
-    for row in range(chunk.start, chunk.stop):
-        active[row - chunk.start], leaves[row] = row, 0
-    if _has_infinity(values[edges[chunk.number] : edges[chunk.number + 1]]):
-        leaves[chunk.start] = -1
+    active, start, stop = all_active[chunk.worker], first + chunk.start, first + chunk.stop
+    for row in range(start, stop):
+        active[row - start], leaves[row] = row, 0
+    if _has_infinity(values[_row_start(X, start) : _row_start(X, stop)]):
+        leaves[start] = -1
         return
-    count = (chunk.stop - chunk.start) * (nodes.lefts[0] != LEAF)
+    count = (stop - start) * (nodes.lefts[0] != LEAF)
     while count:
         rows, count = active[:count], 0
         for row in rows:

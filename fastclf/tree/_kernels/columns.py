@@ -4,67 +4,43 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._core.jit import Array, implements, inline, kernel
+from ..._core.jit import Array, implements, inline
 from ..._core.rows import Csr
 from ..._core.simd import prefetch
-from .state import MOST_BINS, SAMPLE_MASK, Columns, NodeStats, Samples, Scratch, first_merged_sample
-
-_HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio
+from .state import SAMPLE_MASK, Columns, NodeStats, Samples, Scratch, first_merged_sample
 
 
 class DenseColumns(NamedTuple):
     """Dense ranks. A column's state is the last range of positions where it was found constant."""
 
     ranks: Array  # (columns, rows)
+    counts: Array  # each column's distinct values. That rank means missing.
+    # X is one of these, and the other is empty, so that one build serves both precisions.
+    singles: Array
+    doubles: Array
 
 
 class SparseColumns(NamedTuple):
     """Sparse ranks. In an open node, a column's state is the count and end of its entries."""
 
     ranks: Csr
+    counts: Array
+    values: Array  # by rank, which all columns share
     zero: int  # the rank of what isn't stored
 
 
-@inline
-def _find_bucket(value: float, distinct: Array, table: Array) -> Any:
-    """Return the bucket of the hash `table` with the value's rank, or the empty one for it."""
-    mask, word = len(table) - 1, np.float64(value + 0.0).view(np.uint64)
-    at = np.int64(((word ^ word >> np.uint64(32)) * _HASH_MULTIPLIER) >> np.uint64(31)) & mask
-    while table[np.uint64(at)] >= 0 and distinct[np.uint32(table[np.uint64(at)])] != value:
-        at = (at + 1) & mask
-    return at
-
-
-@kernel
-def find_ranks(values: Array, distinct: Array, table: Array, ranks: Array) -> None:
-    """Write to `ranks` each value's position among the `distinct`, and NaN's after the last.
-
-    The hash `table` holds -1, and its length is a power of two above their number. A binary search
-    would mispredict at every step.
-    """
-    for rank, own in enumerate(distinct):
-        table[_find_bucket(own, distinct, table)] = rank
-    for i, value in enumerate(values):
-        if value == value:
-            ranks[i] = table[np.uint64(_find_bucket(value, distinct, table))]
-        else:
-            ranks[i] = len(distinct)
-
-
 def open_node(
-    columns: Columns, samples: Samples, node: NodeStats, states: Array, by_column: Array
+    columns: Columns, samples: Samples, node: NodeStats, scratch: Scratch, owner: int
 ) -> None:
     """Prepare for `list_columns` and `gather_entries` on this node."""
 
 
-def close_node(columns: Columns, states: Array, by_column: Array) -> None:
+def close_node(columns: Columns, scratch: Scratch, owner: int) -> None:
     """Undo `open_node`."""
 
 
-def list_columns(
-    columns: Columns, node: NodeStats, states: Array, by_column: Array, splits: Array
-) -> Any:
-    """Write to `splits` all columns that may vary in the node, and return their number."""
+def list_columns(columns: Columns, node: NodeStats, scratch: Scratch, owner: int) -> Any:
+    """Write to the owner's `splits` all columns that may vary in the node. Return their number."""
 
 
 def mark_constant(columns: Columns, node: NodeStats, state: Array) -> None:
@@ -79,32 +55,39 @@ def gather_entries(
     scratch: Scratch,
     owner: int,
     worker: int,
+    entries: Array,
 ) -> Any:
-    """Write the node's entries to the worker's first buffer, and return their number."""
+    """Write the node's `entries`, and return their number."""
 
 
 def rank_of(columns: Columns, row: int, column: int) -> Any:
     """Return one row's rank in a column."""
 
 
+def value_of(columns: Columns, row: int, column: int, rank: int) -> Any:
+    """Return as float64 the value of a row that has this `rank` in the column."""
+
+
+def count_sparse(columns: Columns, row: int) -> Any:
+    """Return how many places a row takes in `Scratch.by_column`."""
+
+
 @implements(open_node, DenseColumns)
 def _open_dense(
-    columns: DenseColumns, samples: Samples, node: NodeStats, states: Array, by_column: Array
+    columns: DenseColumns, samples: Samples, node: NodeStats, scratch: Scratch, owner: int
 ) -> None:
     pass
 
 
 @implements(close_node, DenseColumns)
-def _close_dense(columns: DenseColumns, states: Array, by_column: Array) -> None:
+def _close_dense(columns: DenseColumns, scratch: Scratch, owner: int) -> None:
     pass
 
 
 @implements(list_columns, DenseColumns)
-def _list_dense(
-    columns: DenseColumns, node: NodeStats, states: Array, by_column: Array, splits: Array
-) -> int:
-    count = 0
-    for column in range(len(states)):
+def _list_dense(columns: DenseColumns, node: NodeStats, scratch: Scratch, owner: int) -> int:
+    states, splits, count = scratch.column_states[owner], scratch.splits[owner], 0
+    for column in range(len(columns.counts)):
         splits[count].column = column
         count += (node.start < states[column, 0]) | (states[column, 1] < node.stop)
     return count
@@ -124,9 +107,9 @@ def _gather_dense(
     scratch: Scratch,
     owner: int,
     worker: int,
+    entries: Array,
 ) -> int:
     ranks, rows = columns.ranks[column], samples.rows[node.start : node.stop]
-    entries = scratch.entries[worker, 0]
     for i in range(len(rows)):
         prefetch(columns.ranks, (column + 1, rows[i]))  # which is most likely the next
         entries[i] = np.int64(ranks[rows[i]]) << 32 | (node.start + i)
@@ -138,40 +121,53 @@ def _dense_rank(columns: DenseColumns, row: int, column: int) -> Any:
     return np.int64(columns.ranks[column, row])
 
 
+@implements(value_of, DenseColumns)
+def _dense_value(columns: DenseColumns, row: int, column: int, rank: int) -> Any:
+    if len(columns.doubles):
+        return columns.doubles[row, column]
+    return np.float64(columns.singles[row, column])
+
+
+@implements(count_sparse, DenseColumns)
+def _count_nothing(columns: DenseColumns, row: int) -> int:
+    return 0
+
+
 @implements(open_node, SparseColumns)
 def _open_sparse(
-    columns: SparseColumns, samples: Samples, node: NodeStats, states: Array, by_column: Array
+    columns: SparseColumns, samples: Samples, node: NodeStats, scratch: Scratch, owner: int
 ) -> None:
-    """Group the entries `by_column`, after the number of columns that have any, and their list."""
+    """List the columns that the node has values in, and group its entries by them."""
     X, rows, n_used = columns.ranks, samples.rows[node.start : node.stop], 0
+    states, used = scratch.column_states[owner], scratch.used_columns[owner]
     for row in rows:
         for column in X.indices[X.indptr[row] : X.indptr[np.int64(row) + 1]]:
-            by_column[1 + n_used] = column
+            used[1 + n_used] = column
             n_used += states[column, 0] == 0
             states[column, 0] += 1
-    by_column[0], end = n_used, 1 + n_used
-    for column in by_column[1 : 1 + n_used]:
+    used[0], end = n_used, node.first_value
+    for column in used[1 : 1 + n_used]:
         states[column, 1], end = end, end + states[column, 0]
     for i, row in enumerate(rows):
         for position in range(X.indptr[row], X.indptr[np.int64(row) + 1]):
             state = states[X.indices[position]]
-            by_column[state[1]] = np.int64(X.data[position]) << 32 | (node.start + i)
+            scratch.by_column[state[1]] = np.int64(X.data[position]) << 32 | (node.start + i)
             state[1] += 1
 
 
 @implements(close_node, SparseColumns)
-def _close_sparse(columns: SparseColumns, states: Array, by_column: Array) -> None:
-    for column in by_column[1 : 1 + by_column[0]]:
-        states[column, 0] = 0
+def _close_sparse(columns: SparseColumns, scratch: Scratch, owner: int) -> None:
+    used = scratch.used_columns[owner]
+    for column in used[1 : 1 + used[0]]:
+        scratch.column_states[owner, column, 0] = 0
 
 
 @implements(list_columns, SparseColumns)
-def _list_sparse(
-    columns: SparseColumns, node: NodeStats, states: Array, by_column: Array, splits: Array
-) -> int:
-    for i in range(by_column[0]):
-        splits[i].column = by_column[1 + i]
-    return by_column[0]
+def _list_sparse(columns: SparseColumns, node: NodeStats, scratch: Scratch, owner: int) -> Any:
+    used, splits = scratch.used_columns[owner], scratch.splits[owner]
+    for i in range(used[0]):
+        splits[i].column = used[1 + i]
+    return np.int64(used[0])
 
 
 @implements(mark_constant, SparseColumns)
@@ -188,19 +184,19 @@ def _gather_sparse(
     scratch: Scratch,
     owner: int,
     worker: int,
+    entries: Array,
 ) -> int:
     count, end = scratch.column_states[owner, column, 0], scratch.column_states[owner, column, 1]
-    entries = scratch.entries[worker, 0]
     weights, counts = scratch.side_sums[worker, 0], scratch.side_sums[worker, 1]
     for label in node.classes:
         weights[label], counts[label] = node.class_weights[label], node.class_counts[label]
     for i in range(count):
-        entries[i] = scratch.by_column[owner, end - count + i]
+        entries[i] = scratch.by_column[end - count + i]
         sample = entries[i] & SAMPLE_MASK
         weights[samples.labels[sample]] -= samples.weights[sample]
         counts[samples.labels[sample]] -= 1
     # The zeros of a class become one merged sample.
-    sample = first_merged_sample(samples, scratch, worker) + MOST_BINS
+    sample = first_merged_sample(samples, scratch, worker) + scratch.histograms.shape[2]
     for label in node.classes:
         if counts[label]:
             samples.labels[sample], samples.counts[sample] = label, counts[label]
@@ -212,6 +208,16 @@ def _gather_sparse(
 @implements(rank_of, SparseColumns)
 def _sparse_rank(columns: SparseColumns, row: int, column: int) -> Any:
     return np.int64(stored_value(columns.ranks, np.int64(row), column, columns.zero))
+
+
+@implements(value_of, SparseColumns)
+def _sparse_value(columns: SparseColumns, row: int, column: int, rank: int) -> Any:
+    return columns.values[rank]
+
+
+@implements(count_sparse, SparseColumns)
+def _count_stored(columns: SparseColumns, row: int) -> Any:
+    return columns.ranks.indptr[np.int64(row) + 1] - columns.ranks.indptr[row]
 
 
 @inline

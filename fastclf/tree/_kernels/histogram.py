@@ -21,8 +21,8 @@ def scan_gini_histogram(
     node: NodeStats,
     weights: Array,
     counts: Array,
-) -> tuple[float, int, int]:
-    """Return the best score, and the ranks below and above its split, or -1.
+) -> tuple[float, int]:
+    """Return the best score, and the last rank on the left of its split.
 
     The histograms `weights` (ranks + 1, classes) and `counts` (ranks,) are zero before and after.
     """
@@ -37,7 +37,7 @@ def scan_gini_histogram(
     right = load(weights, (len(weights) - 1, 0), GINI_CLASSES)
     left = zero = full(GINI_CLASSES, 0, weights)
     store(weights, (len(weights) - 1, 0), zero)
-    best, below, above, last, n_left = -np.inf, -1, -1, -1, 0.0
+    best, below, last, n_left = -np.inf, -1, -1, 0.0
     margin, most_left = TIE * node.weight, node.stop - node.start - params.min_samples_leaf
     for first in range(0, span, _RANKS_AT_ONCE):
         filled = lanes_where(load_part(counts, first, _RANKS_AT_ONCE, span - first) > 0)
@@ -49,10 +49,10 @@ def scan_gini_histogram(
             if numerator > (best + margin) * divisor and divisor > 0:
                 is_allowed = not is_limited or params.min_samples_leaf <= n_left <= most_left
                 if is_allowed and min(left_weight, right_weight) >= params.min_weight_leaf:
-                    best, below, above = numerator / divisor, low + last, low + offset
+                    best, below = numerator / divisor, low + last
             moved = load(weights, (offset, 0), GINI_CLASSES)
             left, right, last = left + moved, maximum(right - moved, 0), offset
             n_left += counts[np.uint64(offset)]
             store(weights, (offset, 0), zero)
             counts[np.uint64(offset)] = 0
-    return best, below, above
+    return best, below

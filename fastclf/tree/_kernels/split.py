@@ -8,30 +8,28 @@ negated, plus a constant of the node.
 import math
 
 import numpy as np
-from numba.cpython.unsafe.numbers import leading_zeros
 
-from ..._core.jit import Array, inline
-from ..._core.parallel import Chunk, chunked
+from ..._core.jit import Array, inline, inner
 from ..._core.random import bits, uniform
-from .columns import gather_entries, mark_constant
+from .columns import gather_entries, mark_constant, value_of
 from .histogram import scan_gini_histogram
+from .sort import key_range, radix_sort
 from .state import (
     GINI_CLASSES,
     GINI_RANKS,
     MOST_BINS,
-    MOST_DIGIT_BITS,
     SAMPLE_MASK,
     TIE,
+    Columns,
     NodeColumn,
     NodeStats,
     Samples,
     Split,
     Splitter,
     TreeParams,
+    entry_buffers,
     first_merged_sample,
 )
-
-_FEW_ENTRIES = 32
 
 
 @inline
@@ -65,38 +63,6 @@ def _merge_by_histogram(
                 bin_weights[at] = bin_counts[at] = 0
             at += np.uint64(1)
     return count
-
-
-@inline
-def _radix_sort(buffers: Array, count: int, low: int, span: int, buckets: Array) -> int:
-    """Sort `count` entries of the first of two `buffers`. Return the one in which they end up."""
-    if count <= _FEW_ENTRIES:  # each goes straight to its place, without a branch
-        entries = buffers[0, :count]
-        for entry in entries:
-            place = 0
-            for i in range(count):
-                place += entries[i] < entry
-            buffers[1, np.uint64(place)] = entry
-        return 1
-    n_bits, most = 64 - leading_zeros(span - 1), min(MOST_DIGIT_BITS, 66 - leading_zeros(count))
-    n_passes = -(-n_bits // most)
-    digit_bits = -(-n_bits // n_passes)
-    mask, base = (1 << digit_bits) - 1, low << 32
-    for digit in range(n_passes):
-        source, target = buffers[digit & 1, :count], buffers[~digit & 1]
-        shift = 32 + digit * digit_bits
-        for i in range(mask + 1):
-            buckets[i] = 0
-        for entry in source:
-            buckets[np.uint64((entry - base) >> shift & mask)] += 1
-        start = 0
-        for i in range(mask + 1):
-            buckets[i], start = start, start + buckets[i]
-        for entry in source:
-            bucket = np.uint64((entry - base) >> shift & mask)
-            target[np.uint64(buckets[bucket])] = entry
-            buckets[bucket] += 1
-    return n_passes & 1
 
 
 @inline
@@ -155,67 +121,65 @@ def _scan_sorted(
 
 
 @inline
-def _draw_split(entries: Array, values: Array, seed: int, split: Split) -> None:
-    """Draw a threshold within the node's known values, and turn each rank into its side, 0 or 1."""
-    low, high = len(values), 0
-    for entry in entries:
-        low, high = min(low, entry >> 32), max(high, (entry >> 32) * (entry >> 32 < len(values)))
-    share, split.missing_left = uniform(seed, 0), low < high and uniform(seed, 1) < 0.5
-    split.threshold = (1 - share) * values[low] + share * values[high]
-    if not values[low] <= split.threshold < values[high]:
-        split.threshold = values[low] if low < high else math.inf
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (middle, high) if values[middle] <= split.threshold else (low, middle)
-    split.rank = low
-    for i, entry in enumerate(entries):
-        is_right = not split.missing_left if entry >> 32 == len(values) else entry >> 32 > low
-        entries[i] = np.int64(is_right) << 32 | entry & SAMPLE_MASK
+def _entry_value(columns: Columns, rows: Array, column: int, entry: int) -> float:
+    # A merged sample has no row, but only sparse columns have one here, and they need none.
+    return value_of(columns, rows[min(entry & SAMPLE_MASK, len(rows) - 1)], column, entry >> 32)
 
 
 @inline
-def _set_threshold(below: int, above: int, values: Array, split: Split) -> None:
-    """Put the threshold midway between two ranks, or at infinity if the upper one is missing."""
-    split.rank = below
-    if above == len(values):
-        split.threshold = math.inf
-    else:
-        middle = values[split.rank] / 2 + values[above] / 2
-        split.threshold = middle if middle < values[above] else values[split.rank]
+def _draw_split(columns: Columns, rows: Array, entries: Array, seed: int, split: Split) -> None:
+    """Draw a threshold within the node's known values, and turn each rank into its side, 0 or 1."""
+    first, last, missing = entries[0], 0, columns.counts[split.column]
+    for entry in entries:
+        first, last = min(first, entry), max(last, entry * (entry >> 32 < missing))
+    least = _entry_value(columns, rows, split.column, first)
+    most = _entry_value(columns, rows, split.column, last)
+    share, split.missing_left = uniform(seed, 0), least < most and uniform(seed, 1) < 0.5
+    split.threshold = (1 - share) * least + share * most
+    if not least <= split.threshold < most:
+        split.threshold = least if least < most else math.inf
+    low, high = first >> 32, last >> 32
+    for entry in entries:  # of which few need their value
+        if (low < entry >> 32) & (entry >> 32 < high):
+            is_left = _entry_value(columns, rows, split.column, entry) <= split.threshold
+            low, high = (entry >> 32, high) if is_left else (low, entry >> 32)
+    split.rank = low
+    for i, entry in enumerate(entries):
+        is_right = not split.missing_left if entry >> 32 == missing else entry >> 32 > low
+        entries[i] = np.int64(is_right) << 32 | entry & SAMPLE_MASK
 
 
-@chunked
+@inner
 def find_splits(
-    chunk: Chunk, splitter: Splitter, node: NodeStats, owner: int, splits: Array
+    splitter: Splitter, node: NodeStats, owner: int, worker: int, room: int, splits: Array
 ) -> None:
-    """Fill a chunk of `splits`, which name their columns. Workers count from the node's `owner`."""
-    columns, distinct, samples, params, scratch = splitter
-    worker, n_classes = owner + chunk.worker, len(node.class_weights)
-    buffers, side_sums = scratch.entries[worker], scratch.side_sums[worker]
+    """Fill the `splits`, which name their columns, for the open node of `owner`."""
+    columns, samples, params, scratch = splitter
+    buffers, side_sums = entry_buffers(scratch, worker, room), scratch.side_sums[worker]
+    n_classes = scratch.n_classes
     suits_vectors = n_classes <= GINI_CLASSES and not params.is_entropy
-    for split in splits[chunk.start : chunk.stop]:
-        values = distinct.values[distinct.starts[split.column] :][: distinct.counts[split.column]]
-        count = gather_entries(columns, samples, node, split.column, scratch, owner, worker)
-        entries, low, high = buffers[0, :count], np.int32(2**31 - 1), np.int32(0)
-        for i in range(count):
-            low, high = min(low, np.int32(entries[i] >> 32)), max(high, np.int32(entries[i] >> 32))
+    for split in splits:
+        count = gather_entries(
+            columns, samples, node, split.column, scratch, owner, worker, buffers[0]
+        )
+        entries, missing = buffers[0][:count], columns.counts[split.column]
+        low, high = key_range(entries)
         split.varies, split.score = low < high, -math.inf
         if not split.varies:
             mark_constant(columns, node, scratch.column_states[owner, split.column])
             continue
-        has_missing, start, span = high == len(values), np.int64(low), np.int64(high - low + 1)
+        has_missing, span = high == missing, high - low + 1
         if params.is_random:
-            _draw_split(entries, values, bits(node.seed, 2**32 + split.column), split)
-            has_missing, start, span = False, np.int64(0), np.int64(2)
-        column = NodeColumn(entries, start, span)
+            seed = bits(node.seed, 2**32 + split.column)
+            _draw_split(columns, samples.rows, entries, seed, split)
+            has_missing, low, span = False, np.int64(0), np.int64(2)
+        column = NodeColumn(entries, low, span)
 
         if suits_vectors and not has_missing and span <= min(GINI_RANKS, 32 * count):
             weights, counts = scratch.gini_weights[worker], scratch.gini_counts[worker]
-            split.score, below, above = scan_gini_histogram(
-                column, samples, params, node, weights, counts
-            )
-            if below >= 0 and not params.is_random:
-                _set_threshold(below, above, values, split)
+            split.score, rank = scan_gini_histogram(column, samples, params, node, weights, counts)
+            if not params.is_random:
+                split.rank = rank
             continue
         if span * n_classes <= min(count, MOST_BINS):
             merged = first_merged_sample(samples, scratch, worker)
@@ -223,11 +187,11 @@ def find_splits(
             n_bins = _merge_by_histogram(column, samples, merged, histogram, n_classes, is_limited)
             entries = entries[:n_bins]
         else:
-            holder = _radix_sort(buffers, count, start, span, scratch.buckets[worker])
-            entries = buffers[holder, :count]
+            holder = radix_sort(buffers, count, low, span, scratch.buckets[worker])
+            entries = buffers[holder][:count]
 
         n_known = len(entries)
-        while has_missing and entries[n_known - 1] >> 32 == len(values):
+        while has_missing and entries[n_known - 1] >> 32 == missing:
             n_known -= 1
         for missing_left in range(1 + has_missing):
             first = (n_known - len(entries)) * missing_left
@@ -236,5 +200,4 @@ def find_splits(
                 entries, (first, end), samples, params, node, side_sums, split.score
             )
             if at >= 0 and not params.is_random:
-                _set_threshold(entries[at] >> 32, entries[at + 1] >> 32, values, split)
-                split.missing_left = missing_left
+                split.rank, split.missing_left = entries[at] >> 32, missing_left

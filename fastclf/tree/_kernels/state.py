@@ -12,12 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._core.jit import Array, inline
+from ..._core.jit import Array, inline, view
 
 NO_NODE = -1
 SAMPLE_MASK = 2**32 - 1
 MOST_BINS = 2**15  # of a histogram, with one for each rank and class
-MOST_DIGIT_BITS = 11  # of the radix sort
 GINI_RANKS, GINI_CLASSES = 1024, 16  # the most that the vectorised histogram takes
 # Scores within this share of the node's weight are equal, so that rounding never picks a split.
 TIE = 1e-12
@@ -28,7 +27,8 @@ NODE = np.dtype(
         ("stop", np.int32),
         ("depth", np.int32),
         ("middle", np.int32),  # the right child's first position, or 0 in a leaf
-        ("next", np.int64),  # in the stack of the nodes that wait
+        ("next", np.int32),  # in the list of the nodes that wait
+        ("first_value", np.int32),  # how many sparse values the rows before `start` store
         ("seed", np.uint64),
         ("column", np.int64),
         ("missing_left", np.int32),
@@ -39,22 +39,23 @@ NODE = np.dtype(
         ("weight", np.float64),
     ]
 )
-# A column's best split: ranks up to `rank` go left. Its score is -inf if none is allowed.
+# A column's best split: ranks up to `rank` go left. Its score is -inf if none is allowed. Only a
+# random split has its threshold.
 SPLIT = np.dtype(
     [(name, np.int64) for name in ("column", "varies", "rank", "missing_left")]
     + [("score", np.float64), ("threshold", np.float64)]
 )
+# A node that is being split: how many classes it has, and how many columns are to be searched.
+OPEN_NODE = np.dtype(
+    {
+        "names": ["number", "n_classes", "n_columns", "term_sum"],
+        "formats": [np.int64, np.int64, np.int64, np.float64],
+        "itemsize": 128,  # so that no two share a cache line
+    }
+)
 Node = Any  # one record of `NODE`
 Split = Any  # one record of `SPLIT`
 Columns = Any  # `DenseColumns` or `SparseColumns`
-
-
-class DistinctValues(NamedTuple):
-    """Column c's distinct values, rising, start at `starts[c]`. Rank `counts[c]` means missing."""
-
-    values: Array
-    starts: Array
-    counts: Array
 
 
 class Samples(NamedTuple):
@@ -84,6 +85,7 @@ class NodeStats(NamedTuple):
 
     start: int
     stop: int
+    first_value: int
     seed: int
     weight: float
     term_sum: float  # over its classes' weights: Σ w² for Gini, or Σ w log w for entropy
@@ -101,18 +103,24 @@ class NodeColumn(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    """Each worker's memory. All shapes are after the first axis, which is the worker."""
+    """The memory of growth, which serves tree after tree.
 
+    But for the first three fields, the first axis is the worker, and the shapes are after it.
+    """
+
+    n_classes: int
+    by_column: Array  # (stored values,): an open sparse node's entries, from its `first_value` on
+    entries: Array  # flat, for `entry_buffers`: the larger the nodes, the fewer workers it serves
     # For the worker that owns a node.
+    open_nodes: Array  # ()
     classes: Array
     class_weights: Array
     class_counts: Array
     splits: Array  # (columns,)
-    permutation: Array  # (columns,), for drawing them. The identity between uses.
+    permutation: Array  # (columns,), the identity between draws. Empty if all are searched.
     column_states: Array  # (columns, 2), zeros at first: see `DenseColumns` and `SparseColumns`
-    by_column: Array  # a sparse node's entries
+    used_columns: Array  # of a sparse node: their number, and then those that store a value
     # For the worker that tries a column. The histograms are zero between uses.
-    entries: Array  # (2, positions + classes)
     side_sums: Array  # (3, classes)
     histograms: Array  # (2, bins): of weights and of rows
     buckets: Array  # of the radix sort
@@ -124,7 +132,6 @@ class Splitter(NamedTuple):
     """All that the search for a split needs."""
 
     columns: Columns
-    distinct: DistinctValues
     samples: Samples
     params: TreeParams
     scratch: Scratch
@@ -142,4 +149,11 @@ class Builder(NamedTuple):
 @inline
 def first_merged_sample(samples: Samples, scratch: Scratch, worker: int) -> int:
     """Return where a worker's merged samples start: one for each bin, then one for each class."""
-    return len(samples.rows) + worker * (MOST_BINS + scratch.class_weights.shape[1])
+    return len(samples.rows) + worker * (scratch.histograms.shape[2] + len(scratch.classes[0]))
+
+
+@view
+def entry_buffers(scratch: Scratch, worker: int, room: int) -> tuple[Array, Array]:
+    """View a worker's two buffers, which have `room` for a node's rows and classes."""
+    own = scratch.entries[2 * worker * room :]
+    return own[:room], own[room : 2 * room]

@@ -1,0 +1,62 @@
+"""The memory that growth works in. However many threads there are, it stays near the size of X."""
+
+import numpy as np
+from scipy import sparse
+
+from .._base.memory import require_memory
+from .._core.jit import Array
+from .._core.parallel import ThreadPool
+from .._core.rows import Matrix
+from .._core.simd import aligned_zeros
+from ._kernels.sort import MOST_DIGIT_BITS
+from ._kernels.state import GINI_CLASSES, GINI_RANKS, MOST_BINS, OPEN_NODE, SPLIT, Scratch
+
+_SMALL_BYTES = 2**26  # of scratch, which no thread is left out for
+_WHOLE_COLUMNS = 16  # that are sorted at once, if more would take more than that
+_ENTRY_BYTES, _COLUMN_BYTES, _ROW_BYTES = 16, 80, 200
+_PADDING = 16  # items, which keep two workers off one cache line
+
+
+def columns_at_once(n_workers: int, n_rows: int) -> int:
+    """Return how many of the workers get room to sort a column of all rows."""
+    return min(n_workers, max(_WHOLE_COLUMNS, _SMALL_BYTES // (_ENTRY_BYTES * n_rows)))
+
+
+def affordable_pool(pool: ThreadPool, X: Matrix) -> ThreadPool:
+    """Leave out the threads whose state for each column would dwarf `X`. Refuse what can't fit."""
+    (n_rows, n_columns), value_bytes = X.shape, 40 if sparse.issparse(X) else 8
+    most_bytes = max(4 * _SMALL_BYTES, value_bytes * X.size)
+    n_workers = min(pool.size, max(2, most_bytes // (_COLUMN_BYTES * n_columns)))
+    # Ranking holds a column's keys beside its entries.
+    row_bytes = _ROW_BYTES + 2 * _ENTRY_BYTES * min(n_columns, columns_at_once(n_workers, n_rows))
+    need = value_bytes * X.size + row_bytes * n_rows + _COLUMN_BYTES * n_columns * n_workers
+    require_memory(need, "Growing the tree", "Use fewer rows, columns or threads.")
+    return pool._replace(size=n_workers)
+
+
+def allocate_scratch(n_workers: int, X: Matrix, n_classes: int, *, draws: bool) -> Scratch:
+    """Allocate for trees on any rows of `X`, whose nodes may draw their columns."""
+
+    def each(dtype: type | np.dtype[np.void], *shape: int) -> Array:
+        return np.zeros((n_workers, *shape), dtype)
+
+    (n_rows, n_columns), n_stored = X.shape, X.nnz if sparse.issparse(X) else 0
+    n_entries = min(n_columns, columns_at_once(n_workers, n_rows)) * n_rows
+    return Scratch(
+        n_classes=n_classes,
+        by_column=np.empty(n_stored, np.int64),
+        entries=np.empty(2 * (n_entries + n_workers * (n_classes + 2 * _PADDING)), np.int64),
+        open_nodes=each(OPEN_NODE),
+        classes=each(np.uint32, n_classes + 2 * _PADDING),
+        class_weights=each(float, n_classes + _PADDING),
+        class_counts=each(np.int64, n_classes + _PADDING),
+        splits=each(SPLIT, n_columns + _PADDING),
+        permutation=np.arange(n_columns * draws)[None].repeat(n_workers, axis=0),
+        column_states=each(np.int64, n_columns + _PADDING, 2),
+        used_columns=each(np.uint32, min(n_stored, n_columns) + 2 * _PADDING),
+        side_sums=each(float, 3, n_classes + _PADDING),
+        histograms=each(float, 2, min(MOST_BINS, n_rows + n_classes)),
+        buckets=each(np.int32, 2**MOST_DIGIT_BITS),
+        gini_weights=aligned_zeros((n_workers, GINI_RANKS + 1, GINI_CLASSES), float),
+        gini_counts=each(float, GINI_RANKS),
+    )
