@@ -27,6 +27,7 @@ from ..._core.parallel import Chunk, chunked
 from ..._core.rows import Matrix, add_row, dot_row, entry, row_span, weight_at
 from ..._core.simd import prefetch
 from .drafts import add_and_round, square_norm
+from .units import Visit, add_and_score
 
 PERCEPTRON, DELTA, SIGMOID = range(3)
 
@@ -157,7 +158,9 @@ def sgd_steps(chunk: Chunk, params: StepParams, dataset: Dataset, state: SGDStat
     sums, applied_l1 = state.sums[task], state.applied_l1[task]
     scores, steps = state.scratch[task, 0], state.scratch[task, 1]
     sum_steps, exact = state.scratch[task, 2], state.scratch[task, 3]
-    drafts, row_norm = state.drafts[task], 0.0
+    drafts, row_norm, pending = state.drafts[task], 0.0, -1
+    # Where each row moves every unit, a step is added as the next row reads the weights.
+    defers = params.rule != PERCEPTRON and not params.l1
     last = dataset.ranges[task, 1] - 1
     for position in range(dataset.ranges[task, 0], last + 1):
         upcoming = order[min(position + _PREFETCH_DISTANCE, last)]
@@ -171,7 +174,7 @@ def sgd_steps(chunk: Chunk, params: StepParams, dataset: Dataset, state: SGDStat
                     if units[u]["rate"]:
                         _apply_l1(units[u], weight_at(X, u, column), vectors, sums, applied_l1)
         if drafts.size:
-            dot_row(X, row, drafts, scores, upcoming)
+            add_and_score(X, Visit(row, upcoming, -1), steps, drafts, scores)
             row_norm, has_exact = square_norm(X, row) + _UNDERFLOW, False
             for u in range(len(units)):
                 if not _is_sure(scores[u], units[u], state.draft_error**2 * row_norm):
@@ -179,7 +182,8 @@ def sgd_steps(chunk: Chunk, params: StepParams, dataset: Dataset, state: SGDStat
                         dot_row(X, row, vectors, exact, upcoming)
                     scores[u], has_exact = exact[u], True
         else:
-            dot_row(X, row, vectors, scores, upcoming)
+            add_and_score(X, Visit(row, upcoming, pending), steps, vectors, scores)
+            pending = -1
 
         for u in range(len(units)):
             unit = units[u]
@@ -215,14 +219,16 @@ def sgd_steps(chunk: Chunk, params: StepParams, dataset: Dataset, state: SGDStat
             continue
         if params.average:
             add_row(X, row, sum_steps, sums)
-        if not drafts.size:
+        if defers and position < last:
+            pending = row
+        elif not drafts.size:
             add_row(X, row, steps, vectors)
-            continue
-        for u in range(len(units)):
-            if steps[u]:
-                add_and_round(X, row, u, steps[u], vectors, drafts)
-                growth = steps[u] * (2 * scores[u] + steps[u] * row_norm)
-                units[u]["square_norm"] = abs(units[u]["square_norm"] + growth)
+        else:
+            for u in range(len(units)):
+                if steps[u]:
+                    add_and_round(X, row, u, steps[u], vectors, drafts)
+                    growth = steps[u] * (2 * scores[u] + steps[u] * row_norm)
+                    units[u]["square_norm"] = abs(units[u]["square_norm"] + growth)
 
 
 @chunked
