@@ -1,34 +1,32 @@
 """Linear scores, and probabilities that agree with the prediction."""
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 from scipy.special import log_expit
 
-from .._core.affine import affine_scores
+from .._core.affine import affine_scores, panel_scores
 from .._core.jit import Array, read_only
-from .._core.parallel import ThreadPool
 from .._core.rows import Csr, Matrix, oriented, slice_rows, values_of
-from .._core.scan import argmax_rows, square_norms
+from .._core.scan import argmax_rows
 from .._core.simd import aligned_zeros
+from .._core.tile import register_width, round_up, tile_width
 from .inputs import as_dense, as_rows, require_finite
-from .precision import SCORE_TOLERANCE, float32_suffices, within_float32_range
 from .slicing import slices
 from .threads import NJobs, pool_for
 
 _CHUNK_ROWS = 256
 _MANY_ROWS = 1024
+_MANY_UNITS = 64  # over which NumPy's vectorised arg-max is the faster
 
 
 def linear_scores(X: Matrix, coef: Matrix, intercept: Array, n_jobs: NJobs) -> Array:
     """Return `X @ coef.T + intercept`. It notices NaN in `X`, which needs no check of its own.
 
-    The scores are float64, and right to `SCORE_TOLERANCE` whatever the dtypes.
+    The scores are those of float64 arithmetic, whatever the dtypes.
     """
-    if coef.shape != (len(intercept), X.shape[1]):
-        raise ValueError(
-            f"coef_ has the shape {coef.shape}, but X and intercept_ call for "
-            f"{len(intercept), X.shape[1]}."
-        )
+    require_weights_for(X, coef, intercept)
     if sparse.issparse(coef):
         require_finite(X, n_jobs)
         products = X @ coef.T.astype(np.float64, copy=False)
@@ -39,40 +37,61 @@ def linear_scores(X: Matrix, coef: Matrix, intercept: Array, n_jobs: NJobs) -> A
     return scores
 
 
-def _affine(rows: Matrix, coef: Array, intercept: Array, n_jobs: NJobs) -> Array:
-    """Do `linear_scores` for dense weights.
+def require_weights_for(X: Matrix, coef: Matrix, intercept: Array) -> None:
+    """Refuse weights of another shape than a kernel would index them by."""
+    if coef.shape != (len(intercept), X.shape[1]):
+        raise ValueError(
+            f"coef_ has the shape {coef.shape}, but X and intercept_ call for "
+            f"{len(intercept), X.shape[1]}."
+        )
 
-    Only many sparse rows are drafted in float32, since they wait for the weights to come from
-    memory. To bound a draft of dense rows would cost about what it saves.
-    """
-    dtype: type = np.float64
+
+def _affine(rows: Matrix, coef: Array, intercept: Array, n_jobs: NJobs) -> Array:
+    """Do `linear_scores` for dense weights."""
     work = (len(values_of(rows)) + 32 * rows.shape[0]) * len(coef)
     pool = pool_for(n_jobs, work)
-    if isinstance(rows, Csr) and coef.dtype == np.float32:
-        if rows.size < rows.shape[1]:
+    scores = np.empty((rows.shape[0], len(coef)))
+    if isinstance(rows, np.ndarray) and suits_panels(len(rows), coef.shape, np.float64):
+        kernel, model = panel_scores, [as_panels(coef, intercept, np.float64)]
+    else:
+        is_ready = coef.dtype == np.float64 and coef.flags.f_contiguous
+        if isinstance(rows, Csr) and rows.size < rows.shape[1] and not is_ready:
             rows, coef = _only_used_weights(rows, coef)
-        elif rows.dtype == np.float32 and _clears_float32(pool, rows, coef, intercept):
-            dtype = np.float32
-    weights: Array = np.ascontiguousarray(oriented(rows, coef), dtype)
-    if rows.shape[0] > _MANY_ROWS and isinstance(rows, np.ndarray):
-        weights = np.add(weights, 0, out=aligned_zeros(weights.shape, dtype))
-    weights, biases = read_only(weights), read_only(np.ascontiguousarray(intercept, dtype))
-    scores: Array = np.empty((rows.shape[0], len(coef)), dtype)
+        weights: Array = np.ascontiguousarray(oriented(rows, coef), np.float64)
+        if len(scores) > _MANY_ROWS and isinstance(rows, np.ndarray):
+            weights = np.add(weights, 0, out=aligned_zeros(weights.shape, np.float64))
+        biases = np.ascontiguousarray(intercept, np.float64)
+        kernel, model = affine_scores, [read_only(weights), read_only(biases)]
     for span in slices(len(scores), work / len(scores)):
-        own, part = slice_rows(rows, span), scores[span]
-        affine_scores(pool, len(part), _CHUNK_ROWS, own, weights, biases, part)
-    return scores.astype(np.float64, copy=False)
+        part = scores[span]
+        kernel(pool, len(part), _CHUNK_ROWS, slice_rows(rows, span), *model, part)
+    return scores
 
 
-def _clears_float32(pool: ThreadPool, rows: Csr, coef: Array, intercept: Array) -> bool:
-    """Bound every score's terms by the longest row's norm, times that of all the weights."""
-    row_squares, weight_squares = np.empty(rows.shape[0]), np.empty(len(coef))
-    square_norms(pool, len(row_squares), _CHUNK_ROWS, rows, row_squares)
-    weights = read_only(coef.ravel("K").reshape(coef.shape))  # in any order, as they lie
-    square_norms(pool, len(coef), 1, weights, weight_squares)
-    products = (float(row_squares.max()) * float(weight_squares.sum())) ** 0.5
-    magnitude = products + float(np.abs(intercept).max())
-    return within_float32_range(products) and float32_suffices(magnitude, SCORE_TOLERANCE)
+def suits_panels(n_rows: int, shape: tuple[int, ...], dtype: Any) -> bool:
+    """Tell whether dense rows are scored faster by `panel_scores`, for weights of that shape.
+
+    The tile may have empty lanes, and its weights must be packed. Without it, each score ends in a
+    sum across the lanes. The times are in cycles.
+    """
+    n_units, n_columns = shape
+    if n_rows < _CHUNK_ROWS:
+        return False
+    product = n_columns / register_width(dtype) / 2
+    packing = 5 * n_columns / n_rows
+    return round_up(n_units, tile_width(dtype)) * (product + packing + 0.5) < n_units * (
+        product + 5
+    )
+
+
+def as_panels(coef: Array, intercept: Array, dtype: Any) -> Array:
+    """Pack weights for `panel_scores`."""
+    width = tile_width(dtype)
+    panels = aligned_zeros((-(-len(coef) // width), coef.shape[1] + 1, width), dtype)
+    for panel, span in zip(panels, slices(len(coef), most=width), strict=True):
+        count = span.stop - span.start
+        panel[:-1, :count], panel[-1, :count] = coef[span].T, intercept[span]
+    return read_only(panels)
 
 
 def _only_used_weights(rows: Csr, coef: Array) -> tuple[Csr, Array]:
@@ -106,7 +125,7 @@ def argmax_scores(scores: Array, n_jobs: NJobs = 1) -> Array:
     """Return each row's class code: the first largest score's, or for 1-D scores their sign's."""
     if scores.ndim == 1:
         return (scores > 0).astype(np.intp)
-    if len(scores) < _MANY_ROWS or not scores.flags.c_contiguous:
+    if len(scores) < _MANY_ROWS or scores.shape[1] > _MANY_UNITS or not scores.flags.c_contiguous:
         return scores.argmax(axis=1)
     predictions = np.empty(len(scores), np.intp)
     pool = pool_for(n_jobs, 5 * scores.size)

@@ -6,7 +6,8 @@ from .cpu import N_REGISTERS
 from .jit import Array, implements, inline
 from .parallel import Chunk, chunked
 from .rows import Csr, Matrix, dot_row
-from .simd import Vector, fma, full, lanes_in, load_part, prefetch, total
+from .simd import Vector, fma, full, lanes_in, load_part, prefetch, store_part, total
+from .tile import TILE_ROWS, offset_tile
 
 # Dense rows meet the units in blocks, whose sums lie along the columns and fill the registers.
 _ROWS, _UNITS = 4 if N_REGISTERS >= 32 else 2, 5
@@ -109,3 +110,19 @@ def _score_sparse(X: Csr, chunk: Chunk, weights: Array, biases: Array, scores: A
 def affine_scores(chunk: Chunk, X: Matrix, weights: Array, biases: Array, scores: Array) -> None:
     """Write `X @ weights + biases` to `scores` (rows, units). `weights` is `oriented`."""
     _score_rows(X, chunk, weights, biases, scores)
+
+
+@chunked
+def panel_scores(chunk: Chunk, X: Array, panels: Array, scores: Array) -> None:
+    """Do `affine_scores` for dense rows and many units, which lie across the lanes of the tile.
+
+    `panels` is (panels, columns + 1, tile width), with the biases in each one's last row.
+    """
+    rows, n_units = X[: chunk.stop], scores.shape[1]
+    for number in range(len(panels)):
+        unit = number * panels.shape[2]
+        for row in range(chunk.start, chunk.stop, TILE_ROWS):
+            sums = offset_tile(rows, row, panels[number])
+            for i in range(TILE_ROWS):
+                if row + i < chunk.stop:
+                    store_part(scores, (row + i, unit), sums[i], n_units - unit)

@@ -14,6 +14,9 @@ from .._base.source import in_blocks
 from .._base.sparse_interface import in_sparse_interface
 from .._base.state import require_fitted, require_shapes
 from .._core.jit import Array
+from ._predictions import predict_codes
+
+_MANY_ROWS = 512  # for which a draft of the weights pays
 
 
 class Hyperplanes(Classifier):
@@ -59,12 +62,7 @@ class Hyperplanes(Classifier):
         ndarray of shape (n_samples, n_classes), or (n_samples,) for two classes
             The scores. For two classes, a positive one means `classes_[1]`.
         """
-        require_fitted(self)
-        require_fitted(self, "coef_")
-        X = check_table(self, X, reset=False, finite=False)
-        intercept, seen = self.intercept_, self._seen
-        if seen is None:
-            intercept, seen = self._check_given(X.shape[1]), np.ones(len(self.classes_), bool)
+        X, intercept, seen = self._check_queries(X)
         return class_scores(linear_scores(X, self.coef_, intercept, self.n_jobs), seen)
 
     @in_blocks
@@ -81,8 +79,12 @@ class Hyperplanes(Classifier):
         ndarray of shape (n_samples,)
             Labels from `classes_`.
         """
-        predictions = argmax_scores(self.decision_function(X), self.n_jobs)
-        return self.classes_.take(predictions)
+        (X, intercept, seen), coef = self._check_queries(X), self.coef_
+        is_dense = isinstance(X, np.ndarray) and isinstance(coef, np.ndarray)
+        if is_dense and len(X) >= _MANY_ROWS and seen.all():
+            return self.classes_.take(predict_codes(X, coef, intercept, self.n_jobs))
+        scores = class_scores(linear_scores(X, coef, intercept, self.n_jobs), seen)
+        return self.classes_.take(argmax_scores(scores, self.n_jobs))
 
     def sparsify(self) -> Self:
         """Hold `coef_` in CSR form, which is smaller after a strong L1 penalty.
@@ -109,6 +111,15 @@ class Hyperplanes(Classifier):
         require_fitted(self)
         self.__dict__.update(coef_=as_dense(self.coef_))
         return self
+
+    def _check_queries(self, X: Any) -> tuple[Any, Array, Array]:
+        """Return `X` checked but for NaN, each unit's intercept, and which classes were seen."""
+        require_fitted(self)
+        require_fitted(self, "coef_")
+        X = check_table(self, X, reset=False, finite=False)
+        if self._seen is None:
+            return X, self._check_given(X.shape[1]), np.ones(len(self.classes_), bool)
+        return X, self.intercept_, self._seen
 
     def _keep_weights(self, coef: Array, intercept: Array) -> None:
         """Set the weights that training found, as opposed to a user's."""

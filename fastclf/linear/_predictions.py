@@ -1,0 +1,62 @@
+"""Predictions for many dense rows, which need no array of scores and seldom float64."""
+
+import numpy as np
+
+from .._base.inputs import NotFiniteError, require_finite
+from .._base.precision import float32_error
+from .._base.scores import (
+    argmax_scores,
+    as_panels,
+    class_scores,
+    linear_scores,
+    require_weights_for,
+    suits_panels,
+)
+from .._base.slicing import slices
+from .._base.threads import pool_for
+from .._core.jit import Array, read_only
+from .._core.simd import aligned_zeros
+from ._kernels.predict import UNSURE, Rounding, predict_rows
+
+_CHUNK_ROWS = 240
+# Rows that are scored at once: few stay in the first-level cache, and many pay for reading panels.
+_FEW_ROWS, _PANEL_ROWS = 16, 48
+_SHORT_SUM = 256  # terms, beyond which rounding grows with the square root of their number
+_UNDERFLOW = 1e-30  # above all that float32 loses to it
+
+
+def predict_codes(X: Array, coef: Array, intercept: Array, n_jobs: int | None) -> Array:
+    """Return the class codes that the `linear_scores` give."""
+    require_weights_for(X, coef, intercept)
+    codes = _draft_codes(X, coef, intercept, n_jobs)
+    unsure = np.flatnonzero(codes == UNSURE)
+    for span in slices(len(unsure), 100 * (coef.size + 32 * len(coef))):
+        try:
+            scores = linear_scores(X[unsure[span]], coef, intercept, n_jobs)
+        except NotFiniteError:
+            require_finite(X, n_jobs)  # which names the row by its place in X
+            raise
+        codes[unsure[span]] = argmax_scores(class_scores(scores, np.ones(1, bool)))
+    return codes
+
+
+def _draft_codes(X: Array, coef: Array, intercept: Array, n_jobs: int | None) -> Array:
+    """Predict in the precision of `X`. Leave `UNSURE` what that can't decide."""
+    dtype, work = X.dtype, coef.size + 32 * len(coef)
+    with np.errstate(over="ignore"):
+        if suits_panels(len(X), coef.shape, dtype):
+            weights, at_once = as_panels(coef, intercept, dtype), _PANEL_ROWS
+        else:
+            weights, at_once = aligned_zeros(coef.shape, dtype), _FEW_ROWS
+            weights[:] = coef
+        sizes = (np.abs(coef).max(axis=0) + _UNDERFLOW).astype(dtype)
+        model = read_only(weights), read_only(intercept.astype(dtype))
+    floor = float(np.abs(intercept).max()) + _UNDERFLOW
+    error = float32_error(max(1.0, X.shape[1] / _SHORT_SUM) ** 0.5)
+    bound = Rounding(sizes, floor, error if dtype == np.float32 else 0.0)
+    pool, codes = pool_for(n_jobs, work * len(X)), np.empty(len(X), np.intp)
+    scratch = aligned_zeros((pool.size, at_once, len(coef)), dtype)
+    for span in slices(len(X), work):
+        own = codes[span]
+        predict_rows(pool, len(own), _CHUNK_ROWS, read_only(X[span]), *model, bound, scratch, own)
+    return codes
