@@ -109,26 +109,35 @@ def measure_columns(block: Block) -> ClassMoments:
 
     Each row with weight counts once, so that the weights' scale can't pass for evidence.
     """
-    block = block._replace(weights=(block.weights != 0).astype(float))
-    is_filled = (block.X != 0).astype(np.float32)
-    filled = block._replace(X=is_filled, codes=np.zeros_like(block.codes), n_classes=1)
-    parts = ClassMoments.of(block), ClassMoments.of(filled)
-    return ClassMoments(*map(np.concatenate, zip(*parts, strict=True)))
+    has_weight = block.weights != 0
+    by_class = ClassMoments.of(block._replace(weights=has_weight.astype(float)))
+    X, n_rows = block.X, by_class.weights.sum(keepdims=True)
+    if sparse.issparse(X):
+        counts = np.bincount(
+            X.indices, (X.data != 0) & has_weight.repeat(np.diff(X.indptr)), X.shape[1]
+        )
+    else:
+        counts = np.einsum("ij->j", (X != 0) & has_weight[:, None], dtype=np.intp)
+    shares = counts[None] / (n_rows[0] or 1)
+    filled = n_rows, shares, counts * (1 - shares)
+    return ClassMoments(*map(np.concatenate, zip(by_class, filled, strict=True)))
 
 
 def may_need_scaling(source: LocalSource, fit_intercept: bool, *, strict: bool = False) -> bool:
     """Tell from a few rows whether `measure_columns` is worth its pass."""
     rows = strided_rows(source.weights, _SAMPLE)
     sample = source[rows]
-    if source.is_sparse:
-        sample = sample[:, np.unique(sample.indices)]
     if not sample.size:
         return False
-    with np.errstate(over="ignore", invalid="ignore"):
-        # The classes cost most of the time, and count only where the bias may be slow.
-        by_class = _SAMPLE_MARGIN * np.square(sample.mean(axis=0)).sum() > _SLOW_BIAS
-    classes, codes = np.unique(by_class * source.codes[rows], return_inverse=True)
-    columns = measure_columns(Block(sample, codes, np.ones(len(rows)), len(classes)))
+    if source.is_sparse:
+        used, indices = np.unique(sample.indices, return_inverse=True)
+        sample = sparse.csr_array((sample.data, indices, sample.indptr), (len(rows), len(used)))
+    sums = np.bincount(indices, sample.data) if source.is_sparse else np.einsum("ij->j", sample)
+    codes = np.zeros(len(rows), np.intp)
+    # The classes cost most of the time, and count only where the bias may be slow.
+    if _SAMPLE_MARGIN * float(dot(sums, sums)) > _SLOW_BIAS * len(rows) ** 2:
+        codes = np.unique(source.codes[rows], return_inverse=True)[1]
+    columns = measure_columns(Block(sample, codes, np.ones(len(rows)), int(codes.max()) + 1))
     return _is_ill_scaled(columns, True, fit_intercept, _SAMPLE_MARGIN, strict)
 
 

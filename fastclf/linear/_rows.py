@@ -6,12 +6,12 @@ from .._base.slicing import slices
 from .._core.jit import Array
 from .._core.parallel import ThreadPool
 from .._core.rows import Matrix, slice_rows
-from .._core.scan import square_norms
+from ._kernels.drafts import write_norms
 
 
 def row_norms(pool: ThreadPool, X: Matrix) -> Array:
     """Return the squared length of each row, as kernels view them."""
     norms = np.empty(X.shape[0])
     for span in slices(len(norms), 10 * X.size / max(1, len(norms))):
-        square_norms(pool, span.stop - span.start, 1024, slice_rows(X, span), norms[span])
+        write_norms(pool, span.stop - span.start, 1024, slice_rows(X, span), norms[span])
     return norms

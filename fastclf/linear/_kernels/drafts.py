@@ -1,16 +1,17 @@
-"""Row operations for weights that are float64, and have a float32 draft beside them."""
+"""Rows' lengths, and steps of weights that are float64 and have a float32 draft beside them."""
 
 from typing import Any
 
 import numpy as np
 
 from ..._core.jit import Array, implements
+from ..._core.parallel import Chunk, chunked
 from ..._core.rows import Csr, Matrix
 from ..._core.simd import fma, full, lanes_in, load, load_part, store, store_part, total
 
 
-def square_norm(X: Matrix, row: int) -> Any:
-    """Return the row's squared length, in its own precision."""
+def square_norm(X: Matrix, row: int, like: Array) -> Any:
+    """Return the row's squared length, in the precision of `like`."""
 
 
 def add_and_round(
@@ -20,13 +21,13 @@ def add_and_round(
 
 
 @implements(square_norm, np.ndarray)
-def _dense_norm(X: Array, row: int) -> float:
-    n_columns, lanes = X.shape[1], lanes_in(4, X)
+def _dense_norm(X: Array, row: int, like: Array) -> float:
+    n_columns, lanes = X.shape[1], lanes_in(4, like)
     whole = n_columns - n_columns % lanes
-    x = load_part(X, (row, whole), lanes, n_columns - whole)
+    x = full(lanes, load_part(X, (row, whole), lanes, n_columns - whole), like)
     sums = x * x
     for column in range(0, whole, lanes):
-        x = load(X, (row, column), lanes)
+        x = full(lanes, load(X, (row, column), lanes), like)
         sums = fma(x, x, sums)
     return total(sums)
 
@@ -47,11 +48,11 @@ def _add_dense(X: Array, row: int, unit: int, step: float, weights: Array, draft
 
 
 @implements(square_norm, Csr)
-def _sparse_norm(X: Csr, row: int) -> float:
-    lanes, end = lanes_in(1, X.data), X.indptr[row + 1]
-    sums = full(lanes, 0, X.data)
+def _sparse_norm(X: Csr, row: int, like: Array) -> float:
+    lanes, end = lanes_in(1, like), X.indptr[row + 1]
+    sums = full(lanes, 0, like)
     for position in range(X.indptr[row], end, lanes):
-        x = load_part(X.data, position, lanes, end - position)
+        x = full(lanes, load_part(X.data, position, lanes, end - position), like)
         sums = fma(x, x, sums)
     return total(sums)
 
@@ -62,3 +63,10 @@ def _add_sparse(X: Csr, row: int, unit: int, step: float, weights: Array, drafts
         at = X.indices[position], unit
         moved = weights[at] + step * X.data[position]
         weights[at], drafts[at] = moved, moved
+
+
+@chunked
+def write_norms(chunk: Chunk, X: Matrix, norms: Array) -> None:
+    """Write each row's squared length."""
+    for row in range(chunk.start, chunk.stop):
+        norms[row] = square_norm(X, row, norms)

@@ -175,7 +175,7 @@ def sgd_steps(chunk: Chunk, params: StepParams, dataset: Dataset, state: SGDStat
                         _apply_l1(units[u], weight_at(X, u, column), vectors, sums, applied_l1)
         if drafts.size:
             add_and_score(X, Visit(row, upcoming, -1), steps, drafts, scores)
-            row_norm, has_exact = square_norm(X, row) + _UNDERFLOW, False
+            row_norm, has_exact = square_norm(X, row, drafts) + _UNDERFLOW, False
             for u in range(len(units)):
                 if not _is_sure(scores[u], units[u], state.draft_error**2 * row_norm):
                     if not has_exact:
