@@ -5,7 +5,6 @@ and its Hessian Σ h zzᵀ.
 """
 
 import functools
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -21,19 +20,31 @@ from .._base.normal import (
     transposed_product,
 )
 from .._base.slicing import slices
+from .._base.sums import add_up, shared_zeros
 from .._core.jit import Array
 from .._core.parallel import ThreadPool
 from .._core.rows import Csr, slice_rows
 from ._kernels import newton
-from ._kernels.line_search import ScoredLines, TabulatedLines, tabulate_slopes
-from ._kernels.newton import GradientSums, Planes, UnitScores
+from ._kernels.line_search import CHUNK_ROWS, ScoredLines, tabulate_slopes, take_steps
+from ._kernels.matrices import ZEROS, copy_rows
+from ._kernels.newton import CurvatureChange, GradientSums, Planes, UnitScores
 from ._problem import Objective
 
 # The rows of a tile stay in the second-level cache while the units take turns.
 _TILE_VALUES = 2**15
-_ROWS_AT_ONCE = 2**18  # of a Hessian's update
+_ROWS_AT_ONCE = 2**20  # of a Hessian's update
 _ALL_SLOPES, _SLOPES_BY_SIGN = np.array([[-np.inf, np.inf]]), np.array([[-np.inf, 0], [0, np.inf]])
 _NO_CURVATURE = UnitScores(0, np.empty(0))
+
+
+def copy_triangles(
+    pool: ThreadPool, matrices: Array, sources: Array, out: Array, targets: Array
+) -> None:
+    """Copy the upper triangles of `matrices[sources]` to `out[targets]`, or else `ZEROS`."""
+    size = matrices.shape[1]
+    for span in slices(len(sources), 10 * size**2):
+        n_rows, pairs = size * len(sources[span]), (sources[span], targets[span])
+        copy_rows(pool, n_rows, 1 + _TILE_VALUES // size, matrices, out, *pairs)
 
 
 class ScoredBlock:
@@ -84,7 +95,7 @@ class ScoredBlock:
         """
         X, loss, targets, n_sides = self._X, self._loss, self._targets, len(self._slope_ranges)
         n_chunks, scratch = count_partial_sums(X, len(units)), (self.pool.size, self._tile)
-        sums = np.zeros((n_chunks, len(units), n_sides, X.shape[1] + 2))
+        sums = shared_zeros(self.pool, (n_chunks, len(units), n_sides, X.shape[1] + 2))
         out = GradientSums(sums, self._slope_ranges, np.empty(scratch, np.int64), np.empty(scratch))
         for span in self._spans:
             count = span.stop - span.start
@@ -92,24 +103,27 @@ class ScoredBlock:
             newton.add_gradients(
                 self.pool, count, size, span.start, X, loss, targets, units, self.scores, out
             )
-        sums = sums.sum(axis=0)
+        sums = add_up(self.pool, sums)
         return sums[:, 0, -1], centre_sums(self._centring, sums[..., :-1])
 
     def curvatures(self, unit: int) -> Array:
         """Return each row's curvature, times its cost."""
         curvatures = np.empty(self._X.shape[0])
-        newton.write_curvatures(self._loss, self._targets, self._scores_of(unit), curvatures)
+        at = self._loss, self._targets, self._scores_of(unit)
+        newton.write_curvatures(self.pool, len(curvatures), CHUNK_ROWS, *at, curvatures)
         return curvatures
 
     def hessian_diagonal(self, curvatures: Array) -> Array:
         """Return the diagonal of Zᵀ diag(curvatures) Z."""
         centre, constant = self._centring
-        squares, covered = np.zeros((2, len(centre)))
-        whole = np.zeros(1)
+        sums = np.zeros((count_partial_sums(self._X, 2), 2, self.n_coefs))
         for span in slices(len(curvatures), 20 * self._X.size / len(curvatures)):
-            rows = slice_rows(self._X, span)
-            newton.add_squares(rows, centre, curvatures[span], squares, covered, whole)
-        return np.append(squares + (whole - covered) * centre**2, whole * constant**2)
+            rows, weights = slice_rows(self._X, span), curvatures[span]
+            size = -(-len(weights) // len(sums))
+            newton.add_squares(self.pool, len(weights), size, rows, centre, weights, sums)
+        squares, covered = add_up(self.pool, sums)
+        uncovered = covered[-1] - covered[:-1]
+        return np.append(squares[:-1] + uncovered * centre**2, covered[-1] * constant**2)
 
     def hessian_product(self, curvatures: Array, vector: Array) -> Array:
         """Return Zᵀ diag(curvatures) Z vector."""
@@ -134,68 +148,87 @@ class ScoredBlock:
 
     def build_hessians(self, units: Array, matrices: Array) -> None:
         """Write the upper triangles of the units' Hessians to `matrices[units]`."""
+        sources = units.copy()  # At a cold start, all units have the same.
+        copy_triangles(self.pool, matrices, np.full(len(units), ZEROS), matrices, units)
         for at, unit in enumerate(units):
-            # At a cold start, all units have the same.
             if at and self._have_equal_curvatures(unit, units[at - 1]):
-                matrices[unit] = matrices[units[at - 1]]
-                continue
-            matrices[unit] = 0
-            for rows, curvatures, _ in self._curvature_changes(unit, _NO_CURVATURE):
-                self._add_outer_products(matrices[unit], rows, curvatures, 1.0)
+                sources[at] = sources[at - 1]
+            else:
+                self._add_change(*self._count_change(unit, _NO_CURVATURE), matrices[unit])
+        is_copy = sources != units
+        copy_triangles(self.pool, matrices, sources[is_copy], matrices, units[is_copy])
 
     def update_hessian(
         self, unit: int, old_scores: Array, matrix: Array, *, may_decline: bool = False
     ) -> bool:
         """Add the change of a unit's Hessian since `old_scores` to `matrix`, and return True.
 
-        If it `may_decline`, it does nothing and returns False where the first rows show that
-        building the Hessian anew is less work.
+        If it `may_decline`, it does nothing and returns False where building the Hessian anew is
+        less work.
         """
-        for rows, changes, n_curved in self._curvature_changes(unit, UnitScores(unit, old_scores)):
-            if may_decline and len(rows) > n_curved:
-                return False
-            may_decline = False
-            for sign in 1.0, -1.0:
-                chosen = np.flatnonzero(sign * changes > 0)
-                self._add_outer_products(matrix, rows[chosen], sign * changes[chosen], sign)
+        change, counts = self._count_change(unit, UnitScores(unit, old_scores))
+        n_risen, n_fallen, n_curved = counts.sum(axis=0).tolist()
+        if may_decline and n_risen + n_fallen > n_curved:
+            return False
+        self._add_change(change, counts, matrix)
         return True
 
     def lines(self, units: Array, rates: Array, common_rate: Array | float = 0.0) -> ScoredLines:
         """Return the lines along which the scores change at `rates`, or all at a `common_rate`."""
         common_rates = np.zeros(len(units)) + common_rate
-        return ScoredLines(self._loss, self._targets, units, self.scores, rates, common_rates)
+        sums = np.empty((len(units), -(-self._X.shape[0] // CHUNK_ROWS), 3))
+        at = self._loss, self._targets, units, self.scores
+        return ScoredLines(*at, rates, common_rates, self.pool, sums)
+
+    def take_steps(self, lines: ScoredLines, steps: Array) -> None:
+        """Move the scores by `steps`. The old ones replace the lines' rates, unless common."""
+        take_steps(self.pool, self._X.shape[0], CHUNK_ROWS, lines, steps)
 
     def slopes_along(self, lines: ScoredLines, steps: Array) -> Array:
         """Return the loss's slopes (lines, steps)."""
-        slopes = np.empty((len(lines.units), len(steps)))
-        for span in slices(len(slopes), 4 * len(steps) * self._X.shape[0]):
-            part, table = (
-                lines._replace(units=lines.units[span]),
-                TabulatedLines(steps, slopes[span]),
-            )
-            tabulate_slopes(self.pool, len(part.units), 1, part, table)
+        n_rows, slopes = self._X.shape[0], np.empty((len(lines.units), len(steps)))
+        for span in slices(len(slopes), 4 * len(steps) * n_rows):
+            part = lines._replace(units=lines.units[span])
+            sums = np.empty((-(-n_rows // CHUNK_ROWS), *slopes[span].shape))
+            tabulate_slopes(self.pool, n_rows, CHUNK_ROWS, part, steps, sums)
+            slopes[span] = add_up(self.pool, sums)
         return slopes
 
     def _scores_of(self, unit: int) -> UnitScores:
         return UnitScores(unit, self.scores[unit])
 
     def _have_equal_curvatures(self, unit: int, other: int) -> bool:
-        changes = self._curvature_changes(unit, self._scores_of(other))
-        return not any(len(rows) for rows, _, _ in changes)
+        return not self._count_change(unit, self._scores_of(other))[1][:, :2].any()
 
-    def _curvature_changes(self, unit: int, old: UnitScores) -> Iterator[tuple[Array, Array, int]]:
-        """Yield for each slice: the rows that changed, by what, and how many have any curvature."""
-        for span in slices(self._X.shape[0], most=_ROWS_AT_ONCE):
-            count = span.stop - span.start
-            rows, changes = np.empty(count, np.intp), np.empty(count)
-            n_changed, n_curved = newton.list_curvature_changes(
-                self._loss, self._targets, self._scores_of(unit), old, span.start, rows, changes
+    def _count_change(self, unit: int, old: UnitScores) -> tuple[CurvatureChange, Array]:
+        """Return the change since `old`, and `count_changes` for each chunk of the rows."""
+        change = CurvatureChange(self._loss, self._targets, self._scores_of(unit), old)
+        counts = np.empty((-(-self._X.shape[0] // CHUNK_ROWS), 3), np.intp)
+        newton.count_changes(self.pool, self._X.shape[0], CHUNK_ROWS, change, counts)
+        return change, counts
+
+    def _add_change(self, change: CurvatureChange, counts: Array, matrix: Array) -> None:
+        """Add the outer products of the rows whose curvature has changed."""
+        is_few = self._X.shape[0] <= _ROWS_AT_ONCE or counts[:, :2].sum() <= _ROWS_AT_ONCE
+        for span in slices(self._X.shape[0], most=np.inf if is_few else _ROWS_AT_ONCE):
+            own = counts[span.start // CHUNK_ROWS : -(-span.stop // CHUNK_ROWS), :2]
+            ends = own.T.cumsum()  # the rows that rose come first
+            if not ends[-1]:
+                continue
+            starts = np.ascontiguousarray(ends.reshape(2, -1).T - own)
+            rows, roots, count = (
+                np.empty(ends[-1], np.intp),
+                np.empty(ends[-1]),
+                span.stop - span.start,
             )
-            yield rows[:n_changed], changes[:n_changed], n_curved
-
-    def _add_outer_products(self, matrix: Array, rows: Array, factors: Array, sign: float) -> None:
-        scales = np.sqrt(factors, out=factors)
-        self._scatter.add(matrix, self._X, self._centring, rows, scales, sign)
+            newton.list_changes(
+                self.pool, count, CHUNK_ROWS, span.start, change, starts, rows, roots
+            )
+            for sign, side in (1.0, slice(starts[0, 1])), (-1.0, slice(starts[0, 1], None)):
+                if len(rows[side]):
+                    self._scatter.add(
+                        matrix, self._X, self._centring, rows[side], roots[side], sign
+                    )
 
     @functools.cached_property
     def _scatter(self) -> symmetric.OuterProductSum:

@@ -20,7 +20,6 @@ from ._kernels.line_search import (
     LineSearch,
     TabulatedLines,
     search_lines,
-    take_steps,
     write_first_slopes,
 )
 from ._problem import Objective, Problem
@@ -98,8 +97,9 @@ class KeptScores:
     def step(self, units: Array, directions: Array, search: LineSearch) -> Array:
         block, steps = self.block, np.empty(len(units))
         block.write_scores(units, directions, self._spare)
-        search_lines(block.pool, len(units), 1, search, block.lines(units, self._spare), steps)
-        take_steps(block.pool, len(units), 1, units, steps, block.scores, self._spare)
+        lines = block.lines(units, self._spare)
+        search_lines(block.pool, len(units), 1, search, lines, steps)
+        block.take_steps(lines, steps)
         return steps
 
     def minimise_intercepts(
@@ -115,8 +115,7 @@ class KeptScores:
         )
         lines = block.lines(units, self._spare, signs)
         search_lines(block.pool, len(units), 1, search, lines, steps)
-        for unit, change in zip(units, signs * steps, strict=True):
-            block.scores[unit] += change
+        block.take_steps(lines, steps)
         return signs * steps
 
 
@@ -199,7 +198,7 @@ def _derivatives(
 
 
 def _hessians(block: ScoredBlock) -> Array:
-    matrices = np.empty((len(block.units), block.n_coefs, block.n_coefs))
+    matrices = np.zeros((len(block.units), block.n_coefs, block.n_coefs))
     block.build_hessians(block.units, matrices)
     return matrices
 

@@ -24,6 +24,8 @@ from .._base.scaling import centred
 from .._base.slicing import slices
 from .._base.threads import concurrent_threads, pool_for, run_tasks
 from .._core.jit import Array
+from .._core.simd import aligned_zeros
+from .._core.tile import round_up
 from ._kernels.dual import (
     PASS_STATE,
     CrammerSingerDual,
@@ -40,20 +42,27 @@ from ._stopping import has_converged
 # A round aims at this share of the gap that it starts with, unless `tol` is nearer.
 _ROUND_GAIN = 0.01
 _ROUND_PASSES = 20
+_CHUNK_WORK = 5e5
 _WORTH_TASKS = 2e5  # values, times units
 
 
 class DualSolver:
-    """Minimises ½‖v - start‖² plus the losses. `max_iter` counts passes' worth of visits."""
+    """Minimises ½‖v - start‖² plus the losses. `max_iter` counts passes' worth of visits.
 
-    def __init__(self, problem: Problem, n_jobs: int | None, seed: int, advance: Advance) -> None:
+    If it `hands_over` what it leaves to another solver, its bar counts only what has converged.
+    """
+
+    def __init__(
+        self, problem: Problem, n_jobs: int | None, seed: int, advance: Advance, hands_over: bool
+    ) -> None:
+        self._hands_over = hands_over
         self._problem, self._n_jobs, self._seed, self._advance = problem, n_jobs, seed, advance
         source, objective = problem.local, problem.objective
         self._X = centred(source.X, objective.centring.centre)
         X, constant = as_rows(self._X), objective.centring.constant
         costs = objective.C * source.weights
-        pool = pool_for(n_jobs, source.size)
-        norms = row_norms(pool, X)
+        self._pool = pool_for(n_jobs, source.size)
+        norms = row_norms(self._pool, X)
         self._examples = DualData(X, constant, norms + constant**2, source.codes, costs)
         self._rows, self._stop = np.flatnonzero(costs), threading.Event()
         require_no_overflow(self._examples.norms[self._rows])
@@ -94,7 +103,7 @@ class DualSolver:
             scales = np.divide(np.minimum(own, costs), own, np.zeros_like(own), where=own > 0)
             alphas *= scales[:, None]
             coefs += [self._sum_rows(column) for column in alphas.T]
-        figures = self._run_rounds(CrammerSingerDual(coefs, alphas, np.empty(len(starts))), starts)
+        figures = self._run_rounds(CrammerSingerDual(coefs, alphas), starts)
         return Solution(coefs, *np.array(figures)[:, None])
 
     def _allocate(self, starts: Array, n_rows: int) -> Array:
@@ -111,17 +120,24 @@ class DualSolver:
         """Optimise `dual`. Return the objective, its gap, and the passes that it took."""
         X, tol, n_rows = self._X, self._problem.tol, len(self._rows)
         work = 20 * (10 + X.size / X.shape[0]) * dual.coefs.size / dual.coefs.shape[-1]
+        size = int(1 + _CHUNK_WORK / work)
+        scratch = aligned_zeros((self._pool.size, round_up(self._problem.shape[0], 16)), float)
         states, violations = np.zeros(1, PASS_STATE), np.empty(n_rows)
         states["seed"], n_visits, most_visits = self._seed, 0, self._problem.max_iter * n_rows
         while True:
             sums, shift = np.zeros(2), (dual.coefs - start).ravel()
             for span in slices(n_rows, work):
-                measure_gap(dual, self._examples, self._rows[span], violations[span], sums)
+                rows = self._rows[span]
+                parts = np.empty((-(-len(rows) // size), 2))
+                outputs = scratch, violations[span], parts
+                measure_gap(self._pool, len(rows), size, dual, self._examples, rows, *outputs)
+                sums += parts.sum(axis=0)
             objective, gap = sums[0] + dot(shift, shift) / 2, max(sums[1], 0.0)
             require_no_overflow(objective + gap)
             is_cut_short = n_visits >= most_visits or self._stop.is_set()
-            is_over = has_converged(objective, gap, tol) or is_cut_short
-            self._advance(is_over, gap=gap / (objective or 1))
+            is_met = has_converged(objective, gap, tol)
+            is_over = is_met or is_cut_short
+            self._advance(is_met if self._hands_over else is_over, gap=gap / (objective or 1))
             if is_over:
                 return objective, gap, math.ceil(n_visits / max(n_rows, 1))
             worst = max(violations.max(), 0)
@@ -131,7 +147,9 @@ class DualSolver:
             round_tol = max(_ROUND_GAIN * gap, tol * (objective - gap) / 2)
             for span in slices(min(_ROUND_PASSES * n_rows, most_visits - n_visits), work):
                 allowed = span.stop - span.start
-                made = coordinate_passes(dual, self._examples, active, states, round_tol, allowed)
+                made = coordinate_passes(
+                    dual, self._examples, active, scratch[0], states, round_tol, allowed
+                )
                 n_visits += made
                 if made < allowed or self._stop.is_set():
                     break

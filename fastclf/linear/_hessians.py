@@ -3,6 +3,8 @@
 A unit's Hessian is the penalty's plus the data term's.
 """
 
+import functools
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
@@ -16,11 +18,14 @@ from .._base.normal import conjugate_gradients, dot
 from .._base.precision import float32_suffices
 from .._base.scaling import centred
 from .._base.slicing import slices
-from .._core.jit import Array, read_only
+from .._core.jit import Array
 from .._core.parallel import ThreadPool
-from .._core.rows import Csr, Matrix
+from .._core.rows import Matrix
+from ._block import copy_triangles
 from ._data_term import DataTerm, KeptScores
-from ._kernels import lasso
+from ._kernels.lasso import QuadraticModel
+from ._kernels.matrices import solve_each
+from ._lasso import direction_by_columns, direction_by_hessian
 from ._problem import Problem, Quadratic, require_no_overflow
 
 _HESSIAN_TOL = 0.12  # well below the penalty's curvature of 1
@@ -30,7 +35,8 @@ _CANCELLED = 1e-4
 _SMALL, _LEAST_PIVOT = 50_000, 1e-6  # products in a Hessian; a share of the largest pivot
 _INNER_TOL = 0.03
 _MOST_CG_STEPS = 250
-_LASSO_PASSES, _LEAST_LASSO_WORK = 30, 1e7
+_JITTER = 1e-15  # of the diagonal, for each column
+_CACHED_VALUES = 2**16  # of the factors that are found together, unless threads want more
 _DIAGONAL_SHARE = 0.01  # of the data term's, in the preconditioner
 
 
@@ -45,9 +51,10 @@ class Hessians(Protocol):
 
 
 def choose_hessians(
-    pool: ThreadPool, problem: Problem, penalty: Quadratic, data: DataTerm, is_explicit: bool
+    pool: ThreadPool, problem: Problem, penalty: Quadratic, data: DataTerm, n_products: float
 ) -> Hessians:
-    """Return the kind that suits the problem."""
+    """Return the kind that suits the problem. Matrices wait for `n_products` for each unit."""
+    is_explicit = not n_products
     if isinstance(data, KeptScores):
         X, is_l1 = problem.local.X, problem.objective.is_l1
         if is_l1 and not is_explicit:
@@ -55,9 +62,12 @@ def choose_hessians(
         is_small = isinstance(X, np.ndarray) and X.size * X.shape[1] < _SMALL
         if is_explicit and is_small and not is_l1 and penalty.hessians.ndim == 2:
             return SmallHessians(pool, problem, penalty, data)
+    matrices = functools.partial(IncrementalHessians, pool, problem, penalty, data)
     if is_explicit:
-        return IncrementalHessians(pool, problem, penalty, data)
-    return ImplicitHessians(penalty, data)
+        return matrices()
+    return DeferredHessians(
+        ImplicitHessians(penalty, data), matrices, n_products * problem.shape[0]
+    )
 
 
 def hessian_dtype(problem: Problem) -> Any:
@@ -86,11 +96,17 @@ class IncrementalHessians:
         n_units, size = problem.shape
         self._matrices = np.zeros((n_units, size, size))  # the data term's, in the upper triangle
         self._peak_traces: dict[int, float] = {}  # of the units that have a matrix
-        self._sum, self._factor = np.empty((2, size, size))
+        self._n_steps = 0
+        at_once = min(n_units, max(pool.size, _CACHED_VALUES // size**2))
+        self._sum, self._factors = np.empty((size, size)), np.zeros((at_once, size, size))
 
     def directions(self, units: Array, coefs: Array, gradients: Array) -> Array:
         self._update(units)
-        return np.array(list(map(self._direction, units, coefs, gradients)))
+        self._n_steps += 1
+        if self._problem.objective.is_l1:
+            return np.array(list(map(self._lasso_direction, units, coefs, gradients)))
+        groups = slices(len(units), most=len(self._factors))
+        return np.concatenate([self._solve(units[group], gradients[group]) for group in groups])
 
     def export(self) -> Array:
         units = range(len(self._matrices))
@@ -120,14 +136,25 @@ class IncrementalHessians:
         np.fill_diagonal(self._sum, matrix.diagonal() + penalty)
         return self._sum
 
-    def _direction(self, unit: int, coefs: Array, gradient: Array) -> Array:
-        symmetric.factorise_with_jitter(self._pool, self._whole(unit), self._factor)
-        if not self._problem.objective.is_l1:
-            return -symmetric.solve(self._factor, gradient)
-        columns = read_only(np.ascontiguousarray(np.triu(self._factor).T))
-        ones, zeros = np.ones(len(coefs)), np.zeros(len(coefs))
-        model = lasso.QuadraticModel(coefs, gradient, columns, ones, zeros)
-        return _lasso_direction(model, self._problem.source.size)
+    def _solve(self, units: Array, gradients: Array) -> Array:
+        """Return Newton's directions under the L2 penalty, with the units side by side."""
+        pool, penalties, factors = self._pool, self._penalty.hessians, self._factors[: len(units)]
+        copy_triangles(pool, self._matrices, units, factors, np.arange(len(units)))
+        diagonals = np.einsum("uii->ui", factors)  # a view
+        if penalties.ndim == 2:
+            diagonals += penalties[units]
+        else:
+            factors += penalties[units]
+        require_no_overflow(diagonals)
+        diagonals *= 1 + _JITTER * diagonals.shape[1]
+        for at in np.flatnonzero(~symmetric.factorise_each(pool, factors)):
+            symmetric.factorise_with_jitter(pool, self._whole(units[at]), factors[at])
+        solve_each(pool, len(units), 1, factors, directions := -gradients)
+        return directions
+
+    def _lasso_direction(self, unit: int, coefs: Array, gradient: Array) -> Array:
+        hessian = symmetric.mirror(self._pool, self._whole(unit))
+        return direction_by_hessian(self._pool, hessian, coefs, gradient, self._n_steps)
 
 
 class SmallHessians(IncrementalHessians):
@@ -154,7 +181,7 @@ class SmallHessians(IncrementalHessians):
             pivots = factor.diagonal()
             if fault or not pivots.min() > _LEAST_PIVOT * pivots.max():
                 self._data.build_hessians(units[at : at + 1], self._matrices)
-                directions[at] = self._direction(unit, coefs[at], gradients[at])
+                directions[at] = self._solve(units[at : at + 1], gradients[at : at + 1])
         return directions
 
 
@@ -163,6 +190,7 @@ class ImplicitHessians:
 
     def __init__(self, penalty: Quadratic, data: DataTerm) -> None:
         self._ridges, self._data = penalty.hessians, data
+        self.n_products = 0  # over all units
 
     def directions(self, units: Array, coefs: Array, gradients: Array) -> Array:
         groups = slices(len(units), most=self._data.units_per_product)
@@ -178,6 +206,7 @@ class ImplicitHessians:
         require_no_overflow(hessians.diagonals)
 
         def product(flat: Array) -> Array:
+            self.n_products += len(units)
             vectors = flat.reshape(gradients.shape)
             return (hessians.product(vectors) + ridges * vectors).ravel()
 
@@ -189,6 +218,25 @@ class ImplicitHessians:
             product, (-gradients / norms).ravel(), preconditioner, _INNER_TOL, _MOST_CG_STEPS
         )
         return norms * solution.reshape(gradients.shape)
+
+
+class DeferredHessians:
+    """Conjugate gradients until they have taken `n_products`, and matrices from then on."""
+
+    def __init__(
+        self, implicit: ImplicitHessians, matrices: Callable[[], Hessians], n_products: float
+    ) -> None:
+        self._implicit, self._matrices = implicit, functools.cache(matrices)
+        self._n_products = n_products
+
+    def directions(self, units: Array, coefs: Array, gradients: Array) -> Array:
+        return self._current().directions(units, coefs, gradients)
+
+    def export(self) -> Array:
+        return self._current().export()
+
+    def _current(self) -> Hessians:
+        return self._implicit if self._implicit.n_products < self._n_products else self._matrices()
 
 
 class ColumnHessians(ImplicitHessians):
@@ -205,8 +253,8 @@ class ColumnHessians(ImplicitHessians):
 
     def _direction(self, unit: int, coefs: Array, gradient: Array) -> Array:
         curvatures, ridge = self._block.curvatures(unit), self._ridges[unit].copy()
-        model = lasso.QuadraticModel(coefs, gradient, self._columns, curvatures, ridge)
-        return _lasso_direction(model, self._n_values)
+        model = QuadraticModel(coefs, gradient, self._columns, curvatures, ridge, False)
+        return direction_by_columns(model, self._n_values)
 
 
 def _transposed(X: Matrix, constant: float) -> Matrix:
@@ -218,28 +266,3 @@ def _transposed(X: Matrix, constant: float) -> Matrix:
         return as_rows(sparse.vstack([X.T.tocsr(), sparse.csr_array(last)], "csr"))
     columns = np.empty((X.shape[1] + 1, X.shape[0]), X.dtype)
     return as_rows(np.concatenate([X.T, last], out=columns))
-
-
-def _lasso_direction(model: lasso.QuadraticModel, n_values: int) -> Array:
-    """Return the way to the minimum of `model` plus the L1 norm, roughly.
-
-    It may take as much work as `_LASSO_PASSES` passes over the data's `n_values`.
-    """
-    coefs, gradient, columns = model[:3]
-    working_set = np.flatnonzero((coefs != 0) | (np.abs(gradient) > 1))
-    violations = np.where(coefs, np.abs(gradient + np.sign(coefs)), np.abs(gradient) - 1)
-    tol, n_rows = float(_INNER_TOL * violations[working_set].sum()), columns.shape[1]
-    iterate = lasso.Iterate(working_set, np.empty_like(coefs), coefs.copy(), np.zeros(n_rows))
-    length = np.diff(columns.indptr)[working_set].mean() if isinstance(columns, Csr) else n_rows
-    work = 10 + len(working_set) * (10 + length) if len(working_set) else np.inf
-    n_passes = int(1 + max(_LASSO_PASSES * n_values, _LEAST_LASSO_WORK) / work)
-    spans = slices(len(working_set), 10 * work / max(1, len(working_set)))
-    parts = [iterate._replace(working_set=working_set[span]) for span in spans]
-    for part in parts:
-        lasso.write_diagonal(model, part)
-    require_no_overflow(iterate.diagonal[working_set])
-    for span in slices(n_passes, 10 * work):
-        passes = span.start, span.stop
-        if sum(lasso.lasso_passes(model, part, passes, tol) for part in parts) <= tol:
-            break
-    return iterate.solution - coefs

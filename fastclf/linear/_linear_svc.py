@@ -17,12 +17,13 @@ from .._base.source import LocalSource, MapSource, RowSource, open_source
 from .._base.state import fitting, require_shapes, require_unchanged
 from .._core.jit import Array
 from .._core.scatter import Centring
+from ._costs import FEW_PASSES, is_tall, passes_before_hessians
 from ._dual import alphas_shape
 from ._held_rows import after_held, hold, is_mixed
 from ._hyperplanes import Hyperplanes
 from ._origin import Attempt, central_row, centre_if_far, solve_or_centre
 from ._problem import Objective, Problem, Solution
-from ._solvers import SolverOptions, is_tall, solve_dual, solve_primal, suits_newton
+from ._solvers import SolverOptions, solve_dual, solve_primal, suits_newton
 from ._stopping import warn_if_not_converged
 from ._stream import StreamSummary, solve_batch
 
@@ -67,7 +68,7 @@ class LinearSVC(Hyperplanes):
     random_state : int, RandomState or None, default=None
         The seed of the order in which the dual solver visits rows.
     max_iter : int, default=1000
-        The most Newton steps, or the most passes' worth of rows that the dual solver visits.
+        The most steps of each solver. For the dual, those are passes' worth of visits to rows.
     penalize_intercept : "auto" or bool, default="auto"
         True penalises the intercept like a weight, as LIBLINEAR does. False leaves it free, so
         that moving the origin changes nothing, and needs the default `penalty`, `loss` and
@@ -94,7 +95,7 @@ class LinearSVC(Hyperplanes):
     penalize_intercept_ : bool
         Whether the problem was LIBLINEAR's. False if the intercept was free or columns centred.
     n_iter_ : int
-        The iterations of the slowest problem.
+        The iterations of the slowest problem, by the solver that finished it.
     n_features_in_ : int
         The number of columns.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -203,9 +204,8 @@ class LinearSVC(Hyperplanes):
         self.classes_ = classes
         if isinstance(source, MapSource):
             # Wide data takes many passes, so it keeps its scores if kernels can read it in place.
-            is_in_blocks = self._has_default_objective and (
-                is_tall(source.shape) or not source.is_native
-            )
+            is_narrow = is_tall(source.shape) and passes_before_hessians(source) <= FEW_PASSES
+            is_in_blocks = self._has_default_objective and (is_narrow or not source.is_native)
             source = source if is_in_blocks else LocalSource(source[:], self.n_jobs)
         self._fit_source(source.labelled(codes, len(classes), sample_weight), is_warm, was_mapped)
         return self
@@ -278,14 +278,25 @@ class LinearSVC(Hyperplanes):
         warn_if_not_converged(solution, self.tol, _CALLER)
 
     def _solve(
-        self, problem: Problem, options: SolverOptions, *, is_warm: bool, was_mapped: bool
+        self,
+        problem: Problem,
+        options: SolverOptions,
+        *,
+        is_warm: bool,
+        was_mapped: bool,
+        near: Array | None = None,
     ) -> Attempt:
-        """Run the solver that suits `problem`, from the fitted model if `is_warm`."""
+        """Run the solver that suits `problem`, from the fitted model if `is_warm`, or `near`."""
         starts = np.zeros(problem.shape)
-        if suits_newton(problem, is_mapped=was_mapped):
+        is_primal = suits_newton(problem, is_mapped=was_mapped)
+        alphas = self._first_alphas(problem) if self.warm_start and not is_primal else None
+        # Without α to go on from, only Newton's method can use the last weights.
+        if is_warm and self._has_default_objective and is_tall(problem.source.shape):
+            is_primal = alphas is None or not alphas.any()
+        if is_primal:
+            starts = starts if near is None else near
             starts = self._coefs(problem) if is_warm else starts
             return Attempt(problem, solve_primal(problem, starts, options))
-        alphas = self._first_alphas(problem) if self.warm_start else None
         return Attempt(problem, solve_dual(problem, starts, options, alphas), alphas)
 
     def _fit_batch(self, batch: LocalSource, is_first: bool) -> None:

@@ -8,6 +8,7 @@ needed (Keerthi and DeCoste, "A modified finite Newton method for fast solution 
 linear SVMs", 2005). Units advance together, and so share each pass over the rows.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from .._base.progress import Advance
 from .._base.slicing import slices
 from .._core.jit import Array
 from .._core.parallel import ThreadPool
+from ._costs import FEW_PASSES
 from ._data_term import DataTerm, KeptScores, RecomputedScores
 from ._hessians import choose_hessians, hessian_dtype
 from ._kernels.line_search import LineSearch
@@ -37,7 +39,7 @@ class NewtonOptions(NamedTuple):
 
     pool: ThreadPool
     advance: Advance
-    is_explicit: bool  # whether to hold the Hessians
+    n_products: float  # by a unit's Hessian, before it is held as a matrix: from 0 to infinity
     expands: bool = False  # whether to return the smooth part's expansion around the solution
 
 
@@ -66,7 +68,11 @@ def minimise(
 
 def _most_units_at_once(problem: Problem, options: NewtonOptions) -> float:
     """Return the size of a group of units, or refuse a problem that can't fit in memory."""
-    (n_units, size), source, is_explicit = problem.shape, problem.source, options.is_explicit
+    (n_units, size), source, is_explicit = (
+        problem.shape,
+        problem.source,
+        options.n_products < math.inf,
+    )
     if problem.local:
         unit_bytes = _BYTES_PER_SCORE * source.shape[0] + 8 * size * (size if is_explicit else 10)
         need = unit_bytes + 24 * n_units * size * (size if is_explicit and options.expands else 1)
@@ -83,7 +89,8 @@ class _Newton:
     def __init__(
         self, problem: Problem, penalty: Quadratic, starts: Array, options: NewtonOptions
     ) -> None:
-        pool, advance, is_explicit, expands = options
+        pool, advance, n_products, expands = options
+        is_explicit = n_products < math.inf
         self._objective, self._penalty, self._coefs = problem.objective, penalty, starts.copy()
         self._data: DataTerm
         if problem.local:
@@ -91,8 +98,8 @@ class _Newton:
             self._data = KeptScores(pool, problem, self._coefs, dtype)
         else:
             self._data = RecomputedScores(pool, problem, self._coefs, is_explicit)
-        self._hessians = choose_hessians(pool, problem, penalty, self._data, is_explicit)
-        has_exact_steps = is_explicit and not problem.objective.is_l1
+        self._hessians = choose_hessians(pool, problem, penalty, self._data, n_products)
+        has_exact_steps = n_products <= FEW_PASSES and not problem.objective.is_l1
         tol = problem.tol * (_EXPLICIT_TOL_FACTOR if has_exact_steps else 1)
         self._monitor = ConvergenceMonitor(starts, tol, problem.max_iter, advance)
         # Of the smooth part, where each unit has stopped.

@@ -12,7 +12,7 @@ import numpy as np
 
 from .._base.classwise import ClassMoments
 from .._base.inputs import median_row, strided_sample
-from .._base.normal import dot
+from .._base.normal import dot, intercepts
 from .._base.scaling import columns_to_centre
 from .._core.jit import Array
 from .._core.scatter import Centring
@@ -23,6 +23,7 @@ from ._stopping import has_converged
 _FAR = 5**2  # a squared distance from the origin, in standard deviations
 # Values of `_Columns.offset`: where rows are alike in direction, and coordinate descent stalls.
 _OFF_CENTRE, _STALLS_DESCENT = 0.5, 1000
+_L1_STEPS = 100  # after which descent on such rows counts as stalled
 _NOTABLE_LOSS = 0.1  # as a share of what guessing by the classes' shares loses
 # With fewer rows for each column, even a poor model has no loss. There the objective tells.
 _FEW_ROWS, _NOTABLE_SHARE = 4, 0.4
@@ -41,6 +42,13 @@ class Attempt(NamedTuple):
     def has_converged(self) -> bool:
         """Whether every unit reached `tol`."""
         return bool(has_converged(*self.solution[1:3], self.problem.tol).all())
+
+    def coefs_in(self, other: Problem) -> Array:
+        """Return the coefficients that give the same scores in the `other` problem."""
+        coefs, (centre, constant) = self.solution.coefs.copy(), other.objective.centring
+        biases = intercepts(self.problem.objective.centring, coefs)
+        coefs[:, -1] = (biases + dot(coefs[:, :-1], centre)) / constant
+        return coefs
 
     @property
     def loss(self) -> float:
@@ -102,24 +110,34 @@ def central_row(source: Any) -> Array:
 
 def solve_or_centre(
     problem: Problem,
-    solve: Callable[[Problem, SolverOptions], Attempt],
+    solve: Callable[..., Attempt],
     options: SolverOptions,
     *,
     is_dual: bool,
 ) -> Attempt:
-    """Solve `problem`. Solve the centred one instead, if the penalty on the intercept spoils it."""
+    """Solve `problem`. Solve the centred one instead, if the penalty on the intercept spoils it.
+
+    `solve` takes a problem, options, and perhaps the coefficients of a point `near` the solution.
+    """
     source = problem.source
     columns = _Columns.sampled(source) if problem.local else _Columns.of(source)
     if (is_dual or problem.objective.is_l1) and columns.offset > _STALLS_DESCENT:
         columns = _Columns.of(source)
         if columns.offset > _STALLS_DESCENT:
             return solve(columns.centre(problem), options)
-    plain = solve(problem, options)
+    plain = solve(_first_try(problem, columns), options)
+    if plain.problem.max_iter < problem.max_iter and not plain.has_converged:
+        centred = solve(_Columns.of(source).centre(problem), options.uncounted())
+        if centred.has_converged:
+            return centred
+        plain = solve(problem, options.uncounted())
     if not _may_be_spoiled(plain, columns):
         return plain
     if problem.local and not _may_be_spoiled(plain, columns := _Columns.of(source)):
         return plain
-    centred = solve(columns.centre(problem), options.uncounted())
+    other = columns.centre(problem)
+    near = plain.coefs_in(other) if plain.has_converged and not is_dual else None
+    centred = solve(other, options.uncounted(), near=near)
     gain = plain.solution.objectives.sum() - centred.solution.objectives.sum()
     is_better = (
         plain.loss - centred.loss > _notable_loss(problem)
@@ -127,6 +145,13 @@ def solve_or_centre(
         or (centred.has_converged and not plain.has_converged)
     )
     return centred if is_better else plain
+
+
+def _first_try(problem: Problem, columns: _Columns) -> Problem:
+    """Allow fewer steps to the L1 penalty on far columns, since centring would end a stall."""
+    if problem.objective.is_l1 and columns.offset > _OFF_CENTRE:
+        return problem._replace(max_iter=min(problem.max_iter, _L1_STEPS))
+    return problem
 
 
 def centre_if_far(problem: Problem) -> Problem:

@@ -1,5 +1,6 @@
-"""Which solver a linear SVM gets: Newton's method, the dual solver, or one after the other."""
+"""Which solver a linear SVM gets, and which one finishes what the dual solver leaves."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -10,14 +11,16 @@ from .._base.progress import Advance
 from .._base.threads import pool_for
 from .._core.jit import Array
 from . import _newton
+from ._costs import FEW_PASSES, WIDEST, interior_point_passes, is_tall, passes_before_hessians
 from ._dual import DualSolver
+from ._interior_point import InteriorPoint
 from ._problem import SMOOTH_LOSSES, Problem, Quadratic, Solution
 from ._stopping import has_converged
 
-# Hessians are held up to the first width whatever the rows, and up to the second if they are many.
-_NARROW, _WIDEST = 256, 4096
-# Where the dual has needed this many passes, a Hessian that can be held is faster.
-_MOST_DUAL_PASSES = 100
+# Matrices that cost more passes than this are never reached, so they need no room.
+_MOST_PASSES = 50_000
+_L1_WIDTH = 4  # columns for each row
+_FINISH_FACTOR = 5  # times `max_iter`: the passes that the interior-point method may cost
 _MOST_STAGES, _STAGE_TOL = 12, 0.1
 _SLACK_SHARE, _LAST_STEPS = 0.1, 3  # of `tol`; at the real C
 
@@ -34,35 +37,33 @@ class SolverOptions(NamedTuple):
         return self._replace(advance=lambda amount, **gap: self.advance(0, **gap))
 
 
-def is_tall(shape: tuple[int, ...]) -> bool:
-    """Return whether data of that shape has so few columns that its Hessians are held."""
-    return bool(shape[1] <= max(_NARROW, min(_WIDEST, shape[0])))
-
-
 def suits_newton(problem: Problem, *, is_mapped: bool = False) -> bool:
-    """Return whether to take Newton's method, and not the dual solver."""
-    source, objective = problem.source, problem.objective
+    """Return whether to begin with Newton's method, and not with the dual solver."""
+    objective = problem.objective
     if objective.loss_name not in SMOOTH_LOSSES:
         return False
     # The dual reads rows in a random order, and has neither an L1 penalty nor a free intercept.
     if is_mapped or not problem.local or objective.is_l1 or objective.frees_intercept:
         return True
-    # The Hessian's cost for a row is that of a dense one, however few values it has.
-    is_dense = source.shape[1] ** 2 <= max(_NARROW**2, _WIDEST * source.size / source.shape[0])
-    return is_tall(source.shape) and is_dense
+    return not _products_before_hessians(problem)
 
 
 def solve_primal(
-    problem: Problem, starts: Array, options: SolverOptions, penalty_origins: Array | None = None
+    problem: Problem,
+    starts: Array,
+    options: SolverOptions,
+    penalty_origins: Array | None = None,
+    n_passes_made: int = 0,
 ) -> Solution:
     """Run Newton's method from `starts`. The L2 penalty is on the distance from its origins."""
-    penalty, is_explicit = Quadratic.l2_penalty(problem), is_tall(problem.source.shape)
+    penalty = Quadratic.l2_penalty(problem)
+    n_products = max(0, _products_before_hessians(problem) - n_passes_made)
     if penalty_origins is not None:
         penalty = penalty._replace(coefs=penalty_origins)
     pool = pool_for(options.n_jobs, 8 * problem.source.size * len(starts))
-    newton = _newton.NewtonOptions(pool, options.advance, is_explicit)
+    newton = _newton.NewtonOptions(pool, options.advance, n_products)
     extra = newton._replace(advance=options.uncounted().advance)
-    if problem.local and not (is_explicit or problem.objective.is_l1 or starts.any()):
+    if problem.local and n_products > FEW_PASSES and not (problem.objective.is_l1 or starts.any()):
         for stage in _continuation(problem):
             starts = _newton.minimise(stage, penalty, starts, extra)[0].coefs
     solution = _newton.minimise(problem, penalty, starts, newton)[0]
@@ -77,21 +78,80 @@ def solve_dual(
 ) -> Solution:
     """Run the dual solver, with the L2 penalty on the distance from `starts`.
 
-    Where it is slow, Newton's method finishes if it can.
+    What it is slow at is finished by Newton's method, or under the other losses by the
+    interior-point method. Each has `max_iter` of its own.
     """
-    has_hessians = problem.objective.loss_name in SMOOTH_LOSSES and is_tall(problem.source.shape)
-    can_switch = has_hessians and problem.max_iter > _MOST_DUAL_PASSES
-    first = problem._replace(max_iter=_MOST_DUAL_PASSES) if can_switch else problem
+    n_passes = _passes_before_finish(problem)
+    first = problem._replace(max_iter=int(min(problem.max_iter, n_passes)))
     seed = check_random_state(options.random_state).randint(2**31 - 1)
-    solution = DualSolver(first, options.n_jobs, seed, options.advance).solve(starts, alphas)
-    short = _short_units(problem, solution)
-    if can_switch and len(short):
-        rest = problem.only(short)._replace(max_iter=problem.max_iter - _MOST_DUAL_PASSES)
-        finish = solve_primal(rest, solution.coefs[short], options, starts[short])
-        for whole, part in zip(solution, finish, strict=True):
-            whole[short] = part
-        solution.n_iter[short] += _MOST_DUAL_PASSES
+    dual = DualSolver(first, options.n_jobs, seed, options.advance, n_passes < math.inf)
+    solution = dual.solve(starts, alphas)
+    del dual  # with any centred copy of X
+    if n_passes == math.inf or not len(short := _short_units(problem, solution)):
+        return solution
+    if problem.objective.loss_name not in SMOOTH_LOSSES:
+        return _finish_by_interior_point(problem, starts, options, solution, alphas)
+    rest = problem.only(short)
+    finish = solve_primal(rest, solution.coefs[short], options, starts[short], first.max_iter)
+    _replace_units(solution, short, finish)
+    if alphas is not None:
+        alphas[:] = 0  # so that a warm start goes on from the weights
     return solution
+
+
+def _products_before_hessians(problem: Problem) -> float:
+    """Return how often Newton's method multiplies by a unit's Hessian before it holds that."""
+    source = problem.source
+    # From a disk or a cluster, passes cost too much to try.
+    if not problem.local:
+        return 0 if is_tall(source.shape) else math.inf
+    n_passes = passes_before_hessians(source)
+    if source.shape[1] > WIDEST or n_passes > _MOST_PASSES:
+        return math.inf
+    if problem.objective.is_l1:
+        # Descent on a Hessian pays unless it is much larger than the data, or dear to sum.
+        is_cheap = not source.is_sparse and source.shape[1] <= _L1_WIDTH * source.shape[0]
+        return 0 if is_cheap or n_passes <= FEW_PASSES else math.inf
+    return n_passes
+
+
+def _passes_before_finish(problem: Problem) -> float:
+    """Return after how many passes another solver takes over from the dual, or infinity."""
+    if problem.objective.loss_name in SMOOTH_LOSSES:
+        n_passes = passes_before_hessians(problem.source)
+        return (
+            n_passes if n_passes < problem.max_iter or is_tall(problem.source.shape) else math.inf
+        )
+    cost = interior_point_passes(problem)
+    return cost if cost <= _FINISH_FACTOR * problem.max_iter else math.inf
+
+
+def _finish_by_interior_point(
+    problem: Problem,
+    starts: Array,
+    options: SolverOptions,
+    solution: Solution,
+    alphas: Array | None,
+) -> Solution:
+    """Solve anew what is short of `tol`, and keep whichever solution has the smaller gap."""
+    pool = pool_for(options.n_jobs, 8 * problem.source.size)
+    is_joint = problem.objective.loss_name == "crammer_singer"
+    for unit in _short_units(problem, solution):
+        own = slice(None) if is_joint else slice(unit, unit + 1)
+        with np.errstate(all="ignore"):
+            solver = InteriorPoint(pool, problem.only(own), starts[own])
+            finish, last_alphas = solver.solve(options.advance)
+        options.advance(1)
+        if finish.gaps < solution.gaps[unit]:
+            _replace_units(solution, own, finish)
+            if alphas is not None:
+                alphas[own] = last_alphas
+    return solution
+
+
+def _replace_units(solution: Solution, units: Array | slice, other: Solution) -> None:
+    for whole, part in zip(solution, other, strict=True):
+        whole[units] = part
 
 
 def _short_units(problem: Problem, solution: Solution) -> Array:

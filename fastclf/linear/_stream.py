@@ -50,7 +50,9 @@ def solve_batch(
         is_explicit = size <= _WIDEST_STREAM + 1
         work = n_units * (8 * problem.source.size + is_explicit * size**3 / 24)
         pool = pool_for(options.n_jobs, work)
-        newton = _newton.NewtonOptions(pool, options.advance, is_explicit, expands=not holds)
+        newton = _newton.NewtonOptions(
+            pool, options.advance, 0 if is_explicit else np.inf, expands=not holds
+        )
         penalty = past or Quadratic.l2_penalty(problem)
         solution, expansion = _newton.minimise(problem, penalty, coefs, newton)
         if holds:

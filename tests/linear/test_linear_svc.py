@@ -193,14 +193,6 @@ def test_a_memory_map_takes_newtons_method_whatever_its_shape(tmp_path, monkeypa
     assert_allclose(model.objective_, expected, rtol=1e-4)
 
 
-def test_newton_finishes_what_the_dual_is_slow_at():
-    X, y = clusters(900, 400, spread=0.1, zeros=0.95)
-    X[:, 0] = 50 + np.arange(900) % 40
-    model = LinearSVC(random_state=0).fit(sparse.csr_array(X), y)
-    assert model.n_iter_ > _solvers._MOST_DUAL_PASSES
-    assert_allclose(model.objective_, LinearSVC().fit(X, y).objective_, rtol=1e-4)
-
-
 def test_classes_that_advance_in_groups_give_the_same_model(monkeypatch):
     X, y = clusters(300, 9, 5)
     expected = LinearSVC(tol=1e-12).fit(X, y).coef_

@@ -2,14 +2,14 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from fastclf import LinearSVC
 from fastclf._base import slicing, symmetric
-from fastclf._base.source import MapSource
-from fastclf.linear import _block, _dual, _hessians, _newton
+from fastclf._base.source import LocalSource, MapSource
+from fastclf.linear import _block, _costs, _dual, _hessians, _newton
 from fastclf.reference import linear_svm as reference
 
 from ..samples import clusters
@@ -116,6 +116,43 @@ def test_the_dual_hands_over_to_newtons_method_where_it_is_slow(spy):
     model = LinearSVC(random_state=0, penalize_intercept=True)
     assert_optimal(model.fit(sparse.csr_array(X), y), X, y)
     assert len(dual) == len(newton) == 1
+
+
+@pytest.mark.parametrize("n_rows", [599, 600, 601])
+def test_as_many_rows_as_columns_need_no_hessian(n_rows, spy):
+    X, y = clusters(n_rows, 600, 2, spread=0.2)
+    matrices = spy(_hessians.IncrementalHessians, "__init__")
+    model = LinearSVC(random_state=0, penalize_intercept=True).fit(X, y)
+    least = reference.LinearSVC(tol=1e-10).fit(X, y)
+    best = reference.objectives(X, y, least.coef_, least.intercept_, 1, model.loss)
+    assert_allclose(model.objective_, best, rtol=1e-4)
+    assert not matrices
+
+
+def test_conjugate_gradients_give_way_once_they_have_cost_what_matrices_would(spy):
+    X, y = clusters(900, 400, 2, spread=0.05)
+    products, sums = spy(_block, "normal_product"), spy(symmetric.OuterProductSum, "add")
+    model = LinearSVC(penalize_intercept=False, tol=1e-8).fit(X, y)
+    assert_allclose(model.objective_, free_minimum(X, y, 1), rtol=1e-6)
+    assert len(products) >= _costs.passes_before_hessians(LocalSource(X)) > 0
+    assert sums
+
+
+def test_a_warm_start_goes_on_from_where_newtons_method_finished(spy):
+    X, y = clusters(1200, 400, 2, spread=0.05)
+    dual, newton = spy(_dual.DualSolver, "solve"), spy(_newton, "minimise")
+    assert_optimal(model := LinearSVC(warm_start=True, random_state=0).fit(X, y), X, y)
+    assert len(dual) == len(newton) == 1
+    assert model.fit(X, y).n_iter_ == 0
+
+
+@pytest.mark.parametrize("options", [{}, {"penalize_intercept": False}, {"penalty": "l1"}], ids=str)
+@pytest.mark.usefixtures("eager_threads")
+def test_threads_that_share_the_rows_of_one_unit_change_nothing(options):
+    X, y = clusters(70_001, 8, 3, spread=0.5)
+    one, many = (LinearSVC(n_jobs=n, **options).fit(X, y) for n in (1, 8))
+    assert_array_equal(one.coef_, many.coef_)
+    assert_array_equal(one.duality_gap_, many.duality_gap_)
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float16])

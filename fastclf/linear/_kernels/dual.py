@@ -10,8 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._core.jit import Array, implements, inline, kernel
+from ..._core.parallel import Chunk, chunked
 from ..._core.random import bits, shuffle
-from ..._core.rows import Matrix, add_one, dot_one, prefetch_row
+from ..._core.rows import Csr, Matrix, add_one, dot_one, prefetch_row
+from ..._core.simd import prefetch
 
 # Where the descent stands. The pass has seen `position` of the `n_active` rows, and kept `n_kept`.
 PASS_STATE = np.dtype(
@@ -20,6 +22,7 @@ PASS_STATE = np.dtype(
 )
 # A row's curvature times its cost is at least this, so that its step can't be lost in rounding.
 _LEAST_CURVATURE = 1e-6
+_NEAR, _FAR = 2, 8  # how many visits ahead a row's values are fetched, and its other figures
 
 
 class DualData(NamedTuple):
@@ -47,16 +50,16 @@ class CrammerSingerDual(NamedTuple):
 
     coefs: Array  # (classes, columns + 1)
     alphas: Array  # (rows, classes)
-    scratch: Array  # (classes,)
 
 
 Dual = Any  # one of the two
 
 
-def visit(dual: Dual, examples: DualData, row: int, updates: bool) -> Any:
+def visit(dual: Dual, examples: DualData, row: int, updates: bool, scratch: Array) -> Any:
     """Return the row's loss, its term of the gap, and its violation of the optimality conditions.
 
     The violation is negative where α rests against its bounds. Then optimise α, if asked.
+    `scratch` has room for a value for each class.
     """
 
 
@@ -75,7 +78,9 @@ def _add_row(examples: DualData, row: int, step: float, coefs: Array) -> None:
 
 
 @implements(visit, OneVsRestDual, inlined=False)
-def _visit_one_vs_rest(dual: OneVsRestDual, examples: DualData, row: int, updates: bool) -> Any:
+def _visit_one_vs_rest(
+    dual: OneVsRestDual, examples: DualData, row: int, updates: bool, scratch: Array
+) -> Any:
     is_positive = examples.codes[row] == dual.label
     sign, factor = (1.0, dual.positive_weight) if is_positive else (-1.0, 1.0)
     cost, alpha = factor * examples.costs[row], dual.alphas[row]
@@ -93,10 +98,10 @@ def _visit_one_vs_rest(dual: OneVsRestDual, examples: DualData, row: int, update
 
 @implements(visit, CrammerSingerDual, inlined=False)
 def _visit_crammer_singer(
-    dual: CrammerSingerDual, examples: DualData, row: int, updates: bool
+    dual: CrammerSingerDual, examples: DualData, row: int, updates: bool, scratch: Array
 ) -> Any:
     own, cost = examples.codes[row], examples.costs[row]
-    alphas, slopes, lowest = dual.alphas[row], dual.scratch, -1
+    alphas, slopes, lowest = dual.alphas[row], scratch[: len(dual.coefs)], -1
     for m in range(len(slopes)):
         slopes[m] = _score(examples, row, dual.coefs[m]) + (m != own)
         if alphas[m] < cost * (m == own) and (lowest < 0 or slopes[m] < slopes[lowest]):
@@ -108,15 +113,15 @@ def _visit_crammer_singer(
         if m != lowest:
             violation = max(violation, slopes[m] - slopes[lowest])
     if updates and violation > 0:
-        _solve_row(dual, examples, row)
+        _solve_row(dual, examples, row, slopes)
     return loss, loss - dual_term, violation
 
 
 @inline
-def _solve_row(dual: CrammerSingerDual, examples: DualData, row: int) -> None:
-    """Find the row's best α from the slopes in `scratch`: a projection on a simplex."""
+def _solve_row(dual: CrammerSingerDual, examples: DualData, row: int, values: Array) -> None:
+    """Find the row's best α from the slopes in `values`: a projection on a simplex."""
     own, cost = examples.codes[row], examples.costs[row]
-    alphas, values = dual.alphas[row], dual.scratch
+    alphas = dual.alphas[row]
     curvature = max(examples.norms[row], _LEAST_CURVATURE / cost)
     for m in range(len(values)):
         values[m] += curvature * (cost * (m == own) - alphas[m])
@@ -138,20 +143,61 @@ def _solve_row(dual: CrammerSingerDual, examples: DualData, row: int) -> None:
         alphas[m] = values[m]
 
 
-@kernel
+@chunked
 def measure_gap(
-    dual: Dual, examples: DualData, rows: Array, violations: Array, sums: Array
+    chunk: Chunk,
+    dual: Dual,
+    examples: DualData,
+    rows: Array,
+    scratch: Array,
+    violations: Array,
+    sums: Array,
 ) -> None:
-    """Write the violation of each of `rows`. Add their loss and their gap to `sums`."""
-    for at, row in enumerate(rows):
-        loss, gap, violations[at] = visit(dual, examples, row, False)
-        sums[0] += loss
-        sums[1] += gap
+    """Write the violation of each of `rows`, and their loss and gap to `sums[chunk.number]`."""
+    losses = gaps = 0.0
+    for at in range(chunk.start, chunk.stop):
+        loss, gap, violations[at] = visit(dual, examples, rows[at], False, scratch[chunk.worker])
+        losses, gaps = losses + loss, gaps + gap
+    sums[chunk.number, 0], sums[chunk.number, 1] = losses, gaps
+
+
+def _prefetch_alphas(dual: Dual, row: int) -> None:
+    """Start to fetch the row's α."""
+
+
+@implements(_prefetch_alphas, OneVsRestDual)
+def _prefetch_alpha(dual: OneVsRestDual, row: int) -> None:
+    prefetch(dual.alphas, row)
+
+
+@implements(_prefetch_alphas, CrammerSingerDual)
+def _prefetch_first_alphas(dual: CrammerSingerDual, row: int) -> None:
+    prefetch(dual.alphas, (row, 0))
+
+
+def _prefetch_span(X: Matrix, row: int) -> None:
+    """Start to fetch what tells where the row's values lie."""
+
+
+@implements(_prefetch_span, np.ndarray)
+def _prefetch_dense(X: Array, row: int) -> None:
+    pass
+
+
+@implements(_prefetch_span, Csr)
+def _prefetch_sparse(X: Csr, row: int) -> None:
+    prefetch(X.indptr, row)
 
 
 @kernel
 def coordinate_passes(
-    dual: Dual, examples: DualData, rows: Array, states: Array, tol: float, most_visits: int
+    dual: Dual,
+    examples: DualData,
+    rows: Array,
+    scratch: Array,
+    states: Array,
+    tol: float,
+    most_visits: int,
 ) -> int:
     """Pass over the active start of `rows` until a pass's gap is below `tol`. Return the visits.
 
@@ -169,8 +215,14 @@ def coordinate_passes(
             state.n_passes += 1
             shuffle(bits(state.seed, state.n_passes), rows[: state.n_active])
         row = rows[state.position]
-        prefetch_row(examples.X, rows[min(state.position + 2, state.n_active - 1)])
-        _, gap, violation = visit(dual, examples, row, True)
+        prefetch_row(examples.X, rows[min(state.position + _NEAR, state.n_active - 1)])
+        far = rows[min(state.position + _FAR, state.n_active - 1)]
+        _prefetch_span(examples.X, far)
+        prefetch(examples.norms, far)
+        prefetch(examples.codes, far)
+        prefetch(examples.costs, far)
+        _prefetch_alphas(dual, far)
+        _, gap, violation = visit(dual, examples, row, True, scratch)
         state.gap += gap
         state.violation = max(state.violation, violation)
         rows[state.n_kept] = row

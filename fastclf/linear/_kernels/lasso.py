@@ -13,13 +13,17 @@ from ..._core.rows import Matrix, dot_one, entry, row_span
 
 
 class QuadraticModel(NamedTuple):
-    """A quadratic around `coefs`. Its Hessian is columns diag(weights) columnsᵀ + diag(ridge)."""
+    """A quadratic around `coefs`. Its Hessian is columns diag(weights) columnsᵀ + diag(ridge).
+
+    If it `is_explicit`, `columns` is that product itself, and `weights` are ones.
+    """
 
     coefs: Array
     gradient: Array
     columns: Matrix
     weights: Array
     ridge: Array
+    is_explicit: bool
 
 
 class Iterate(NamedTuple):
@@ -56,7 +60,10 @@ def lasso_passes(
         shuffle(bits(0, number), working_set)
         violation = 0.0
         for j in working_set:
-            slope = model.gradient[j] + dot_one(model.columns, j, weighted_scores)
+            if model.is_explicit:
+                slope = model.gradient[j] + weighted_scores[j]
+            else:
+                slope = model.gradient[j] + dot_one(model.columns, j, weighted_scores)
             ridge_slope = model.ridge[j] * (solution[j] - model.coefs[j])
             # Soft thresholding.
             z = diagonal[j] * solution[j] - slope - ridge_slope

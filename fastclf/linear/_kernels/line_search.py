@@ -8,10 +8,11 @@ import math
 from typing import Any, NamedTuple
 
 from ..._core.jit import Array, implements, inner
-from ..._core.parallel import Chunk, chunked
+from ..._core.parallel import Chunk, ThreadPool, chunked
 from ..._core.simd import fma, full, lanes_in, load_part, store_part, total
 from .losses import Loss, UnitLabels, loss_terms, sign_and_cost, weighted_terms
 
+CHUNK_ROWS = 2**11  # of a pass that reads the rows' scores, but not their values
 _MOST_TRIALS = 60
 _ARMIJO_SHARE = 0.1  # of the decrease that the first slope promises
 
@@ -37,6 +38,8 @@ class ScoredLines(NamedTuple):
     scores: Array  # (units, rows)
     rates: Array  # (units, rows)
     common_rates: Array  # (lines,): where this isn't 0, it is every row's rate
+    pool: ThreadPool  # for the rows of one line
+    sums: Array  # (lines, chunks of rows, 3), scratch
 
 
 class TabulatedLines(NamedTuple):
@@ -50,14 +53,15 @@ def loss_along(lines: Any, at: int, step: float) -> Any:
     """Return the loss after `step` along the line `at`, with its slope and its curvature."""
 
 
-@implements(loss_along, ScoredLines, inlined=False)
-def _loss_from_scores(lines: ScoredLines, at: int, step: float) -> tuple[float, float, float]:
+@chunked
+def _sum_along(chunk: Chunk, lines: ScoredLines, at: int, step: float) -> None:
+    """Write a chunk's share of `loss_along` to `lines.sums`."""
     unit, common_rate = lines.units[at], lines.common_rates[at]
     scores, rates = lines.scores[unit], lines.rates[unit]
     lanes = lanes_in(2, scores)
     value = slope = curvature = full(lanes, 0, scores)
-    for row in range(0, len(scores), lanes):
-        count = len(scores) - row
+    for row in range(chunk.start, chunk.stop, lanes):
+        count = chunk.stop - row
         rate = full(lanes, common_rate, rates)
         if not common_rate:
             rate = load_part(rates, row, lanes, count)
@@ -65,7 +69,17 @@ def _loss_from_scores(lines: ScoredLines, at: int, step: float) -> tuple[float, 
         terms = weighted_terms(lines.loss, lines.targets, unit, row, count, score)
         value, slope = value + terms[0], fma(terms[1], rate, slope)
         curvature = fma(terms[2] * rate, rate, curvature)
-    return total(value), total(slope), total(curvature)
+    out = lines.sums[at, chunk.number]
+    out[0], out[1], out[2] = total(value), total(slope), total(curvature)
+
+
+@implements(loss_along, ScoredLines, inlined=False)
+def _loss_from_scores(lines: ScoredLines, at: int, step: float) -> tuple[float, float, float]:
+    _sum_along(lines.pool, lines.scores.shape[1], CHUNK_ROWS, lines, at, step)
+    sums, value, slope, curvature = lines.sums[at], 0.0, 0.0, 0.0
+    for i in range(len(sums)):
+        value, slope, curvature = value + sums[i, 0], slope + sums[i, 1], curvature + sums[i, 2]
+    return value, slope, curvature
 
 
 @implements(loss_along, TabulatedLines, inlined=False)
@@ -119,33 +133,36 @@ def write_first_slopes(chunk: Chunk, lines: ScoredLines, slopes: Array) -> None:
 
 
 @chunked
-def tabulate_slopes(chunk: Chunk, lines: ScoredLines, table: TabulatedLines) -> None:
-    """Write the loss's slope along each line, at each of `table.steps`, to `table.slopes`.
+def tabulate_slopes(chunk: Chunk, lines: ScoredLines, steps: Array, out: Array) -> None:
+    """Write a chunk of the rows' slope along each line to `out` (chunks, lines, steps).
 
     The steps lie across the lanes, so that a row's label and cost are found once for many. The
     lines must have no common rates.
     """
-    lanes = lanes_in(4, table.steps)
-    for at in range(chunk.start, chunk.stop):
-        unit = lines.units[at]
-        for first in range(0, len(table.steps), lanes):
-            count = len(table.steps) - first
-            steps, sums = load_part(table.steps, first, lanes, count), full(lanes, 0, table.steps)
-            for row in range(lines.scores.shape[1]):
+    lanes = lanes_in(4, steps)
+    for at, unit in enumerate(lines.units):
+        for first in range(0, len(steps), lanes):
+            count = len(steps) - first
+            own_steps, sums = load_part(steps, first, lanes, count), full(lanes, 0, steps)
+            for row in range(chunk.start, chunk.stop):
                 sign, cost = sign_and_cost(lines.targets, unit, row)
                 rate = lines.rates[unit, row]
-                scores = fma(steps, rate, lines.scores[unit, row])
+                scores = fma(own_steps, rate, lines.scores[unit, row])
                 slopes = loss_terms(lines.loss, full(lanes, sign, steps), scores)[1]
                 sums = fma(slopes, cost * rate, sums)
-            store_part(table.slopes, (at, first), sums, count)
+            store_part(out, (chunk.number, at, first), sums, count)
 
 
 @chunked
-def take_steps(chunk: Chunk, units: Array, steps: Array, scores: Array, rates: Array) -> None:
-    """Add `steps` times `rates` to the units' `scores`, and leave the old scores in `rates`."""
-    for at in range(chunk.start, chunk.stop):
-        own_scores, own_rates, step = scores[units[at]], rates[units[at]], steps[at]
-        for row in range(len(own_scores)):
-            old = own_scores[row]
-            own_scores[row] = old + step * own_rates[row]
-            own_rates[row] = old
+def take_steps(chunk: Chunk, lines: ScoredLines, steps: Array) -> None:
+    """Move a chunk of the rows' scores by `steps`. The old ones replace the rows' own rates."""
+    for at, unit in enumerate(lines.units):
+        scores = lines.scores[unit, chunk.start : chunk.stop]
+        rates, step = lines.rates[unit, chunk.start : chunk.stop], steps[at]
+        if lines.common_rates[at]:
+            change = step * lines.common_rates[at]
+            for row in range(len(scores)):
+                scores[row] += change
+        else:
+            for row in range(len(scores)):
+                scores[row], rates[row] = scores[row] + step * rates[row], scores[row]

@@ -2,18 +2,22 @@
 
 from typing import NamedTuple
 
-from ..._core.jit import Array, inline, kernel
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from ..._core.jit import Array, inline
 from ..._core.parallel import Chunk, chunked
 from ..._core.rows import Matrix, add_many, dot_one, entry, row_span
 from ..._core.simd import (
     Vector,
     full,
     lanes_in,
+    lanes_of,
     lanes_where,
     load_part,
-    magnitude,
     maximum,
     minimum,
+    positions,
+    sqrt,
     store_part,
     total,
     where,
@@ -43,6 +47,15 @@ class UnitScores(NamedTuple):
 
     unit: int
     scores: Array
+
+
+class CurvatureChange(NamedTuple):
+    """The change of the rows' curvatures, times their costs, from `old` scores to `new` ones."""
+
+    loss: Loss
+    targets: UnitLabels
+    new: UnitScores
+    old: UnitScores
 
 
 @chunked
@@ -103,58 +116,87 @@ def _curvatures(loss: Loss, targets: UnitLabels, at: UnitScores, row: int, count
     return weighted_terms(loss, targets, at.unit, row, count, scores)[2]
 
 
-@kernel
-def write_curvatures(loss: Loss, targets: UnitLabels, at: UnitScores, curvatures: Array) -> None:
+@chunked
+def write_curvatures(
+    chunk: Chunk, loss: Loss, targets: UnitLabels, at: UnitScores, curvatures: Array
+) -> None:
     """Write each row's curvature, times its cost, to `curvatures` (rows,)."""
-    for row in range(0, len(curvatures), lanes_in(2, curvatures)):
-        count = len(curvatures) - row
+    for row in range(chunk.start, chunk.stop, lanes_in(2, curvatures)):
+        count = chunk.stop - row
         store_part(curvatures, row, _curvatures(loss, targets, at, row, count), count)
 
 
-@kernel
-def list_curvature_changes(
-    loss: Loss,
-    targets: UnitLabels,
-    new: UnitScores,
-    old: UnitScores,
-    offset: int,
-    rows: Array,
-    changes: Array,
-) -> tuple[int, int]:
-    """List which of the next `len(rows)` rows from `offset` changed their curvature, and by what.
-
-    Return how many those are, and how many rows have any curvature now.
-    """
-    lanes, n_changed = lanes_in(2, changes), 0
-    n_curved = full(lanes, 0, changes)
-    for i in range(0, len(rows), lanes):
-        row, count = offset + i, len(rows) - i
-        change = _curvatures(loss, targets, new, row, count)
-        n_curved = where(change > 0, n_curved + 1, n_curved)
-        if len(old.scores):
-            change = change - _curvatures(loss, targets, old, row, count)
-        if lanes_where(magnitude(change) > 0):
-            first = n_changed
-            store_part(changes, first, change, count)
-            for lane in range(min(lanes, count)):
-                own = changes[first + lane]
-                rows[n_changed], changes[n_changed] = row + lane, own
-                n_changed += own != 0
-    return n_changed, int(total(n_curved))
+@inline
+def _changes(of: CurvatureChange, row: int, count: int) -> tuple[Vector, Vector]:
+    """Return the changes of the rows from `row` on, and their new curvatures."""
+    new = _curvatures(of.loss, of.targets, of.new, row, count)
+    if len(of.old.scores):
+        return new - _curvatures(of.loss, of.targets, of.old, row, count), new
+    return new, new
 
 
-@kernel
-def add_squares(
-    X: Matrix, centre: Array, weights: Array, squares: Array, covered: Array, whole: Array
+@chunked
+def count_changes(chunk: Chunk, of: CurvatureChange, counts: Array) -> None:
+    """Write to `counts[chunk.number]` how many curvatures rose, fell, and aren't 0."""
+    lanes = lanes_in(2, of.new.scores)
+    n_risen = n_fallen = n_curved = full(lanes, 0, of.new.scores)
+    for row in range(chunk.start, chunk.stop, lanes):
+        change, new = _changes(of, row, chunk.stop - row)
+        n_risen = where(change > 0, n_risen + 1, n_risen)
+        n_fallen = where(change < 0, n_fallen + 1, n_fallen)
+        n_curved = where(new > 0, n_curved + 1, n_curved)
+    out = counts[chunk.number]
+    out[0], out[1], out[2] = total(n_risen), total(n_fallen), total(n_curved)
+
+
+@inline
+def _list_positive(values: Vector, row: int, at: int, rows: Array, roots: Array) -> int:
+    """Append the positive lanes' rows and square roots from `at` on. Return the next place."""
+    lanes = lanes_where(values > 0)
+    if lanes:
+        values = sqrt(values)
+    while lanes:
+        lane, lanes = trailing_zeros(lanes), lanes & (lanes - 1)
+        rows[at], roots[at] = (
+            row + lane,
+            total(where(positions(lanes_of(values)) == lane, values, 0)),
+        )
+        at += 1
+    return at
+
+
+@chunked
+def list_changes(
+    chunk: Chunk, offset: int, of: CurvatureChange, starts: Array, rows: Array, roots: Array
 ) -> None:
-    """Over each column's stored values, add weight (x - centre)² to `squares`, weight to `covered`.
+    """List the rows from `offset` on whose curvature changed, with the square roots of by how much.
 
-    Add all weights to `whole[0]`, which is `covered` to the last bit where a column has no gaps.
+    Those that rose go from `starts[chunk.number, 0]` on, and those that fell from the other start.
     """
-    for row in range(len(weights)):
+    risen, fallen = starts[chunk.number, 0], starts[chunk.number, 1]
+    for row in range(offset + chunk.start, offset + chunk.stop, lanes_in(2, roots)):
+        change = _changes(of, row, offset + chunk.stop - row)[0]
+        risen = _list_positive(change, row, risen, rows, roots)
+        fallen = _list_positive(0 - change, row, fallen, rows, roots)
+
+
+@chunked
+def add_squares(chunk: Chunk, X: Matrix, centre: Array, weights: Array, sums: Array) -> None:
+    """Over each column's stored values, add up weight (x - centre)², and the weights.
+
+    `sums` is (chunks, 2, columns + 1). Its last value gets all weights, which equals a column's to
+    the last bit where that has no gaps.
+    """
+    squares, covered, whole = (
+        sums[chunk.number, 0],
+        sums[chunk.number, 1],
+        sums[chunk.number, 1, -1],
+    )
+    for row in range(chunk.start, chunk.stop):
         if weights[row]:
-            whole[0] += weights[row]
+            whole += weights[row]
             for position in range(*row_span(X, row)):
                 column, value = entry(X, row, position)
                 squares[column] += weights[row] * (value - centre[column]) ** 2
                 covered[column] += weights[row]
+    covered[-1] = whole

@@ -1,0 +1,49 @@
+"""What the solvers that hold a matrix cost, in passes over the rows.
+
+How many passes the dual solver and conjugate gradients need depends on the values: 15 on text, and
+thousands on unscaled columns. What a matrix costs follows from the shape. So passes come first,
+until they have cost as much as the matrix would, and the fit takes at most about twice as long as
+the better choice would have.
+
+Times are rough nanoseconds on one core. Only their ratios count.
+"""
+
+import math
+
+from .._base.source import RowSource
+from ._problem import Problem
+
+WIDEST = 4096  # columns of a matrix that is held
+FEW_PASSES = 100  # which seldom suffice, unless the rows are short or separable
+_NARROW = 256
+_LEAST_PASSES = 8  # that get anywhere
+_INTERIOR_STEPS = 30
+
+
+def is_tall(shape: tuple[int, ...]) -> bool:
+    """Return whether a Hessian is small, or no larger than dense data of that shape."""
+    return bool(shape[1] <= max(_NARROW, min(WIDEST, shape[0])))
+
+
+def passes_before_hessians(source: RowSource) -> int:
+    """Return how many passes a unit should try before Newton's method factorises its Hessians."""
+    n_rows, n_columns = source.shape
+    # Some 15 factorisations, and the products of the rows that stay near the margin. A sparse row
+    # costs as much there as a dense one.
+    time = n_columns**3 / 8 + n_rows * n_columns**2 / 400
+    return max(0, int(time / _pass_time(source)) - _LEAST_PASSES)
+
+
+def interior_point_passes(problem: Problem) -> float:
+    """Return the passes of the dual solver that take as long as the interior-point method."""
+    (n_rows, _), (n_units, size) = problem.source.shape, problem.shape
+    n_vectors = n_units if problem.objective.loss_name == "crammer_singer" else 1
+    if n_vectors * size > WIDEST + 1:
+        return math.inf
+    n_pairs, one_pass = math.comb(max(n_vectors, 2), 2), n_vectors * _pass_time(problem.source)
+    products = n_pairs * (5e4 + n_rows * (20 + size**2 / 80))
+    return _INTERIOR_STEPS * (5 + (products + (n_vectors * size) ** 3 / 120) / one_pass)
+
+
+def _pass_time(source: RowSource) -> float:
+    return 1e4 + 15 * source.shape[0] + (1.5 if source.is_sparse else 0.5) * source.size

@@ -1,0 +1,117 @@
+"""Newton's direction under the L1 penalty: the way to the minimum of a quadratic plus ‖v‖₁.
+
+Coordinate descent finds which coefficients are zero. It stalls on columns that are nearly
+parallel, as all are that lie far from the origin. So with the Hessian at hand it takes turns with
+exact steps among the other coefficients (Lee, Battle, Raina and Ng, "Efficient sparse coding
+algorithms", 2006).
+"""
+
+import numpy as np
+
+from .._base import symmetric
+from .._base.normal import dot
+from .._base.slicing import slices
+from .._core.jit import Array, read_only
+from .._core.parallel import ThreadPool
+from .._core.rows import Csr
+from ._kernels.lasso import Iterate, QuadraticModel, lasso_passes, write_diagonal
+from ._problem import require_no_overflow
+
+_TOL = 0.03  # the share of the violation that may remain
+_DATA_PASSES, _LEAST_WORK = 30, 1e7
+_MOST_ROUNDS, _ROUND_PASSES = 10, 30
+_JITTER = 1e-12  # of the diagonal
+_EXACT_WORK = 1e8  # in a round, as the cubes of the systems' sizes
+_USUAL_STEPS = 7  # of Newton's method
+_TRIALS = 6  # lengths of an exact step
+
+
+def direction_by_columns(model: QuadraticModel, n_values: int) -> Array:
+    """Descend for as much work as `_DATA_PASSES` passes over the data's `n_values`."""
+    iterate, tol = _start(model)
+    work = _pass_work(model, iterate)
+    for part in _parts(iterate, work):
+        write_diagonal(model, part)
+    require_no_overflow(iterate.diagonal[iterate.working_set])
+    _descend(model, iterate, int(1 + max(_DATA_PASSES * n_values, _LEAST_WORK) / work), tol)
+    return iterate.solution - model.coefs
+
+
+def direction_by_hessian(
+    pool: ThreadPool, hessian: Array, coefs: Array, gradient: Array, n_steps: int
+) -> Array:
+    """Descend and take exact steps, for Newton's step `n_steps`. `hessian` has both triangles."""
+    # Updates may have left rounding, of either sign, where a column has no curvature.
+    diagonal = hessian.diagonal()
+    ridge = _JITTER * np.where(diagonal > 0, diagonal, diagonal.max() + 1) - diagonal.clip(max=0)
+    model = QuadraticModel(coefs, gradient, read_only(hessian), np.ones(len(coefs)), ridge, True)
+    iterate, tol = _start(model)
+    iterate.diagonal[:] = diagonal + ridge
+    for _ in range(_MOST_ROUNDS):
+        is_last = _descend(model, iterate, _ROUND_PASSES, tol)
+        # Even a small violation may be far from the minimum, which shows in Newton's steps.
+        if is_last and n_steps <= _USUAL_STEPS:
+            break
+        for _ in range(1 + int(_EXACT_WORK / (np.count_nonzero(iterate.solution) + 100) ** 3)):
+            if not _step_exactly(pool, model, iterate):
+                break
+        if is_last:
+            break
+    return iterate.solution - coefs
+
+
+def _start(model: QuadraticModel) -> tuple[Iterate, float]:
+    """Return the first iterate, and the violation at which to stop."""
+    coefs, gradient, columns = model[:3]
+    working_set = np.flatnonzero((coefs != 0) | (np.abs(gradient) > 1))
+    violations = np.where(coefs, np.abs(gradient + np.sign(coefs)), np.abs(gradient) - 1)
+    iterate = Iterate(working_set, np.empty_like(coefs), coefs.copy(), np.zeros(columns.shape[1]))
+    return iterate, float(_TOL * violations[working_set].sum())
+
+
+def _pass_work(model: QuadraticModel, iterate: Iterate) -> float:
+    columns, working_set = model.columns, iterate.working_set
+    if isinstance(columns, Csr):
+        return float(10 + (10 + np.diff(columns.indptr)[working_set]).sum())
+    return float(10 + len(working_set) * (10 + columns.shape[1]))
+
+
+def _parts(iterate: Iterate, work: float) -> list[Iterate]:
+    """Cut the working set for Ctrl-C."""
+    size = len(iterate.working_set)
+    spans = slices(size, 10 * work / max(1, size))
+    return [iterate._replace(working_set=iterate.working_set[span]) for span in spans]
+
+
+def _descend(model: QuadraticModel, iterate: Iterate, n_passes: int, tol: float) -> bool:
+    """Make up to `n_passes` of coordinate descent. Return whether they reached `tol`."""
+    work = _pass_work(model, iterate)
+    parts = _parts(iterate, work)
+    return any(
+        sum(lasso_passes(model, part, (span.start, span.stop), tol) for part in parts) <= tol
+        for span in slices(n_passes, 10 * work)
+    )
+
+
+def _step_exactly(pool: ThreadPool, model: QuadraticModel, iterate: Iterate) -> bool:
+    """Go towards the minimum for the current signs. Return whether any reached 0 on the way."""
+    if not len(support := np.flatnonzero(iterate.solution)):
+        return False
+    values, rows = iterate.solution[support], model.columns[support]
+    slopes = (
+        model.gradient + iterate.weighted_scores + model.ridge * (iterate.solution - model.coefs)
+    )
+    slopes, matrix = slopes[support] + np.sign(values), rows.take(support, axis=1)
+    np.fill_diagonal(matrix, iterate.diagonal[support])
+    if not symmetric.factorise(pool, factor := matrix.copy()):
+        return False
+    direction = -symmetric.solve(factor, slopes)
+    with np.errstate(divide="ignore"):
+        limits = np.where(values * direction < 0, -values / direction, np.inf)
+    # The first of these lengths is sure to gain, and the others may drop many coefficients at once.
+    lengths = (np.clip(limits.min(), 1e-300, 1) ** np.linspace(1, 0, _TRIALS))[:, None]
+    changes = np.where(lengths < limits, lengths * direction, -values)
+    best = changes[dot(changes, slopes + dot(changes[:, None], matrix) / 2).argmin()]
+    iterate.solution[support] += best
+    iterate.weighted_scores[:] += dot(rows.T, best)
+    return bool(limits.min() < 1)
