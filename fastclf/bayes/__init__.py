@@ -22,7 +22,7 @@ _structure    the graph: the user's, or the Chow-Liu tree
 _tables       the conditional probability tables: counting, smoothing and looking up
 _inference    summing out missing values by variable elimination
 
-_kernels      counts (for naive Bayes), scatters and mahalanobis (for QDA), tables (for the network)
+_kernels      counts (naive Bayes), scatters and mahalanobis (QDA), bins and tables (the network)
 """
 
 from ._counts import BernoulliNB, MultinomialNB

@@ -1,6 +1,6 @@
 """Reading the columns of a frame, array or sparse matrix: each as text or as numbers."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -30,21 +30,23 @@ def as_table(X: Any) -> Any:
     return check_array(X, accept_sparse="csc", dtype=None, ensure_all_finite=False)
 
 
-def read_columns(X: Any, names: list[Any]) -> Iterator[Column]:
-    """Read the columns of a table from `as_table`, one at a time."""
-    for at, name in enumerate(names):
-        if sparse.issparse(X):
+def read_columns(X: Any, names: list[Any], chosen: Iterable[int] | None = None) -> Iterator[Column]:
+    """Read the columns of a table from `as_table`, or the `chosen` ones, one at a time."""
+    is_sparse = sparse.issparse(X)
+    for at in range(len(names)) if chosen is None else chosen:
+        if is_sparse:
             span = slice(X.indptr[at], X.indptr[at + 1])
-            yield read_column(name, np.bincount(X.indices[span], X.data[span], X.shape[0]))
+            yield read_column(names[at], np.bincount(X.indices[span], X.data[span], X.shape[0]))
         elif hasattr(X, "column_names"):  # Arrow
-            yield read_column(name, X.column(at))
+            yield read_column(names[at], X.column(at))
         else:
-            yield read_column(name, X.iloc[:, at] if hasattr(X, "iloc") else X[:, at])
+            yield read_column(names[at], X.iloc[:, at] if hasattr(X, "iloc") else X[:, at])
 
 
 def read_column(name: Any, series: Any) -> Column:
     """Read a series, an array or a list. Refuse infinity, and what is neither text nor numbers."""
-    if (dtype := str(getattr(series, "dtype", ""))) == "category":
+    dtype = "" if isinstance(series, np.ndarray) else str(getattr(series, "dtype", ""))
+    if dtype == "category":
         levels = series.cat.categories
         is_numeric = levels.dtype.kind in "biuf"
         declared = read_column(name, list(levels if is_numeric else map(str, levels)))
@@ -62,7 +64,7 @@ def read_column(name: Any, series: Any) -> Column:
         raise TypeError(f"Column {name!r} has the type {values.dtype}. Make it numbers or text.")
     if values.dtype.kind == "f":
         values = values + 0.0  # which leaves one zero
-        if (is_infinite := np.isinf(values)).any():
+        if np.count_nonzero(is_infinite := np.isinf(values)):
             rows = is_infinite if indices is None else np.append(is_infinite, False)[indices]
             raise NotFiniteError("X", "infinity", int(rows.argmax()), repr(name))
     return Column(name, values, indices, False)

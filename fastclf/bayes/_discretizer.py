@@ -1,7 +1,7 @@
 """From a column's values to codes 0, 1, ...: by its categories, or else by quantile bins."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +10,9 @@ from .._base import constraints
 from .._base.generative import VECTOR
 from .._base.memory import require_memory
 from .._base.source import Block, RowSource
-from .._core.jit import Array
+from .._core.jit import Array, read_only
 from ._columns import Column, by_position, read_column, read_columns
+from ._kernels.bins import cut_quantiles, find_bins
 
 # Whole numbers with more distinct values than this are measurements.
 _MOST_INTEGER_CATEGORIES = 64
@@ -53,8 +54,8 @@ class Histogram(NamedTuple):
                 n_rows = np.bincount(indices + 1, weights > 0, len(values) + 1)[1:]
         is_kept = ((sums > 0) | is_declared) & (values == values)
         is_categorical = is_categorical or is_declared or values.dtype == object
-        values = values[is_kept]
-        cells = values, values, sums[is_kept], n_rows[is_kept]
+        values, sums = values[is_kept], sums[is_kept]
+        cells = values, values, sums, sums if is_unweighted else n_rows[is_kept]
         return cls(name, *cells, is_categorical)._compressed()
 
     def holds_categories(self) -> bool:
@@ -100,11 +101,17 @@ class Histogram(NamedTuple):
             bits = self.lows.astype(float).view(np.uint64)
             changes = bits[1:] ^ bits[:-1]
             if len(changes) >= _MOST_CELLS:
-                n_bits = max(n_bits, int(np.sort(changes)[-_MOST_CELLS]).bit_length())
+                n_bits = max(
+                    n_bits, int(np.partition(changes, -_MOST_CELLS)[-_MOST_CELLS]).bit_length()
+                )
             is_new = changes >> np.uint64(n_bits) != 0
+        if is_new.all():
+            return self._replace(n_dropped_bits=n_bits)
         starts = np.flatnonzero(np.append(True, is_new)[: len(self.lows)])
         highs = np.maximum.reduceat(self.highs, starts)
-        weights, n_rows = (np.add.reduceat(own, starts) for own in (self.weights, self.n_rows))
+        weights = n_rows = np.add.reduceat(self.weights, starts)
+        if self.n_rows is not self.weights:
+            n_rows = np.add.reduceat(self.n_rows, starts)
         cells = self.lows[starts], highs, weights, n_rows
         return Histogram(self.name, *cells, self.is_categorical, n_bits)
 
@@ -120,11 +127,12 @@ class Discretizer(NamedTuple):
         """Take the values as categories, or cut them into up to `n_bins` bins of equal weight."""
         if histogram.holds_categories():
             return cls(categories=histogram.lows)
-        return cls(edges=quantile_edges(histogram.lows, histogram.highs, histogram.weights, n_bins))
+        lows, highs = histogram.lows.astype(float), histogram.highs.astype(float)
+        return cls(edges=quantile_edges(lows, highs, histogram.weights.cumsum(dtype=float), n_bins))
 
     def extended(self, weights: Array, batch: Histogram, n_bins: int) -> "Discretizer":
         """Add a `batch` to categories that have had these `weights`. They may turn into bins."""
-        known, codes = self._keys, self.encode(Column(batch.name, batch.lows, None, False))
+        known, codes = self.keys, self.encode(Column(batch.name, batch.lows, None, False))
         if (codes >= 0).all():
             return self
         if not len(known):
@@ -140,34 +148,37 @@ class Discretizer(NamedTuple):
     @property
     def n_levels(self) -> int:
         """The number of codes."""
-        return max(1, len(self._keys) + (self.categories is None))
+        return len(self.keys) + 1 if self.categories is None else len(self.categories) or 1
 
     def recode(self, new: "Discretizer") -> Array:
         """Return each code's code under `new`, which is this or its extension."""
-        if new is self or not len(self._keys):
+        if new is self or not len(self.keys):
             return np.arange(self.n_levels)
-        return new.encode(Column(None, self._keys, None, False))
+        return new.encode(Column(None, self.keys, None, False))
 
     def encode(self, column: Column) -> Array:
         """Return each row's code, or -1 where it is missing or no known category."""
-        keys, values = self._keys, column.values
-        is_known, codes = values == values, np.full(len(values) + 1, -1, np.int32)
-        if is_known.any() and (len(keys) or self.categories is None):
-            if (values.dtype == object) != (keys.dtype == object):
+        keys, values = self.keys, column.values
+        codes = np.empty(len(values) + 1, np.int32)
+        codes.fill(-1)
+        if (values.dtype == object) != (keys.dtype == object):
+            if (values == values).any() and (len(keys) or self.categories is None):
                 has, had = ("text", "numbers") if values.dtype == object else ("numbers", "text")
                 raise ValueError(f"Column {column.name!r} holds {has}, but the model has {had}.")
-            if self.categories is not None and keys.dtype.kind == values.dtype.kind == "f":
+        elif self.categories is None:
+            find_bins(read_only(np.ascontiguousarray(values, float)), read_only(keys), codes)
+        elif len(keys):
+            if keys.dtype.kind == values.dtype.kind == "f":
                 # So that 0.1 is one category in either precision.
                 narrower = min(keys.dtype, values.dtype, key=lambda dtype: dtype.itemsize)
                 keys, values = keys.astype(narrower), values.astype(narrower)
             found = np.searchsorted(keys, values)
-            if self.categories is not None:
-                is_known = keys.take(found, mode="clip") == values
-            codes[:-1] = np.where(is_known, found, -1)
+            codes[:-1] = np.where(keys.take(found, mode="clip") == values, found, -1)
         return codes[:-1] if column.indices is None else codes[column.indices]
 
     @property
-    def _keys(self) -> Any:
+    def keys(self) -> Any:
+        """The categories or the edges: either way, a number's code counts those below it."""
         return self.edges if self.categories is None else self.categories
 
 
@@ -224,31 +235,22 @@ def extend_discretizers(
     return extended
 
 
-def discretize(
-    X: Any,
-    names: list[Any],
-    discretizers: list[Discretizer],
-    visit: Callable[[int, Column], None] | None = None,
-) -> Array:
-    """Return the codes of a table, as int32 (columns, rows). `visit` sees each column read."""
+def discretize(X: Any, names: list[Any], discretizers: list[Discretizer]) -> Array:
+    """Return the codes of a table, as int32 (columns, rows)."""
     require_memory(6 * X.shape[0] * X.shape[1], "The codes of X", "Pass it in batches.")
     codes = np.empty(X.shape[::-1], np.int32)
     for at, column in enumerate(read_columns(X, names)):
         codes[at] = discretizers[at].encode(column)
-        if visit:
-            visit(at, column)
     return codes
 
 
-def quantile_edges(lows: Array, highs: Array, weights: Array, n_bins: int) -> Array:
-    """Return the edges that cut rising cells into up to `n_bins` bins of equal weight."""
-    last_cells = np.arange(len(lows) - 1)  # of each bin but the last
-    if len(lows) > n_bins:
-        quantiles = weights.sum() * (np.arange(1, n_bins) / n_bins - 1e-12)
-        last_cells = np.unique(np.searchsorted(weights.cumsum()[:-2], quantiles))
-    below, above = highs[last_cells].astype(float), lows[last_cells + 1].astype(float)
-    middles = below / 2 + above / 2
-    return np.where(middles < above, middles, below)
+def quantile_edges(lows: Array, highs: Array, ends: Array, n_bins: int) -> Array:
+    """Return the edges that cut rising cells into up to `n_bins` bins of equal weight.
+
+    `ends` are the cells' cumulative weights. All three arrays are float64.
+    """
+    edges = np.empty(min(n_bins, len(lows)))
+    return edges[: cut_quantiles(lows, highs, ends, n_bins, edges)]
 
 
 def could_be_codes(values: Array) -> bool:

@@ -18,11 +18,11 @@ from .._base.mapped import is_large_map
 from .._base.source import Block, LocalSource, MapSource, RowSource, in_blocks, merge
 from .._core.jit import Array, read_only
 from . import _structure, _tables
-from ._columns import Column, as_table
+from ._columns import as_table
 from ._discretizer import Discretizer, discretize, extend_discretizers, fit_discretizers
 from ._inference import VariableElimination
 from ._kernels.tables import TableLayout
-from ._sketch import Sketch, sample_rows
+from ._sketch import Sketch, sketch_columns
 
 _BY_COLUMN = constraints.instance(Mapping, "a dict")
 # The share of a bin by which an edge may lag, where moving it blurs the tables of several columns.
@@ -161,10 +161,7 @@ class BayesNetClassifier(Generative):
 
     def _seen_levels(self) -> list[Array]:
         """Return for each column which of its codes some row has had."""
-        return self._by_column(self._counts[1] > 0)
-
-    def _by_column(self, levels: Array) -> list[Array]:
-        return np.split(levels, self._n_levels.cumsum()[:-1])
+        return np.split(self._counts[1] > 0, self._n_levels.cumsum()[:-1])
 
     def _learn(self, source: RowSource, *, is_first: bool) -> None:
         names, is_tree = self._names, self.structure == "tree"
@@ -183,22 +180,18 @@ class BayesNetClassifier(Generative):
         elif is_tree != self._is_tree or not (is_tree or given == self._parents):
             raise ValueError("structure has changed since training began. Start afresh with fit.")
 
-        layout, batch, sketches = self._count(source)
-        if not is_first and self._has_uncoded_values(batch) and self._add_categories(source):
-            layout, batch, sketches = self._count(source)
-        past, added = self._sketches, iter(sketches)
-        self._sketches = [own and own.merged(next(added)) for own in past]
-        if not is_first and self._move_bins(layout, past):
-            layout, batch, _ = self._count(source)
-        self._counts = batch if is_first else merge(self._counts, batch)
-        counts, _, class_counts = self._counts
-        if is_tree:
-            self._parents, tables = _structure.chow_liu_tree(layout, counts, self.n_jobs)
+        if is_first:
+            self._counts, sketches = self._count(source, self._sketched)
+            self._add_sketches(self._sketched, sketches)
         else:
-            tables = [_tables.view_table(layout, column, counts) for column in range(len(names))]
-
-        smooth = functools.partial(_tables.smoothed_log_probs, alpha=float(self.alpha))
-        self._log_probs = np.concatenate(list(map(smooth, tables, self._seen_levels())))
+            self._add_batch(source)
+        counts, level_counts, class_counts = self._counts
+        if is_tree:
+            pairs = self._counting_layout()
+            self._parents, counts = _structure.chow_liu_tree(pairs, counts, self.n_jobs)
+        layout = _tables.conditional_layout(self._parents, self._n_levels, len(self.classes_))
+        is_seen, alpha = level_counts > 0, float(self.alpha)
+        self._log_probs = _tables.smoothed_log_probs(layout, counts, is_seen, alpha)
         edges = _structure.edges_of(self._parents)
         self.edges_ = [(names[parent], names[child]) for parent, child in edges]
         self.class_count_ = class_counts.copy()
@@ -209,18 +202,38 @@ class BayesNetClassifier(Generative):
             return _tables.pairwise_layout(self._n_levels, len(self.classes_))
         return _tables.conditional_layout(self._parents, self._n_levels, len(self.classes_))
 
-    def _count(self, source: RowSource) -> tuple[TableLayout, list[Array], list[Sketch]]:
-        """Return the layout, the rows' counts in it, and their sketches of the sketched columns."""
+    @property
+    def _sketched(self) -> dict[int, Sketch]:
+        return {at: sketch for at, sketch in enumerate(self._sketches) if sketch}
+
+    def _count(self, source: RowSource, sketched: dict[int, Sketch]) -> list[Any]:
+        """Return the rows' counts, and from the same pass their sketches of those columns."""
         layout = self._counting_layout()
-        counts, sketches = source.reduce(functools.partial(self._count_block, layout))
-        return layout, counts, sketches
+        return source.reduce(functools.partial(self._count_block, layout, sketched))
+
+    def _add_sketches(self, past: dict[int, Sketch], batch: list[Sketch]) -> None:
+        self._sketches = list(self._sketches)
+        for (at, earlier), later in zip(past.items(), batch, strict=True):
+            self._sketches[at] = earlier.merged(later)
+
+    def _add_batch(self, source: RowSource) -> None:
+        """Fit the bins and the categories to a later batch, and add its counts."""
+        sketched = self._sketched
+        self._move_bins(source, sketched)
+        batch = self._count(source, {})[0]
+        if self._has_uncoded_values(batch) and self._add_categories(source):
+            binned = {at: own for at, own in self._sketched.items() if at not in sketched}
+            self._move_bins(source, binned)
+            batch = self._count(source, {})[0]
+        self._counts = merge(self._counts, batch)
 
     def _category_weights(self, level_counts: Array) -> dict[int, Array]:
         """Return the levels' weights in each column of categories that has no sketch."""
+        stops = self._n_levels.cumsum()
         return {
-            at: weights
-            for at, weights in enumerate(self._by_column(level_counts))
-            if self._discretizers[at].edges is None and self._sketches[at] is None
+            at: level_counts[stops[at] - own.n_levels : stops[at]]
+            for at, own in enumerate(self._discretizers)
+            if own.edges is None and self._sketches[at] is None
         }
 
     def _has_uncoded_values(self, batch: list[Array]) -> bool:
@@ -237,14 +250,14 @@ class BayesNetClassifier(Generative):
         if all(map(operator.is_, old, new)):
             return False
         self._set_discretizers(new)
-        self._sketches = list(self._sketches)
+        self._sketches, stops = list(self._sketches), layout.n_levels.cumsum()
+        by_class = np.split(_tables.levels_by_class(layout, self._counts), stops[:-1])
         for at in weights:
             if new[at].edges is not None:
                 values, had_rows = old[at].categories, weights[at].any()
                 sketch = Sketch.empty(source.n_classes, n_bins, may_be_codes=not had_rows)
                 if values is not None and had_rows:
-                    by_class = _tables.levels_by_class(layout, self._counts, at)
-                    sketch = sketch._replace(values=values, weights=by_class)
+                    sketch = sketch._replace(values=values, weights=by_class[at].copy())
                 self._sketches[at] = sketch
         recodings = list(map(Discretizer.recode, old, new))
         self._counts = _tables.recoded_counts(
@@ -252,21 +265,24 @@ class BayesNetClassifier(Generative):
         )
         return True
 
-    def _move_bins(self, layout: TableLayout, past: list[Sketch | None]) -> bool:
-        """Fit the bins to the sketches, dividing counts by the `past` ones. Tell if any moved."""
-        slack = _SLACK if self._is_tree or any(self._parents) else 0
-        new, shares = list(self._discretizers), {}
-        for at, old in enumerate(self._discretizers):
-            if (sketch := self._sketches[at]) and (earlier := past[at]):
-                new[at] = sketch.discretizer(old, int(self.n_bins), slack)
-                if new[at] is not old:
-                    shares[at] = earlier.shares(old, new[at])
+    def _move_bins(self, source: RowSource, past: dict[int, Sketch]) -> None:
+        """Add the rows to those columns' sketches, refit their bins, and divide the old counts."""
+        if not past:
+            return
+        batch = source.reduce(functools.partial(sketch_columns, self._names, past))
+        self._add_sketches(past, batch)
+        slack, sketches = _SLACK if self._is_tree or any(self._parents) else 0, self._sketched
+        old, new, shares = self._discretizers, list(self._discretizers), {}
+        for at, earlier in past.items():
+            new[at] = sketches[at].discretizer(old[at], int(self.n_bins), slack)
+            if new[at] is not old[at]:
+                shares[at] = earlier.shares(old[at], new[at])
         if shares:
+            layout = self._counting_layout()
             self._set_discretizers(new)
             self._counts = _tables.divided_counts(
                 self._counts, layout, self._counting_layout(), shares
             )
-        return bool(shares)
 
     def _set_discretizers(self, discretizers: list[Discretizer]) -> None:
         self._discretizers = discretizers
@@ -277,20 +293,12 @@ class BayesNetClassifier(Generative):
             if edges is not None:
                 self.bin_edges_[name] = edges.copy()
 
-    def _count_block(self, layout: TableLayout, block: Block) -> list[Any]:
-        sketches: list[Sketch] = []
-        sample = functools.cache(functools.partial(sample_rows, block))
-
-        def add_sketch(at: int, column: Column) -> None:
-            if own := self._sketches[at]:
-                is_exact = own.n_rows is not None
-                rows, weights = (
-                    (block.weights.nonzero()[0], block.weights) if is_exact else sample()
-                )
-                sketches.append(own.of_rows(column, rows, block.codes, weights))
-
-        codes = discretize(block.X, self._names, self._discretizers, add_sketch)
-        return [_tables.count_tables(layout, codes, block), sketches]
+    def _count_block(
+        self, layout: TableLayout, sketched: dict[int, Sketch], block: Block
+    ) -> list[Any]:
+        names = self._names
+        codes = discretize(block.X, names, self._discretizers)
+        return [_tables.count_tables(layout, codes, block), sketch_columns(names, sketched, block)]
 
     def _log_scores(self, X: Any) -> Array:
         names, log_probs = self._names, read_only(self._log_probs)

@@ -4,15 +4,16 @@ It gives the quantiles of all rows so far, and how each class's weight in an old
 the new ones.
 """
 
-import math
-from typing import NamedTuple
+import functools
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._base.source import Block
-from .._core.jit import Array
-from ._columns import Column
+from .._core.jit import Array, read_only
+from ._columns import Column, read_columns
 from ._discretizer import Discretizer, Histogram, could_be_codes, quantile_edges
+from ._kernels.bins import add_by_group, find_shares, keep_near_edges, thin
 
 _LEAST_VALUES, _VALUES_PER_BIN = 128, 16  # that thinning leaves, once there are twice as many
 _SAMPLE_ROWS, _LEAST_CLASS_ROWS = 4096, 256
@@ -34,69 +35,60 @@ class Sketch(NamedTuple):
         )
 
     def of_rows(self, column: Column, rows: Array, codes: Array, weights: Array) -> "Sketch":
-        """Return a sketch like this one, of those `rows` alone. The arrays cover all rows."""
-        if column.indices is not None:
-            rows = rows[column.indices[rows] >= 0]
-        values = column.values[rows if column.indices is None else column.indices[rows]]
-        rows, values = rows[values == values], values[values == values]
-        values, cells = np.unique(values, return_inverse=True)
-        kept, groups = self._thinning(np.bincount(cells, weights[rows]))
-        shape = len(kept), self.weights.shape[1]
-        sums = np.bincount(groups[cells] * shape[1] + codes[rows], weights[rows], math.prod(shape))
+        """Return a sketch like this one, of those `rows` alone, with their classes and weights."""
+        if column.values.dtype == object:  # which counting refuses, unless all are missing
+            return self._replace(values=self.values[:0], weights=self.weights[:0])
+        places = rows if column.indices is None else column.indices[rows]
+        values = column.values[places] if len(column.values) else np.zeros(len(rows))
+        is_known = values == values if column.indices is None else places >= 0
+        if np.count_nonzero(is_known) < len(rows):
+            values, codes, weights = values[is_known], codes[is_known], weights[is_known]
+        values, groups = self._thinned(values, weights)
+        n_classes = self.weights.shape[1]
+        sums = np.bincount(groups * n_classes + codes, weights, len(values) * n_classes)
         may_be_codes = self.n_rows is not None and could_be_codes(values)
-        n_rows = np.bincount(cells).astype(float) if may_be_codes else None
-        return Sketch(values[kept], sums.reshape(shape).astype(float), n_rows, self.size)
+        n_rows = np.bincount(groups).astype(float) if may_be_codes else None
+        return Sketch(values, np.asarray(sums, float).reshape(-1, n_classes), n_rows, self.size)
 
     def merged(self, other: "Sketch") -> "Sketch":
         """Return the sketch of the rows of both."""
         if not (len(self.values) and len(other.values)):
             return self if len(self.values) else other
-        values, cells = np.unique(np.concatenate([self.values, other.values]), return_inverse=True)
-        weights, n_rows = np.vstack([self.weights, other.weights]), None
+        weights, n_rows = np.concatenate([self.weights, other.weights]), None
+        values = np.concatenate([self.values, other.values])
+        values, groups = self._thinned(values, np.einsum("vc->v", weights), "stable")
         if other.n_rows is not None and self.n_rows is not None and could_be_codes(values):
-            n_rows = np.bincount(cells, np.concatenate([self.n_rows, other.n_rows]))
-        kept, groups = self._thinning(np.bincount(cells, weights.sum(axis=1)))
-        sums = _sum_rows(weights, groups[cells], len(kept))
-        return Sketch(values[kept], sums, n_rows, self.size)
+            n_rows = np.bincount(groups, np.concatenate([self.n_rows, other.n_rows]))
+        sums = np.zeros((len(values), weights.shape[1]))
+        add_by_group(weights, groups, sums)
+        return Sketch(values, sums, n_rows, self.size)
 
     def discretizer(self, old: Discretizer, n_bins: int, slack: float) -> Discretizer:
         """Return the discretizer for these values, or `old` if it is the same.
 
         An old edge serves for a new one if less than `slack` times a bin's weight lies between.
         """
-        values, weights = self.values, self.weights.sum(axis=1)
-        if not len(values):
+        if not len(self.values):
             return old
         if self._holds_codes():
-            is_same = old.edges is None and len(values) == old.n_levels
-            return old if is_same else Discretizer(categories=values)
-        edges = quantile_edges(values, values, weights, n_bins)
-        if slack and old.edges is not None and len(old.edges) and len(values) > n_bins:
-            ranks = np.append(0, weights.cumsum()) * (n_bins / weights.sum())
-            new_ranks, old_ranks = (
-                ranks[values.searchsorted(own, "right")] for own in (edges, old.edges)
-            )
-            gaps = abs(new_ranks[:, None] - old_ranks)
-            kept = np.where(gaps.min(axis=1) < slack, old.edges[gaps.argmin(axis=1)], edges)
-            edges = kept if (np.diff(kept) > 0).all() else edges
-        is_same = old.edges is not None and np.array_equal(edges, old.edges)
-        return old if is_same else Discretizer(edges=edges)
+            is_same = old.edges is None and len(self.values) == old.n_levels
+            return old if is_same else Discretizer(categories=self.values)
+        values, ends = self.values.astype(float), np.einsum("vc->v", self.weights).cumsum()
+        edges = quantile_edges(values, values, ends, n_bins)
+        if old.edges is None:
+            return Discretizer(edges=edges)
+        if slack and len(values) > n_bins:
+            kept, most = edges.copy(), slack * ends[-1] / n_bins
+            if keep_near_edges(values, ends, read_only(old.edges), most, kept):
+                edges = kept
+        return old if edges.tolist() == old.edges.tolist() else Discretizer(edges=edges)
 
     def shares(self, old: Discretizer, new: Discretizer) -> Array:
         """Return how each class's weight in an old level divides, as (old, new, classes)."""
-        column = Column(None, self.values, None, False)
-        pairs = old.encode(column).astype(np.intp) * new.n_levels + new.encode(column)
-        joint = _sum_rows(self.weights, pairs, old.n_levels * new.n_levels)
-        joint = joint.reshape(old.n_levels, new.n_levels, -1)
-        # Where thinning has left a class nothing, all classes tell, or else the level's own edge.
-        pooled = joint.sum(axis=2, keepdims=True)
-        is_empty = ~pooled.any(axis=(1, 2))
-        if old.edges is not None and new.edges is not None:
-            at_edges = new.edges.searchsorted(np.append(old.edges, np.inf))
-            pooled[is_empty, at_edges[is_empty]] = 1
-        joint = np.where(joint.any(axis=1, keepdims=True), joint, pooled)
-        totals = joint.sum(axis=1, keepdims=True)
-        return joint / np.where(totals, totals, 1)
+        values, olds, news = (own.astype(float) for own in (self.values, old.keys, new.keys))
+        shares = np.zeros((old.n_levels, new.n_levels, self.weights.shape[1] + 1))
+        find_shares(values, read_only(np.ascontiguousarray(self.weights)), olds, news, shares)
+        return shares[..., :-1]
 
     def _holds_codes(self) -> bool:
         if self.n_rows is None:
@@ -104,35 +96,42 @@ class Sketch(NamedTuple):
         cells = self.values, self.values, self.weights.sum(axis=1), self.n_rows
         return Histogram(None, *cells, False).holds_categories()
 
-    def _thinning(self, weights: Array) -> tuple[Array, Array]:
-        """Group values of these `weights` by quantile. Return the medians' places, and the groups.
+    def _thinned(self, values: Array, weights: Array, sorting: Any = None) -> tuple[Array, Array]:
+        """Group values of these `weights` by quantile. Return the medians, and each one's group.
 
         A median is a real value, so one that many rows share stays exactly where it is.
         """
-        if len(weights) <= 2 * self.size:
-            return np.arange(len(weights)), np.arange(len(weights))
-        ends = weights.cumsum()
-        quantiles = ((ends - weights / 2) / ends[-1] * self.size).astype(int)
-        is_first = np.diff(quantiles, prepend=-1) > 0
-        firsts = np.flatnonzero(is_first)
-        lasts = np.append(firsts[1:], len(weights)) - 1
-        medians = ends.searchsorted((ends[firsts] - weights[firsts] + ends[lasts]) / 2)
-        return medians.clip(firsts, lasts), is_first.cumsum() - 1
+        order, count = values.argsort(kind=sorting), len(values)
+        rising, out = values[order], np.empty((3, count), np.intp)
+        n_groups = thin(order, rising[1:] != rising[:-1], weights, self.size, np.empty(count), out)
+        return values[out[1, :n_groups]], out[0]
 
 
-def sample_rows(block: Block) -> tuple[Array, Array]:
-    """Draw enough rows of each class for its quantiles. Also return weights that make up for it."""
+def sketch_columns(names: list[Any], like: dict[int, Sketch], block: Block) -> list[Sketch]:
+    """Sketch a block's rows in the columns that `like` has a sketch for."""
+    if not like:
+        return []
+    sample = functools.cache(functools.partial(_sample_rows, block))
+    X, columns = block.X, read_columns(block.X, names, like)
+    if isinstance(X, np.ndarray) and X.dtype.kind == "f":  # of which only the sample need be read
+        columns = (Column(names[at], X[:, at], None, False) for at in like)
+    return [
+        own.of_rows(column, *sample(own.n_rows is not None))
+        for own, column in zip(like.values(), columns, strict=True)
+    ]
+
+
+def _sample_rows(block: Block, takes_all: bool) -> tuple[Array, Array, Array]:
+    """Draw enough rows of each class for its quantiles.
+
+    Return them, their classes, and weights that make up for the other rows.
+    """
     rows = np.flatnonzero(block.weights)
-    sizes = np.bincount(block.codes[rows], minlength=block.n_classes)
+    codes, weights = block.codes[rows], block.weights[rows]
+    sizes = np.bincount(codes, minlength=block.n_classes)
     wanted = max(_SAMPLE_ROWS / (np.count_nonzero(sizes) or 1), _LEAST_CLASS_ROWS)
-    if sizes.max() <= wanted:
-        return rows, block.weights
-    chances = (wanted / np.maximum(sizes, wanted))[block.codes]
-    return rows[np.random.default_rng(0).random(len(rows)) < chances[rows]], block.weights / chances
-
-
-def _sum_rows(weights: Array, groups: Array, n_groups: int) -> Array:
-    """Sum the rows of `weights` by group, in a fraction of the time of `np.add.at`."""
-    width = weights.shape[1]
-    entries = groups[:, None] * width + np.arange(width)
-    return np.bincount(entries.ravel(), weights.ravel(), n_groups * width).reshape(-1, width)
+    if takes_all or sizes.max() <= wanted:
+        return rows, codes, weights
+    chances = (wanted / np.maximum(sizes, wanted))[codes]
+    drawn = np.flatnonzero(np.random.default_rng(0).random(len(rows)) < chances)
+    return rows[drawn], codes[drawn], weights[drawn] / chances[drawn]

@@ -31,7 +31,7 @@ def given_parents(structure: Mapping[Any, Any], names: list[Any]) -> Parents:
         if len(parents[child]) > _MOST_PARENTS:
             raise ValueError(f"Column {names[child]!r} has over {_MOST_PARENTS} parents.")
     try:
-        topological_order(parents)
+        topological_order(parents if structure else [])
     except graphlib.CycleError as error:
         cycle = " → ".join(repr(names[column]) for column in error.args[1])
         raise ValueError(f"structure must have no cycle, but has {cycle}.") from None
@@ -48,8 +48,8 @@ def edges_of(parents: Parents) -> list[tuple[int, int]]:
     return [(parent, child) for child, its_parents in enumerate(parents) for parent in its_parents]
 
 
-def chow_liu_tree(pairs: TableLayout, counts: Array, n_jobs: NJobs) -> tuple[Parents, list[Array]]:
-    """Grow the tree from column 0 by Prim's method. Also return each column's table of counts."""
+def chow_liu_tree(pairs: TableLayout, counts: Array, n_jobs: NJobs) -> tuple[Parents, Array]:
+    """Grow the tree from column 0 by Prim's method. Also return its conditional tables' counts."""
     n_columns = len(pairs.n_levels)
     n_pairs = len(pairs.scopes) - n_columns
     information = _pairwise_information(pairs, n_pairs, counts, n_jobs)
@@ -70,7 +70,7 @@ def chow_liu_tree(pairs: TableLayout, counts: Array, n_jobs: NJobs) -> tuple[Par
             tables[child] = table if parent < child else table.swapaxes(0, 1)
         with_child = information[pair_of[child]]
         best_parents[with_child > best], best = child, np.maximum(best, with_child)
-    return parents, tables
+    return parents, np.concatenate(tables, axis=None).reshape(-1, counts.shape[1])
 
 
 def _pairwise_information(pairs: TableLayout, n_pairs: int, counts: Array, n_jobs: NJobs) -> Array:

@@ -3,6 +3,7 @@
 `_kernels.tables` says how they are laid out.
 """
 
+
 import numpy as np
 
 from .._base.memory import require_memory
@@ -10,7 +11,16 @@ from .._base.slicing import slices
 from .._base.source import Block
 from .._base.threads import NJobs, pool_for
 from .._core.jit import Array
-from ._kernels.tables import CodedRows, TableLayout, add_log_probs, count_entries
+from ._kernels.bins import add_by_group
+from ._kernels.tables import (
+    CodedRows,
+    Shares,
+    TableLayout,
+    add_log_probs,
+    count_entries,
+    divide_tables,
+    smooth,
+)
 
 Parents = list[tuple[int, ...]]  # each column's, in rising order
 
@@ -91,42 +101,52 @@ def divided_counts(
 
     Within one class and level, a column's value is taken as independent of the other columns.
     """
-    entry_counts, level_counts, class_counts = counts
-    divided = np.empty((new.starts[-1], len(class_counts)))
-    levels = np.split(level_counts, old.n_levels.cumsum()[:-1])
-    for at, own in shares.items():
-        by_class = levels_by_class(old, counts, at)
-        levels[at] = np.einsum("oc,onc->n", by_class, own)
-    for table, scope in enumerate(old.scopes.tolist()):
-        values = view_table(old, table, entry_counts)
-        for axis, at in enumerate(column for column in scope if column >= 0):
-            if at in shares:
-                values = np.einsum("...oc,onc->...nc", values.swapaxes(axis, -2), shares[at])
-                values = values.swapaxes(axis, -2)
-        view_table(new, table, divided)[...] = values
-    return [divided, np.concatenate(levels), class_counts]
+    entry_counts, _, class_counts = counts
+    moved, starts = np.array(list(shares)), np.full(len(old.n_levels), -1)
+    n_pairs = old.n_levels[moved] * new.n_levels[moved]
+    starts[moved] = n_pairs.cumsum() - n_pairs
+    values = np.concatenate(list(shares.values()), axis=None).reshape(-1, len(class_counts))
+    singles = np.arange(len(starts))[:, None]
+    before, after = (
+        TableLayout(singles, np.append(0, own.n_levels.cumsum()), own.n_levels)
+        for own in (old, new)
+    )
+    levels = _divided(levels_by_class(old, counts), before, after, Shares(values, starts))
+    entries = _divided(entry_counts, old, new, Shares(values, starts))
+    return [entries, levels.sum(axis=1), class_counts]
 
 
-def levels_by_class(layout: TableLayout, counts: list[Array], column: int) -> Array:
-    """Return a column's weights as (levels, classes), from the `counts` of `count_tables`."""
-    table = view_table(layout, len(layout.scopes) - len(layout.n_levels) + column, counts[0])
-    table = table.reshape(-1, *table.shape[-2:]).sum(axis=0)
-    # That table lacks the rows that miss a parent, so it gives only the classes' shares.
-    table = np.where(table.any(axis=1, keepdims=True), table, 1)
-    first = layout.n_levels[:column].sum()
-    return table / table.sum(axis=1, keepdims=True) * counts[1][first : first + len(table), None]
+def _divided(counts: Array, old: TableLayout, new: TableLayout, shares: Shares) -> Array:
+    largest = np.append(np.maximum(old.n_levels, new.n_levels), 1)[old.scopes].prod(axis=1).max()
+    counts, scratch = np.require(counts, float, "CW"), np.empty((2, largest, counts.shape[1]))
+    divided = np.empty((new.starts[-1], counts.shape[1]))
+    for span in slices(len(old.scopes), _LOOKUP_WORK * scratch.size):
+        divide_tables((span.start, span.stop), old, new, shares, counts, scratch, divided)
+    return divided
 
 
-def smoothed_log_probs(counts: Array, is_seen: Array, alpha: float) -> Array:
-    """Turn one table's counts, as `view_table` shapes them, into log-probabilities by entry.
+def levels_by_class(layout: TableLayout, counts: list[Array]) -> Array:
+    """Return the weights as (levels of all columns, classes), from those of `count_tables`."""
+    (entry_counts, level_counts, class_counts), n_levels = counts, layout.n_levels
+    starts = layout.starts[-len(n_levels) - 1 :]  # of each column's own table
+    columns = np.arange(len(n_levels)).repeat(np.diff(starts))
+    codes = (np.arange(starts[0], starts[-1]) - starts[columns]) % n_levels[columns]
+    levels = (n_levels.cumsum() - n_levels)[columns] + codes
+    table = np.zeros((len(level_counts), len(class_counts)))
+    add_by_group(np.ascontiguousarray(entry_counts[starts[0] :]), levels, table)
+    # Those tables lack the rows that miss a parent, so they give only the classes' shares.
+    table[~table.any(axis=1)] = 1
+    return table / table.sum(axis=1, keepdims=True) * level_counts[:, None]
 
-    `alpha` goes only to the child's levels that some row has had, so spare categories do no harm.
+
+def smoothed_log_probs(layout: TableLayout, counts: Array, is_seen: Array, alpha: float) -> Array:
+    """Turn the counts of each column's conditional table into log-probabilities.
+
+    `alpha` goes only to the levels that some row has had, so spare categories do no harm.
     """
-    is_seen = (is_seen | ~is_seen.any())[:, None]
-    counts = counts + alpha * is_seen
-    probs = counts / counts.sum(axis=-2, keepdims=True)
-    log_probs = np.log(probs, out=np.full(probs.shape, _LOG_ZERO), where=probs > 0)
-    return log_probs.reshape(-1, counts.shape[-1])
+    probs = np.empty(counts.shape)
+    smooth(layout, np.ascontiguousarray(counts), is_seen, alpha, probs)
+    return np.log(probs, out=np.full(probs.shape, _LOG_ZERO), where=probs > 0)
 
 
 def observed_log_likelihoods(

@@ -11,6 +11,7 @@ from sklearn import discriminant_analysis
 import fastclf
 from fastclf._base import symmetric
 from fastclf.bayes import _counts, _discretizer, _inference, _mahalanobis
+from fastclf.bayes._columns import Column
 from fastclf.reference import bayes as reference
 
 from ..marks import needs_mirrored_scikit_learn
@@ -102,6 +103,14 @@ def test_many_distinct_values_are_binned_from_a_sketch():
     assert histogram.n_dropped_bits > 0
     assert len(histogram.lows) <= 4096
     assert_allclose(np.mean(edges >= X, axis=0), np.arange(1, 8) / 8, atol=2e-3)
+
+
+@pytest.mark.parametrize("n_edges", [0, 1, 64, 65, 300])
+def test_a_value_on_an_edge_is_in_the_lower_bin_among_few_edges_or_many(n_edges):
+    values, edges = np.arange(-9, 1300) / 4, np.arange(n_edges, dtype=float)
+    values[::7] = np.nan
+    codes = _discretizer.Discretizer(edges=edges).encode(Column("x", values, None, False))
+    assert_array_equal(codes, np.where(np.isnan(values), -1, edges.searchsorted(values)))
 
 
 @pytest.mark.parametrize(("n_values", "are_categories"), [(64, True), (65, False)])

@@ -9,7 +9,7 @@ class. All tables lie one after another in one array (entries, classes). `X` hol
 import math
 from typing import NamedTuple
 
-from ..._core.jit import Array, inline
+from ..._core.jit import Array, inline, inner, kernel
 from ..._core.parallel import Chunk, chunked
 
 
@@ -27,6 +27,13 @@ class CodedRows(NamedTuple):
     X: Array
     classes: Array  # each row's class code
     weights: Array
+
+
+class Shares(NamedTuple):
+    """How the weight in the columns' old levels divides among their new ones."""
+
+    values: Array  # (pairs of an old and a new level, classes)
+    starts: Array  # each column's first pair, or -1 if its levels stay
 
 
 @inline
@@ -64,6 +71,71 @@ def add_log_probs(
             entry = _entry(layout, table, X, row)
             for code in range(scores.shape[1] if entry >= 0 else 0):
                 scores[row, code] += log_probs[entry, code]
+
+
+@kernel
+def smooth(layout: TableLayout, counts: Array, is_seen: Array, alpha: float, out: Array) -> None:
+    """Write each column's conditional probabilities, from the `counts` of its table.
+
+    `alpha` goes to the levels that are seen, as `is_seen` tells for all columns, or else to all.
+    """
+    first = 0
+    for column, n_levels in enumerate(layout.n_levels):
+        seen, first = is_seen[first : first + n_levels], first + n_levels
+        has_any = seen.any()
+        for start in range(layout.starts[column], layout.starts[column + 1], n_levels):
+            for code in range(counts.shape[1]):
+                total = 0.0
+                for level in range(n_levels):
+                    count = counts[start + level, code] + alpha * (seen[level] or not has_any)
+                    out[start + level, code], total = count, total + count
+                for level in range(n_levels):
+                    out[start + level, code] /= total
+
+
+@inner
+def _divide_axis(counts: Array, shares: Array, shape: tuple[int, ...], out: Array) -> None:
+    """Divide one column's levels. `shape` is the entries (before, old, new, after) that column."""
+    n_before, n_old, n_new, n_after = shape
+    out[: n_before * n_new * n_after] = 0
+    for pair in range(n_old * n_new):
+        (old, new), own = divmod(pair, n_new), shares[pair]
+        for before in range(n_before if own.any() else 0):
+            source, target = (before * n_old + old) * n_after, (before * n_new + new) * n_after
+            for after in range(n_after):
+                for code in range(len(own)):
+                    out[target + after, code] += own[code] * counts[source + after, code]
+
+
+@kernel
+def divide_tables(
+    tables: tuple[int, int],
+    old: TableLayout,
+    new: TableLayout,
+    shares: Shares,
+    counts: Array,
+    scratch: Array,
+    out: Array,
+) -> None:
+    """Move a range of `tables` of `counts` to `out`, one column of their scope at a time.
+
+    `scratch` (2, entries, classes) has room for any table on its way.
+    """
+    for table in range(tables[0], tables[1]):
+        values, side = counts[old.starts[table] : old.starts[table + 1]], 0
+        n_before, n_after = 1, len(values)
+        for column in old.scopes[table]:
+            if column >= 0:
+                n_old, n_new = old.n_levels[column], new.n_levels[column]
+                n_after //= n_old
+                if shares.starts[column] >= 0:
+                    own, shape = shares.starts[column], (n_before, n_old, n_new, n_after)
+                    _divide_axis(values, shares.values[own:], shape, scratch[side])
+                    values, side = scratch[side], 1 - side
+                n_before *= n_new
+        for entry in range(n_before):
+            for code in range(out.shape[1]):
+                out[new.starts[table] + entry, code] = values[entry, code]
 
 
 @inline
