@@ -9,8 +9,8 @@ _index     the training rows, and the choice of a search algorithm
 _searches  those algorithms: brute force, the kd-tree and the inverted index
 
 _kernels   distances (exact ones, and the bound that prunes), heaps (each query's k nearest so
-           far), brute (brute force on the register tile), kdtree (building and searching),
-           inverted_index (sparse rows)
+           far), brute (brute force on the register tile), kdtree (searching it), kdbuild (building
+           it), inverted_index (sparse rows), votes (counting them), copy (of the training rows)
 """
 
 from ._centroid import NearestCentroid

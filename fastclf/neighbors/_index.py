@@ -18,6 +18,7 @@ from .._base.source import LocalSource
 from .._core.jit import Array
 from .._core.parallel import ThreadPool
 from .._core.rows import Matrix, values_of
+from .._core.tile import TILE_ROWS
 from ._kernels.distances import EUCLIDEAN, LEVEL_WORK, QueryBatch
 from ._kernels.heaps import push_distances, sort_heaps
 from ._metrics import DistanceMetric, pairwise_distances
@@ -27,7 +28,7 @@ from ._searches import OVERFLOW, BruteForceSearch, Heaps, InvertedIndexSearch, K
 _DENSE_ENOUGH = 0.1
 _BATCH_VALUES = 2**22
 _WIDEST_TREE = 128  # columns
-_N_TRIAL_QUERIES = 24
+_N_TRIAL_QUERIES, _SAMPLE_STEP = 24, 8
 
 
 class TrainingRows(NamedTuple):
@@ -70,6 +71,7 @@ class Index:
         self._tree: KdTreeSearch | None = None
         self._inverted_index: InvertedIndexSearch | None = None
         self._n_queries = 0
+        self._sample_cycles: dict[int, float] = {}  # of a query in a tree of some rows, by k
         self._tree_wins: dict[int, bool] = {}  # the result of the trial, by k
 
     @property
@@ -121,7 +123,7 @@ class Index:
         for span in slices(n_queries, most=_BATCH_VALUES / per_query):
             # SciPy would copy even a slice of all rows.
             X = queries.X if queries.is_sparse and span == slice(0, n_queries) else queries[span]
-            distances, rows = heaps = Heaps.empty(X.shape[0], k)
+            distances, rows = heaps = Heaps.empty(pool, X.shape[0], k)
             if isinstance(self.metric, DistanceMetric):
                 self._search(pool, X, heaps, n_queries - span.start)
                 if distances[:, 0].max() == np.inf:
@@ -189,7 +191,7 @@ class Index:
             else:
                 batch = self._float_batch(X, heaps)
             self._brute_force[are_bytes].run(pool, batch)
-        self._n_queries += X.shape[0]
+        self._n_queries += max(X.shape[0], TILE_ROWS)  # as fewer take brute force as long
 
     def _float_batch(self, X: Matrix, heaps: Heaps) -> QueryBatch:
         """Bring the queries into the form of `_data`: its container, coordinates and precision."""
@@ -203,12 +205,24 @@ class Index:
         """Once the queries are many enough to pay for a kd-tree, try it on a few of them."""
         (n_rows, n_columns), k = self._candidate_rows.shape, heaps.rows.shape[1]
         brute_cycles = BruteForceSearch.cycles(n_rows, n_columns, X.dtype)
-        at_stake = (self._n_queries + n_to_come) * brute_cycles
-        if n_columns > _WIDEST_TREE or at_stake < 8 * KdTreeSearch.build_cycles(n_rows, n_columns):
+        n_queries = self._n_queries + n_to_come
+        build_cycles = KdTreeSearch.build_cycles(n_rows, n_columns)
+        if n_columns > _WIDEST_TREE or n_queries * brute_cycles < build_cycles:
             return False
+        # A tree that doesn't prune is wasted. Unless that is little, a small one is tried first.
+        if self._tree is None and n_queries * brute_cycles < _SAMPLE_STEP * build_cycles:
+            if k not in self._sample_cycles:
+                rows = self._data[::_SAMPLE_STEP].copy()
+                self._sample_cycles[k] = self._trial(pool, KdTreeSearch(pool, rows), rows, X, k)
+            if n_queries * (brute_cycles - 2 * self._sample_cycles[k]) < build_cycles:
+                return False
         if k not in self._tree_wins:
             self._tree = self._tree or KdTreeSearch(pool, self._data)
-            sample = X[:: 1 + X.shape[0] // _N_TRIAL_QUERIES].copy()
-            trial = self._float_batch(sample, Heaps.empty(sample.shape[0], k))
-            self._tree_wins[k] = self._tree.run(pool, trial) < brute_cycles
+            self._tree_wins[k] = self._trial(pool, self._tree, self._data, X, k) < brute_cycles
         return self._tree_wins[k]
+
+    def _trial(self, pool: ThreadPool, tree: KdTreeSearch, rows: Array, X: Matrix, k: int) -> float:
+        """Return the cycles that a query takes in the `tree` of these `rows`, from a few of `X`."""
+        sample = X[:: 1 + X.shape[0] // _N_TRIAL_QUERIES].copy()
+        batch = self._float_batch(sample, Heaps.empty(pool, sample.shape[0], k))
+        return tree.run(pool, batch._replace(data=as_rows(rows)))

@@ -1,7 +1,7 @@
 """The k-nearest-neighbours classifier."""
 
 import contextlib
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,17 +15,19 @@ from .._base.inputs import check_table
 from .._base.mapped import is_mapped
 from .._base.memory import require_memory
 from .._base.progress import progress
-from .._base.slicing import slices
 from .._base.source import LocalSource, open_source
 from .._base.sparse_interface import in_sparse_interface
 from .._base.state import fitting, on_snapshot, require_fitted
 from .._base.threads import pool_for
-from .._core.jit import Array
+from .._core.jit import Array, read_only
 from .._core.rows import Matrix
 from ._index import Index, TrainingRows, require_distances
+from ._kernels.copy import copy_bytes
+from ._kernels.votes import count_votes
 from ._metrics import METRICS, POWER, effective_metric
 
-_VOTES_AT_ONCE = 2**20
+_VOTE_WORK, _CHUNK_VOTES = 100, 2**10
+_CHUNK_BYTES = 2**21  # a huge page, which two threads would each clear
 
 
 class KNeighborsClassifier(Classifier):
@@ -210,8 +212,8 @@ class KNeighborsClassifier(Classifier):
         ndarray of shape (n_queries,)
             The labels.
         """
-        predictions = np.concatenate([shares.argmax(axis=1) for shares in self._vote_shares(X)])
-        return self.classes_[predictions]
+        winners = np.concatenate([winners for winners, _ in self._votes(X, with_shares=False)])
+        return self.classes_.take(winners)
 
     @on_snapshot
     def predict_proba(self, X: Any) -> Array:
@@ -228,7 +230,7 @@ class KNeighborsClassifier(Classifier):
         ndarray of shape (n_queries, n_classes)
             The shares, in the order of `classes_`.
         """
-        return np.concatenate(list(self._vote_shares(X)))
+        return _joined([shares for _, shares in self._votes(X, with_shares=True)])
 
     @on_snapshot
     def kneighbors(
@@ -254,7 +256,7 @@ class KNeighborsClassifier(Classifier):
             The neighbours' positions among the training rows.
         """
         parts = self._search(X, n_neighbors, holds_all=True)
-        distances, rows = map(np.concatenate, zip(*parts, strict=True))
+        distances, rows = map(_joined, zip(*parts, strict=True))
         return (distances, rows) if return_distance else rows
 
     @on_snapshot
@@ -306,7 +308,7 @@ class KNeighborsClassifier(Classifier):
         # The caller may write to their array again, as a stream's reader does.
         if sparse.issparse(X) or X.flags.writeable or not is_mapped(X):
             require_memory(2 * X.size * X.dtype.itemsize, "A copy of X", "Pass a memory map.")
-            X = X.copy()
+            X = _copied(X, self.n_jobs)
         self._index = self._index.extended(TrainingRows(X, codes, weights))
         self.n_samples_fit_ += len(codes)
 
@@ -339,34 +341,49 @@ class KNeighborsClassifier(Classifier):
                 advance(len(rows))
                 yield _without_self(span, distances, rows) if is_training else (distances, rows)
 
-    def _vote_shares(self, X: Any) -> Iterator[Array]:
-        """Yield each class's share of the votes, for a batch of queries at a time."""
+    def _votes(self, X: Any, *, with_shares: bool) -> Iterator[tuple[Array, Array]]:
+        """Yield the winning classes and each class's share, for a batch of queries at a time."""
         with contextlib.closing(self._search(X, None)) as batches:
             for distances, rows in batches:
                 (_, codes, weights), n_classes = self._index.training, len(self.classes_)
-                votes = weights[rows] * self._distance_weights(distances)
-                if not (totals := votes.sum(axis=1, keepdims=True)).all():
+                factors = read_only(np.ascontiguousarray(self._distance_weights(distances)))
+                pool = pool_for(self.n_jobs, _VOTE_WORK * rows.size)
+                sums, winners = np.zeros((pool.size, n_classes + 16)), np.empty(len(rows), np.intp)
+                shares = np.zeros((len(rows) * with_shares, n_classes))
+                size, voters = 1 + _CHUNK_VOTES // rows.shape[1], map(read_only, (codes, weights))
+                count_votes(pool, len(rows), size, rows, factors, *voters, sums, winners, shares)
+                if winners.min() < 0:
                     raise ValueError(
                         "All neighbors of some sample get zero weights. Change weights."
                     )
-                for span in slices(len(rows), most=_VOTES_AT_ONCE / n_classes):
-                    count = span.stop - span.start
-                    bins = codes[rows[span]] + n_classes * np.arange(count)[:, None]
-                    sums = np.bincount(bins.ravel(), votes[span].ravel(), count * n_classes)
-                    yield sums.reshape(count, n_classes) / totals[span]
+                yield winners, shares
 
-    def _distance_weights(self, distances: Array) -> Any:
-        """Return the factor that `weights` puts on each neighbour's vote."""
+    def _distance_weights(self, distances: Array) -> Array:
+        """Return the factor that `weights` puts on each neighbour's vote, or none if all are 1."""
         if callable(self.weights):
             factors = np.asarray(self.weights(distances), np.float64)
             if factors.shape != distances.shape or not 0 <= factors.min() <= factors.max() < np.inf:
                 raise ValueError("weights must return a finite number ≥ 0 for each distance.")
             return factors
         if self.weights != "distance":
-            return 1.0
+            return distances[:0]
         # Relative to the nearest, so that rows at distance 0 get all the weight.
         nearest = distances[:, :1]
         return np.divide(nearest, distances, np.ones_like(distances), where=distances > nearest)
+
+
+def _copied(X: Matrix, n_jobs: int | None) -> Matrix:
+    """Return a copy of a checked table, which threads share if it is large and dense."""
+    if sparse.issparse(X) or (pool := pool_for(n_jobs, X.nbytes)).size == 1:
+        return X.copy()
+    copy = np.empty(X.shape, X.dtype)
+    source, target = (table.reshape(-1).view(np.uint8) for table in (X, copy))
+    copy_bytes(pool, len(target), _CHUNK_BYTES, read_only(source), target)
+    return copy
+
+
+def _joined(batches: Sequence[Array]) -> Array:
+    return batches[0] if len(batches) == 1 else np.concatenate(batches)
 
 
 def _without_self(queries: slice, distances: Array, rows: Array) -> tuple[Array, Array]:

@@ -17,12 +17,16 @@ from .._core.rows import Matrix, slice_rows
 from .._core.simd import aligned_zeros
 from .._core.tile import TILE_ROWS, register_width, tile_width
 from .._core.words import n_words
-from ._kernels import brute, inverted_index, kdtree
+from ._kernels import brute, inverted_index, kdbuild, kdtree
 from ._kernels.distances import MINKOWSKI, POWER_WORK, MetricParams, QueryBatch, neighbor_work
+from ._kernels.heaps import clear_heaps, merge_heaps
 
 OVERFLOW = "X holds values so large that distances overflow. Scale it, or raise a p below 1."
 _PURPOSE, _CURE = "The index of the training rows", "Use fewer rows or columns, or float32."
 _PACKED_QUERY_VALUES, _CHUNK_ROWS = 3 * 2**16, 128
+_LEAST_BLOCK = 96  # queries, with fewer of which a thread waits for the panels to come from memory
+_MERGED_QUERIES, _FILLED_NODES, _CLEARED_ENTRIES = 8, 32, 2**12  # in a chunk
+_MOST_OVERLAP_BYTES = 2**28
 _LONGEST_CHUNK = 2e10  # products
 _BUDGET = 2e9  # the work of a thread in one call, which Ctrl-C waits for
 
@@ -34,9 +38,11 @@ class Heaps(NamedTuple):
     rows: Array
 
     @classmethod
-    def empty(cls, n_queries: int, k: int) -> "Heaps":
+    def empty(cls, pool: ThreadPool, n_queries: int, k: int) -> "Heaps":
         """Make heaps of placeholders, which any row replaces."""
-        return cls(np.full((n_queries, k), np.inf), np.full((n_queries, k), np.iinfo(np.int64).max))
+        heaps = cls(np.empty((n_queries, k)), np.empty((n_queries, k), np.int64))
+        clear_heaps(pool, n_queries, 1 + _CLEARED_ENTRIES // k, *heaps)
+        return heaps
 
 
 class BruteForceSearch:
@@ -65,10 +71,14 @@ class BruteForceSearch:
         """Fill the heaps of `batch`."""
         panels, n_queries = self._packed.panels, len(batch.rows)
         depth, width = panels.shape[1] - 1, panels.shape[2]
-        most = min(max(96, _PACKED_QUERY_VALUES / depth), 384, _LONGEST_CHUNK / panels.size)
+        most = min(
+            max(_LEAST_BLOCK, _PACKED_QUERY_VALUES / depth), 384, _LONGEST_CHUNK / panels.size
+        )
         # A chunk looks at its budget between panels, whose rows may all need measuring.
         most = min(most, _BUDGET / (width * neighbor_work(batch, batch.data.shape[1])))
-        size = even_chunk_size(pool, n_queries, most, TILE_ROWS)
+        n_parts = self._n_parts(pool, batch)
+        sharers = pool._replace(size=pool.size // n_parts)  # of one part
+        size = even_chunk_size(sharers, n_queries, most, TILE_ROWS)
         scratch = brute.QueryScratch(
             row_buffers=self._row_buffers(pool),
             queries=aligned_zeros((pool.size, size, depth), panels.dtype),
@@ -76,14 +86,38 @@ class BruteForceSearch:
             thresholds=aligned_zeros((pool.size, size), np.float32),
             scores=aligned_zeros((pool.size, TILE_ROWS, width), np.float32),
         )
+        edges = np.arange(n_parts + 1) * len(panels) // n_parts
         work = TILE_WORK * panels.size / pool.size
-        for span in slices(n_queries, work, multiple=size * pool.size):
-            part = _slice_batch(batch, span)
-            n_searched = np.zeros(-(-len(part.rows) // size), np.int64)
+        for span in slices(n_queries, work, multiple=size * sharers.size):
+            own = searched = _slice_batch(batch, span)
+            count, k = own.rows.shape
+            if n_parts > 1:
+                searched = QueryBatch(*own[:3], *Heaps.empty(pool, n_parts * count, k))
+            remaining = np.empty((n_parts, -(-count // size), 2), np.int64)
+            remaining[..., 0], remaining[..., 1] = edges[:-1, None], edges[1:, None]
             for budgets in _budgets(pool):
                 brute.search_panels(
-                    pool, len(part.rows), size, part, self._packed, scratch, n_searched, budgets
+                    pool,
+                    remaining.size // 2,
+                    1,
+                    searched,
+                    self._packed,
+                    scratch,
+                    remaining,
+                    budgets,
                 )
+            if n_parts > 1:
+                merge_heaps(pool, count, _MERGED_QUERIES, *searched[3:], own.distances, own.rows)
+
+    def _n_parts(self, pool: ThreadPool, batch: QueryBatch) -> int:
+        """Return how many threads share the rows, where the queries are too few for all."""
+        (n_queries, k), n_columns = batch.rows.shape, batch.data.shape[1]
+        # Each part measures some 8 k rows more, before its heap prunes well.
+        affordable = (
+            TILE_WORK * self._packed.panels.size / (32 * k * neighbor_work(batch, n_columns))
+        )
+        most = min(pool.size // -(-n_queries // _LEAST_BLOCK), affordable)
+        return max(n for n in range(1, max(1, int(most)) + 1) if pool.size % n <= pool.size // 8)
 
     def _row_buffers(self, pool: ThreadPool) -> Array:
         dtype = np.int32 if isinstance(self._packed, brute.BytePanels) else np.float64
@@ -96,26 +130,28 @@ class KdTreeSearch:
     def __init__(self, pool: ThreadPool, X: Array) -> None:
         (n_rows, n_columns), rows = X.shape, as_rows(X)
         require_memory(2.3 * X.nbytes + 40 * n_rows, _PURPOSE, _CURE)
-        build = kdtree.BuildState(
-            nodes=np.zeros(2 * n_rows, kdtree.NODE),
+        build = kdbuild.BuildState(
+            nodes=np.empty(3 + 4 * n_rows // kdtree.LEAF_ROWS, kdtree.NODE),
             order=np.arange(n_rows),
             queue=np.array([0, 1]),
-            right_rows=np.empty(n_rows, np.int64),
-            sample=np.empty(kdtree.N_SAMPLES, np.int64),
+            marks=np.empty(n_rows, np.int64),
+            samples=np.empty((pool.size, kdbuild.N_SAMPLES + 16), np.int64),
         )
-        build.nodes["stop"][0] = n_rows
+        build.nodes[0] = 0, n_rows, 0, kdtree.LEAF, 0, 0
         while build.queue[0] < build.queue[1]:
-            kdtree.split_nodes(rows, build, 10**8 // (10 + n_columns))
-        nodes = build.nodes[: build.queue[1]].copy()
+            if build.queue[1] >= len(build.nodes) - 1:  # where splits are very uneven
+                build = build._replace(nodes=np.tile(build.nodes, 2))
+            kdbuild.split_nodes(pool, rows, build, 10**8 // (10 + n_columns))
+        nodes = build.nodes[: build.queue[1]]
         self._tree = kdtree.KdTree(
             nodes=nodes,
             order=build.order,
             boxes=np.empty((len(nodes), 2, n_columns), X.dtype),
-            values=np.zeros(X.size + kdtree.LEAF_ROWS, X.dtype),
+            values=np.empty(X.size + kdtree.LEAF_ROWS, X.dtype),
         )
-        self._depth = int(nodes["depth"].max())
-        kdtree.fill_leaves(pool, len(nodes), 256, rows, self._tree)
-        kdtree.merge_boxes(self._tree)
+        self._depth = int(nodes["depth"][-1])
+        kdbuild.fill_leaves(pool, len(nodes), _FILLED_NODES, rows, self._tree)
+        kdbuild.merge_boxes(pool, self._tree)
 
     @staticmethod
     def build_cycles(n_rows: int, n_columns: int) -> float:
@@ -131,16 +167,15 @@ class KdTreeSearch:
         )
         n_leaves, leaf_cycles = np.zeros(n_queries, np.int64), 150 + 8 * tree.boxes.shape[2]
         # In the order of their leaves, queries take the same branches, and find them in the cache.
-        leaves = np.zeros(n_queries, np.int64)
+        leaves = np.empty(n_queries, np.int64)
         kdtree.find_leaves(pool, n_queries, 64, batch.queries, tree.nodes, leaves)
-        order = leaves.argsort()
-        for span in slices(n_queries, len(tree.nodes) * leaf_cycles / 4, least=pool.size):
-            waiting = order[span]
-            for budgets in _budgets(pool):
-                size = min(64, max(1, -(-len(waiting) // pool.size)))
-                kdtree.search_tree(
-                    pool, len(waiting), size, batch, tree, waiting, stacks, n_leaves, budgets
-                )
+        waiting = np.sort(leaves) & (2**32 - 1)
+        for budgets in _budgets(pool):
+            size = min(64, 1 + len(waiting) // (16 * pool.size))
+            kdtree.search_tree(
+                pool, len(waiting), size, batch, tree, waiting, stacks, n_leaves, budgets
+            )
+            if budgets.min() <= 0:
                 waiting = waiting[n_leaves[waiting] == 0]
         return float(n_leaves.mean() * leaf_cycles)
 
@@ -161,11 +196,13 @@ class InvertedIndexSearch:
     def run(self, pool: ThreadPool, batch: QueryBatch) -> None:
         """Fill the heaps of `batch`."""
         postings, norms = self._postings, self._norms
-        overlaps = np.zeros((pool.size, len(norms)))
-        is_done = np.zeros(len(batch.rows), bool)
+        most_bytes = max(_MOST_OVERLAP_BYTES, 16 * postings.size)  # which is about the index's size
+        n_workers = min(pool.size, len(batch.rows), max(2, most_bytes // norms.nbytes))
+        pool, overlaps = pool._replace(size=n_workers), np.zeros((n_workers, len(norms)))
+        is_done, size = np.zeros(len(batch.rows), bool), min(4, len(batch.rows) // n_workers)
         for budgets in _budgets(pool):
             inverted_index.search_postings(
-                pool, len(is_done), 4, batch, postings, norms, overlaps, is_done, budgets
+                pool, len(is_done), size, batch, postings, norms, overlaps, is_done, budgets
             )
 
 

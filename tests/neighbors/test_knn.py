@@ -169,6 +169,16 @@ def test_votes_are_the_references():
     assert_array_equal(*(model.fit(X[:200], y[:200]).predict(X) for model in (ours, theirs)))
 
 
+@pytest.mark.usefixtures("eager_threads")
+def test_tied_votes_of_many_classes_go_to_the_first():
+    X = np.random.default_rng(0).normal(size=(4000, 3))
+    y = np.arange(3000) % 1000
+    ours = KNeighborsClassifier(n_jobs=8).fit(X[:3000], y)
+    theirs = neighbors.KNeighborsClassifier().fit(X[:3000], y)
+    assert_array_equal(ours.predict(X[3000:]), theirs.predict(X[3000:]))
+    assert_array_equal(ours.predict_proba(X[3000:]), theirs.predict_proba(X[3000:]))
+
+
 def test_a_weight_multiplies_the_vote():
     model = KNeighborsClassifier(3).fit([[0], [1], [2], [3]], [0, 0, 1, 1], [0, 1, 2, 5])
     assert model.predict_proba([[0]]).tolist() == [[1 / 8, 7 / 8]]

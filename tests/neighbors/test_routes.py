@@ -3,13 +3,14 @@
 import numpy as np
 import pytest
 import sklearn
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from fastclf import KNeighborsClassifier, NearestCentroid
 from fastclf._base import centres
 from fastclf._base.source import MapSource
+from fastclf._base.threads import pool_for
 from fastclf.neighbors import _searches
 from fastclf.neighbors._kernels.brute import BytePanels, FloatPanels
 from fastclf.neighbors._searches import BruteForceSearch, InvertedIndexSearch, KdTreeSearch
@@ -67,6 +68,53 @@ def test_many_queries_in_few_columns_take_the_kd_tree(runs):
         (KdTreeSearch, 24),  # the trial
         (KdTreeSearch, 9000),
     ]
+
+
+@pytest.mark.parametrize(
+    ("n_columns", "n_queries", "searches"),
+    [
+        (3, 240, [BruteForceSearch]),
+        (3, 2400, [KdTreeSearch, KdTreeSearch, KdTreeSearch]),
+        (30, 1200, [KdTreeSearch, BruteForceSearch]),
+    ],
+)
+def test_fewer_queries_first_try_a_tree_of_some_rows(
+    n_columns, n_queries, searches, runs, monkeypatch
+):
+    monkeypatch.setattr(_searches, "register_width", lambda _: 16)  # the same costs on any CPU
+    X = np.random.default_rng(0).normal(size=(20000 + n_queries, n_columns))
+    assert_exact(X[:20000], X[20000:])
+    assert [type(search) for search, _ in runs] == searches
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.uint8])
+@pytest.mark.parametrize(("n_queries", "n_parts"), [(1, 8), (100, 4), (400, 1)])
+def test_threads_share_the_rows_for_few_queries(dtype, n_queries, n_parts, monkeypatch):
+    X = np.random.default_rng(0).integers(2, size=(80000 + n_queries, 130), dtype=np.uint8)
+    X, parts, kernel = X.astype(dtype), set(), _searches.brute.search_panels
+
+    def spy(*given):
+        parts.add(len(given[-2]))
+        kernel(*given)
+
+    monkeypatch.setattr(_searches.brute, "search_panels", spy)
+    model = KNeighborsClassifier(2, n_jobs=8).fit(X[:80000], np.arange(80000) % 2)
+    distances, rows = model.kneighbors(X[80000:])
+    assert max(parts) == n_parts or (dtype == np.uint8 and 1 < max(parts) < n_parts)
+    expected = exact_neighbours(X[:80000], X[80000::33], 2, "euclidean")
+    assert_array_equal((distances[::33], rows[::33]), expected)
+
+
+@pytest.mark.parametrize("is_uneven", [False, True])
+def test_threads_build_the_same_kd_tree(is_uneven):
+    X = np.random.default_rng(0).normal(size=(20000, 4))
+    X = np.eye(300)[np.arange(400) % 300] if is_uneven else X  # each split sheds a row or two
+    one, other = (KdTreeSearch(pool_for(n_jobs), X)._tree for n_jobs in (1, 8))
+    assert_equal(one[:3], other[:3])
+    assert (len(one.nodes) > len(X) / 4) == is_uneven
+    for node, box in zip(one.nodes, one.boxes, strict=True):
+        rows = X[one.order[node["start"] : node["stop"]]]
+        assert_array_equal(box, [rows.min(axis=0), rows.max(axis=0)])
 
 
 def test_wide_rows_take_brute_force_in_float32(runs):

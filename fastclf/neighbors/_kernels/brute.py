@@ -189,42 +189,50 @@ def _try_candidates(
 @chunked
 def search_panels(
     chunk: Chunk,
-    batch: QueryBatch,
+    whole: QueryBatch,
     packed: Packed,
     scratch: QueryScratch,
-    n_searched: Array,
+    remaining: Array,
     budgets: Array,
 ) -> None:
-    """Fill the heaps of a chunk of the queries. Only measuring rows counts toward the budget.
+    """Search one part of the panels for one block of the queries.
 
-    `n_searched` (chunks,) counts the panels that each chunk has been through.
+    Each part has heaps of its own, after those of the last. `remaining` (parts, blocks, 2) is the
+    range of panels that each search has still to go through. Only measuring rows counts toward the
+    budget.
     """
-    count, worker, budget = chunk.stop - chunk.start, chunk.worker, budgets[chunk.worker]
-    if budget <= 0 or n_searched[chunk.number] == len(packed.panels):
+    (part, number), worker = divmod(chunk.start, remaining.shape[1]), chunk.worker
+    first, end, budget = remaining[part, number, 0], remaining[part, number, 1], budgets[worker]
+    if budget <= 0 or first >= end:
         return
+    heaps, size = part * len(whole.queries), scratch.queries.shape[1]
+    batch = QueryBatch(
+        whole.metric, whole.data, whole.queries, whole.distances[heaps:], whole.rows[heaps:]
+    )
+    first_query, count = number * size, min(size, len(whole.queries) - number * size)
     buffer, scores = scratch.row_buffers[worker], scratch.scores[worker]
     queries, norms = scratch.queries[worker, :count], scratch.norms[worker, :count]
-    thresholds, (n_panels, depth, width) = scratch.thresholds[worker], packed.panels.shape
+    thresholds, (_, depth, width) = scratch.thresholds[worker], packed.panels.shape
     for i in range(len(thresholds)):
         thresholds[i] = math.inf
     for i in range(count):
-        norms[i] = _pack_query(packed, batch.queries, chunk.start + i, buffer, queries[i])
-        thresholds[i] = _threshold(batch, chunk.start + i, norms[i], packed.scale)
+        norms[i] = _pack_query(packed, batch.queries, first_query + i, buffer, queries[i])
+        thresholds[i] = _threshold(batch, first_query + i, norms[i], packed.scale)
     block, lanes = max(1, _BLOCK_VALUES // (depth * width)), lanes_in(TILE_REGISTERS, thresholds)
-    first, row_work = n_searched[chunk.number], neighbor_work(batch, batch.data.shape[1])
-    while first < n_panels and budget > 0:
+    row_work = neighbor_work(batch, batch.data.shape[1])
+    while first < end and budget > 0:
         for row in range(0, count, TILE_ROWS):
             own = thresholds[np.uint64(row) :]
-            for panel in range(first, min(first + block, n_panels)):
+            for panel in range(first, min(first + block, end)):
                 sums = offset_tile(queries, row, packed.panels[panel])
                 excess = full(lanes, sums[0], own) - own[0]
                 for i in range(1, TILE_ROWS):
                     excess = maximum(excess, full(lanes, sums[i], own) - own[i])
                 if lanes_where(excess > 0):
                     store_tile(scores, 0, 0, sums, TILE_ROWS)
-                    query, start = chunk.start + row, panel * width
+                    query, start = first_query + row, panel * width
                     budget -= row_work * _try_candidates(
                         batch, packed.scale, query, start, scores, norms[row:], own
                     )
         first += block
-    n_searched[chunk.number], budgets[worker] = min(first, n_panels), budget
+    remaining[part, number, 0], budgets[worker] = first, budget

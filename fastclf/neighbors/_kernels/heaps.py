@@ -38,6 +38,14 @@ def heap_push(distances: Array, rows: Array, distance: float, row: int) -> bool:
 
 
 @chunked
+def clear_heaps(chunk: Chunk, distances: Array, rows: Array) -> None:
+    """Fill a chunk of the heaps (queries, k) with placeholders, which any row replaces."""
+    for query in range(chunk.start, chunk.stop):
+        for i in range(rows.shape[1]):
+            distances[query, i], rows[query, i] = np.inf, 2**63 - 1
+
+
+@chunked
 def push_distances(
     chunk: Chunk, matrix: Matrix, is_allowed: Array, distances: Array, rows: Array
 ) -> None:
@@ -47,6 +55,17 @@ def push_distances(
             row, distance = entry(matrix, query, position)
             if is_allowed[row]:
                 heap_push(distances[query], rows[query], np.float64(distance), np.int64(row))
+
+
+@chunked
+def merge_heaps(
+    chunk: Chunk, part_distances: Array, part_rows: Array, distances: Array, rows: Array
+) -> None:
+    """Push on the heaps (queries, k) all that their parts (parts × queries, k) hold."""
+    for query in range(chunk.start, chunk.stop):
+        for part in range(query, len(part_rows), len(rows)):
+            for i, row in enumerate(part_rows[part]):
+                heap_push(distances[query], rows[query], part_distances[part, i], row)
 
 
 @chunked

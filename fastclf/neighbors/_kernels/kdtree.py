@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from ..._core.jit import Array, inline, inner, kernel
+from ..._core.jit import Array, inline
 from ..._core.parallel import Chunk, chunked
-from ..._core.random import bits, uniform
 from ..._core.simd import full, lanes_in, lanes_where, load, load_part, maximum, store
 from .distances import (
     QueryBatch,
@@ -23,7 +22,6 @@ from .distances import (
 )
 
 LEAF_ROWS = 32
-N_SAMPLES = 12
 # A node has the rows `order[start:stop]`, rising. Its children are `left` and the node after it.
 NODE = np.dtype(
     [(name, np.int64) for name in ("start", "stop", "depth", "left", "column")]
@@ -42,16 +40,6 @@ class KdTree(NamedTuple):
     values: Array  # flat. From `start * columns` on, a leaf's rows as (columns, rows).
 
 
-class BuildState(NamedTuple):
-    """A tree while it is built, breadth first."""
-
-    nodes: Array
-    order: Array
-    queue: Array  # the next node to split, and the number of nodes
-    right_rows: Array  # (rows,), scratch
-    sample: Array  # (N_SAMPLES,), scratch
-
-
 class Stacks(NamedTuple):
     """Each worker's stack of the nodes that are still to visit."""
 
@@ -59,100 +47,14 @@ class Stacks(NamedTuple):
     distances: Array  # (workers, that + LEAF_ROWS): to those nodes' boxes, then to a leaf's rows
 
 
-@inline
-def _choose_split(X: Array, sample: Array) -> tuple[int, float]:
-    """Return the column in which the `sample` rows vary most, or -1, and a threshold in it."""
-    best, best_spread, threshold = -1, 0.0, 0.0
-    for column in range(X.shape[1]):
-        low = high = np.float64(X[sample[0], column])
-        mean, spread = 0.0, 0.0
-        for row in sample:
-            value = np.float64(X[row, column])
-            mean, low, high = mean + value / N_SAMPLES, min(low, value), max(high, value)
-        for row in sample:
-            spread += abs(X[row, column] - mean)
-        if low < high and spread > best_spread:
-            best, best_spread, threshold = column, spread, mean if low <= mean < high else low
-    return best, threshold
-
-
-@inner
-def _different_row(X: Array, rows: Array, first: int) -> int:
-    """Return one of `rows` that differs from the `first`, or else that."""
-    for row in rows:
-        for column in range(X.shape[1]):
-            if X[row, column] != X[first, column]:
-                return row
-    return first
-
-
-@kernel
-def split_nodes(X: Array, build: BuildState, most_rows: int) -> None:
-    """Split the queued nodes, through about `most_rows`. Writes all of `build`."""
-    nodes, order, queue, right_rows, sample = build
-    while queue[0] < queue[1] and most_rows > 0:
-        node, key = nodes[queue[0]], bits(0, queue[0])
-        rows = order[node.start : node.stop]
-        queue[0], most_rows = queue[0] + 1, most_rows - len(rows)
-        if len(rows) <= LEAF_ROWS:
-            continue
-        for i in range(N_SAMPLES):
-            sample[i] = rows[int(uniform(key, i) * len(rows))]
-        column, threshold = _choose_split(X, sample)
-        if column < 0:
-            sample[1] = _different_row(X, rows, sample[0])
-            column, threshold = _choose_split(X, sample)
-        if column < 0:
-            node.left = DUPLICATES
-            continue
-        n_left = n_right = 0
-        for row in rows:
-            is_left = X[row, column] <= threshold
-            rows[n_left], right_rows[n_right] = row, row
-            n_left, n_right = n_left + is_left, n_right + (not is_left)
-        for i in range(n_right):
-            rows[n_left + i] = right_rows[i]
-        node.left, node.column, node.threshold = queue[1], column, threshold
-        queue[1] += 2
-        left, right = nodes[node.left], nodes[node.left + 1]
-        left.start, left.stop, left.depth = node.start, node.start + n_left, node.depth + 1
-        right.start, right.stop, right.depth = left.stop, node.stop, node.depth + 1
-
-
-@chunked
-def fill_leaves(chunk: Chunk, X: Array, tree: KdTree) -> None:
-    """Write the values and the boxes of the leaves among a chunk of the nodes."""
-    for at in range(chunk.start, chunk.stop):
-        node, lows, highs = tree.nodes[at], tree.boxes[at, 0], tree.boxes[at, 1]
-        if node.left > LEAF:
-            continue
-        rows = tree.order[node.start : node.stop if node.left == LEAF else node.start + 1]
-        values = tree.values[node.start * X.shape[1] :]
-        for column in range(X.shape[1]):
-            low = high = X[rows[0], column]
-            for i, row in enumerate(rows):
-                value = values[column * len(rows) + i] = X[row, column]
-                low, high = min(low, value), max(high, value)
-            lows[column], highs[column] = low, high
-
-
-@kernel
-def merge_boxes(tree: KdTree) -> None:
-    """Write the box of each inner node, as the union of its children's."""
-    boxes = tree.boxes
-    for at in range(len(boxes) - 1, -1, -1):
-        left = tree.nodes[at].left
-        for column in range(boxes.shape[2] if left > LEAF else 0):
-            boxes[at, 0, column] = min(boxes[left, 0, column], boxes[left + 1, 0, column])
-            boxes[at, 1, column] = max(boxes[left, 1, column], boxes[left + 1, 1, column])
-
-
 @chunked
 def find_leaves(chunk: Chunk, queries: Array, nodes: Array, leaves: Array) -> None:
-    """Write to `leaves` (queries,), zeros at first, where each query's own leaf starts.
+    """Write to `leaves` (queries,), for each query, `start << 32 | query` of its own leaf.
 
     The queries step down in turns, so that none waits for memory.
     """
+    for query in range(chunk.start, chunk.stop):
+        leaves[query] = 0
     is_moving = True
     while is_moving:
         is_moving = False
@@ -162,7 +64,7 @@ def find_leaves(chunk: Chunk, queries: Array, nodes: Array, leaves: Array) -> No
             leaves[query] += (node.left > LEAF) * (child - leaves[query])
             is_moving |= node.left > LEAF
     for query in range(chunk.start, chunk.stop):
-        leaves[query] = nodes[leaves[query]].start
+        leaves[query] = nodes[leaves[query]].start << 32 | query
 
 
 @inline

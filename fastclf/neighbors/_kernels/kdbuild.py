@@ -1,0 +1,159 @@
+"""Building the kd-tree, breadth first. Threads share a level's nodes, and a large node's rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._core.jit import Array, inline, inner, kernel
+from ..._core.parallel import Chunk, ThreadPool, chunked
+from ..._core.random import bits, uniform
+from ..._core.simd import lanes_in, load_part, maximum, minimum, store_part
+from .kdtree import DUPLICATES, LEAF, LEAF_ROWS, KdTree
+
+N_SAMPLES = 12
+_CHUNKS_PER_THREAD, _CHUNK_ROWS, _CHUNK_NODES = 16, 1024, 32
+
+
+class BuildState(NamedTuple):
+    """A tree while it is built."""
+
+    nodes: Array
+    order: Array
+    queue: Array  # the next node to split, and the number of nodes
+    marks: Array  # (rows,), scratch
+    samples: Array  # (workers, over N_SAMPLES), scratch
+
+
+@inline
+def _choose_split(X: Array, sample: Array) -> tuple[int, float]:
+    """Return the column in which the `sample` rows vary most, or -1, and a threshold in it."""
+    best, best_spread, threshold = -1, 0.0, 0.0
+    for column in range(X.shape[1]):
+        low = high = np.float64(X[sample[0], column])
+        mean, spread = 0.0, 0.0
+        for row in sample:
+            value = np.float64(X[row, column])
+            mean, low, high = mean + value / N_SAMPLES, min(low, value), max(high, value)
+        for row in sample:
+            spread += abs(X[row, column] - mean)
+        if low < high and spread > best_spread:
+            best, best_spread, threshold = column, spread, mean if low <= mean < high else low
+    return best, threshold
+
+
+@inner
+def _different_row(X: Array, rows: Array, first: int) -> int:
+    """Return one of `rows` that differs from the `first`, or else that."""
+    for row in rows:
+        for column in range(X.shape[1]):
+            if X[row, column] != X[first, column]:
+                return row
+    return first
+
+
+@chunked
+def _mark_left(
+    chunk: Chunk, X: Array, rows: Array, column: int, threshold: float, marks: Array
+) -> None:
+    """Write to `marks` which of the `rows` go left. Waiting for their values is most of a split."""
+    own, own_marks = rows[chunk.start : chunk.stop], marks[chunk.start :]
+    for i in range(len(own)):
+        own_marks[i] = X[np.uint64(own[i]), np.uint64(column)] <= threshold
+
+
+@inline
+def _partition(rows: Array, marks: Array) -> int:
+    """Put the marked rows first, in their order, and return how many they are. Spoils `marks`."""
+    n_left = 0
+    for i in range(len(rows)):
+        row, is_left = rows[i], marks[i]
+        rows[np.uint64(n_left)], marks[np.uint64(i - n_left)] = row, row
+        n_left += is_left
+    right_rows = rows[n_left:]
+    for i in range(len(right_rows)):
+        right_rows[i] = marks[i]
+    return n_left
+
+
+@chunked
+def _partition_nodes(chunk: Chunk, pool: ThreadPool, X: Array, build: BuildState) -> None:
+    """Split a chunk of the queued nodes. For now, `left` counts the rows that go there."""
+    sample = build.samples[chunk.worker, :N_SAMPLES]
+    for at in range(build.queue[0] + chunk.start, build.queue[0] + chunk.stop):
+        node, key = build.nodes[at], bits(0, at)
+        rows, marks = build.order[node.start : node.stop], build.marks[node.start :]
+        if len(rows) <= LEAF_ROWS:
+            continue
+        for i in range(N_SAMPLES):
+            sample[i] = rows[int(uniform(key, i) * len(rows))]
+        column, threshold = _choose_split(X, sample)
+        if column < 0:
+            sample[1] = _different_row(X, rows, sample[0])
+            column, threshold = _choose_split(X, sample)
+        if column < 0:
+            node.left = DUPLICATES
+            continue
+        _mark_left(pool, len(rows), _CHUNK_ROWS, X, rows, column, threshold, marks)
+        node.left, node.column, node.threshold = _partition(rows, marks), column, threshold
+
+
+@kernel
+def split_nodes(pool: ThreadPool, X: Array, build: BuildState, most_rows: int) -> None:
+    """Split the queued nodes, through about `most_rows`, while `nodes` has room for children."""
+    nodes, queue = build.nodes, build.queue
+    while queue[0] < queue[1] < len(nodes) - 1 and most_rows > 0:
+        first = end = queue[0]
+        while end < min(queue[1], first + (len(nodes) - queue[1]) // 2) and most_rows > 0:
+            most_rows, end = most_rows - (nodes[end].stop - nodes[end].start), end + 1
+        size = 1 + (end - first) // (_CHUNKS_PER_THREAD * pool.size)
+        _partition_nodes(pool, end - first, size, pool, X, build)
+        for node in nodes[first:end]:
+            if node.left > LEAF:
+                middle, node.left, queue[1] = node.start + node.left, queue[1], queue[1] + 2
+                left, right = nodes[node.left], nodes[node.left + 1]
+                left.start, left.stop, left.depth = node.start, middle, node.depth + 1
+                right.start, right.stop, right.depth = middle, node.stop, node.depth + 1
+                left.left = right.left = LEAF
+                left.column = right.column = left.threshold = right.threshold = 0
+        queue[0] = end
+
+
+@chunked
+def fill_leaves(chunk: Chunk, X: Array, tree: KdTree) -> None:
+    """Write the values and the boxes of the leaves among a chunk of the nodes."""
+    for at in range(chunk.start, chunk.stop):
+        node, lows, highs = tree.nodes[at], tree.boxes[at, 0], tree.boxes[at, 1]
+        if node.left > LEAF:
+            continue
+        rows = tree.order[node.start : node.stop if node.left == LEAF else node.start + 1]
+        values = tree.values[node.start * X.shape[1] :]
+        for column in range(X.shape[1]):
+            low = high = X[rows[0], column]
+            for i, row in enumerate(rows):
+                value = values[column * len(rows) + i] = X[row, column]
+                low, high = min(low, value), max(high, value)
+            lows[column], highs[column] = low, high
+
+
+@chunked
+def _merge_level(chunk: Chunk, tree: KdTree, first: int) -> None:
+    boxes, lanes = tree.boxes, lanes_in(1, tree.boxes)
+    for at in range(first + chunk.start, first + chunk.stop):
+        left = tree.nodes[at].left
+        for column in range(0, boxes.shape[2] if left > LEAF else 0, lanes):
+            count = boxes.shape[2] - column
+            for side in range(2):
+                one = load_part(boxes, (left, side, column), lanes, count)
+                other = load_part(boxes, (left + 1, side, column), lanes, count)
+                edge = maximum(one, other) if side else minimum(one, other)
+                store_part(boxes, (at, side, column), edge, count)
+
+
+@kernel
+def merge_boxes(pool: ThreadPool, tree: KdTree) -> None:
+    """Write the box of each inner node, as the union of its children's."""
+    end = len(tree.nodes)
+    for first in range(end - 1, -1, -1):
+        if not first or tree.nodes[first - 1].depth < tree.nodes[first].depth:
+            _merge_level(pool, end - first, _CHUNK_NODES, tree, first)
+            end = first
