@@ -12,6 +12,7 @@ from ..._base.inputs import as_dense, as_floats
 from ..._base.precision import SCORE_TOLERANCE
 from ..._base.scores import linear_scores
 from ..._base.slicing import even_chunk_size, slices
+from ..._base.sums import add_up, shared_zeros
 from ..._base.threads import NJobs, pool_for
 from ..._core.jit import Array, read_only
 from ..._core.parallel import ThreadPool
@@ -42,6 +43,7 @@ _BATCH_VALUES, _BATCH_WORK = 2**21, 4e9
 _FULL_BATCH, _WHOLE_TILE, _LEAST_BATCH = 256, 64, 16
 _MANY_CLASSES = 48  # from which a batch has too few rows to share between threads
 _CLASSES_AT_ONCE = 8  # whose coefficients against another class lie side by side
+_VOTING_CLASSES = 32  # in a chunk, which has sums of its own
 _NARROW = NARROW_REGISTERS * register_width(np.float64)
 
 
@@ -83,15 +85,18 @@ def intercepts_alone(model: Any, n_rows: int) -> Array:
 def votes_and_scores(decisions: Array, n_classes: int, n_jobs: NJobs) -> tuple[Array, Array]:
     """Return each class's votes, and its votes plus a tie-breaker within ±1/3: (rows, classes)."""
     pool, n_rows = pool_for(n_jobs, 10 * decisions.size), decisions.shape[1]
-    votes, scores = aligned_zeros((2, n_classes, round_up(n_rows, _NARROW)), np.float64)
-    size = even_chunk_size(pool, n_classes, _CLASSES_AT_ONCE, 1)
-    count_votes(pool, n_classes, size, np.ascontiguousarray(decisions), votes, scores)
-    return votes[:, :n_rows].T, scores[:, :n_rows].T
+    size, width = _VOTING_CLASSES, round_up(n_rows, register_width(np.float64))
+    sums = shared_zeros(pool, (-(-n_classes // size), 2, n_classes, width))
+    count_votes(pool, n_classes, size, np.ascontiguousarray(decisions), sums)
+    votes, margins = add_up(pool, sums)[..., :n_rows]
+    return votes.T, (votes + margins / (3 * (np.abs(margins) + 1))).T
 
 
 def _terms_of(model: Any) -> PairTerms:
+    starts = np.zeros(len(model.n_support_) + 1, np.int64)
+    np.add.accumulate(model.n_support_, out=starts[1:])
     return PairTerms(
-        np.concatenate([[0], np.cumsum(model.n_support_, dtype=np.int64)]),
+        starts,
         read_only(np.ascontiguousarray(as_dense(model.dual_coef_), np.float64)),
         read_only(np.ascontiguousarray(model.intercept_, np.float64)),
     )
@@ -99,11 +104,10 @@ def _terms_of(model: Any) -> PairTerms:
 
 def _few_decisions(model: Any, params: KernelParams, X: Array) -> Array:
     """Return the decisions on a few dense rows, each of which meets the vectors as they lie."""
-    decisions = intercepts_alone(model, len(X))
+    decisions, terms = intercepts_alone(model, len(X)), _terms_of(model)
     vectors = read_only(np.ascontiguousarray(model.support_vectors_))
-    dual_coef = read_only(np.ascontiguousarray(as_dense(model.dual_coef_), np.float64))
-    n_support, X = model.n_support_.astype(np.int64), read_only(as_floats(X))
-    add_few_decisions(params, vectors, n_support, dual_coef, X, decisions)
+    X, gram = read_only(as_floats(X)), np.empty(len(vectors))
+    add_few_decisions(params, vectors, terms, X, gram, decisions)
     return decisions
 
 
@@ -134,9 +138,9 @@ def _tiled_decisions(
     terms, has_many = _terms_of(model), len(model.n_support_) >= _MANY_CLASSES
     if dtype == "float32":
         sizes = squared_terms(params, np.ones(len(vectors.norms)), vectors.norms)
-        by_chunk = np.zeros(len(terms.dual_coef))
-        largest_squares(pool, len(by_chunk), _CLASSES_AT_ONCE, terms, sizes, by_chunk)
-        squares = by_chunk.max()
+        largest = np.zeros((pool.size, len(model.n_support_)))
+        largest_squares(pool, len(terms.dual_coef), _CLASSES_AT_ONCE, terms, sizes, largest)
+        squares = np.sort(largest.max(axis=0))[-2:].sum()  # no pair has more
 
     def decide(points: Points, rows: Array, dtype: str) -> Array:
         left, right = (KernelMatrix.of(params, layout, own, dtype) for own in (vectors, points))
@@ -202,9 +206,12 @@ def _decisions_by_class(
 
 def _summed_by_pair(pool: ThreadPool, gram: Array, terms: PairTerms, n_rows: int) -> Array:
     """Return the decisions, given the Gram values (vectors, padded rows)."""
-    decisions = aligned_zeros((len(terms.intercepts), round_up(n_rows, _NARROW)), np.float64)
-    longest, n_firsts = np.diff(terms.class_starts).max(), len(terms.dual_coef)
-    nonzeros = aligned_zeros((pool.size, round_up(longest + 1, 16)), np.uint32)
-    size = even_chunk_size(pool, n_firsts, min(_CLASSES_AT_ONCE, n_firsts / (4 * pool.size)), 1)
-    sum_pairs(pool, n_firsts, size, gram, terms, nonzeros, decisions)
-    return decisions[:, :n_rows]
+    decisions, n_firsts = np.empty((len(terms.intercepts), n_rows)), len(terms.dual_coef)
+    longest = round_up(np.diff(terms.class_starts).max() + 1, 16)
+    scratch = (
+        aligned_zeros((pool.size, longest), np.uint32),
+        aligned_zeros((pool.size, round_up(n_rows, _NARROW)), np.float64),
+    )
+    size = min(_CLASSES_AT_ONCE, 1 + n_firsts // (4 * pool.size))
+    sum_pairs(pool, n_firsts, size, gram, terms, scratch, decisions)
+    return decisions

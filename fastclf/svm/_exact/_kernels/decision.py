@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from ...._core.cpu import CACHE_LINE_BYTES
 from ...._core.jit import Array, inline, kernel
 from ...._core.parallel import Chunk, chunked
 from ...._core.simd import (
@@ -13,7 +14,9 @@ from ...._core.simd import (
     load,
     load_part,
     positions,
+    prefetch,
     store,
+    store_part,
     total,
     where,
 )
@@ -33,6 +36,7 @@ from ..._gram._kernels.matrix import BlockScratch
 from .pairs import pair_number
 
 NARROW_REGISTERS = 2  # of float64: the queries that `sum_pairs` takes at a time, at the least
+_ROWS_AHEAD, _MOST_PREFETCHED = 2, 256
 
 
 class PairTerms(NamedTuple):
@@ -90,24 +94,33 @@ def add_decisions(
 
 @chunked
 def sum_pairs(
-    chunk: Chunk, gram: Array, terms: PairTerms, nonzeros: Array, decisions: Array
+    chunk: Chunk, gram: Array, terms: PairTerms, scratch: tuple[Array, Array], decisions: Array
 ) -> None:
-    """Write the decisions of the pairs whose first class is in the chunk, from all Gram values.
+    """Write the decisions (pairs, queries) of the pairs whose first class is in the chunk.
 
-    `gram` is (vectors, queries) and `decisions` (pairs, queries), padded to `NARROW_REGISTERS`.
-    `nonzeros` (workers, the most vectors of a class) is scratch.
+    `gram` is (vectors, queries padded to `NARROW_REGISTERS`). `scratch` has the shapes (workers,
+    the most vectors of a class) and (workers, padded queries).
     """
-    (starts, dual_coef, intercepts), used = terms, nonzeros[chunk.worker]
-    lanes, n_classes = lanes_in(NARROW_REGISTERS, decisions), len(starts) - 1
+    starts, dual_coef, intercepts = terms
+    used, sums = scratch[0][chunk.worker], scratch[1][chunk.worker]
+    lanes, n_classes, n_queries = (
+        lanes_in(NARROW_REGISTERS, sums),
+        len(starts) - 1,
+        decisions.shape[1],
+    )
+    ahead = min(starts[chunk.stop], starts[chunk.start] + _MOST_PREFETCHED)
     for second in range(chunk.start + 1, n_classes):
+        for vector in range(starts[chunk.start], ahead, CACHE_LINE_BYTES // 8):
+            prefetch(dual_coef, (second + _ROWS_AHEAD, vector))
         for first in range(chunk.start, min(chunk.stop, second)):
             pair = pair_number(first, second, n_classes)
-            sums = decisions[pair]
-            for query in range(0, len(sums), lanes):
+            for query in range(0, n_queries, lanes):
                 store(sums, query, full(lanes, intercepts[pair], sums))
             for own, row in (first, second - 1), (second, first):
                 start, end = starts[own], starts[own + 1]
                 _add_terms(dual_coef[row, start:end], gram[start:end], used, sums)
+            for query in range(0, n_queries, lanes):
+                store_part(decisions, (pair, query), load(sums, query, lanes), n_queries - query)
 
 
 @inline
@@ -143,18 +156,15 @@ def _add_strips(
 
 @chunked
 def largest_squares(chunk: Chunk, terms: PairTerms, sizes: Array, largest: Array) -> None:
-    """Write the largest Σ coef² size of the pairs whose first class is in the chunk."""
+    """Raise `largest` (workers, classes) to each class's Σ coef² size, in a chunk of its pairs."""
     starts, dual_coef, lanes = terms.class_starts, terms.dual_coef, lanes_in(1, sizes)
-    most = 0.0
-    for second in range(chunk.start + 1, len(starts) - 1):
-        for first in range(chunk.start, min(chunk.stop, second)):
-            sums = full(lanes, 0, sizes)
-            for own, row in (first, second - 1), (second, first):
-                for at in range(starts[own], starts[own + 1], lanes):
-                    coef = load_part(dual_coef, (row, at), lanes, starts[own + 1] - at)
-                    sums = fma(coef * coef, load_part(sizes, at, lanes, starts[own + 1] - at), sums)
-            most = max(most, total(sums))
-    largest[chunk.number] = most
+    for row in range(chunk.start, chunk.stop):
+        for own in range(len(starts) - 1):
+            sums, end = full(lanes, 0, sizes), starts[own + 1]
+            for at in range(starts[own], end, lanes):
+                coef = load_part(dual_coef, (row, at), lanes, end - at)
+                sums = fma(coef * coef, load_part(sizes, at, lanes, end - at), sums)
+            largest[chunk.worker, own] = max(largest[chunk.worker, own], total(sums))
 
 
 @inline
@@ -171,47 +181,50 @@ def _product(kind: int, x: Array, z: Array, like: Array) -> float:
 
 @kernel
 def add_few_decisions(
-    params: KernelParams,
-    vectors: Array,
-    n_support: Array,
-    dual_coef: Array,
-    X: Array,
-    decisions: Array,
+    params: KernelParams, vectors: Array, terms: PairTerms, X: Array, gram: Array, decisions: Array
 ) -> None:
-    """Add to `decisions` (pairs, rows of X) in float64, from dense rows and without packing."""
-    lanes, end = lanes_in(1, decisions), 0
-    for own in range(len(n_support)):
-        start, end = end, end + n_support[own]
-        for query in range(len(X)):
-            for first in range(start, end, lanes):
-                products = zero = full(lanes, 0, decisions)
-                for lane in range(min(lanes, end - first)):
-                    product = _product(params.kind, X[query], vectors[first + lane], decisions)
-                    products = where(positions(lanes) == lane, product, products)
-                values = apply_kernel(params, products, zero)
-                for row in range(len(dual_coef)):
-                    terms = values * load_part(dual_coef, (row, first), lanes, end - first)
-                    decisions[_pair_of(own, row, len(n_support)), query] += total(terms)
+    """Add to `decisions` (pairs, rows of X) in float64, from dense rows and without packing.
+
+    `gram` (vectors,) is scratch.
+    """
+    starts, dual_coef, lanes = terms.class_starts, terms.dual_coef, lanes_in(1, decisions)
+    zero = full(lanes, 0, decisions)
+    for query in range(len(X)):
+        for first in range(0, len(vectors), lanes):
+            products, count = zero, min(lanes, len(vectors) - first)
+            for lane in range(count):
+                product = _product(params.kind, X[query], vectors[first + lane], decisions)
+                products = where(positions(lanes) == lane, product, products)
+            store_part(gram, first, apply_kernel(params, products, zero), count)
+        for row in range(len(dual_coef)):
+            for own in range(len(starts) - 1):
+                sums, end = zero, starts[own + 1]
+                for at in range(starts[own], end, lanes):
+                    coef = load_part(dual_coef, (row, at), lanes, end - at)
+                    sums = fma(coef, load_part(gram, at, lanes, end - at), sums)
+                decisions[_pair_of(own, row, len(starts) - 1), query] += total(sums)
 
 
 @chunked
-def count_votes(chunk: Chunk, decisions: Array, votes: Array, scores: Array) -> None:
-    """Add the wins of a chunk of the classes to `votes` (classes, queries).
+def count_votes(chunk: Chunk, decisions: Array, sums: Array) -> None:
+    """Add the wins and the decisions of the pairs whose first class is in the chunk, by class.
 
-    A class's score is its wins, plus a tie-breaker within ±1/3 that rises with its summed
-    decisions. Both start at zero, and are padded to `NARROW_REGISTERS`.
+    `sums` is (chunks, 2, classes, queries padded to a register).
     """
-    lanes, (n_classes, n_queries) = lanes_in(NARROW_REGISTERS, votes), votes.shape
-    for other in range(n_classes):
-        for own in range(chunk.start, chunk.stop):
-            pair = pair_number(min(own, other), max(own, other), n_classes)
-            sign, if_negative = (1.0, 0.0) if own < other else (-1.0, 1.0)
-            for query in range(0, n_queries if own != other else 0, lanes):
+    votes, margins = sums[chunk.number, 0], sums[chunk.number, 1]
+    lanes, n_classes = lanes_in(1, sums), len(votes)
+    for first in range(chunk.start, chunk.stop):
+        for second in range(first + 1, n_classes):
+            pair = pair_number(first, second, n_classes)
+            for query in range(0, decisions.shape[1], lanes):
                 values = load_part(decisions, (pair, query), lanes, decisions.shape[1] - query)
-                wins = where(values < 0, if_negative, full(lanes, 1 - if_negative, votes))
-                store(votes, (own, query), load(votes, (own, query), lanes) + wins)
-                store(scores, (own, query), fma(values, sign, load(scores, (own, query), lanes)))
-    for own in range(chunk.start, chunk.stop):
-        for query in range(n_queries):
-            margin = scores[own, query]
-            scores[own, query] = votes[own, query] + margin / (3 * (abs(margin) + 1))
+                losses = where(values < 0, 1, full(lanes, 0, sums))
+                _add(votes, first, query, 1 - losses)
+                _add(votes, second, query, losses)
+                _add(margins, first, query, values)
+                _add(margins, second, query, 0 - values)
+
+
+@inline
+def _add(sums: Array, row: int, column: int, values: Vector) -> None:
+    store(sums, (row, column), load(sums, (row, column), lanes_of(values)) + values)
