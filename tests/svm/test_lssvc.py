@@ -14,7 +14,7 @@ from fastclf._base.precision import SCORE_TOLERANCE
 from fastclf.reference import least_squares as reference
 from fastclf.reference.linear_svm import signs_of
 from fastclf.reference.svm import gram
-from fastclf.svm._least_squares import deflation, kernel_fits, rounding, wide
+from fastclf.svm._least_squares import kernel_fits, lssvc, rounding, wide
 
 from ..samples import blobs, clusters
 
@@ -180,21 +180,19 @@ def test_a_float32_factor_is_refined_where_its_bound_asks(C, is_refined, kernel,
     assert (len(factors), bool(residuals)) == (2, is_refined)
 
 
-def test_what_a_worker_is_sent_is_the_same_for_any_vector_width(monkeypatch):
+def test_what_a_worker_is_sent_has_no_panels(monkeypatch):
     X, y = clusters(4000, 60, spread=0.3)
     sent, equations_of = [], kernel_fits._nystroem_equations
 
     def on_a_worker(*given):
-        sent.append(pickle.dumps(given[:-1]))
-        monkeypatch.undo()
-        return equations_of(*given)
+        sent.append(pickle.loads(pickle.dumps(given[:-1])))
+        return equations_of(*sent[-1], given[-1])
 
-    for width in 8, 64:
-        monkeypatch.setattr(deflation, "tile_width", lambda dtype, width=width: width)
-        monkeypatch.setattr(kernel_fits, "_nystroem_equations", on_a_worker)
-        LSSVC(n_centers=1000, random_state=0).fit(X.astype(np.float32), y)
-    assert sent[0] == sent[1]
-    assert pickle.loads(sent[0])[-1].factors.shape == (128, 1000)
+    monkeypatch.setattr(kernel_fits, "_nystroem_equations", on_a_worker)
+    LSSVC(n_centers=1000, random_state=0).fit(X.astype(np.float32), y)
+    _, centres, vectors, deflation = sent[0]
+    shapes = [own.shape for own in (centres, vectors, *deflation)]
+    assert shapes == [(1000,), (1000, 60), (128,), (128, 1000)]
 
 
 @each_route
@@ -297,9 +295,34 @@ def test_conjugate_gradients_warn_when_short_and_keep_no_stream(monkeypatch):
     X, y = clusters(50, 1100)
     monkeypatch.setattr(wide, "_MOST_CG_STEPS", 2)
     with pytest.warns(ConvergenceWarning, match="residual of"):
-        model = LSSVC(kernel="linear").fit(X, y)
+        model = LSSVC(kernel="linear").fit(sparse.csr_array(X), y)
     with pytest.raises(ValueError, match="from the first batch on"):
         model.partial_fit(X, y)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n_classes", [2, 40])
+@pytest.mark.parametrize("C", [0.01, 1e4])
+@pytest.mark.usefixtures("eager_threads")
+def test_few_dense_wide_rows_need_no_conjugate_gradients(dtype, n_classes, C, monkeypatch):
+    monkeypatch.delattr(lssvc, "solve_wide")
+    X, y = clusters(300, 1061, n_classes)
+    X, weights = (X + 100).astype(dtype), np.arange(len(y)) % 4
+    alone, shared = (LSSVC(kernel="linear", C=C, n_jobs=n).fit(X, y, weights) for n in (1, 8))
+    assert_array_equal(alone.coef_, shared.coef_)
+    ridge = RidgeClassifier(1 / C, solver="svd").fit(X.astype(float), y, weights)
+    assert_allclose(alone.decision_function(X), ridge.decision_function(X.astype(float)), 0, 1e-5)
+
+
+@pytest.mark.parametrize("n_centers", [None, 1000])
+@pytest.mark.usefixtures("eager_threads")
+def test_threads_change_no_bit_of_a_large_float32_fit(n_centers):
+    X, y = clusters(4000 if n_centers else 1100, 60, 7, spread=0.3)
+    alone, shared = (
+        LSSVC(n_centers=n_centers, random_state=0, n_jobs=n).fit(np.float32(X), y) for n in (1, 8)
+    )
+    assert alone._kernel_function.dtype == "float32"
+    assert_array_equal(alone.dual_coef_, shared.dual_coef_)
 
 
 def test_a_refit_drops_the_other_routes_attributes():

@@ -3,8 +3,10 @@
 lssvc        the estimator
 systems      the problem, and its primal and dual systems
 wide         the primal system of wide rows, by conjugate gradients
+wide_dual    the dual system of wide rows that are few and dense
 kernel_fits  the fits under a kernel (exact, Nyström, pruned), and their scores
 rounding     how far float32 may have moved those scores
 deflation    a change of basis that lets Nyström's method multiply in float32
+products     the matrix products and copies between the main loops
 _kernels     the compiled code
 """

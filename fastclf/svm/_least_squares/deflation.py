@@ -11,15 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._base.slicing import slices
-from ..._core.jit import Array
+from ..._base.normal import dot
+from ..._core.jit import Array, read_only
 from ..._core.parallel import ThreadPool
-from ..._core.simd import aligned_zeros
-from ..._core.tile import TILE_ROWS, round_up, tile_width
-from ._kernels.product import subtract_product
+from ..._core.scan import square_norms
+from ._kernels.product import take_columns
+from .products import combine_rows, subtracter
 from .rounding import are_apart
 
-_N_PIVOTS = 128
+_N_PIVOTS, _CHUNK_ROWS = 128, 32
 # The norm of the rounding in a sum of float32 products, over its mean diagonal, as measured.
 _NOISE = 1e-5
 
@@ -35,23 +35,16 @@ class Deflation(NamedTuple):
 
         It holds V in panels as wide as this CPU's tile, so each worker of a cluster makes its own.
         """
-        (n_pivots, size), width = self.factors.shape, tile_width(np.float32)
-        padded = np.pad(self.factors, [(0, 0), (0, round_up(size, width) - size)])
-        panels = aligned_zeros((padded.shape[1] // width, n_pivots, width), np.float32)
-        panels[:] = padded.reshape(n_pivots, -1, width).swapaxes(0, 1)
+        subtract = subtracter(pool, self.factors, np.float32)
+        return lambda gram: subtract(_columns_of(pool, gram, self.pivots), gram)
 
-        def deflate(gram: Array) -> None:
-            pivot_values = gram.take(self.pivots, axis=1)
-            subtract_product(pool, len(gram), 16 * TILE_ROWS, pivot_values, panels, gram)
-
-        return deflate
-
-    def apply_to_penalty(self, penalty: Array) -> None:
+    def apply_to_penalty(self, pool: ThreadPool, penalty: Array) -> None:
         """Turn a penalty on the Gram values' coefficients into one on the deflated values'."""
-        pivot_rows = penalty[self.pivots] - penalty[np.ix_(self.pivots, self.pivots)] @ self.factors
-        for rows in slices(len(penalty), self.factors.size):
-            penalty[rows] -= penalty[rows, self.pivots] @ self.factors
-            penalty[rows] -= self.factors.T[rows] @ pivot_rows
+        columns, pivot_rows = _columns_of(pool, penalty, self.pivots), penalty[self.pivots]
+        subtract = subtracter(pool, self.factors, np.float64)
+        subtract(columns[self.pivots], pivot_rows)
+        subtract(columns, penalty)
+        subtracter(pool, pivot_rows, np.float64)(np.ascontiguousarray(self.factors.T), penalty)
 
     def restore(self, coef: Array) -> None:
         """Turn coefficients of the deflated values into those of the Gram values."""
@@ -63,15 +56,22 @@ def plan_deflation(pool: ThreadPool, gram: Array, total_cost: float) -> Deflatio
     size = len(gram)
     pivots = np.arange(_N_PIVOTS) * size // _N_PIVOTS
     # The centres are a sample of the rows, so a regression among them holds for all.
-    pivot_values = gram[:, pivots] - gram[:, pivots].mean(axis=0)
-    spans = slices(size, pivot_values.size)
-    covariances = np.vstack([gram[rows] @ pivot_values for rows in spans]).T
-    factors = np.linalg.lstsq(covariances[:, pivots], covariances, rcond=1e-7)[0]
-    squares = np.vdot(gram, gram) - size * np.square(gram.mean(axis=0)).sum()
-    remaining = abs(squares - np.vdot(factors, covariances)) / size**2
+    values, zeros, norms = gram[pivots], np.zeros(size), np.empty(size)
+    weights = np.vstack([values - values.mean(axis=1, keepdims=True), np.full(size, 1 / size)])
+    products = combine_rows(pool, weights, gram, zeros)
+    covariances, means, among = products[:-1], products[-1], products[:-1, pivots]
+    factors = combine_rows(pool, np.linalg.pinv(among, 1e-7, hermitian=True), covariances, zeros)
+    square_norms(pool, size, _CHUNK_ROWS, read_only(gram), norms)
+    squares = norms.sum() - size * np.square(means).sum()
+    remaining = abs(squares - dot(factors, covariances).sum()) / size**2
     if not are_apart(pool, gram, _NOISE * total_cost * remaining):
         return None
-    among = covariances[:, pivots]
     lower = np.linalg.cholesky(among + 1e-7 * among.trace() * np.eye(_N_PIVOTS))
     factors[:, pivots] = np.eye(_N_PIVOTS) - np.linalg.inv(lower / lower.diagonal()).T
     return Deflation(pivots, factors.astype(np.float32).astype(np.float64))
+
+
+def _columns_of(pool: ThreadPool, gram: Array, pivots: Array) -> Array:
+    columns = np.empty((len(gram), len(pivots)), gram.dtype)
+    take_columns(pool, len(gram), _CHUNK_ROWS, gram, read_only(pivots), columns)
+    return columns

@@ -32,6 +32,7 @@ from .._gram.params import kernel_params_on
 from .._gram.reuse import reuse
 from .._gram.user_kernels import call_kernel, count_samples, is_built_in, pick_samples
 from .deflation import Deflation, plan_deflation
+from .products import copy_rows
 from .rounding import GramRounding, are_apart
 from .systems import DualSystem, NormalEquations, signs_of
 
@@ -128,7 +129,7 @@ class _KernelFit:
         function = KernelFunction(self.kernel)
         if (system := self._dual_system(function, rows, vectors)) is None:
             raise ValueError(symmetric.INDEFINITE)
-        return Expansion(function, rows, vectors, *system.solve(system.signs))
+        return Expansion(function, rows, vectors, *system.solve(self.pool, system.signs))
 
     def nystroem(self, centres: Array) -> Expansion:
         """Regress all rows on their Gram values with `centres`."""
@@ -140,7 +141,7 @@ class _KernelFit:
             return draft
         function, penalty = KernelFunction(self.kernel), self._penalty(centres, vectors)
         equations = self._equations(function, centres, vectors, None)
-        coef, intercept = equations.solve(self.pool, np.divide(penalty, self.C, out=penalty))
+        coef, intercept = equations.solve(self.pool, 1 / self.C, penalty)
         return Expansion(function, centres, vectors, coef, intercept)
 
     def pruned(self, fitted: Expansion, most: int) -> Expansion:
@@ -155,7 +156,7 @@ class _KernelFit:
         X = self.sample.X
         if not KernelFunction(self.kernel).is_built_in:
             return pick_samples(X, rows) if callable(self.kernel) else np.empty((0, 0)), None
-        vectors, cost = X[rows], self.C * self.source.max_weight
+        vectors, cost = copy_rows(self.pool, X, rows), self.C * self.source.max_weight
         return vectors, GramRounding.of(self.pool, vectors, self.kernel, cost)
 
     def _exact_draft(self, rows: Array, vectors: Any, rounding: GramRounding) -> Expansion | None:
@@ -163,7 +164,7 @@ class _KernelFit:
         function = KernelFunction(self.kernel, "float32")
         if (system := self._dual_system(function, rows, vectors)) is None:
             return None
-        step, intercept = system.solve(system.signs)
+        step, intercept = system.solve(self.pool, system.signs)
         if not rounding.in_scores(step) < SCORE_TOLERANCE / 2:
             function = KernelFunction(self.kernel)
         fitted, error = Expansion(function, rows, vectors, step, intercept), rounding.in_dual(step)
@@ -172,7 +173,9 @@ class _KernelFit:
                 break
             scores = self._support_scores(fitted._replace(function=KernelFunction(self.kernel)))
             previous = np.linalg.norm(step)
-            step, shift = system.solve(system.signs - system.ridge * fitted.coef - scores.T)
+            step, shift = system.solve(
+                self.pool, system.signs - system.ridge * fitted.coef - scores.T
+            )
             fitted = fitted._replace(coef=fitted.coef + step, intercept=fitted.intercept + shift)
             error *= np.linalg.norm(step) / previous
         return fitted if error < SCORE_TOLERANCE else None
@@ -207,12 +210,12 @@ class _KernelFit:
             return None
         equations = self._equations(function, centres, vectors, deflation)
         if deflation:
-            deflation.apply_to_penalty(penalty)
-        coef, intercept = equations.solve(pool, np.divide(penalty, self.C, out=penalty))
+            deflation.apply_to_penalty(pool, penalty)
+        coef, intercept = equations.solve(pool, 1 / self.C, penalty)
         noise = rounding.in_equations(
             equations, coef, intercept, source.max_weight, bool(deflation)
         )
-        drifts = symmetric.solve(penalty, noise)  # which now holds the factor
+        drifts = symmetric.solve(penalty, noise, pool)  # which now holds the factor
         if deflation:
             deflation.restore(coef)
             deflation.restore(drifts)
@@ -287,9 +290,11 @@ def _with_labels(gram: Array, block: Block, rows: Array) -> Block:
 def _gram_batches(
     gram_of: GramWithSupport, X: Any, rows: Array, n_support: int
 ) -> Iterator[tuple[slice, Array]]:
-    """Yield each batch of `rows`, and the Gram matrix of those rows of `X` with the support."""
+    """Yield each batch of the rising `rows` of `X`, and its Gram matrix with the support."""
     for batch in slices(len(rows), most=_batch_rows(n_support)):
-        yield batch, gram_of(pick_samples(X, rows[batch]))
+        own = rows[batch]
+        are_neighbours = own[-1] - own[0] == len(own) - 1  # and so need no copy
+        yield batch, gram_of(pick_samples(X, slice(own[0], own[-1] + 1) if are_neighbours else own))
 
 
 def _batch_rows(n_support: int) -> int:

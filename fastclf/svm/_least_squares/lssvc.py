@@ -27,6 +27,7 @@ from .._gram.user_kernels import require_square
 from .kernel_fits import KernelFunction, expansion_scores, fit_expansion
 from .systems import NormalEquations, normal_equations_of
 from .wide import is_wide, solve_wide
+from .wide_dual import solve_wide_dual
 
 
 class LSSVC(Classifier):
@@ -53,8 +54,8 @@ class LSSVC(Classifier):
         After the fit, keep only this many rows or centres, those with the largest `|α|`, and fit
         their coefficients to all rows again. The linear kernel ignores it.
     tol : float, default=1e-6
-        The relative residual at which conjugate gradients stop. Only wide data under the linear
-        kernel needs them.
+        The relative residual at which iterations stop. Only wide data under the linear kernel
+        needs them.
     class_weight : dict or "balanced", default=None
         A factor on the weight of each class's rows.
     verbose : int, default=0
@@ -218,7 +219,7 @@ class LSSVC(Classifier):
         if not is_first and self._normal_equations is None and self._kernel_function is None:
             raise ValueError(
                 "This model keeps no sums to add to: its weights were assigned, or fit took wide "
-                "data by conjugate gradients. Use partial_fit from the first batch on."
+                "data without them. Use partial_fit from the first batch on."
             )
         require_unchanged(self, "kernel", reset=is_first)
         source = open_source(self, X, reset=is_first)
@@ -332,6 +333,10 @@ class LSSVC(Classifier):
         require_memory(need, "Conjugate gradients", "Drop the empty columns.")
         penalty, tol = 1 / float(self.C), float(self.tol)
         with np.errstate(all="ignore"):
+            if found := solve_wide_dual(source, float(self.C), tol):
+                self.coef_, self.intercept_ = found
+                advance(source.shape[0])
+                return
             self.coef_, self.intercept_, residual = solve_wide(source, penalty, tol, advance)
         if not residual <= self.tol:
             warnings.warn(

@@ -13,6 +13,8 @@ from ..._base import symmetric
 from ..._base.normal import dot
 from ..._base.precision import float32_error
 from ..._base.scores import linear_scores
+from ..._base.slicing import slices
+from ..._base.sums import shared_zeros
 from ..._core.jit import Array
 from ..._core.parallel import ThreadPool
 from ..._core.rows import Matrix
@@ -21,6 +23,7 @@ from .._gram.centres import Centres
 from .systems import NormalEquations
 
 _SAMPLED_ROWS, _N_DRAWS = 256, 16
+_CACHED_VALUES = 2**14
 # Centres are crowded if their Gram matrix has an eigenvalue below this share of its diagonal.
 _CROWDED = 1e-4
 # Over √rows, the magnitude of a sum of deflated products as a share of its diagonal, as measured.
@@ -32,8 +35,9 @@ def are_apart(pool: ThreadPool, gram: Array, least: float = 0) -> bool:
 
     Crowded centres take huge coefficients, which cancel among the rows but not beyond them.
     """
-    margin = gram.astype(np.float32)
-    np.fill_diagonal(margin, gram.diagonal() * (1 - _CROWDED) - least)
+    margin, diagonal = shared_zeros(pool, gram.shape, np.float32), gram.diagonal()[None]
+    lowered = diagonal * (1 - _CROWDED) - least
+    symmetric.scale(pool, gram[None], np.ones(diagonal.shape), lowered, margin[None])
     return symmetric.factorise(pool, margin)
 
 
@@ -61,8 +65,11 @@ class GramRounding:
             return None
         rows = centres.sample(min(_SAMPLED_ROWS, 8 + size // 16))
         gram = centres.gram_with(pool, vectors[rows])
-        errors = float32_error(centres.magnitudes(rows, gram))
-        return cls(pool, gram, np.square(errors, dtype=np.float32), cost)
+        variances = shared_zeros(pool, gram.shape, np.float32)
+        for few in slices(len(rows), most=_CACHED_VALUES / size):
+            errors = float32_error(centres.magnitudes(rows[few], gram[few]))
+            np.square(errors, out=variances[few], dtype=np.float32)
+        return cls(pool, gram, variances, cost)
 
     def in_scores(self, coef: Array) -> float:
         """Bound the error of a score that is computed from these coefficients."""

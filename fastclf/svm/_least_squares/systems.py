@@ -7,7 +7,7 @@ support vector machine classifiers" (1999). It is solved by one of three linear 
 
     NormalEquations  in w, from sums over the rows
     wide.solve_wide  in w, by conjugate gradients, where those sums would be too large
-    DualSystem       in α, from the Gram matrix
+    DualSystem       in α, from the Gram matrix: that of a kernel, or of a few wide rows
 
 Each gives coefficients (units, features) and intercepts (units,). Two classes have one unit.
 """
@@ -20,17 +20,17 @@ from scipy import linalg
 
 from ..._base import symmetric
 from ..._base.inputs import as_rows, median_row, require_finite_squares
-from ..._base.normal import (
-    count_partial_sums,
-    dot,
-)
+from ..._base.normal import count_partial_sums, dot
 from ..._base.slicing import slices
 from ..._base.source import Block
+from ..._base.sums import add_up, shared_zeros
 from ..._base.threads import TILE_WORK, pool_for
-from ..._core.jit import Array
+from ..._core.jit import Array, read_only
 from ..._core.parallel import ThreadPool
 from ..._core.scatter import Centring
-from ._kernels.sums import class_sums
+from ._kernels.sums import centred_system, class_sums
+
+_CHUNK_VALUES = 2**16
 
 
 def signs_of(codes: Array, n_classes: int) -> Array:
@@ -56,13 +56,13 @@ class NormalEquations(NamedTuple):
         X, codes, weights = as_rows(block.X), block.codes, block.weights
         centring, (n_classes, size) = Centring(self.centre, 1.0), self.sums.shape
         scatter = symmetric.OuterProductSum(pool, size, dtype)
-        sums = np.zeros((count_partial_sums(X, n_classes), n_classes + 1, size))
+        sums = shared_zeros(pool, (count_partial_sums(X, n_classes), n_classes + 1, size))
         for span in slices(X.shape[0], 4 * size, most=2**20):
             rows = span.start + np.flatnonzero(weights[span] != 0)
             scatter.add(self.scatter, X, centring, rows, np.sqrt(weights[rows]))
             chunk_size = 1 + len(rows) // len(sums)
             class_sums(pool, len(rows), chunk_size, X, centring, rows, codes, weights, sums)
-        self.sums[:] += sums.sum(axis=0)[:-1]
+        self.sums[:] += add_up(pool, sums)[:-1]
         require_finite_squares(self.scatter.diagonal())
         # The mean must be that of the right-hand sides, which float32 products would miss.
         self.scatter[:, -1] = self.sums.sum(axis=0)
@@ -80,24 +80,24 @@ class NormalEquations(NamedTuple):
         sums = self.sums + other.sums + other.sums[:, -1:] * shift
         return NormalEquations(self.centre, scatter, sums)
 
-    def solve(self, pool: ThreadPool, penalty: float | Array) -> tuple[Array, Array]:
-        """Minimise the squared errors plus wᵀ penalty w.
+    def solve(
+        self, pool: ThreadPool, ridge: float, penalty: Array | None = None
+    ) -> tuple[Array, Array]:
+        """Minimise the squared errors plus `ridge` times wᵀw, or times wᵀ penalty w.
 
-        A matrix `penalty` is overwritten with the Cholesky factor of the system in w.
+        `penalty` is overwritten with the Cholesky factor of the system in w.
         """
         total = self.scatter[-1, -1] or 1.0
         mean, rhs = self.scatter[:-1, -1] / total, self._signed_sums()
         rhs, mean_signs = rhs[:, :-1] - rhs[:, -1:] * mean, rhs[:, -1] / total
-        matrix = np.multiply.outer(-total * mean, mean)
-        matrix += self.scatter[:-1, :-1]
-        if isinstance(penalty, np.ndarray):
-            matrix += penalty
+        size, matrix = len(mean), shared_zeros(pool, (len(mean), len(mean)))
+        if penalty is None:
+            np.fill_diagonal(penalty := shared_zeros(pool, matrix.shape), 1)
+        scatter = read_only(np.ascontiguousarray(self.scatter))
+        centred_system(pool, size, 1 + _CHUNK_VALUES // size, scatter, mean, ridge, penalty, matrix)
+        if ridge:
             symmetric.factorise_with_jitter(pool, matrix, penalty)
-            coef = symmetric.solve(penalty, rhs)
-        elif penalty:
-            np.fill_diagonal(matrix, matrix.diagonal() + penalty)
-            symmetric.factorise_with_jitter(pool, matrix, factor := np.empty_like(matrix))
-            coef = symmetric.solve(factor, rhs)
+            coef = symmetric.solve(penalty, rhs, pool)
         else:
             coef = _minimum_norm_solution(matrix, rhs)
         return coef, mean_signs - dot(coef, mean + self.centre)
@@ -149,8 +149,9 @@ class DualSystem:
         np.fill_diagonal(self._matrix, self._matrix.diagonal() + self.ridge)
         return symmetric.factorise(pool, self._matrix, advance)
 
-    def solve(self, targets: Array) -> tuple[Array, Array]:
+    def solve(self, pool: ThreadPool, targets: Array) -> tuple[Array, Array]:
         """Return c and b, with `targets` (units, rows) in place of y."""
-        solutions = symmetric.solve(self._matrix, np.vstack([np.ones(len(self.ridge)), targets]))
+        sides = np.vstack([np.ones(len(self.ridge)), targets])
+        solutions = symmetric.solve(self._matrix, sides, pool)
         intercept = solutions[1:].sum(axis=1) / solutions[0].sum()
         return solutions[1:] - intercept[:, None] * solutions[0], intercept

@@ -1,5 +1,5 @@
 """The compiled parts of the least-squares machine.
 
-sums     the right-hand sides of the normal equations
-product  the matrix product that deflation subtracts
+sums     the right-hand sides and the matrix of the normal equations
+product  matrix products, and the copies that feed them
 """

@@ -1,8 +1,9 @@
-"""The matrix product that deflation subtracts."""
+"""Matrix products on the tile, and the copies that feed them."""
 
 from ...._core.jit import Array
 from ...._core.parallel import Chunk, chunked
-from ...._core.simd import lanes_in, load_part, store_part
+from ...._core.rows import read_row
+from ...._core.simd import full, lanes_in, load_part, store, store_part
 from ...._core.tile import TILE_REGISTERS, TILE_ROWS, tile
 
 
@@ -21,3 +22,43 @@ def subtract_product(chunk: Chunk, left: Array, panels: Array, out: Array) -> No
                 if row + i < chunk.stop:
                     at = row + i, column
                     store_part(out, at, load_part(out, at, width, count) - sums[i], count)
+
+
+@chunked
+def add_row_combinations(
+    chunk: Chunk, factors: Array, X: Array, centre: Array, panels: Array, out: Array
+) -> None:
+    """Add `factors @ (X - centre)` to a chunk of the columns of `out`, in float64.
+
+    `panels` (workers, some rows, tile width) is scratch.
+    """
+    panel, width = panels[chunk.worker], lanes_in(TILE_REGISTERS, out)
+    for first in range(0, len(X), len(panel)):
+        own = factors[:, first : first + len(panel)]
+        for column in range(chunk.start, chunk.stop, width):
+            count = chunk.stop - column
+            origin = load_part(centre, column, width, count)
+            for i in range(own.shape[1]):
+                values = full(width, load_part(X, (first + i, column), width, count), out)
+                store(panel, (i, 0), values - origin)
+            for row in range(0, len(out), TILE_ROWS):
+                sums = tile(own, row, panel, 0)
+                for i in range(TILE_ROWS):
+                    if row + i < len(out):
+                        at = row + i, column
+                        store_part(out, at, load_part(out, at, width, count) + sums[i], count)
+
+
+@chunked
+def take_columns(chunk: Chunk, X: Array, columns: Array, out: Array) -> None:
+    """Write a chunk of the rows of `X[:, columns]` to `out`."""
+    for row in range(chunk.start, chunk.stop):
+        for at in range(len(columns)):
+            out[row, at] = X[row, columns[at]]
+
+
+@chunked
+def take_rows(chunk: Chunk, X: Array, rows: Array, centre: Array, out: Array) -> None:
+    """Write a chunk of `X[rows] - centre` to `out`."""
+    for at in range(chunk.start, chunk.stop):
+        read_row(X, rows[at], centre, out[at])
