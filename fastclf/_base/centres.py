@@ -3,19 +3,29 @@
 import numpy as np
 from scipy import sparse
 
-from .._core.centres import CentreMetric, add_stored_terms, measure_distances, measure_zeros
+from .._core.centres import (
+    CentreMetric,
+    add_stored_terms,
+    measure_across_classes,
+    measure_distances,
+    measure_zeros,
+)
 from .._core.classwise import AT_ONCE, PADDING
 from .._core.jit import Array, read_only
 from .._core.rows import Matrix, slice_rows
 from .._core.simd import aligned_zeros
-from .._core.tile import round_up
+from .._core.tile import register_width, round_up
 from .inputs import as_rows
 from .slicing import slices
 from .threads import NJobs, pool_for
 
 _CHUNK_WORK = 2**17
-# Sparse rows with over this share of their values stored are measured as dense.
-_DENSE_ENOUGH = 0.1
+_PANEL = 2 * register_width(np.float64)
+_WORTH_PANELS, _LEAST_CLASSES = 128, 16  # the rows and classes that pay for packing the centres
+_CHUNK_ROWS, _BUFFERED = 32, 2**15  # that share each panel, within so many values
+# Sparse rows with over this share of their values stored are measured as dense. Many classes read
+# a stored value's centres faster, and double the share.
+_DENSE_ENOUGH, _MANY_CLASSES = 0.1, 32
 _STORED_WORK = 50  # of fetching the centres' values in one column
 
 
@@ -25,22 +35,50 @@ def class_distances(X: Matrix, centres: Array, scales: Array, power: int, n_jobs
     `scales` aren't negative, and are (columns,) or like `centres`. Sparse rows read those fastest
     in Fortran's order.
     """
-    if sparse.issparse(X) and X.nnz < _DENSE_ENOUGH * X.shape[0] * X.shape[1]:
+    share = _DENSE_ENOUGH * (1 + (len(centres) >= _MANY_CLASSES))
+    if sparse.issparse(X) and X.nnz < share * X.shape[0] * X.shape[1]:
         return _by_stored_values(X, centres, scales, power, n_jobs)
     return _by_all_values(X, centres, scales, power, n_jobs)
 
 
 def _by_all_values(X: Matrix, centres: Array, scales: Array, power: int, n_jobs: NJobs) -> Array:
     rows, out = as_rows(X), np.empty((X.shape[0], len(centres)))
-    scales = scales if scales.shape == centres.shape else np.full(centres.shape, scales)
-    metric, work = _metric(centres, scales, power), 2 * (centres.size + 16 * len(centres))
-    pool, size = pool_for(n_jobs, work * len(out)), round_up(1 + _CHUNK_WORK // work, AT_ONCE)
+    work, padded = 2 * (centres.size + 16 * len(centres)), round_up(X.shape[1], PADDING)
+    size = round_up(1 + _CHUNK_WORK // work, AT_ONCE)
+    if len(out) >= _WORTH_PANELS and _suits_panels(*centres.shape):
+        scales = scales if scales.ndim == 2 else np.broadcast_to(scales, (_PANEL, len(scales)))
+        kernel, metric = (
+            measure_across_classes,
+            CentreMetric(_panels(centres), _panels(scales), power),
+        )
+        size = n_buffered = round_up(
+            min(max(size, _CHUNK_ROWS), 1 + _BUFFERED // (padded or 1)), AT_ONCE
+        )
+    else:
+        scales = scales if scales.ndim == 2 else np.full(centres.shape, scales)
+        kernel, metric, n_buffered = measure_distances, _metric(centres, scales, power), AT_ONCE
+    pool = pool_for(n_jobs, work * len(out))
     n_workers = min(pool.size, -(-len(out) // size))
-    buffers = aligned_zeros((n_workers, AT_ONCE + 1, round_up(X.shape[1], PADDING)), float)
-    for span in slices(len(out), work, multiple=size * n_workers or 1):
+    buffers = aligned_zeros((n_workers, n_buffered + 1, padded), float)
+    for span in slices(len(out), work, multiple=size * n_workers):
         count, own = span.stop - span.start, slice_rows(rows, span)
-        measure_distances(pool, count, size, own, metric, buffers, out[span])
+        kernel(pool, count, size, own, metric, buffers, out[span])
     return out
+
+
+def _suits_panels(n_classes: int, n_columns: int) -> bool:
+    """Weigh a panel's empty lanes against those of a row, and the sum over them."""
+    by_rows = n_classes * (round_up(n_columns, _PANEL) + 2 * _PANEL)
+    return n_classes >= _LEAST_CLASSES and round_up(n_classes, _PANEL) * n_columns < 1.3 * by_rows
+
+
+def _panels(values: Array) -> Array:
+    n_whole, n_left = divmod(len(values), _PANEL)
+    panels = aligned_zeros((n_whole + bool(n_left), values.shape[1], _PANEL), float)
+    by_class = panels.swapaxes(1, 2)
+    by_class[:n_whole] = values[: n_whole * _PANEL].reshape(by_class[:n_whole].shape)
+    by_class[n_whole:, :n_left] = values[n_whole * _PANEL :]
+    return read_only(panels)
 
 
 def _by_stored_values(X: Matrix, centres: Array, scales: Array, power: int, n_jobs: NJobs) -> Array:

@@ -10,11 +10,14 @@ from .._core.jit import Array
 from . import labels
 from .classifier import Classifier
 from .constraints import Constraint
-from .inputs import check_table
-from .scores import argmax_scores, class_probabilities
+from .inputs import check_table, counting_rows_from
+from .scores import argmax_scores, class_probabilities, linear_scores
+from .slicing import slices
 from .source import LocalSource, RowSource, in_blocks, open_source
 from .state import fitting, require_fitted
 
+# `predict` keeps a block's scores in the cache, if its rows still pay for preparing the model.
+_MOST_SCORES, _LEAST_ROWS = 2**20, 2**11
 VECTOR = Constraint(
     lambda value: not isinstance(value, str) and np.ndim(value) == 1, "a list of numbers"
 )
@@ -100,8 +103,16 @@ class Generative(Classifier):
         ndarray of shape (n_samples,)
             Labels from `classes_`.
         """
-        predictions = argmax_scores(self._scores(X), self.n_jobs)
-        return np.asarray(self.classes_).take(predictions)
+        require_fitted(self)
+        X, classes = self._checked(X, reset=False), np.asarray(self.classes_)
+        n_rows = max(_MOST_SCORES // len(classes), _LEAST_ROWS)
+        if not isinstance(X, np.ndarray) or len(X) <= n_rows:
+            return classes.take(self._predictions(X))
+        codes = np.empty(len(X), np.intp)
+        for span in slices(len(X), most=n_rows):
+            with counting_rows_from(span.start):
+                codes[span] = self._predictions(X[span])
+        return classes.take(codes)
 
     @in_blocks
     def predict_proba(self, X: Any) -> Array:
@@ -142,6 +153,10 @@ class Generative(Classifier):
         require_fitted(self)
         return self._log_scores(self._checked(X, reset=False))
 
+    def _predictions(self, X: Any) -> Array:
+        """Return the class codes of checked rows."""
+        return argmax_scores(self._log_scores(X), self.n_jobs)
+
     def _decisions(self, X: Any) -> Array:
         """Shape the scores as `decision_function` does: for two classes, their difference."""
         scores = self._scores(X)
@@ -165,6 +180,14 @@ class Generative(Classifier):
     def _log_scores(self, X: Any) -> Array:
         """Return the log-probabilities (rows, classes), up to a constant in each row."""
         raise NotImplementedError
+
+
+def linear_log_scores(X: Any, coef: Array, offsets: Any, n_jobs: int | None) -> Array:
+    """Return `linear_scores`, whose `offsets` may be infinite for a class without weight."""
+    offsets = np.full(len(coef), offsets, float)
+    if np.isfinite(offsets).all():
+        return linear_scores(X, coef, offsets, n_jobs)
+    return linear_scores(X, coef, np.zeros(len(coef)), n_jobs) + offsets
 
 
 def priors_of(given: Any, counts: Array, *, must_sum_to_one: bool = False) -> Array:

@@ -19,6 +19,7 @@ from .simd import (
     load_part,
     magnitude,
     store,
+    store_part,
     total,
 )
 
@@ -70,6 +71,35 @@ def measure_distances(
             for i, distance in enumerate((total(a), total(b), total(c), total(d))):
                 if i < n_rows:
                     out[row + i, code] = distance
+
+
+@chunked
+def measure_across_classes(
+    chunk: Chunk, X: Matrix, metric: CentreMetric, buffers: Array, out: Array
+) -> None:
+    """Do the same with the classes across the lanes, which spares each distance a sum over them.
+
+    The metric is in panels: (panels or 1, columns, two registers of classes). `buffers` (workers,
+    a chunk's rows + 1, padded columns) is scratch of zeros.
+    """
+    centres, scales, power = metric
+    own, lanes, n_rows = buffers[chunk.worker], lanes_in(2, buffers), chunk.stop - chunk.start
+    for i in range(n_rows):
+        read_row(X, chunk.start + i, own[-1], own[i])
+    for panel in range(len(centres)):
+        code, own_scales = panel * lanes, scales[min(panel, len(scales) - 1)]
+        for row in range(0, n_rows, AT_ONCE):
+            a = b = c = d = full(lanes, 0, buffers)
+            for column in range(X.shape[1]):
+                centre = load(centres, (panel, column, 0), lanes)
+                scale = load(own_scales, (column, 0), lanes)
+                a = _add_distance_terms(own[row, column], centre, scale, power, a)
+                b = _add_distance_terms(own[row + 1, column], centre, scale, power, b)
+                c = _add_distance_terms(own[row + 2, column], centre, scale, power, c)
+                d = _add_distance_terms(own[row + 3, column], centre, scale, power, d)
+            for i, distances in enumerate((a, b, c, d)):
+                if row + i < n_rows:
+                    store_part(out, (chunk.start + row + i, code), distances, out.shape[1] - code)
 
 
 @inline

@@ -17,11 +17,10 @@ from sklearn.utils import Tags
 
 from .._base import constraints
 from .._base.classwise import ClassRows, sum_by_class
-from .._base.generative import VECTOR, Generative, log_priors, priors_of
+from .._base.generative import VECTOR, Generative, linear_log_scores, log_priors, priors_of
 from .._base.inputs import require_finite
 from .._base.memory import require_memory
 from .._base.normal import MOST_PARTIAL_SUMS
-from .._base.scores import linear_scores
 from .._base.slicing import slices
 from .._base.source import Block, RowSource, in_blocks
 from .._base.state import derived, require_shapes
@@ -154,13 +153,12 @@ class _DiscreteNB(Generative):
         """Return whether a class's log-probabilities are those that it has without any rows."""
         return np.allclose(log_probs, log_probs[0], 1e-12)
 
-    def _add_priors(self, scores: Array, log_probs: Array) -> Array:
+    def _log_priors(self, log_probs: Array) -> Array:
         is_known, counts = np.ones(len(log_probs), bool), getattr(self, "class_count_", ())
         if len(counts) == len(log_probs):
             for code in np.flatnonzero(np.equal(counts, 0)):
                 is_known[code] = not self._is_smoothing_alone(log_probs[code])
-        scores += log_priors(np.exp(self.class_log_prior_), is_known)
-        return scores
+        return log_priors(np.exp(self.class_log_prior_), is_known)
 
 
 class MultinomialNB(_DiscreteNB):
@@ -254,8 +252,7 @@ class MultinomialNB(_DiscreteNB):
         coef = log_probs = self._checked_log_probs(X)
         if getattr(self, "_has_zero_alpha", True):
             coef = np.maximum(coef, LOG_ZERO)
-        scores = linear_scores(X, coef, np.zeros(len(coef)), self.n_jobs)
-        return self._add_priors(scores, log_probs)
+        return linear_log_scores(X, coef, self._log_priors(log_probs), self.n_jobs)
 
 
 class BernoulliNB(_DiscreteNB):
@@ -356,8 +353,8 @@ class BernoulliNB(_DiscreteNB):
         form = derived(self, _LinearForm.of, self.feature_log_prob_, *fitted)
         if form.log_probs is not log_probs and not np.array_equal(form.log_probs, log_probs):
             form = _LinearForm.of(log_probs, *fitted)  # they were changed in place
-        scores = linear_scores(X, form.log_odds, form.all_off, self.n_jobs)
-        return self._add_priors(scores, log_probs)
+        offsets = form.all_off + self._log_priors(log_probs)
+        return linear_log_scores(X, form.log_odds, offsets, self.n_jobs)
 
 
 class _LinearForm(NamedTuple):

@@ -14,9 +14,9 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from .._base import constraints
-from .._base.generative import VECTOR, Generative, log_priors, priors_of
+from .._base.generative import VECTOR, Generative, linear_log_scores, log_priors, priors_of
 from .._base.normal import dot
-from .._base.scores import linear_scores
+from .._base.scores import argmax_scores, linear_scores
 from .._base.source import RowSource, in_blocks
 from .._base.state import require_fitted, require_shapes
 from .._core.jit import Array
@@ -279,15 +279,20 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
         self.scalings_ = axes.T * np.where(axes @ (last - self.xbar_) < 0, -1, 1)
         self.explained_variance_ratio_ = variances[:n_components] / (variances.sum() or 1)
 
-    def _log_scores(self, X: Matrix) -> Array:
+    def _linear_scores(self, X: Matrix) -> Array:
         n_units = 1 if len(self.classes_) == 2 else len(self.classes_)
         require_shapes(self, coef_=(n_units, X.shape[1]))  # users may have set it by hand
-        # The intercept is added afterwards, since it is infinite for a class without weight.
-        scores = linear_scores(X, np.asarray(self.coef_), np.zeros(n_units), self.n_jobs)
-        scores += self.intercept_
+        return linear_log_scores(X, np.asarray(self.coef_), self.intercept_, self.n_jobs)
+
+    def _log_scores(self, X: Matrix) -> Array:
+        scores = self._linear_scores(X)
         if len(self.classes_) > 2:
             return scores
         return np.column_stack([np.minimum(-scores, 0), np.minimum(scores, 0)])
+
+    def _predictions(self, X: Matrix) -> Array:
+        scores = self._linear_scores(X)
+        return argmax_scores(scores if len(self.classes_) > 2 else scores[:, 0], self.n_jobs)
 
 
 def _within_covariance(scatters: Scatters, priors: Array, shrinkage: Shrinkage) -> Covariances:
@@ -307,5 +312,5 @@ def _axes_by_svd(whitener: Array, centres: Array, tol: float) -> tuple[Array, Ar
 
 def _axes_by_eigh(whitener: Array, between: Array) -> tuple[Array, Array]:
     """Return the same from the covariance matrix `between` the classes."""
-    variances, axes = linalg.eigh(whitener @ between @ whitener.T)
+    variances, axes = linalg.eigh(whitener @ between @ whitener.T, driver="evd")
     return variances[::-1], axes.T[::-1] @ whitener

@@ -3,7 +3,6 @@
 `_kernels.tables` says how they are laid out.
 """
 
-
 import numpy as np
 
 from .._base.memory import require_memory

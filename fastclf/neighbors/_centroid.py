@@ -161,9 +161,10 @@ class NearestCentroid(Generative):
         counts = self._moments.weights if hasattr(self, "_moments") else None
         log_prior = log_priors(priors, has_model(counts, centroids))
         if power == 2:
-            return 2 * log_prior - distances
+            return np.subtract(2 * log_prior, distances, out=distances)
         # Only the order of these shows, so equal priors needn't round small distances away.
-        return 2 * (log_prior - log_prior.max()) - distances**2
+        distances *= distances
+        return np.subtract(2 * (log_prior - log_prior.max()), distances, out=distances)
 
 
 def _holds_outliers(moments: ClassMoments) -> Array:

@@ -5,7 +5,7 @@ from unittest import mock
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
+from scipy import linalg, sparse
 from sklearn import discriminant_analysis
 
 import fastclf
@@ -67,6 +67,39 @@ def test_lda_keeps_a_factor_until_the_rows_outnumber_the_columns():
         assert (model._scatters.factor is not None) == has_factor
         expected = discriminant_analysis.LinearDiscriminantAnalysis().fit(X[:stop], y[:stop])
         assert_allclose(model.predict_proba(X), expected.predict_proba(X), atol=1e-8)
+
+
+@pytest.mark.parametrize("name", [LDA, QDA, "GaussianNB"])
+def test_many_classes_are_fitted_side_by_side_and_predicted_in_blocks(name):
+    random, y = np.random.default_rng(0), np.arange(4800) % 600
+    X = random.normal(size=(4800, 3)) + 9 * random.normal(size=(600, 3))[y]
+    model, expected = getattr(fastclf, name)(n_jobs=8).fit(X, y), getattr(reference, name)()
+    assert_array_equal(model.predict(X), expected.fit(X, y).predict_proba(X).argmax(axis=1))
+    X[4321, 1] = np.nan
+    with pytest.raises(ValueError, match="row 4321, column 1 "):
+        model.predict(X)
+
+
+@pytest.mark.parametrize("name", [LDA, QDA])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_discriminants_of_wide_rows_are_the_same_on_any_pool(name, dtype):
+    X, y = clusters(9000, 140, spread=0.15)
+    models = [getattr(fastclf, name)(n_jobs=n).fit(X.astype(dtype), y) for n in (1, 8)]
+    assert_array_equal(*(model.decision_function(X[:300]) for model in models))
+
+
+def test_constant_columns_need_no_eigenvalues():
+    X, y = clusters(600, 30)
+    X[:, 3], X[y == 1, 7] = 5, 2
+    with spy(np.linalg, "eigh") as numpys, spy(linalg, "eigh") as scipys:
+        lda = fastclf.LinearDiscriminantAnalysis().fit(X, y)
+        with pytest.warns(UserWarning, match=r"classes \[0, 1, 2\] are not full rank"):
+            qda = fastclf.QuadraticDiscriminantAnalysis().fit(X, y)
+    assert numpys.call_count == scipys.call_count == 0
+    rest = np.delete(X, 3, axis=1)
+    expected = reference.LinearDiscriminantAnalysis().fit(rest, y).predict_proba(rest)
+    assert_allclose(lda.predict_proba(X), expected, atol=1e-10)
+    assert_allclose(qda.scalings_[1][-2:], [1e-8 * X[:, 7].var(), 1e-8], rtol=1e-6)
 
 
 def test_qda_predicts_many_rows_in_slices():

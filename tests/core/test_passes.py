@@ -46,6 +46,16 @@ def test_class_distances(container, power):
 
 
 @pytest.mark.parametrize("power", [1, 2])
+@pytest.mark.parametrize(("n_classes", "n_columns"), [(16, 1), (37, 19), (32, 9000)])
+def test_class_distances_across_many_classes(n_classes, n_columns, power):
+    X, centres = whole_numbers(131, n_columns), whole_numbers(n_classes, n_columns)
+    for scales in np.arange(n_columns) % 5 + 1.0, centres % 3:
+        own = np.broadcast_to(scales, centres.shape)
+        expected = [abs(X - centre) ** power @ own[at] for at, centre in enumerate(centres)]
+        assert_array_equal(class_distances(X, centres, scales, power, 8).T, expected)
+
+
+@pytest.mark.parametrize("power", [1, 2])
 @pytest.mark.parametrize("n_classes", [1, 3, 21])
 def test_class_distances_by_stored_values_beside_a_far_centre(n_classes, power):
     X, centres = whole_numbers(31, 9000), whole_numbers(n_classes, 9000)
