@@ -17,7 +17,7 @@ from .tile import TILE_REGISTERS, TILE_ROWS, tile, tile_width
 PANEL = tile_width(np.float32)
 _SHORT_TILE = 4  # a panel is whole tiles, and then at most this many rows
 MIRRORED_AT_ONCE = 32
-_PACKED_VALUES = 4096  # in one chunk
+_PACKED_VALUES = 4096  # at least, in one chunk
 _ROWS_AHEAD = 8
 _MOST_BLOCKS, _CHUNKS_PER_THREAD = 16, 16
 
@@ -149,12 +149,12 @@ def add_outer_products(
     the only one.
     """
     panels, buffers = workspace.panels[chunk.worker], workspace.row_buffers[chunk.worker :]
-    out, packed = sums[chunk.number], 1 + _PACKED_VALUES // terms.centres.shape[1]
+    out, least = sums[chunk.number], 1 + _PACKED_VALUES // terms.centres.shape[1]
     if len(sums) > 1:
         out[:] = 0
     for first in range(chunk.start, chunk.stop, panels.shape[1]):
         count = min(panels.shape[1], chunk.stop - first)
-        _pack_rows(pool, count, packed, terms, first, buffers, panels)
+        _pack_rows(pool, count, max(least, count // (4 * pool.size)), terms, first, buffers, panels)
         add_products(pool, panels, count, workspace.depth, terms.sign, blocks, out)
 
 

@@ -12,6 +12,7 @@ _scatters     their statistics: the within-class scatter matrices
 _rounding     whether those may be summed in float32
 _covariance   covariance matrices, and shrinking them
 _whitening    whitening by them
+_products     products with a whitener, on our own threads
 _mahalanobis  QDA's distances
 
 _network      BayesNetClassifier
@@ -22,7 +23,8 @@ _structure    the graph: the user's, or the Chow-Liu tree
 _tables       the conditional probability tables: counting, smoothing and looking up
 _inference    summing out missing values by variable elimination
 
-_kernels      counts (naive Bayes), scatters and mahalanobis (QDA), bins and tables (the network)
+_kernels      counts (for naive Bayes); scatters, products and mahalanobis (for the discriminants);
+              bins and tables (for the network)
 """
 
 from ._counts import BernoulliNB, MultinomialNB

@@ -14,7 +14,9 @@ from .._base.centres import class_distances
 from .._base.classwise import ClassMoments
 from .._base.normal import dot
 from .._base.source import Block, RowSource
+from .._base.threads import NJobs
 from .._core.jit import Array
+from ._products import scaled
 
 SHRINKAGE = constraints.FRACTION | constraints.one_of("auto") | constraints.NONE
 
@@ -51,9 +53,9 @@ class Covariances(NamedTuple):
         variances = (1 - amounts) * self.variances + amounts * targets
         return Covariances(self.sums, (1 - amounts) * self.factors, variances)
 
-    def matrix(self, at: int = 0) -> Array:
+    def matrix(self, at: int = 0, n_jobs: NJobs = 1) -> Array:
         """Multiply one matrix out."""
-        matrix = self.sums[at] * self.factors[at, 0]
+        matrix = scaled(self.sums[at], self.factors[at, 0], n_jobs)
         np.fill_diagonal(matrix, self.variances[at])
         return matrix
 

@@ -23,6 +23,7 @@ from .._core.jit import Array
 from .._core.rows import Matrix
 from . import _whitening
 from ._covariance import SHRINKAGE, Covariances, Shrinkage, check_shrinkage
+from ._products import product
 from ._rounding import RoundingBound
 from ._scatters import LOW_RANK, PER_CLASS, POOLED, Scatters
 
@@ -193,13 +194,14 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
         within = None
         if scatters.form != LOW_RANK:
             within = _within_covariance(scatters, priors, shrinkage)
-            self.covariance_ = within.matrix()
+            self.covariance_ = within.matrix(0, self.n_jobs)
         if self.solver == "svd":
             within = scatters.pooled() if scatters.factor is None else None
         gaps = (means - self.xbar_) * (counts > 0)[:, None]
         whitener = self._whitener(within, gaps * np.sqrt(priors)[:, None])
-        centres = gaps @ whitener.T
-        self._set_hyperplanes(whitener, centres, log_prior)
+        whitened = product(np.vstack([gaps, self.xbar_]), whitener.T, self.n_jobs)
+        centres = whitened[:-1]
+        self._set_hyperplanes(whitener, centres, whitened[-1], log_prior)
 
         self._is_centred = self.solver != "eigen"
         if not len(whitener):
@@ -208,7 +210,8 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
             between = shrinkage.apply(scatters.total_covariance()).matrix() - self.covariance_
             variances, axes = _axes_by_eigh(whitener, between)
         else:
-            variances, axes = _axes_by_svd(whitener, centres * np.sqrt(priors)[:, None], self.tol)
+            variances, axes = _axes_by_svd(centres * np.sqrt(priors)[:, None], self.tol)
+            axes = product(axes, whitener, self.n_jobs)
         self._set_axes(variances, axes, int(self.n_components or most_axes))
 
     @property
@@ -249,9 +252,14 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
             basis, gaps = whitener[:0], gaps * ~varies
         return np.vstack([whitener, _whitening.separating_rows(basis, gaps, scales, least)])
 
-    def _set_hyperplanes(self, whitener: Array, centres: Array, log_prior: Array) -> None:
-        """Set `coef_` and `intercept_`. `centres` are the whitened means, measured from `xbar_`."""
-        origin, offset = self.xbar_, whitener @ self.xbar_
+    def _set_hyperplanes(
+        self, whitener: Array, centres: Array, offset: Array, log_prior: Array
+    ) -> None:
+        """Set `coef_` and `intercept_`. `centres` are the whitened means, measured from `xbar_`.
+
+        `offset` is the whitened `xbar_`.
+        """
+        origin = self.xbar_
         if len(centres) > 2 and dot(centres, centres).max() > _FAR_FROM_MEAN**2:
             seen = np.flatnonzero(self._scatters.moments.weights)
             from_median = centres[seen] - np.median(centres[seen], axis=0)
@@ -262,8 +270,8 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
             self.solver != "svd" and len(centres) > 2 and dot(offset, offset) < _FAR_FROM_ORIGIN**2
         ):
             origin, centres = 0 * origin, centres + offset  # as scikit-learn has them
-        coef = centres @ whitener
-        intercept = log_prior - dot(centres, centres) / 2 - coef @ origin
+        coef = product(centres, whitener, self.n_jobs)
+        intercept = log_prior - dot(centres, centres) / 2 - dot(coef, origin)
         is_binary = len(coef) == 2
         self.coef_ = np.diff(coef, axis=0) if is_binary else coef
         self.intercept_ = np.diff(intercept) if is_binary else intercept
@@ -302,15 +310,15 @@ def _within_covariance(scatters: Scatters, priors: Array, shrinkage: Shrinkage) 
     return shrinkage.apply(scatters.covariances()).mean(priors)
 
 
-def _axes_by_svd(whitener: Array, centres: Array, tol: float) -> tuple[Array, Array]:
-    """Return the falling variances of the whitened, weighted `centres`, and their axes as rows."""
+def _axes_by_svd(centres: Array, tol: float) -> tuple[Array, Array]:
+    """Return the falling variances of the whitened, weighted `centres`, and their axes there."""
     _, singular, axes = linalg.svd(centres, full_matrices=False)
     # One axis that separates perfectly must not make the others look like none.
     least = max(tol * min(singular[0], 1), 1e-12 * singular[0])
-    return singular**2, axes[singular > least] @ whitener
+    return singular**2, axes[singular > least]
 
 
 def _axes_by_eigh(whitener: Array, between: Array) -> tuple[Array, Array]:
-    """Return the same from the covariance matrix `between` the classes."""
+    """Return the same from the covariance matrix `between` the classes, with the axes in X."""
     variances, axes = linalg.eigh(whitener @ between @ whitener.T, driver="evd")
     return variances[::-1], axes.T[::-1] @ whitener

@@ -164,7 +164,9 @@ class QuadraticDiscriminantAnalysis(Generative):
         self._whiteners = ClassWhiteners(whiteners)
         self.__dict__.pop("covariance_", None)
         if self.store_covariance:
-            self.covariance_ = [covariances.matrix(code) for code in range(len(counts))]
+            self.covariance_ = [
+                covariances.matrix(code, self.n_jobs) for code in range(len(counts))
+            ]
         if singular := self.classes_[is_floored & (counts > 0)].tolist():
             warnings.warn(
                 f"The covariance matrices of the classes {singular[:10]} are not full rank, so "
