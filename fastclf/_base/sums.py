@@ -14,14 +14,22 @@ from .._core.sums import add_partial_sums, clear
 _CHUNK_VALUES, _CLEARED_BYTES = 2**15, 2**18
 
 
+def aligned_empty(shape: tuple[int, ...], dtype: Any = np.float64) -> Array:
+    """Allocate like `aligned_zeros`, for scratch that is written before it is read."""
+    raw = np.empty(
+        math.prod(map(int, shape)) * np.dtype(dtype).itemsize + CACHE_LINE_BYTES, np.uint8
+    )
+    return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % CACHE_LINE_BYTES)
+
+
 def shared_zeros(pool: ThreadPool, shape: tuple[int, ...], dtype: Any = np.float64) -> Array:
     """Return `aligned_zeros` that the threads clear, and whose page faults they share."""
     n_bytes = math.prod(map(int, shape)) * np.dtype(dtype).itemsize
-    if pool.size == 1 or n_bytes < 2 * _CLEARED_BYTES:
+    if pool.size == 1 or n_bytes < 4 * _CLEARED_BYTES:
         return aligned_zeros(shape, dtype)
-    raw = np.empty(n_bytes + CACHE_LINE_BYTES, np.uint8)
-    clear(pool, len(raw), max(_CLEARED_BYTES, len(raw) // (4 * pool.size)), raw)
-    return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % CACHE_LINE_BYTES)
+    out, size = aligned_empty(shape, dtype), max(_CLEARED_BYTES, n_bytes // (4 * pool.size))
+    clear(pool, n_bytes, size, out.reshape(-1).view(np.uint8))
+    return out
 
 
 def add_to_targets(pool: ThreadPool, parts: Array, targets: Array, out: Array) -> None:

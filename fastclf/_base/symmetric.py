@@ -31,7 +31,7 @@ from .._core.simd import aligned_zeros
 from .._core.tile import register_width, round_up
 from .normal import limit_partial_sums
 from .slicing import slices
-from .sums import add_up, shared_zeros
+from .sums import add_up, aligned_empty, shared_zeros
 from .threads import TILE_WORK
 
 _BAND = 256
@@ -144,7 +144,7 @@ def factorise(pool: ThreadPool, matrix: Array, advance: Callable[[float], Any] =
 
     `advance` is told the share of the work that each step has done.
     """
-    panels = _band_panels(pool, 1, matrix)[0]
+    panels = _band_panels(1, matrix)[0]
     for band in range(0, len(matrix), _BAND):
         factorise_band(pool, matrix, band, _tiny(matrix), panels)
         if not (matrix.diagonal()[band : band + _BAND] > 0).all():
@@ -164,15 +164,15 @@ def factorise_each(pool: ThreadPool, matrices: Array) -> Array:
         return np.array([factorise(pool, matrix) for matrix in matrices])
     for span in slices(len(matrices), _PANEL_WORK / PANEL * (matrices.shape[1] + 32) ** 3 / 6):
         own = matrices[span]
-        panels = _band_panels(pool, min(pool.size, len(own)), own)
+        panels = _band_panels(min(pool.size, len(own)), own)
         shared = pool if len(own) < pool.size else SERIAL
         factorise_whole(pool, len(own), 1, shared, own, _tiny(own), panels)
     return (matrices.diagonal(axis1=1, axis2=2) > 0).all(axis=1)
 
 
-def _band_panels(pool: ThreadPool, n_workers: int, like: Array) -> Array:
+def _band_panels(n_workers: int, like: Array) -> Array:
     padded = round_up(like.shape[-1], PANEL)
-    return shared_zeros(pool, (n_workers, padded // PANEL, min(_BAND, padded), PANEL), like.dtype)
+    return aligned_empty((n_workers, padded // PANEL, min(_BAND, padded), PANEL), like.dtype)
 
 
 def _tiny(like: Array) -> float:
@@ -204,7 +204,7 @@ def solve(factor: Array, rhs: Array, pool: ThreadPool = SERIAL) -> Array:
     groups = [(strip, slice(at * width, (at + 1) * width)) for at, strip in enumerate(strips)]
     for strip, span in groups:
         strip[:, : len(rows[span])] = rows[span].T
-    products = aligned_zeros((pool.size, triangular.CHUNK_ROWS, width), factor.dtype)
+    products = aligned_empty((pool.size, triangular.CHUNK_ROWS, width), factor.dtype)
     work, factor = size * (5 + _PANEL_WORK / PANEL * len(rows)), read_only(factor)
     for is_backward in False, True:
         for span in slices(size, work, multiple=triangular.BAND):
@@ -224,7 +224,7 @@ def invert_factors(pool: ThreadPool, factors: Array, scales: Array) -> Array:
     size, squares = factors.shape[1], np.zeros(factors.shape[:2])
     scales, n_strips = read_only(np.ascontiguousarray(scales)), len(factors) * -(-size // PANEL)
     shapes = [(min(pool.size, n_strips), 1, rows, PANEL) for rows in (triangular.CHUNK_ROWS, size)]
-    scratch = triangular.InverseScratch(*(shared_zeros(pool, own, factors.dtype) for own in shapes))
+    scratch = triangular.InverseScratch(*(aligned_empty(own, factors.dtype) for own in shapes))
     for span in slices(n_strips, _PANEL_WORK * size**2 / 4, least=pool.size):
         count = span.stop - span.start
         triangular.invert_strips(pool, count, 1, span.start, factors, scales, scratch, squares)

@@ -5,7 +5,7 @@ BLAS would wake its own threads for them, which then spin beside ours.
 
 import numpy as np
 
-from .._base.sums import shared_zeros
+from .._base.sums import aligned_empty
 from .._base.threads import NJobs, pool_for
 from .._core.jit import Array, read_only
 from ._kernels.products import multiply_strip, scale_by
@@ -20,7 +20,7 @@ def product(rows: Array, matrix: Array, n_jobs: NJobs) -> Array:
     if matrix.size < _LARGE or not 0 < len(rows) <= _FEW_ROWS:
         return rows @ matrix
     pool, n_strips = pool_for(n_jobs, _VALUE_WORK * matrix.size), -(-matrix.shape[1] // _STRIP)
-    strips = shared_zeros(pool, (min(pool.size, n_strips), len(matrix), _STRIP), float)
+    strips = aligned_empty((min(pool.size, n_strips), len(matrix), _STRIP), float)
     out = np.empty((n_strips, len(rows), _STRIP))
     rows = read_only(np.ascontiguousarray(rows))
     multiply_strip(pool, matrix.shape[1], _STRIP, rows, read_only(matrix), strips, out)

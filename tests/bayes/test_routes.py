@@ -88,6 +88,17 @@ def test_discriminants_of_wide_rows_are_the_same_on_any_pool(name, dtype):
     assert_array_equal(*(model.decision_function(X[:300]) for model in models))
 
 
+@pytest.mark.parametrize("n_jobs", [1, 8])
+def test_lda_of_many_columns_multiplies_in_strips(n_jobs):
+    X, y = clusters(1500, 333, spread=0.1)
+    model = fastclf.LinearDiscriminantAnalysis(store_covariance=True, n_jobs=n_jobs).fit(X, y)
+    expected = reference.LinearDiscriminantAnalysis().fit(X, y)
+    assert_allclose(model.predict_proba(X), expected.predict_proba(X), atol=1e-9)
+    centred = X - model.means_[y]
+    assert_allclose(model.covariance_, centred.T @ centred / len(X), atol=1e-12)
+    assert_allclose(np.cov((centred @ model.scalings_).T, bias=True), np.eye(2), atol=1e-2)
+
+
 def test_constant_columns_need_no_eigenvalues():
     X, y = clusters(600, 30)
     X[:, 3], X[y == 1, 7] = 5, 2

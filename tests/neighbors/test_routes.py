@@ -11,7 +11,7 @@ from fastclf import KNeighborsClassifier, NearestCentroid
 from fastclf._base import centres
 from fastclf._base.source import MapSource
 from fastclf._base.threads import pool_for
-from fastclf.neighbors import _searches
+from fastclf.neighbors import _medians, _searches
 from fastclf.neighbors._kernels.brute import BytePanels, FloatPanels
 from fastclf.neighbors._searches import BruteForceSearch, InvertedIndexSearch, KdTreeSearch
 from fastclf.reference.neighbors import exact_neighbours
@@ -153,7 +153,8 @@ def test_centroids_measure_only_stored_values_below_a_tenth(zeros, n_calls, monk
     assert_array_equal(predictions, cdist(X, means).argmin(axis=1))
 
 
-def test_medians_of_a_large_map_convert_one_class_at_a_time(reads, tmp_path):
+def test_medians_of_a_large_map_convert_one_class_at_a_time(reads, tmp_path, monkeypatch):
+    monkeypatch.setattr(_medians, "_VALUES_SORTED_AT_ONCE", 200_000)
     X, y = clusters(90000, 4, zeros=0)
     X = (100 * X).astype(np.int16)
     model = NearestCentroid("manhattan").fit(on_disk(X, tmp_path), y)

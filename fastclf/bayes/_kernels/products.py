@@ -22,6 +22,7 @@ def multiply_strip(chunk: Chunk, a: Array, b: Array, strips: Array, out: Array) 
     """
     strip, columns = strips[chunk.worker], b[:, chunk.start : chunk.stop]
     for row in range(len(b)):
+        strip[row, columns.shape[1] :] = 0
         for column in range(columns.shape[1]):
             strip[row, column] = columns[row, column]
     multiply(a, strip, out[chunk.number])
