@@ -32,7 +32,8 @@ _HESSIAN_TOL = 0.12  # well below the penalty's curvature of 1
 _WORTH_FLOAT32 = 128  # columns
 # A matrix that has shrunk to this share of what it was holds too much of its old rounding.
 _CANCELLED = 1e-4
-_SMALL, _LEAST_PIVOT = 50_000, 1e-6  # products in a Hessian; a share of the largest pivot
+_SMALL, _LEAST_PIVOT = 100_000, 1e-6  # products in a Hessian; a share of the largest pivot
+_FEW_VALUES = 2**12  # in all matrices, up to which LAPACK's cheaper calls are the faster
 _INNER_TOL = 0.03
 _MOST_CG_STEPS = 250
 _JITTER = 1e-15  # of the diagonal, for each column
@@ -105,6 +106,8 @@ class IncrementalHessians:
         self._n_steps += 1
         if self._problem.objective.is_l1:
             return np.array(list(map(self._lasso_direction, units, coefs, gradients)))
+        if self._matrices.size <= _FEW_VALUES:
+            return np.array(list(map(self._solve_one, units, gradients)))
         groups = slices(len(units), most=len(self._factors))
         return np.concatenate([self._solve(units[group], gradients[group]) for group in groups])
 
@@ -152,6 +155,10 @@ class IncrementalHessians:
         solve_each(pool, len(units), 1, factors, directions := -gradients)
         return directions
 
+    def _solve_one(self, unit: int, gradient: Array) -> Array:
+        direction = _solve_by_lapack(self._whole(unit), gradient)
+        return self._solve(np.array([unit]), gradient[None])[0] if direction is None else direction
+
     def _lasso_direction(self, unit: int, coefs: Array, gradient: Array) -> Array:
         hessian = symmetric.mirror(self._pool, self._whole(unit))
         return direction_by_hessian(self._pool, hessian, coefs, gradient, self._n_steps)
@@ -177,11 +184,10 @@ class SmallHessians(IncrementalHessians):
             columns = self._columns.compress(is_curved, axis=1)
             matrix = (columns * curvatures.compress(is_curved)) @ columns.T
             matrix.flat[:: len(matrix) + 1] += self._penalty.hessians[unit]
-            factor, directions[at], fault = lapack.dposv(matrix, -gradients[at])
-            pivots = factor.diagonal()
-            if fault or not pivots.min() > _LEAST_PIVOT * pivots.max():
+            if (direction := _solve_by_lapack(matrix, gradients[at])) is None:
                 self._data.build_hessians(units[at : at + 1], self._matrices)
-                directions[at] = self._solve(units[at : at + 1], gradients[at : at + 1])
+                direction = self._solve_one(unit, gradients[at])
+            directions[at] = direction
         return directions
 
 
@@ -255,6 +261,13 @@ class ColumnHessians(ImplicitHessians):
         curvatures, ridge = self._block.curvatures(unit), self._ridges[unit].copy()
         model = QuadraticModel(coefs, gradient, self._columns, curvatures, ridge, False)
         return direction_by_columns(model, self._n_values)
+
+
+def _solve_by_lapack(matrix: Array, gradient: Array) -> Array | None:
+    """Return Newton's direction for a small matrix, or None if that is nearly singular."""
+    factor, direction, fault = lapack.dposv(matrix, -gradient)
+    pivots = factor.diagonal()
+    return direction if not fault and pivots.min() > _LEAST_PIVOT * pivots.max() else None
 
 
 def _transposed(X: Matrix, constant: float) -> Matrix:

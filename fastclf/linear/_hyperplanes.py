@@ -14,9 +14,7 @@ from .._base.source import in_blocks
 from .._base.sparse_interface import in_sparse_interface
 from .._base.state import require_fitted, require_shapes
 from .._core.jit import Array
-from ._predictions import predict_codes
-
-_MANY_ROWS = 512  # for which a draft of the weights pays
+from ._predictions import predict_codes, suits_kernel
 
 
 class Hyperplanes(Classifier):
@@ -80,8 +78,7 @@ class Hyperplanes(Classifier):
             Labels from `classes_`.
         """
         (X, intercept, seen), coef = self._check_queries(X), self.coef_
-        is_dense = isinstance(X, np.ndarray) and isinstance(coef, np.ndarray)
-        if is_dense and len(X) >= _MANY_ROWS and seen.all():
+        if suits_kernel(X, coef) and seen.all():
             return self.classes_.take(predict_codes(X, coef, intercept, self.n_jobs))
         scores = class_scores(linear_scores(X, coef, intercept, self.n_jobs), seen)
         return self.classes_.take(argmax_scores(scores, self.n_jobs))

@@ -1,4 +1,4 @@
-"""Predictions for many dense rows, which need no array of scores and seldom float64."""
+"""Predictions of over two classes for many dense rows, with no array of scores and seldom float64."""
 
 import numpy as np
 
@@ -7,7 +7,6 @@ from .._base.precision import float32_error
 from .._base.scores import (
     argmax_scores,
     as_panels,
-    class_scores,
     linear_scores,
     require_weights_for,
     suits_panels,
@@ -15,14 +14,23 @@ from .._base.scores import (
 from .._base.slicing import slices
 from .._base.threads import pool_for
 from .._core.jit import Array, read_only
+from .._core.rows import Matrix
 from .._core.simd import aligned_zeros
 from ._kernels.predict import UNSURE, Rounding, predict_rows
 
-_CHUNK_ROWS = 240
+_CHUNK_ROWS, _MANY_SCORES = 240, 2**13
 # Rows that are scored at once: few stay in the first-level cache, and many pay for reading panels.
 _FEW_ROWS, _PANEL_ROWS = 16, 48
+_FEW_UNITS = 5  # which wait for memory, so that a draft saves less than its bound costs
 _SHORT_SUM = 256  # terms, beyond which rounding grows with the square root of their number
 _UNDERFLOW = 1e-30  # above all that float32 loses to it
+
+
+def suits_kernel(X: Matrix, coef: Matrix) -> bool:
+    """Tell whether `predict_codes` takes these, and has enough scores to be worth preparing for."""
+    if not (isinstance(X, np.ndarray) and isinstance(coef, np.ndarray)):
+        return False
+    return len(coef) > 1 and len(X) >= max(_CHUNK_ROWS, _MANY_SCORES // len(coef))
 
 
 def predict_codes(X: Array, coef: Array, intercept: Array, n_jobs: int | None) -> Array:
@@ -36,13 +44,14 @@ def predict_codes(X: Array, coef: Array, intercept: Array, n_jobs: int | None) -
         except NotFiniteError:
             require_finite(X, n_jobs)  # which names the row by its place in X
             raise
-        codes[unsure[span]] = argmax_scores(class_scores(scores, np.ones(1, bool)))
+        codes[unsure[span]] = argmax_scores(scores)
     return codes
 
 
 def _draft_codes(X: Array, coef: Array, intercept: Array, n_jobs: int | None) -> Array:
-    """Predict in the precision of `X`. Leave `UNSURE` what that can't decide."""
-    dtype, work = X.dtype, coef.size + 32 * len(coef)
+    """Predict in float32 where that is faster. Leave `UNSURE` what that can't decide."""
+    dtype = X.dtype if len(coef) > _FEW_UNITS else np.dtype(np.float64)
+    work = coef.size + 32 * len(coef)
     with np.errstate(over="ignore"):
         if suits_panels(len(X), coef.shape, dtype):
             weights, at_once = as_panels(coef, intercept, dtype), _PANEL_ROWS

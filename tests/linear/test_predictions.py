@@ -11,7 +11,7 @@ from fastclf._base.scores import suits_panels
 def model_and_rows(n_units, n_columns, dtype):
     random = np.random.default_rng(0)
     coef, intercept = random.normal(size=(n_units, n_columns)), random.normal(size=n_units)
-    return Perceptron.from_weights(coef, intercept), dtype(random.normal(size=(1301, n_columns)))
+    return Perceptron.from_weights(coef, intercept), dtype(random.normal(size=(3001, n_columns)))
 
 
 def largest(model, X):

@@ -18,6 +18,7 @@ from ..._core.simd import (
     minimum,
     positions,
     sqrt,
+    store,
     store_part,
     total,
     where,
@@ -155,6 +156,11 @@ def _list_positive(values: Vector, row: int, at: int, rows: Array, roots: Array)
     lanes = lanes_where(values > 0)
     if lanes:
         values = sqrt(values)
+    if lanes == (1 << lanes_of(values)) - 1:  # as at a cold start
+        store(roots, at, values)
+        for lane in range(lanes_of(values)):
+            rows[at + lane] = row + lane
+        return at + lanes_of(values)
     while lanes:
         lane, lanes = trailing_zeros(lanes), lanes & (lanes - 1)
         rows[at], roots[at] = (

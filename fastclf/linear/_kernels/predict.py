@@ -7,11 +7,12 @@ from ..._core.affine import affine_scores, panel_scores
 from ..._core.jit import Array, inline
 from ..._core.parallel import SERIAL, Chunk, chunked
 from ..._core.simd import (
+    Vector,
     fma,
     full,
     lanes_in,
+    lanes_of,
     largest,
-    load,
     load_part,
     magnitude,
     maximum,
@@ -23,11 +24,12 @@ from ..._core.simd import (
 )
 
 UNSURE = -1
+_SHARING_ROWS = 4  # that have one bound
 _MANY_CLASSES = 16  # to be worth comparing in vectors
 
 
 class Rounding(NamedTuple):
-    """The rounding of scores in the rows' precision: at most `error · (|x|·sizes + floor)`."""
+    """The rounding of a score: at most `error · (|x|·sizes + floor)`."""
 
     sizes: Array  # (columns,): each column's largest weight
     floor: float
@@ -35,13 +37,23 @@ class Rounding(NamedTuple):
 
 
 @inline
+def _add_largest(X: Array, row: int, column: int, count: int, sizes: Array, sums: Vector) -> Vector:
+    lanes = lanes_of(sums)
+    values = magnitude(load_part(X, (row, column), lanes, count))
+    for i in range(1, _SHARING_ROWS):
+        other = load_part(X, (min(row + i, len(X) - 1), column), lanes, count)
+        values = maximum(values, magnitude(other))
+    return fma(values, load_part(sizes, column, lanes, count), sums)
+
+
+@inline
 def _rounding(X: Array, row: int, bound: Rounding) -> float:
-    n_columns, lanes = X.shape[1], lanes_in(2, X)
-    whole, sums = n_columns - n_columns % lanes, full(lanes, 0, X)
+    """Bound the rounding in a few rows from `row` on, by each column's largest value."""
+    n_columns, lanes = X.shape[1], lanes_in(2, bound.sizes)
+    whole = n_columns - n_columns % lanes
+    sums = _add_largest(X, row, whole, n_columns - whole, bound.sizes, full(lanes, 0, bound.sizes))
     for column in range(0, whole, lanes):
-        sums = fma(magnitude(load(X, (row, column), lanes)), load(bound.sizes, column, lanes), sums)
-    x = load_part(X, (row, whole), lanes, n_columns - whole)
-    sums = fma(magnitude(x), load_part(bound.sizes, whole, lanes, n_columns - whole), sums)
+        sums = _add_largest(X, row, column, lanes, bound.sizes, sums)
     return bound.error * (total(sums) + bound.floor)
 
 
@@ -68,8 +80,6 @@ def _best_of_many(scores: Array) -> tuple[int, float]:
 def _best_and_lead(scores: Array) -> tuple[int, float]:
     """Return the best class, and its lead over the next, which is NaN unless all are finite."""
     code, best, second, zero_or_nan = 0, scores[0], -math.inf, scores[0] - scores[0]
-    if len(scores) == 1:
-        return int(best > 0), abs(best) + zero_or_nan
     if len(scores) >= _MANY_CLASSES:
         return _best_of_many(scores)
     for unit in range(1, len(scores)):
@@ -96,7 +106,7 @@ def predict_rows(
     `weights` is a matrix, or panels that hold the biases too.
     `scratch` is (workers, rows at once, units).
     """
-    scores = scratch[chunk.worker]
+    scores, least = scratch[chunk.worker], 0.0
     for first in range(chunk.start, chunk.stop, len(scores)):
         rows = X[first : min(first + len(scores), chunk.stop)]
         if weights.ndim == 2:
@@ -104,6 +114,7 @@ def predict_rows(
         else:
             panel_scores(SERIAL, len(rows), len(rows), rows, weights, scores)
         for i in range(len(rows)):
+            if bound.error and i % _SHARING_ROWS == 0:
+                least = 2 * _rounding(rows, i, bound)
             code, lead = _best_and_lead(scores[i])
-            least = 2 * _rounding(rows, i, bound) if bound.error else 0.0
             codes[first + i] = code if lead >= least else UNSURE
