@@ -4,7 +4,8 @@ With each row's slope g and curvature h of the loss, both times its cost, a unit
 and its Hessian Σ h zzᵀ.
 """
 
-import functools
+import threading
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -21,11 +22,12 @@ from .._base.normal import (
 )
 from .._base.slicing import slices
 from .._base.sums import add_up, shared_zeros
+from .._base.threads import TILE_WORK, concurrent_threads, run_tasks
 from .._core.jit import Array
 from .._core.parallel import ThreadPool
 from .._core.rows import Csr, slice_rows
 from ._kernels import newton
-from ._kernels.line_search import CHUNK_ROWS, ScoredLines, tabulate_slopes, take_steps
+from ._kernels.line_search import CHUNK_ROWS, ScoredLines, tabulate_slopes
 from ._kernels.matrices import ZEROS, copy_rows
 from ._kernels.newton import CurvatureChange, GradientSums, Planes, UnitScores
 from ._problem import Objective
@@ -33,6 +35,7 @@ from ._problem import Objective
 # The rows of a tile stay in the second-level cache while the units take turns.
 _TILE_VALUES = 2**15
 _ROWS_AT_ONCE = 2**20  # of a Hessian's update
+_WORTH_OVERLAP, _MOST_TASKS = 1e9, 4  # products in a Hessian; Hessians at once
 _ALL_SLOPES, _SLOPES_BY_SIGN = np.array([[-np.inf, np.inf]]), np.array([[-np.inf, 0], [0, np.inf]])
 _NO_CURVATURE = UnitScores(0, np.empty(0))
 
@@ -62,6 +65,8 @@ class ScoredBlock:
         hessian_dtype: Any = np.float64,
     ) -> None:
         self.pool, self._hessian_dtype = pool, hessian_dtype
+        self._idle_scatters: list[symmetric.OuterProductSum] = []  # a task needs its own scratch
+        self._stop = threading.Event()
         self.units: Array = np.arange(len(coefs))
         self._X, self._loss, self._centring = as_rows(rows.X), objective.loss, objective.centring
         self._targets = objective.targets(rows.codes, rows.weights)
@@ -150,28 +155,36 @@ class ScoredBlock:
         """Write the upper triangles of the units' Hessians to `matrices[units]`."""
         sources = units.copy()  # At a cold start, all units have the same.
         copy_triangles(self.pool, matrices, np.full(len(units), ZEROS), matrices, units)
-        for at, unit in enumerate(units):
-            if at and self._have_equal_curvatures(unit, units[at - 1]):
+        for at in range(1, len(units)):
+            if self._have_equal_curvatures(units[at], units[at - 1]):
                 sources[at] = sources[at - 1]
-            else:
-                self._add_change(*self._count_change(unit, _NO_CURVATURE), matrices[unit])
+
+        def build(unit: int) -> None:
+            self._add_change(*self._count_change(unit, _NO_CURVATURE), matrices[unit])
+
         is_copy = sources != units
+        self._for_each(build, units[~is_copy])
         copy_triangles(self.pool, matrices, sources[is_copy], matrices, units[is_copy])
 
-    def update_hessian(
-        self, unit: int, old_scores: Array, matrix: Array, *, may_decline: bool = False
-    ) -> bool:
-        """Add the change of a unit's Hessian since `old_scores` to `matrix`, and return True.
+    def update_hessians(
+        self, units: Array, old_scores: Array, matrices: Array, *, may_decline: bool = False
+    ) -> list[int]:
+        """Add the changes of the units' Hessians since `old_scores[units]` to `matrices[units]`.
 
-        If it `may_decline`, it does nothing and returns False where building the Hessian anew is
-        less work.
+        If it `may_decline`, it skips and returns the units for which building anew is less work.
         """
-        change, counts = self._count_change(unit, UnitScores(unit, old_scores))
-        n_risen, n_fallen, n_curved = counts.sum(axis=0).tolist()
-        if may_decline and n_risen + n_fallen > n_curved:
-            return False
-        self._add_change(change, counts, matrix)
-        return True
+        declined = set()
+
+        def update(unit: int) -> None:
+            change, counts = self._count_change(unit, UnitScores(unit, old_scores[unit]))
+            n_risen, n_fallen, n_curved = counts.sum(axis=0).tolist()
+            if may_decline and n_risen + n_fallen > n_curved:
+                declined.add(unit)
+            else:
+                self._add_change(change, counts, matrices[unit])
+
+        self._for_each(update, units)
+        return sorted(declined)
 
     def lines(self, units: Array, rates: Array, common_rate: Array | float = 0.0) -> ScoredLines:
         """Return the lines along which the scores change at `rates`, or all at a `common_rate`."""
@@ -179,10 +192,6 @@ class ScoredBlock:
         sums = np.empty((len(units), -(-self._X.shape[0] // CHUNK_ROWS), 3))
         at = self._loss, self._targets, units, self.scores
         return ScoredLines(*at, rates, common_rates, self.pool, sums)
-
-    def take_steps(self, lines: ScoredLines, steps: Array) -> None:
-        """Move the scores by `steps`. The old ones replace the lines' rates, unless common."""
-        take_steps(self.pool, self._X.shape[0], CHUNK_ROWS, lines, steps)
 
     def slopes_along(self, lines: ScoredLines, steps: Array) -> Array:
         """Return the loss's slopes (lines, steps)."""
@@ -225,11 +234,22 @@ class ScoredBlock:
                 self.pool, count, CHUNK_ROWS, span.start, change, starts, rows, roots
             )
             for sign, side in (1.0, slice(starts[0, 1])), (-1.0, slice(starts[0, 1], None)):
-                if len(rows[side]):
-                    self._scatter.add(
-                        matrix, self._X, self._centring, rows[side], roots[side], sign
-                    )
+                self._add_outer_products(matrix, rows[side], roots[side], sign)
 
-    @functools.cached_property
-    def _scatter(self) -> symmetric.OuterProductSum:
-        return symmetric.OuterProductSum(self.pool, self.n_coefs, self._hessian_dtype)
+    def _add_outer_products(self, matrix: Array, rows: Array, scales: Array, sign: float) -> None:
+        try:
+            scatter = self._idle_scatters.pop()
+        except IndexError:
+            scatter = symmetric.OuterProductSum(self.pool, self.n_coefs, self._hessian_dtype)
+        for span in slices(len(rows), TILE_WORK * self.n_coefs**2 / 2):
+            if not self._stop.is_set():
+                scatter.add(matrix, self._X, self._centring, rows[span], scales[span], sign)
+        self._idle_scatters.append(scatter)
+
+    def _for_each(self, task: Callable[[int], None], units: Array) -> None:
+        """Let large Hessians overlap, so that one's threads don't idle between its kernels."""
+        n_tasks = 1
+        if self._X.shape[0] * self.n_coefs**2 > _WORTH_OVERLAP:
+            n_tasks = min(len(units), concurrent_threads(self.pool.size), _MOST_TASKS)
+            task = np.errstate(over="ignore", invalid="ignore")(task)  # which is set by thread
+        run_tasks(task, units.tolist(), n_tasks, self._stop)

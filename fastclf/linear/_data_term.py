@@ -17,9 +17,12 @@ from .._core.jit import Array
 from .._core.parallel import SERIAL, ThreadPool
 from ._block import ScoredBlock
 from ._kernels.line_search import (
+    CHUNK_ROWS,
     LineSearch,
     TabulatedLines,
     search_lines,
+    shift_scores,
+    take_steps,
     write_first_slopes,
 )
 from ._problem import Objective, Problem
@@ -49,8 +52,8 @@ class DataTerm(Protocol):
     def build_hessians(self, units: Array, matrices: Array) -> None:
         """Write the upper triangles of the Hessians to `matrices[units]`."""
 
-    def update_hessian(self, unit: int, matrix: Array) -> bool:
-        """Add the change over the last step, or return False if building anew is less work."""
+    def update_hessians(self, units: Array, matrices: Array) -> list[int]:
+        """Add the changes over the last step. Skip and return the units better built anew."""
 
     def hessian_operator(self, units: Array) -> HessianOperator:
         """Return the Hessians for conjugate gradients."""
@@ -80,8 +83,8 @@ class KeptScores:
     def build_hessians(self, units: Array, matrices: Array) -> None:
         self.block.build_hessians(units, matrices)
 
-    def update_hessian(self, unit: int, matrix: Array) -> bool:
-        return self.block.update_hessian(unit, self._spare[unit], matrix, may_decline=True)
+    def update_hessians(self, units: Array, matrices: Array) -> list[int]:
+        return self.block.update_hessians(units, self._spare, matrices, may_decline=True)
 
     def hessian_operator(self, units: Array) -> HessianOperator:
         (unit,), block = units, self.block
@@ -97,9 +100,9 @@ class KeptScores:
     def step(self, units: Array, directions: Array, search: LineSearch) -> Array:
         block, steps = self.block, np.empty(len(units))
         block.write_scores(units, directions, self._spare)
-        lines = block.lines(units, self._spare)
-        search_lines(block.pool, len(units), 1, search, lines, steps)
-        block.take_steps(lines, steps)
+        search_lines(block.pool, len(units), 1, search, block.lines(units, self._spare), steps)
+        n_rows = block.scores.shape[1]
+        take_steps(block.pool, n_rows, CHUNK_ROWS, units, steps, block.scores, self._spare)
         return steps
 
     def minimise_intercepts(
@@ -115,7 +118,9 @@ class KeptScores:
         )
         lines = block.lines(units, self._spare, signs)
         search_lines(block.pool, len(units), 1, search, lines, steps)
-        block.take_steps(lines, steps)
+        shift_scores(
+            block.pool, block.scores.shape[1], CHUNK_ROWS, units, signs * steps, block.scores
+        )
         return signs * steps
 
 
@@ -150,9 +155,10 @@ class RecomputedScores:
         for unit, matrix in zip(units, found, strict=True):
             matrices[unit] = matrix
 
-    def update_hessian(self, unit: int, matrix: Array) -> bool:
-        matrix += self._found[unit]
-        return True
+    def update_hessians(self, units: Array, matrices: Array) -> list[int]:
+        for unit in units:
+            matrices[unit] += self._found[unit]
+        return []
 
     def hessian_operator(self, units: Array) -> HessianOperator:
         return HessianOperator(
@@ -205,8 +211,7 @@ def _hessians(block: ScoredBlock) -> Array:
 
 def _hessian_changes(old_coefs: Array, block: ScoredBlock) -> Array:
     changes = np.zeros((len(block.units), block.n_coefs, block.n_coefs))
-    for unit, old_scores in enumerate(block.scores_at(old_coefs)):
-        block.update_hessian(unit, old_scores, changes[unit])
+    block.update_hessians(block.units, block.scores_at(old_coefs), changes)
     return changes
 
 

@@ -96,7 +96,7 @@ class IncrementalHessians:
         self._pool, self._problem, self._penalty, self._data = pool, problem, penalty, data
         n_units, size = problem.shape
         self._matrices = np.zeros((n_units, size, size))  # the data term's, in the upper triangle
-        self._peak_traces: dict[int, float] = {}  # of the units that have a matrix
+        self._peak_traces = np.full(n_units, np.inf)  # infinite for a matrix that is out of date
         self._n_steps = 0
         at_once = min(n_units, max(pool.size, _CACHED_VALUES // size**2))
         self._sum, self._factors = np.empty((size, size)), np.zeros((at_once, size, size))
@@ -118,16 +118,14 @@ class IncrementalHessians:
 
     def _update(self, units: Array) -> None:
         """Bring the matrices up to date: by their changes where that is possible and cheaper."""
-        matrices, peaks, stale = self._matrices, self._peak_traces, []
-        for unit in units:
-            is_updated = unit in peaks and self._data.update_hessian(unit, matrices[unit])
-            if not is_updated or matrices[unit].trace() < _CANCELLED * peaks[unit]:
-                stale.append(unit)
-                peaks[unit] = 0
-        if stale:
-            self._data.build_hessians(np.array(stale), matrices)
-        for unit in units:
-            peaks[unit] = max(peaks[unit], matrices[unit].trace())
+        matrices, peaks = self._matrices, self._peak_traces
+        diagonals = matrices.diagonal(axis1=1, axis2=2)
+        peaks[self._data.update_hessians(units[peaks[units] < np.inf], matrices)] = np.inf
+        traces = diagonals[units].sum(axis=1)
+        if len(stale := units[~(traces >= _CANCELLED * peaks[units])]):
+            self._data.build_hessians(stale, matrices)
+            peaks[stale], traces = 0, diagonals[units].sum(axis=1)
+        peaks[units] = np.maximum(peaks[units], traces)
 
     def _whole(self, unit: int) -> Array:
         """Return the data term's Hessian plus the penalty's, in a buffer that the units share."""

@@ -1,4 +1,4 @@
-"""Predictions of over two classes for many dense rows, with no array of scores and seldom float64."""
+"""Predictions among three classes or more for many dense rows, without an array of scores."""
 
 import numpy as np
 

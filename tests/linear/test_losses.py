@@ -70,8 +70,7 @@ def test_every_form_of_the_hessian_is_the_gradients_derivative(loss):
 
 def test_an_updated_hessian_is_the_new_one(loss):
     matrices, block = hessians(loss, COEFS), block_at(loss, COEFS + DIRECTIONS)
-    for unit, old_scores in enumerate(block.scores_at(COEFS)):
-        block.update_hessian(unit, old_scores, matrices[unit])
+    block.update_hessians(UNITS, block.scores_at(COEFS), matrices)
     assert_allclose(np.triu(matrices), np.triu(hessians(loss, COEFS + DIRECTIONS)), atol=1e-5)
 
 

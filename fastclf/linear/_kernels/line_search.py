@@ -154,15 +154,21 @@ def tabulate_slopes(chunk: Chunk, lines: ScoredLines, steps: Array, out: Array) 
 
 
 @chunked
-def take_steps(chunk: Chunk, lines: ScoredLines, steps: Array) -> None:
-    """Move a chunk of the rows' scores by `steps`. The old ones replace the rows' own rates."""
-    for at, unit in enumerate(lines.units):
-        scores = lines.scores[unit, chunk.start : chunk.stop]
-        rates, step = lines.rates[unit, chunk.start : chunk.stop], steps[at]
-        if lines.common_rates[at]:
-            change = step * lines.common_rates[at]
-            for row in range(len(scores)):
-                scores[row] += change
-        else:
-            for row in range(len(scores)):
-                scores[row], rates[row] = scores[row] + step * rates[row], scores[row]
+def take_steps(chunk: Chunk, units: Array, steps: Array, scores: Array, rates: Array) -> None:
+    """Add `steps` times `rates` to the units' `scores`, and leave the old scores in `rates`."""
+    for at, unit in enumerate(units):
+        own_scores, own_rates = scores[unit, chunk.start : chunk.stop], rates[unit, chunk.start :]
+        step = steps[at]
+        for row in range(len(own_scores)):
+            old = own_scores[row]
+            own_scores[row] = old + step * own_rates[row]
+            own_rates[row] = old
+
+
+@chunked
+def shift_scores(chunk: Chunk, units: Array, shifts: Array, scores: Array) -> None:
+    """Add each unit's shift to all its `scores`."""
+    for at, unit in enumerate(units):
+        own, shift = scores[unit, chunk.start : chunk.stop], shifts[at]
+        for row in range(len(own)):
+            own[row] += shift
