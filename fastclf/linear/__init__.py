@@ -1,7 +1,8 @@
 """Linear classifiers: one hyperplane, or "unit", for each class against the rest.
 
 _hyperplanes   what both estimators do once they are fitted, or given weights by hand
-_rows          the rows' lengths, and a centred copy of them
+_predictions   the best class of many dense rows
+_rows          the rows' lengths
 
 _perceptron    the Perceptron estimator
 _sgd           its solver: epochs of stochastic gradient descent
@@ -12,18 +13,23 @@ _linear_svc    the LinearSVC estimator
 _problem       the objective, and what the solvers are given and return
 _stopping      where LinearSVC stops: the duality gap, and the rule on it
 _solvers       which solver runs
+_costs         what each would cost
 _stream        `partial_fit`, and its summary of earlier batches
+_held_rows     the rows that a stream holds until their classes are mixed
 _origin        columns far from the origin: when to free the intercept, or to centre them
 _dual          the dual solver: coordinate descent with shrinking
+_interior_point  what finishes the hinges where that is slow
 _newton        the primal solver: Newton's method, over any source of rows
 _hessians      its directions: by Cholesky, conjugate gradients or coordinate descent
+_lasso         those under the L1 penalty
 _data_term     its loss over all rows: from scores kept in memory, or recomputed in each pass
 _block         the loss, gradient and Hessian of one block of rows
 
-_kernels       sgd (the perceptron's epoch), drafts (its float32 copy of the weights),
+_kernels       sgd (the perceptron's epoch), units (one row against its weights),
+               drafts (their float32 copy, and rows' lengths), predict,
                losses (each smooth loss and its derivatives),
-               newton (scores, gradients and curvatures), line_search,
-               lasso (Newton's step under the L1 penalty), dual (coordinate descent)
+               newton (scores, gradients and curvatures), matrices (copies and solutions),
+               line_search, lasso (Newton's step under the L1 penalty), dual (coordinate descent)
 """
 
 from ._linear_svc import LinearSVC

@@ -10,13 +10,16 @@ Times are rough nanoseconds on one core. Only their ratios count.
 
 import math
 
+import numpy as np
+
 from .._base.source import RowSource
 from ._problem import Problem
 
 WIDEST = 4096  # columns of a matrix that is held
 FEW_PASSES = 100  # which seldom suffice, unless the rows are short or separable
 _NARROW = 256
-_LEAST_PASSES = 8  # that get anywhere
+_LEAST_PASSES, _PASSES_BY_HEIGHT = 12, 20  # on the easiest data; more for each row to a column
+_RAMP = 3
 _INTERIOR_STEPS = 30
 
 
@@ -25,13 +28,25 @@ def is_tall(shape: tuple[int, ...]) -> bool:
     return bool(shape[1] <= max(_NARROW, min(WIDEST, shape[0])))
 
 
-def passes_before_hessians(source: RowSource) -> int:
-    """Return how many passes a unit should try before Newton's method factorises its Hessians."""
+def hessian_passes(source: RowSource) -> float:
+    """Return the passes that take as long as a unit's Hessians do in Newton's method."""
     n_rows, n_columns = source.shape
     # Some 15 factorisations, and the products of the rows that stay near the margin. A sparse row
     # costs as much there as a dense one.
-    time = n_columns**3 / 8 + n_rows * n_columns**2 / 400
-    return max(0, int(time / _pass_time(source)) - _LEAST_PASSES)
+    return float(n_columns**3 / 8 + n_rows * n_columns**2 / 400) / _pass_time(source)
+
+
+def passes_before_hessians(problem: Problem) -> int:
+    """Return how many passes a unit should try first: none, if they could hardly suffice.
+
+    Few do only if the rows are short, or so few that they are separable.
+    """
+    (n_rows, n_columns), affordable = problem.source.shape, hessian_passes(problem.source)
+    spare, needed = affordable - _LEAST_PASSES, _PASSES_BY_HEIGHT * n_rows / n_columns
+    if spare > 0 and _RAMP * (spare - needed) < affordable:
+        with np.errstate(over="ignore", invalid="ignore"):
+            needed = min(needed, 4 * problem.mean_squares().sum() * problem.cost_sum / n_rows)
+    return int(max(0, min(affordable, _RAMP * (spare - needed))))
 
 
 def interior_point_passes(problem: Problem) -> float:

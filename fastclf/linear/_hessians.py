@@ -35,7 +35,7 @@ _CANCELLED = 1e-4
 _SMALL, _LEAST_PIVOT = 100_000, 1e-6  # products in a Hessian; a share of the largest pivot
 _FEW_VALUES = 2**12  # in all matrices, up to which LAPACK's cheaper calls are the faster
 _INNER_TOL = 0.03
-_MOST_CG_STEPS = 250
+_LEAST_CG_STEPS, _MOST_CG_STEPS = 5, 250
 _JITTER = 1e-15  # of the diagonal, for each column
 _CACHED_VALUES = 2**16  # of the factors that are found together, unless threads want more
 _DIAGONAL_SHARE = 0.01  # of the data term's, in the preconditioner
@@ -66,9 +66,8 @@ def choose_hessians(
     matrices = functools.partial(IncrementalHessians, pool, problem, penalty, data)
     if is_explicit:
         return matrices()
-    return DeferredHessians(
-        ImplicitHessians(penalty, data), matrices, n_products * problem.shape[0]
-    )
+    implicit = ImplicitHessians(penalty, data, n_products)
+    return DeferredHessians(implicit, matrices, n_products * problem.shape[0])
 
 
 def hessian_dtype(problem: Problem) -> Any:
@@ -192,8 +191,9 @@ class SmallHessians(IncrementalHessians):
 class ImplicitHessians:
     """For wide data: conjugate gradients, which only multiply by the Hessians."""
 
-    def __init__(self, penalty: Quadratic, data: DataTerm) -> None:
+    def __init__(self, penalty: Quadratic, data: DataTerm, most_products: float = np.inf) -> None:
         self._ridges, self._data = penalty.hessians, data
+        self._most_steps = int(np.clip(most_products, _LEAST_CG_STEPS, _MOST_CG_STEPS))
         self.n_products = 0  # over all units
 
     def directions(self, units: Array, coefs: Array, gradients: Array) -> Array:
@@ -219,7 +219,7 @@ class ImplicitHessians:
         preconditioner[preconditioner == 0] = 1
         norms = np.sqrt(dot(gradients, gradients))[:, None]
         solution, _ = conjugate_gradients(
-            product, (-gradients / norms).ravel(), preconditioner, _INNER_TOL, _MOST_CG_STEPS
+            product, (-gradients / norms).ravel(), preconditioner, _INNER_TOL, self._most_steps
         )
         return norms * solution.reshape(gradients.shape)
 

@@ -17,7 +17,7 @@ from .._base.source import LocalSource, MapSource, RowSource, open_source
 from .._base.state import fitting, require_shapes, require_unchanged
 from .._core.jit import Array
 from .._core.scatter import Centring
-from ._costs import FEW_PASSES, is_tall, passes_before_hessians
+from ._costs import FEW_PASSES, hessian_passes, is_tall
 from ._dual import alphas_shape
 from ._held_rows import after_held, hold, is_mixed
 from ._hyperplanes import Hyperplanes
@@ -204,7 +204,7 @@ class LinearSVC(Hyperplanes):
         self.classes_ = classes
         if isinstance(source, MapSource):
             # Wide data takes many passes, so it keeps its scores if kernels can read it in place.
-            is_narrow = is_tall(source.shape) and passes_before_hessians(source) <= FEW_PASSES
+            is_narrow = is_tall(source.shape) and hessian_passes(source) <= FEW_PASSES
             is_in_blocks = self._has_default_objective and (is_narrow or not source.is_native)
             source = source if is_in_blocks else LocalSource(source[:], self.n_jobs)
         self._fit_source(source.labelled(codes, len(classes), sample_weight), is_warm, was_mapped)

@@ -11,7 +11,14 @@ from .._base.progress import Advance
 from .._base.threads import pool_for
 from .._core.jit import Array
 from . import _newton
-from ._costs import FEW_PASSES, WIDEST, interior_point_passes, is_tall, passes_before_hessians
+from ._costs import (
+    FEW_PASSES,
+    WIDEST,
+    hessian_passes,
+    interior_point_passes,
+    is_tall,
+    passes_before_hessians,
+)
 from ._dual import DualSolver
 from ._interior_point import InteriorPoint
 from ._problem import SMOOTH_LOSSES, Problem, Quadratic, Solution
@@ -19,7 +26,7 @@ from ._stopping import has_converged
 
 # Matrices that cost more passes than this are never reached, so they need no room.
 _MOST_PASSES = 50_000
-_L1_WIDTH = 4  # columns for each row
+_L1_WIDTH = 2  # columns for each row
 _FINISH_FACTOR = 5  # times `max_iter`: the passes that the interior-point method may cost
 _MOST_STAGES, _STAGE_TOL = 12, 0.1
 _SLACK_SHARE, _LAST_STEPS = 0.1, 3  # of `tol`; at the real C
@@ -105,20 +112,19 @@ def _products_before_hessians(problem: Problem) -> float:
     # From a disk or a cluster, passes cost too much to try.
     if not problem.local:
         return 0 if is_tall(source.shape) else math.inf
-    n_passes = passes_before_hessians(source)
-    if source.shape[1] > WIDEST or n_passes > _MOST_PASSES:
+    if source.shape[1] > WIDEST or hessian_passes(source) > _MOST_PASSES:
         return math.inf
     if problem.objective.is_l1:
         # Descent on a Hessian pays unless it is much larger than the data, or dear to sum.
         is_cheap = not source.is_sparse and source.shape[1] <= _L1_WIDTH * source.shape[0]
-        return 0 if is_cheap or n_passes <= FEW_PASSES else math.inf
-    return n_passes
+        return 0 if is_cheap or hessian_passes(source) <= FEW_PASSES else math.inf
+    return passes_before_hessians(problem)
 
 
 def _passes_before_finish(problem: Problem) -> float:
     """Return after how many passes another solver takes over from the dual, or infinity."""
     if problem.objective.loss_name in SMOOTH_LOSSES:
-        n_passes = passes_before_hessians(problem.source)
+        n_passes = passes_before_hessians(problem)
         return (
             n_passes if n_passes < problem.max_iter or is_tall(problem.source.shape) else math.inf
         )

@@ -130,16 +130,16 @@ def test_as_many_rows_as_columns_need_no_hessian(n_rows, spy):
 
 
 def test_conjugate_gradients_give_way_once_they_have_cost_what_matrices_would(spy):
-    X, y = clusters(900, 400, 2, spread=0.05)
+    X, y = clusters(600, 400, 2, spread=0.05)
     products, sums = spy(_block, "normal_product"), spy(symmetric.OuterProductSum, "add")
     model = LinearSVC(penalize_intercept=False, tol=1e-8).fit(X, y)
     assert_allclose(model.objective_, free_minimum(X, y, 1), rtol=1e-6)
-    assert len(products) >= _costs.passes_before_hessians(LocalSource(X)) > 0
+    assert 0 < len(products) < 2 * _costs.hessian_passes(LocalSource(X))
     assert sums
 
 
 def test_a_warm_start_goes_on_from_where_newtons_method_finished(spy):
-    X, y = clusters(1200, 400, 2, spread=0.05)
+    X, y = clusters(650, 400, 2, spread=0.05)
     dual, newton = spy(_dual.DualSolver, "solve"), spy(_newton, "minimise")
     assert_optimal(model := LinearSVC(warm_start=True, random_state=0).fit(X, y), X, y)
     assert len(dual) == len(newton) == 1
@@ -153,6 +153,15 @@ def test_threads_that_share_the_rows_of_one_unit_change_nothing(options):
     one, many = (LinearSVC(n_jobs=n, **options).fit(X, y) for n in (1, 8))
     assert_array_equal(one.coef_, many.coef_)
     assert_array_equal(one.duality_gap_, many.duality_gap_)
+
+
+@pytest.mark.usefixtures("eager_threads")
+def test_the_large_hessians_of_several_classes_overlap(spy):
+    X, y = clusters(12_000, 300, 5, spread=0.1)
+    one, tasks = LinearSVC(C=0.01, n_jobs=1).fit(X, y), spy(_block, "run_tasks")
+    assert_optimal(many := LinearSVC(C=0.01, n_jobs=8).fit(X, y), X, y)
+    assert_array_equal(one.coef_, many.coef_)
+    assert max(arguments[2] for arguments in tasks) > 1
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float16])
