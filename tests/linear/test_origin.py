@@ -8,6 +8,8 @@ from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wi
 
 import fastclf
 from fastclf import LinearSVC, Perceptron
+from fastclf._base.scaling import measure_columns
+from fastclf._base.source import Block
 
 from ..samples import blobs, clusters
 from .test_linear_svc import each_container, each_form
@@ -159,3 +161,12 @@ def test_a_warm_perceptron_goes_on_in_its_units():
 def test_a_perceptron_leaves_ordinary_columns_as_they_are(load):
     data = load(return_X_y=True)
     assert_array_equal(Perceptron().fit(*data).coef_, Perceptron(eta0=1).fit(*data).coef_)
+
+
+@each_container
+def test_filled_values_are_counted_in_rows_that_have_weight(container):
+    X, y = clusters(90, 7, zeros=0.6)
+    weights = np.arange(90.0) % 3
+    columns, is_filled = measure_columns(Block(container(X), y, weights, 3)), X[weights > 0] != 0
+    assert_allclose(columns.means[-1], is_filled.mean(axis=0))
+    assert_allclose(columns.variances[-1], is_filled.var(axis=0))
