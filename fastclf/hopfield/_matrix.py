@@ -78,8 +78,9 @@ class MatrixMemory(NamedTuple):
     def with_patterns(self, spins: Array, n_jobs: int | None, advance: Advance) -> "MatrixMemory":
         """Return the memory that has also learnt `spins` (patterns, units)."""
         n_units, factor = len(self.couplings), self.factor
-        stays_in_bytes = self.rule == "hebb" and _max_abs(self.couplings) + len(spins) < 128
-        couplings = _padded(self.couplings, np.int8 if stays_in_bytes else np.float64)
+        most = _max_abs(self.couplings) + len(spins) if self.rule == "hebb" else math.inf
+        dtype = np.int8 if most < 2**7 else np.int16 if most < 2**15 else np.float64
+        couplings = _padded(self.couplings, dtype)
         work = _LEARNING_WORK[self.rule] * n_units**2
         for span in slices(len(spins), work, most=_BLOCK_PATTERNS):
             if self.rule == "hebb":
@@ -194,7 +195,7 @@ def _max_abs(couplings: Array) -> float:
 
 def _largest_field(couplings: Array) -> float:
     """Return the largest field that any state can give any unit."""
-    dtype = np.result_type(couplings.dtype, np.int32)
+    dtype = np.int32 if couplings.dtype == np.int8 else np.result_type(couplings.dtype, np.int64)
     return float(np.abs(couplings).sum(axis=1, dtype=dtype).max())
 
 

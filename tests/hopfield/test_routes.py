@@ -38,6 +38,8 @@ def checked_recall(model, expected, probes):
         (128, 0, 200, np.float32, np.float32),
         (1, 148, 20, np.int8, np.float32),  # fewer patterns than half the units
         (1, 149, 20, np.float32, np.float32),
+        (2**15 - 1, 0, 20, np.float32, np.float32),  # summed in 16 bits
+        (2**15, 0, 20, np.float32, np.float32),
         (56_111, 0, 20, np.float32, np.float32),  # 299 × 56,111 < 2**24
         (56_112, 0, 20, np.float64, np.float64),
     ],
