@@ -15,9 +15,9 @@ Solvers
     _evolution     the genetic algorithm
 Data
     _weights       weights as users see them: drawing and checking them
-    _network       weights as kernels see them
+    _network       weights as the training kernels see them
     _forward       a fitted network's outputs, in the precision that they need
-    _scaling       the units in which evolution sees the columns
+    _scaling       the units in which a network sees the columns
     _outputs       from labels to an output layer's targets
     _sequences     from the user's sequences and their labels to flat arrays, and back
     _kernels       the compiled code

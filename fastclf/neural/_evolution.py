@@ -97,7 +97,10 @@ def evolve(
 ) -> EvolutionResult:
     """Run generations until the best fitness stalls."""
     genome, n_rows = _to_genome(initial.weights), np.count_nonzero(data.weights)
-    sample_size = int(min(params.sample_size or n_rows, n_rows))
+    sample_size = int(params.sample_size or n_rows)
+    # On all rows the survivors keep their costs, so some more rows take no longer than a sample.
+    if n_rows * max(1 - params.survival, 0.5) <= sample_size:
+        sample_size = n_rows
     work = TILE_WORK * int(params.population_size) * sample_size * len(genome)
     plateau = Plateau()
     curve: list[float] = []

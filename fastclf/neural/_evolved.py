@@ -48,7 +48,8 @@ class EvolvedMLPClassifier(FeedForwardClassifier):
         The standard deviation of a mutation, at first. It grows while many children survive, and
         shrinks while few do, down to a thirtieth.
     sample_size : int or None, default=2000
-        With more rows than this, each generation is scored on a fresh sample. None is all rows.
+        On large data, each generation is scored on a fresh sample of this many rows. All rows are
+        used if it is None, or if they take no longer and are at most twice as many.
     max_iter : int, default=1000
         The most generations.
     tol : float or None, default=0.003

@@ -154,6 +154,16 @@ def test_evolution_samples_many_rows_and_reports_the_fitness_on_all(spy):
     assert model.fitness_curve_[-1] < model.fitness_curve_[0]
 
 
+@pytest.mark.parametrize(
+    ("n_rows", "survival", "n_packed"),
+    [(4000, 0.5, 4000), (4001, 0.5, 2000), (2600, 0.2, 2000), (4001, 0.9, 2000)],
+)
+def test_evolution_samples_only_where_that_saves_work(spy, n_rows, survival, n_packed):
+    packs = spy(_evolution, "pack_rows")
+    EvolvedMLPClassifier(population_size=20, survival=survival, **ONE_EPOCH).fit(*clusters(n_rows))
+    assert len(packs[0][-2]) == n_packed
+
+
 def large_map(folder, dtype):
     """More rows than one block: the map, its values as float64, and their labels."""
     X, y = clusters(70_000, 8, spread=0.5)
