@@ -96,7 +96,7 @@ def evolve(
     n_jobs: int | None,
 ) -> EvolutionResult:
     """Run generations until the best fitness stalls."""
-    genome, n_rows = _to_genome(initial.weights), np.count_nonzero(data.weights)
+    genome, n_rows = _to_genome(initial.weights), int(np.count_nonzero(data.weights))
     sample_size = int(params.sample_size or n_rows)
     # On all rows the survivors keep their costs, so some more rows take no longer than a sample.
     if n_rows * max(1 - params.survival, 0.5) <= sample_size:

@@ -164,8 +164,8 @@ class ForwardPass:
     def gains(self) -> Gains:
         """Find how each layer's float32 rounding reaches the outputs."""
         sizes = self._n_inputs, self._net.layers["column"][-1]
-        arrays = [np.zeros(size, np.float32) for size in sizes]
-        return Gains(*arrays, of_biases=find_gains(self._net, *arrays))
+        of_inputs, of_units = (np.zeros(size, np.float32) for size in sizes)
+        return Gains(of_inputs, of_units, find_gains(self._net, of_inputs, of_units))
 
     def outputs(self, X: Matrix, rows: Array, gains: Gains = _NO_GAINS) -> tuple[Array, Array]:
         """Return the last layer's values for `rows`, and with `gains` their rounding's size."""

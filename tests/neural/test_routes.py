@@ -68,7 +68,7 @@ def given_network(sizes, dtype):
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
-@pytest.mark.parametrize("sizes", [(700, 100, 3), (530, 131, 300, 17), (1030, 21)])
+@pytest.mark.parametrize("sizes", [(700, 100, 3), (530, 131, 300, 17), (1030, 21), (1030, 1, 3)])
 @pytest.mark.parametrize("zeros", [None, 0.5, 0.9])
 def test_few_rows_go_one_by_one_and_only_many_are_drafted(spy, zeros, sizes, dtype):
     X = clusters(2000, sizes[0], zeros=zeros or 0)[0].astype(dtype)
@@ -82,7 +82,7 @@ def test_few_rows_go_one_by_one_and_only_many_are_drafted(spy, zeros, sizes, dty
         atol = 1e-5 if routes[-1] == np.float32 else 1e-12
         assert_allclose(probabilities, expected[:n_rows], atol=atol)
     assert routes[:2] == [None, None]
-    assert routes[-1] == dtype
+    assert routes[-1] == dtype or min(sizes) == 1  # whose few weights aren't worth a bound
 
 
 def test_weights_may_be_assigned_in_any_layout_and_type():

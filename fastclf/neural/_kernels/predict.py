@@ -123,11 +123,25 @@ def _multiply_row(X: Matrix, row: int, coef: Array, scores: Array) -> None:
         store_part(scores, unit, sums, count)
 
 
+@inline
+def _weighted_sum(values: Array, row: int, weights: Array, of_squares: bool) -> float:
+    """Sum the first values of a row, or their squares, times `weights`."""
+    lanes = lanes_in(1, values)
+    whole, rest = len(weights) - len(weights) % lanes, len(weights) % lanes
+    own = load_part(values, (row, whole), lanes, rest)
+    sums = own * load_part(weights, whole, lanes, rest)
+    sums = sums * own if of_squares else sums
+    for at in range(0, whole, lanes):
+        own, factors = load(values, (row, at), lanes), load(weights, at, lanes)
+        sums = fma(own * factors, own, sums) if of_squares else fma(own, factors, sums)
+    return total(sums)
+
+
 @inner
 def _multiply_by_panels(
     inputs: Array, coef: Array, panels: Array, scores: Array, adds: bool
 ) -> None:
-    """Write or add `inputs @ coef` to the start of `scores`, padding `coef` panel by panel."""
+    """Do `_multiply` on the tile, padding `coef` panel by panel."""
     lanes, width = lanes_in(1, scores), lanes_in(TILE_REGISTERS, scores)
     for start in range(0, len(coef), PANEL_ROWS):
         weights, is_added = coef[start : start + PANEL_ROWS], adds or start > 0
@@ -142,6 +156,18 @@ def _multiply_by_panels(
                 for at in range(0, count, lanes):
                     place = row, at
                     store(sums, place, load(sums, place, lanes) + load(products, place, lanes))
+
+
+@inner
+def _multiply(inputs: Array, coef: Array, panels: Array, scores: Array, adds: bool) -> None:
+    """Write or add `inputs[:, : len(coef)] @ coef` to the start of `scores`."""
+    if coef.shape[1] > 1:
+        _multiply_by_panels(inputs[:, :], coef, panels, scores, adds)
+        return
+    weights = coef[:, 0]  # of a lone unit, which would fill one lane of a tile
+    for row in range(len(inputs)):
+        score = _weighted_sum(inputs, row, weights, False)
+        scores[row, 0] = scores[row, 0] + score if adds else score
 
 
 @inner
@@ -172,40 +198,33 @@ def forward_layer(
         _activate(scores, intercept[units], activation, scores)
 
 
-def _copy_columns(X: Matrix, row: int, start: int, out: Array, ahead: int) -> None:
-    """Do `copy_row` for as many columns from `start` on as `out` holds."""
+def _copy_columns(X: Matrix, rows: Array, start: int, stop: int, out: Array) -> None:
+    """Write `X[rows, start:stop]` to the start of each row of `out`."""
 
 
 @implements(_copy_columns, np.ndarray)
-def _copy_dense_columns(X: Array, row: int, start: int, out: Array, ahead: int) -> None:
-    copy_row(X[:, start : start + len(out)], row, out, ahead)
+def _copy_dense_columns(X: Array, rows: Array, start: int, stop: int, out: Array) -> None:
+    columns = X[:, start:stop]
+    for slot, row in enumerate(rows):
+        copy_row(columns, row, out[slot], rows[min(slot + _ROWS_AHEAD, len(rows) - 1)])
 
 
 @implements(_copy_columns, Csr)
-def _copy_sparse_columns(X: Csr, row: int, start: int, out: Array, ahead: int) -> None:
-    first, stop = row_span(X, row)
-    for column in range(len(out)):
-        out[column] = 0
-    for position in range(first + np.searchsorted(X.indices[first:stop], start), stop):
-        column = np.uint64(X.indices[position] - start)
-        if column >= len(out):
-            break
-        out[column] = X.data[position]
+def _copy_sparse_columns(X: Csr, rows: Array, start: int, stop: int, out: Array) -> None:
+    for slot, row in enumerate(rows):
+        first, end = row_span(X, row)
+        own, columns, values = out[slot], X.indices[first:end], X.data[first:end]
+        for column in range(stop - start):
+            own[column] = 0
+        for at in range(np.searchsorted(columns, start), np.searchsorted(columns, stop)):
+            own[np.uintp(columns[at] - start)] = values[at]
 
 
 @inner
 def _add_squares(values: Array, gains: Array, factor: float, squares: Array) -> None:
     """Add `factor` times each row's squares, weighted by `gains`, to `squares` (rows,)."""
-    lanes = lanes_in(1, gains)
-    whole, rest = len(gains) - len(gains) % lanes, len(gains) % lanes
-    last_gains = load_part(gains, whole, lanes, rest)
     for row in range(len(squares)):
-        own = full(lanes, load_part(values, (row, whole), lanes, rest), gains)
-        sums = own * last_gains * own
-        for at in range(0, whole, lanes):
-            own = full(lanes, load(values, (row, at), lanes), gains)
-            sums = fma(own * load(gains, at, lanes), own, sums)
-        squares[row] += factor * total(sums)
+        squares[row] += factor * _weighted_sum(values, row, gains, True)
 
 
 @inline
@@ -225,7 +244,7 @@ def _first_scores(
 ) -> None:
     """Write the first layer's scores to the worker's values, and add to the rows' `squares`."""
     coef, scores = _coef(net, net.layers[0]), net.values[worker, : len(rows), :]
-    inputs = net.inputs[worker, : len(rows), :]
+    inputs = net.inputs[worker, : len(rows)]
     if not inputs.size:
         for slot, row in enumerate(rows):
             _multiply_row(X, row, coef, scores[slot])
@@ -234,11 +253,9 @@ def _first_scores(
         return
     for start in range(0, len(coef), INPUT_COLUMNS):
         weights = coef[start : start + INPUT_COLUMNS]
-        for slot, row in enumerate(rows):
-            ahead = rows[min(slot + _ROWS_AHEAD, len(rows) - 1)]
-            _copy_columns(X, row, start, inputs[slot, : len(weights)], ahead)
+        _copy_columns(X, rows, start, start + len(weights), inputs)
         _add_squares(inputs, gains[start : start + INPUT_COLUMNS], len(coef) + 1.0, squares)
-        _multiply_by_panels(inputs, weights, net.panels[worker], scores, start > 0)
+        _multiply(inputs, weights, net.panels[worker], scores, start > 0)
 
 
 @chunked
@@ -265,7 +282,7 @@ def forward_rows(
         earlier, layer = net.layers[number - 1], net.layers[number]
         inputs, scores = values[:, earlier.column :], values[:, layer.column :]
         _activate(inputs, _intercept(net, earlier), earlier.activation, inputs)
-        _multiply_by_panels(inputs, _coef(net, layer), panels, scores, False)
+        _multiply(inputs, _coef(net, layer), panels, scores, False)
     last, results = net.layers[-1], out[chunk.start : chunk.stop, :]
     _activate(values[:, last.column :], _intercept(net, last), last.activation, results)
     _add_squares(values, gains.of_units, 1.0, squares)
