@@ -26,7 +26,7 @@ def test_threads_and_forks_get_the_serial_result(run_python):
         from concurrent.futures import ThreadPoolExecutor
         from fastclf._core.pool.workers import _workers
         serial = {{name: answer(name, 1) for name in MODELS}}
-        assert not _workers._count, "n_jobs=1 has started threads"
+        assert not _workers._n_started, "n_jobs=1 has started threads"
         agrees = lambda name: (answer(name, 2) == serial[name]).all()
         with ThreadPoolExecutor(4) as pool:
             assert all(pool.map(agrees, 2 * list(MODELS)))
@@ -37,7 +37,7 @@ def test_threads_and_forks_get_the_serial_result(run_python):
         if (child := os.fork()) == 0:
             os._exit(0 if all(map(agrees, MODELS)) else 1)
         pytest.raises(ValueError, numba.threading_layer)  # Numba's threads have never started
-        print(os.waitpid(child, 0)[1], _workers._count)
+        print(os.waitpid(child, 0)[1], _workers._n_started)
     """
     assert run_python(code, NUMBA_NUM_THREADS="2") == "0 1"
 

@@ -46,7 +46,7 @@ def test_workers_start_no_threads_of_their_own(client):
     table, labels = clusters(18000, 60)
     model = distributed.fit(GaussianNB(), da.from_array(table, (9000, 60)), labels)
     distributed.predict(model, da.from_array(table, (9000, 60))).compute()
-    assert set(client.run(lambda: workers._workers._count).values()) == {0}
+    assert set(client.run(lambda: workers._workers._n_started).values()) == {0}
 
 
 def dies_once(block, flag, block_id=None):
@@ -64,7 +64,7 @@ def test_a_worker_that_dies_in_mid_fit_changes_nothing(client, tmp_path):
     expected, before = distributed.fit(LinearSVC(), table, labels), client.run(os.getpid)
     table = table.rechunk({1: -1}).map_blocks(dies_once, str(tmp_path / "reads"), meta=X[:0])
     assert_array_equal(distributed.fit(LinearSVC(), table, labels).coef_, expected.coef_)
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=300)
     assert len(set(before.values()) - set(client.run(os.getpid).values())) == 1
 
 
