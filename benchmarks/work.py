@@ -106,7 +106,8 @@ def _backpropagation(model, X, y):
 
 def _generations(model, X, y):
     n_offspring = model.population_size * (1 + (model.n_iter_ - 1) * (1 - model.survival))
-    return n_offspring * _forward(model, X, X[: model.sample_size])[0], 0
+    rows = X if len(X) <= 2 * model.sample_size else X[: model.sample_size]
+    return n_offspring * _forward(model, X, rows)[0], 0
 
 
 def _outer_products(model, X, y):

@@ -128,7 +128,7 @@ class Generative(Classifier):
         ndarray of shape (n_samples, n_classes)
             The probabilities, in the order of `classes_`.
         """
-        return class_probabilities(self._scores(X))
+        return class_probabilities(self._scores(X), self.n_jobs)
 
     @in_blocks
     def predict_log_proba(self, X: Any) -> Array:

@@ -62,11 +62,11 @@ def check_table(
     if keeps_bytes and holds_bytes(X):
         check_table(estimator, getattr(X, "iloc", X)[:1], reset=reset, finite=False)
         return canonical(np.asarray(X))
+    refuse_masked_or_corrupt(X)
     if _is_plain(estimator, X, reset):
         if reset:
             estimator.n_features_in_ = X.shape[1]
     else:
-        refuse_masked_or_corrupt(X)
         if isinstance(X, np.ndarray) and X.dtype not in FLOATS:
             require_memory(8 * X.size, "Converting X to float64", "Pass float32, or fewer rows.")
         try:
@@ -164,9 +164,9 @@ def holds_bytes(X: Any) -> bool:
 def _is_plain(estimator: Any, X: Any, reset: bool) -> bool:
     """Tell whether scikit-learn's slower check would have nothing to do or to say."""
     return (
-        type(X) is np.ndarray
+        type(X) in (np.ndarray, sparse.csr_array, sparse.csr_matrix)
         and X.ndim == 2
-        and X.size > 0
+        and 0 not in X.shape
         and X.dtype in FLOATS
         and not hasattr(estimator, "feature_names_in_")
         and (reset or X.shape[1] == getattr(estimator, "n_features_in_", None))
@@ -187,6 +187,8 @@ def _refuse_other_than_numbers(X: Any, error: Exception) -> None:
 
 def refuse_masked_or_corrupt(X: Any) -> None:
     """Catch what converting `X` would hide, or crash on."""
+    if type(X) is np.ndarray:
+        return
     if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
         raise ValueError("X has masked values. Drop those rows, or fill them in with X.filled().")
     if not sparse.issparse(X):

@@ -12,11 +12,12 @@ from .._core.rows import Csr, Matrix, oriented, slice_rows, values_of
 from .._core.scan import argmax_rows
 from .._core.simd import aligned_zeros
 from .._core.tile import register_width, round_up, tile_width
+from ._kernels.softmax import softmax_rows
 from .inputs import as_dense, as_rows, require_finite
 from .slicing import slices
 from .threads import NJobs, pool_for
 
-_CHUNK_ROWS = 256
+_CHUNK_ROWS, _CHUNK_VALUES = 256, 4096
 _MANY_ROWS = 1024
 _MANY_UNITS = 64  # over which NumPy's vectorised arg-max is the faster
 
@@ -134,7 +135,7 @@ def argmax_scores(scores: Array, n_jobs: NJobs = 1) -> Array:
 
 
 def class_probabilities(
-    scores: Array, seen: Array | None = None, *, one_vs_rest: bool = False
+    scores: Array, n_jobs: NJobs, seen: Array | None = None, *, one_vs_rest: bool = False
 ) -> Array:
     """Turn scores, as `class_scores` shapes them, into float64 probabilities (rows, classes).
 
@@ -148,13 +149,8 @@ def class_probabilities(
         logs = log_expit(logs)
     if seen is not None and seen.any() and not seen.all():
         logs = np.where(seen, logs, -np.inf)
-    shares = np.exp(logs - logs.max(axis=1, keepdims=True))
-    shares /= shares.sum(axis=1, keepdims=True)
-    return favour_predictions(shares, argmax_scores(scores))
-
-
-def favour_predictions(probabilities: Array, predictions: Array) -> Array:
-    """Where rounding ties another class with the predicted one, lift that one by the last bit."""
-    rows = np.flatnonzero(probabilities.argmax(axis=1) != predictions)
-    probabilities[rows, predictions[rows]] = np.nextafter(probabilities[rows].max(axis=1), np.inf)
-    return probabilities
+    shares, n_classes = np.empty(logs.shape), logs.shape[1]
+    inputs = read_only(np.ascontiguousarray(logs)), argmax_scores(scores, n_jobs)
+    pool = pool_for(n_jobs, len(logs) * (100 + 10 * n_classes))
+    softmax_rows(pool, len(logs), 1 + _CHUNK_VALUES // n_classes, *inputs, shares)
+    return shares

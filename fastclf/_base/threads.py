@@ -56,11 +56,6 @@ def pool_for(n_jobs: NJobs, work: float = math.inf) -> ThreadPool:
     return thread_pool(n_threads, n_cores) if n_threads > 1 else SERIAL
 
 
-def pool_for_steps(n_jobs: int | None, work: float) -> ThreadPool:
-    """Return the threads for many steps of that size, between which they stay awake."""
-    return pool_for(n_jobs, 2 * work)
-
-
 def run_tasks(
     task: Callable[[Any], None], items: Iterable[Any], n_threads: int, stop: threading.Event
 ) -> None:

@@ -351,7 +351,8 @@ class Perceptron(Hyperplanes):
         ndarray of shape (n_samples, n_classes)
             The probabilities, in the order of `classes_`.
         """
-        return class_probabilities(self.decision_function(X), self._seen, one_vs_rest=True)
+        scores = self.decision_function(X)
+        return class_probabilities(scores, self.n_jobs, self._seen, one_vs_rest=True)
 
     @available_if(_is_logistic)
     @on_snapshot

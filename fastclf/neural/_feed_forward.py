@@ -89,7 +89,8 @@ class FeedForwardClassifier(Classifier):
         if self._is_multilabel:
             return _outputs.label_probabilities(outputs)
         seen, is_logistic = self._row_counts.seen, self.out_activation_ == "logistic"
-        return class_probabilities(class_scores(outputs, seen), seen, one_vs_rest=is_logistic)
+        scores = class_scores(outputs, seen)
+        return class_probabilities(scores, self.n_jobs, seen, one_vs_rest=is_logistic)
 
     @on_snapshot
     def predict_log_proba(self, X: Any) -> Array:

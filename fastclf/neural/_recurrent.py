@@ -326,7 +326,7 @@ class RecurrentClassifier(Classifier):
             Only with `return_state`: the hidden units, then any probabilities that are fed back.
         """
         sequences, scores, state = self._forward(X, lengths, state)
-        probabilities = class_probabilities(scores, self._row_counts.seen)
+        probabilities = class_probabilities(scores, self.n_jobs, self._row_counts.seen)
         result = sequences.like_input(probabilities) if self._has_step_labels else probabilities
         return (result, state) if return_state else result
 

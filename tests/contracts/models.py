@@ -98,7 +98,7 @@ TABLE_CLASSIFIERS = {
     "mlp-online": MLPClassifier(8, "logistic", batch_size=1, loss="squared_error", **NETWORK),
     "mlp-lbfgs": MLPClassifier((), solver="lbfgs", alpha=9, max_iter=5, tol=None, random_state=0),
     "evolved": EvolvedMLPClassifier(
-        5, population_size=60, max_iter=40, sample_size=150, tol=None, random_state=0
+        5, population_size=60, max_iter=40, sample_size=75, tol=None, random_state=0
     ),
     "hopfield": HopfieldClassifier(),
     **SUMMED,

@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.special import softmax
 
 from fastclf import BernoulliNB, MultinomialNB
 from fastclf._base import normal, slicing
 from fastclf._base.centres import class_distances
 from fastclf._base.classwise import ClassMoments
-from fastclf._base.scores import argmax_scores, linear_scores
+from fastclf._base.scores import argmax_scores, class_probabilities, linear_scores
 from fastclf._base.source import Block
 
 each_container = pytest.mark.parametrize("container", [np.asarray, np.float32, sparse.csr_array])
@@ -105,3 +106,18 @@ def test_counting_notices_a_bad_value_wherever_it_lies(container, model, value, 
         X[row, column], weights[row] = value, weight
         with pytest.raises(ValueError, match=f"row {row}, column {column} "):
             model.fit(container(X), np.arange(11) % 2, weights)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, 8, 37])
+def test_probabilities_are_the_softmax_down_to_the_smallest(n_classes):
+    scores = (
+        np.random.default_rng(0).normal(size=(50, n_classes)) * np.geomspace(1, 300, 50)[:, None]
+    )
+    scores[0, 0] = -np.inf
+    assert_allclose(class_probabilities(scores, 1), softmax(scores, axis=1), 1e-12, 1e-307)
+
+
+def test_the_likeliest_class_is_the_predicted_one_though_rounding_ties_them():
+    scores = np.array([[0, 1e-30, 0], [0, 0, -1], [1e-30, 0, 1e-29]])
+    assert class_probabilities(scores, 1).argmax(axis=1).tolist() == [1, 0, 2]
+    assert class_probabilities(np.array([1e-30, 0]), 1).argmax(axis=1).tolist() == [1, 0]

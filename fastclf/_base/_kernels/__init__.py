@@ -1,1 +1,1 @@
-"""Passes over what each row has beside its values: `labels` and `weights`."""
+"""What a row has beside its values: `labels`, `weights`, and its scores' `softmax`."""
