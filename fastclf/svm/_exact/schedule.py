@@ -17,7 +17,7 @@ _WORTH_SHARING = 1e4
 _KEEPS_BUSY = 1e5  # and with this much they seldom do
 _WORTH_TASKS = 1e7
 _FREE_COPIES = 1.3  # of all rows. Any more come out of the cache.
-_FREE_SHARE = 0.25  # of a pair's variables: their Gram rows are the ones worth caching
+_CACHED_ROWS = 0.2  # that are worth having, for each row of the smaller class
 _WORKING_SET = 512
 
 
@@ -46,7 +46,7 @@ def schedule(
     n_open = n_threads if work.sum() > 2 * _WORTH_TASKS else 1
     while True:
         starts = _run_starts(larger, work, n_open)
-        needs = _Needs.of(matrix, n_rows[starts], n_threads)
+        needs = _Needs.of(matrix, n_rows[starts], sizes[smaller[starts]], n_threads)
         largest = np.argsort(-n_rows[starts], kind="stable")[:n_open]
         n_fitting = needs.count_fitting(largest, sizes.sum() * _row_bytes(matrix), budget)
         if n_fitting == n_open:
@@ -74,7 +74,7 @@ class _Needs(NamedTuple):
     cache: Array
 
     @classmethod
-    def of(cls, matrix: KernelMatrix, n_rows: Array, n_threads: int) -> "_Needs":
+    def of(cls, matrix: KernelMatrix, n_rows: Array, n_smaller: Array, n_threads: int) -> "_Needs":
         row_work, itemsize = n_rows * matrix.work_per_value, matrix.dtype.itemsize
         threads = np.minimum(1 + row_work // max(_WORTH_SHARING, 1), n_threads)
         return cls(
@@ -82,7 +82,7 @@ class _Needs(NamedTuple):
             busy=np.maximum(row_work / _KEEPS_BUSY, 1) / n_threads,
             copy=n_rows * _row_bytes(matrix),
             scratch=np.minimum(n_rows, _WORKING_SET) * threads * matrix.chunk_size * itemsize,
-            cache=_FREE_SHARE * n_rows**2 * itemsize,
+            cache=_CACHED_ROWS * n_smaller * n_rows * itemsize,
         )
 
     def overhead(self, runs: Array, data_bytes: float) -> Array:
