@@ -14,7 +14,7 @@ from fastclf._base.precision import SCORE_TOLERANCE
 from fastclf.reference import least_squares as reference
 from fastclf.reference.linear_svm import signs_of
 from fastclf.reference.svm import gram
-from fastclf.svm._least_squares import kernel_fits, lssvc, rounding, wide
+from fastclf.svm._least_squares import kernel_fits, lssvc, rounding, systems, wide
 
 from ..samples import blobs, clusters
 
@@ -44,6 +44,13 @@ def test_the_kkt_system_holds(kernel, n_classes, container):
         assert_allclose(system @ [model.intercept_[unit], *alpha], [0] + [1] * len(y), atol=1e-5)
 
 
+@pytest.fixture(params=["dual", "conjugate gradients"])
+def each_wide_route(request, monkeypatch):
+    if request.param != "dual":
+        monkeypatch.setattr(lssvc, "solve_wide_dual", lambda *given: None)
+
+
+@pytest.mark.usefixtures("each_wide_route")
 @pytest.mark.parametrize("shape", [(200, 7), (400, 290), (50, 90), (50, 1100)])
 @pytest.mark.parametrize("n_classes", [2, 3])
 @each_container
@@ -78,6 +85,7 @@ def test_an_infinite_cost_is_the_shortest_least_squares_fit(shape):
     ids=["one unit", "some units", "all units", "a far column", "a constant column"],
 )
 @each_container
+@pytest.mark.usefixtures("each_wide_route")
 def test_wide_rows_in_any_units_give_the_ridge_solution(units, offsets, container):
     X, y = clusters(200, 1100, 2, spread=0.1)
     X[:, : len(units)] *= units
@@ -294,8 +302,9 @@ def test_a_stream_goes_on_from_fit_and_from_batches_without_weight():
 def test_conjugate_gradients_warn_when_short_and_keep_no_stream(monkeypatch):
     X, y = clusters(50, 1100)
     monkeypatch.setattr(wide, "_MOST_CG_STEPS", 2)
+    monkeypatch.setattr(lssvc, "solve_wide_dual", lambda *given: None)
     with pytest.warns(ConvergenceWarning, match="residual of"):
-        model = LSSVC(kernel="linear").fit(sparse.csr_array(X), y)
+        model = LSSVC(kernel="linear").fit(X, y)
     with pytest.raises(ValueError, match="from the first batch on"):
         model.partial_fit(X, y)
 
@@ -323,6 +332,41 @@ def test_threads_change_no_bit_of_a_large_float32_fit(n_centers):
     )
     assert alone._kernel_function.dtype == "float32"
     assert_array_equal(alone.dual_coef_, shared.dual_coef_)
+
+
+@pytest.mark.parametrize(
+    ("shape", "n_classes", "route"),
+    [
+        ((2000, 1500), 2, "solve_wide"),
+        ((2000, 1500), 20, "normal_equations_of"),
+        ((1500, 2000), 2, "solve_wide"),
+        ((1500, 2000), 40, "solve_wide_dual"),
+    ],
+)
+def test_sparse_rows_take_a_factor_if_there_are_many_classes(shape, n_classes, route, monkeypatch):
+    results = spy(monkeypatch, lssvc, route)
+    X, y = clusters(*shape, n_classes, zeros=0.99)
+    model = LSSVC(kernel="linear").fit(sparse.csr_array(X), y)
+    assert results[0] is not None
+    errors = signs_of(y) - scores(model, X)
+    assert_allclose(errors.T @ X, model.coef_, atol=1e-3)
+    assert_allclose(errors.sum(axis=0), 0, atol=1e-3)
+
+
+@pytest.mark.usefixtures("eager_threads")
+def test_the_products_of_sparse_rows_skip_zeros_even_beside_far_columns(monkeypatch):
+    calls = spy(monkeypatch, systems, "add_sparse_products")
+    X, y = clusters(900, 300, zeros=0.97)
+    X[:, [0, 77, 299]] += 1e8
+    X[5, 77], weights = 0, np.arange(len(y)) % 3
+    expected = LSSVC(kernel="linear").fit(X, y, weights).coef_
+    assert not calls
+    alone, shared = (
+        LSSVC(kernel="linear", n_jobs=n).fit(sparse.csr_array(X), y, weights).coef_ for n in (1, 8)
+    )
+    assert calls
+    assert_array_equal(alone, shared)
+    assert_allclose(alone, expected, atol=1e-9)
 
 
 def test_a_refit_drops_the_other_routes_attributes():

@@ -3,7 +3,7 @@
 lssvc        the estimator
 systems      the problem, and its primal and dual systems
 wide         the primal system of wide rows, by conjugate gradients
-wide_dual    the dual system of wide rows that are few and dense
+wide_dual    the dual system of wide rows that are few
 kernel_fits  the fits under a kernel (exact, Nyström, pruned), and their scores
 rounding     how far float32 may have moved those scores
 deflation    a change of basis that lets Nyström's method multiply in float32

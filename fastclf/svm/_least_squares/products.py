@@ -45,8 +45,10 @@ def subtracter(pool: ThreadPool, right: Array, dtype: Any) -> Callable[[Array, A
     return subtract
 
 
-def combine_rows(pool: ThreadPool, factors: Array, X: Array, centre: Array) -> Array:
-    """Return `factors @ (X - centre)`, in float64."""
+def combine_rows(pool: ThreadPool, factors: Array, X: Any, centre: Array) -> Array:
+    """Return `factors @ (X - centre)`, in float64. Sparse rows must have a centre of zero."""
+    if not isinstance(X, np.ndarray):
+        return (X.T @ factors.T).T
     out, X, width = shared_zeros(pool, (len(factors), X.shape[1])), as_rows(X), tile_width(float)
     panels = aligned_zeros((pool.size, _PANEL_ROWS, width), np.float64)
     size = even_chunk_size(pool, X.shape[1], _CHUNK_COLUMNS, width)

@@ -16,7 +16,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
 from ..._base import symmetric
 from ..._base.inputs import as_rows, median_row, require_finite_squares
@@ -27,10 +27,13 @@ from ..._base.sums import add_up, shared_zeros
 from ..._base.threads import TILE_WORK, pool_for
 from ..._core.jit import Array, read_only
 from ..._core.parallel import ThreadPool
+from ..._core.rows import Csr, Matrix
 from ..._core.scatter import Centring
-from ._kernels.sums import centred_system, class_sums
+from ._kernels.sums import add_sparse_products, centred_system, class_sums
 
 _CHUNK_VALUES = 2**16
+_SPARSE_PRODUCT_WORK = 12  # in the units of `_base.threads`
+_LEAST_SPARSE_COLUMNS = 64
 
 
 def signs_of(codes: Array, n_classes: int) -> Array:
@@ -55,17 +58,41 @@ class NormalEquations(NamedTuple):
         """Add the block's rows, multiplying in `dtype`."""
         X, codes, weights = as_rows(block.X), block.codes, block.weights
         centring, (n_classes, size) = Centring(self.centre, 1.0), self.sums.shape
-        scatter = symmetric.OuterProductSum(pool, size, dtype)
+        scatter, is_sparse = (
+            symmetric.OuterProductSum(pool, size, dtype),
+            self._skips_zeros(block.X),
+        )
         sums = shared_zeros(pool, (count_partial_sums(X, n_classes), n_classes + 1, size))
         for span in slices(X.shape[0], 4 * size, most=2**20):
             rows = span.start + np.flatnonzero(weights[span] != 0)
-            scatter.add(self.scatter, X, centring, rows, np.sqrt(weights[rows]))
+            if is_sparse:
+                self._add_sparse_products(pool, X, rows, weights)
+            else:
+                scatter.add(self.scatter, X, centring, rows, np.sqrt(weights[rows]))
             chunk_size = 1 + len(rows) // len(sums)
             class_sums(pool, len(rows), chunk_size, X, centring, rows, codes, weights, sums)
         self.sums[:] += add_up(pool, sums)[:-1]
         require_finite_squares(self.scatter.diagonal())
         # The mean must be that of the right-hand sides, which float32 products would miss.
         self.scatter[:, -1] = self.sums.sum(axis=0)
+
+    def _skips_zeros(self, X: Matrix) -> bool:
+        """Tell whether products of only the stored values cost less than those on the tile."""
+        if not sparse.issparse(X) or X.shape[1] < _LEAST_SPARSE_COLUMNS:
+            return False
+        lengths = np.diff(X.indptr) + float(np.count_nonzero(self.centre))
+        return bool(
+            _SPARSE_PRODUCT_WORK * dot(lengths, lengths)
+            < TILE_WORK * len(lengths) * X.shape[1] ** 2
+        )
+
+    def _add_sparse_products(self, pool: ThreadPool, X: Csr, rows: Array, weights: Array) -> None:
+        size, shifted = X.shape[1], np.flatnonzero(self.centre)
+        centre = shifted, self.centre[shifted].astype(np.float64)
+        buffers = np.empty((pool.size, size), np.int64), np.empty((pool.size, size))
+        # Every chunk reads all rows, and the first have the most to add.
+        chunk_size = -(-size // (2 * pool.size - 1))
+        add_sparse_products(pool, size, chunk_size, X, centre, rows, weights, buffers, self.scatter)
 
     def merged(self, other: "NormalEquations") -> "NormalEquations":
         """Return the sums over the rows of both, without changing either."""
@@ -111,6 +138,11 @@ class NormalEquations(NamedTuple):
         """Return each unit's weighted sum of y z."""
         sums = 2 * self.sums - self.sums.sum(axis=0)
         return sums[1:] if len(sums) == 2 else sums
+
+
+def summing_work(n_rows: int, n_columns: int, n_values: int) -> float:
+    """Return the rough work of summing the normal equations, if the rows are about equally full."""
+    return min(TILE_WORK * n_rows * n_columns**2, _SPARSE_PRODUCT_WORK * n_values**2 / n_rows) / 2
 
 
 def normal_equations_of(block: Block) -> NormalEquations:

@@ -12,13 +12,14 @@ from ..._base.normal import conjugate_gradients, dot, intercepts, normal_product
 from ..._base.progress import Advance
 from ..._base.slicing import slices
 from ..._base.source import Block, RowSource
-from ..._base.threads import pool_for
+from ..._base.threads import TILE_WORK, pool_for
 from ..._core.jit import Array
 from ..._core.rows import Matrix
 from ..._core.scatter import Centring
-from .systems import signs_of
+from .systems import signs_of, summing_work
 
 _MOST_CG_STEPS = 5000
+_USUAL_CG_STEPS, _STEP_WORK = 40, 1.5e6  # the latter besides the rows'
 # The normal equations are held up to this width, and beyond it for tall, dense data.
 _NARROW = 1024
 _WIDEST = 16384
@@ -28,11 +29,23 @@ _SHIFTED_VALUES = 2**20  # at once
 
 
 def is_wide(source: RowSource) -> bool:
-    """Tell whether `solve_wide` suits the rows better than the normal equations."""
+    """Tell whether the rows are better solved without the normal equations."""
     n_rows, n_columns = source.shape
-    return n_columns > _NARROW and (
-        n_columns > min(n_rows, _WIDEST) or source.size < n_rows * n_columns / 20
-    )
+    if n_columns <= _NARROW or n_columns > min(n_rows, _WIDEST):
+        return n_columns > _NARROW
+    work = summing_work(n_rows, n_columns, source.size) + factorising_work(source, n_columns)
+    return source.size < n_rows * n_columns / 20 and usual_work(source) < work
+
+
+def factorising_work(source: RowSource, size: int) -> float:
+    """Return the rough work of a symmetric system of that size, for all classes."""
+    return size**2 * (30 + TILE_WORK * (size / 6 + source.n_classes))
+
+
+def usual_work(source: RowSource) -> float:
+    """Return the rough work of `solve_wide` on well-conditioned rows."""
+    n_units = source.n_classes if source.n_classes > 2 else 1
+    return n_units * _USUAL_CG_STEPS * (_STEP_WORK + 15 * source.size + 100 * source.shape[1])
 
 
 def solve_wide(

@@ -1,4 +1,4 @@
-"""The linear problem of dense rows that are fewer than their columns, by its dual system.
+"""The linear problem of rows that are fewer than their columns, by its dual system.
 
 The Gram matrix may round, so its factor only proposes steps. The residuals come from the rows
 themselves, in float64: the result is the exact solution for targets that are within `tol` of ±1.
@@ -19,6 +19,7 @@ from .._gram._kernels.blocks import LINEAR, KernelParams
 from .._gram.centres import Centres
 from .products import combine_rows, copy_rows
 from .systems import DualSystem
+from .wide import factorising_work, usual_work
 
 _MOST_ROWS = 16384
 _LEAST_GAIN = 8  # of a step of refinement
@@ -27,13 +28,15 @@ _LEAST_GAIN = 8  # of a step of refinement
 def solve_wide_dual(source: RowSource, C: float, tol: float) -> tuple[Array, Array] | None:
     """Return w and b. None if the rows don't suit this route, or its rounding exceeds `tol`."""
     is_in_memory = isinstance(source, LocalSource) and math.isinf(source.block_rows)
-    if not is_in_memory or source.is_sparse or source.n_weighted > _MOST_ROWS or math.isinf(C):
+    if not is_in_memory or math.isinf(C) or not _is_worth_factorising(source):
         return None
     whole, rows, _ = source.sample(None, None)
-    pool = pool_for(whole.n_jobs, TILE_WORK * len(rows) * whole.X.size)
-    block = whole if len(rows) == len(whole.X) else whole.take(rows)
-    centre = median_row(block.X, block.weights).astype(np.float64)
-    centred = copy_rows(pool, block.X, np.arange(len(rows)), centre)
+    pool = pool_for(whole.n_jobs, TILE_WORK * len(rows) * (whole.X.size + len(rows) ** 2))
+    block = whole if len(rows) == whole.X.shape[0] else whole.take(rows)
+    centre, centred = np.zeros(source.shape[1]), block.X
+    if not source.is_sparse:
+        centre[:] = median_row(block.X, block.weights)
+        centred = copy_rows(pool, block.X, np.arange(len(rows)), centre)
     for dtype in dict.fromkeys([centred.dtype, np.dtype(np.float64)]):
         try:
             gram = Centres(pool, centred, KernelParams(LINEAR, 0, 0, 0), dtype).upper_triangle(pool)
@@ -43,6 +46,14 @@ def solve_wide_dual(source: RowSource, C: float, tol: float) -> tuple[Array, Arr
         if system.factorise(pool, float) and (found := _refine(pool, system, block, centre, tol)):
             return found
     return None
+
+
+def _is_worth_factorising(source: RowSource) -> bool:
+    """Dense rows always are, since their conjugate gradients may take very many dear steps."""
+    size = source.n_weighted
+    if size > min(_MOST_ROWS, source.shape[1]):
+        return False
+    return not source.is_sparse or 2 * factorising_work(source, size) < usual_work(source)
 
 
 def _refine(

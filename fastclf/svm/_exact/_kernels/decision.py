@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from ...._core.cpu import CACHE_LINE_BYTES
 from ...._core.jit import Array, inline, kernel
 from ...._core.parallel import Chunk, chunked
@@ -198,11 +200,23 @@ def add_few_decisions(
             store_part(gram, first, apply_kernel(params, products, zero), count)
         for row in range(len(dual_coef)):
             for own in range(len(starts) - 1):
-                sums, end = zero, starts[own + 1]
-                for at in range(starts[own], end, lanes):
-                    coef = load_part(dual_coef, (row, at), lanes, end - at)
-                    sums = fma(coef, load_part(gram, at, lanes, end - at), sums)
-                decisions[_pair_of(own, row, len(starts) - 1), query] += total(sums)
+                terms_sum = _dot(dual_coef[row], gram, starts[own], starts[own + 1])
+                decisions[_pair_of(own, row, len(starts) - 1), query] += terms_sum
+
+
+@inline
+def _dot(x: Array, z: Array, start: int, end: int) -> float:
+    """Return x·z over a range, which is often too short to repay the sum across a register."""
+    lanes, result = lanes_in(2, z), 0.0
+    whole = end - (end - start) % lanes
+    if whole > start:
+        sums = full(lanes, 0, z)
+        for at in range(start, whole, lanes):
+            sums = fma(load(x, at, lanes), load(z, at, lanes), sums)
+        result = total(sums)
+    for at in range(np.uint64(whole), np.uint64(end)):
+        result += x[at] * z[at]
+    return result
 
 
 @chunked

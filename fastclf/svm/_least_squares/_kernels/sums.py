@@ -1,8 +1,10 @@
-"""The normal equations: each class's sum, which gives the right-hand sides, and the matrix."""
+"""The normal equations: each class's sum, the products of sparse rows, and the matrix."""
 
-from ...._core.jit import Array
+import numpy as np
+
+from ...._core.jit import Array, inline
 from ...._core.parallel import Chunk, chunked
-from ...._core.rows import Matrix, add_one, read_row
+from ...._core.rows import Csr, Matrix, add_one, read_row
 from ...._core.scatter import Centring
 from ...._core.simd import fma, lanes_in, load_part, store_part
 
@@ -27,6 +29,51 @@ def class_sums(
     for row in rows[chunk.start : chunk.stop]:
         read_row(X, row, centring.centre, centred)
         add_one(own, len(own) - 1, weights[row], own[codes[row]])
+
+
+@chunked
+def add_sparse_products(
+    chunk: Chunk,
+    X: Csr,
+    centre: tuple[Array, Array],
+    rows: Array,
+    weights: Array,
+    buffers: tuple[Array, Array],
+    out: Array,
+) -> None:
+    """Add the centred `rows`' weighted outer products to a chunk of the rows of `out`'s triangle.
+
+    `centre` has the columns and the values that aren't zero, and `buffers` (workers, columns) has
+    room for those of a row. Each sum runs in the order of the rows, whatever the chunks.
+    """
+    columns, values = buffers[0][chunk.worker], buffers[1][chunk.worker]
+    for row in rows:
+        count = _centred_entries(X, row, centre, columns, values)
+        for i in range(count):
+            if chunk.start <= columns[i] < chunk.stop:
+                sums, factor = out[columns[i]], weights[row] * values[i]
+                for j in range(np.uint64(i), np.uint64(count)):
+                    sums[np.uint64(columns[j])] += factor * values[j]
+
+
+@inline
+def _centred_entries(
+    X: Csr, row: int, centre: tuple[Array, Array], columns: Array, values: Array
+) -> int:
+    """Write the columns and the values of `X[row] - centre`, and count them."""
+    at, end, shifted, count = np.int64(X.indptr[row]), np.int64(X.indptr[row + 1]), 0, 0
+    while at < end or shifted < len(centre[0]):
+        own = np.int64(X.indices[at]) if at < end else X.shape[1]
+        other = centre[0][shifted] if shifted < len(centre[0]) else X.shape[1]
+        columns[count], values[count] = min(own, other), 0.0
+        if own <= other:
+            values[count] += X.data[at]
+            at += 1
+        if other <= own:
+            values[count] -= centre[1][shifted]
+            shifted += 1
+        count += 1
+    return count
 
 
 @chunked
