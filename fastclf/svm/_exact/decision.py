@@ -62,12 +62,13 @@ def precomputed_decisions(model: Any, gram: Array, columns: Array | slice) -> It
 def built_in_decisions(model: Any, params: KernelParams, dtype: str, X: Matrix) -> Iterator[Array]:
     """Yield the decisions of `model` under a built-in kernel, by the fastest route for `X`."""
     n_pairs, vectors = len(model.intercept_), model.support_vectors_
+    few = _FEW_ROWS if len(model.n_support_) < _MANY_CLASSES else _FEW_ROWS // 2
     if not len(model.support_):
         yield intercepts_alone(model, X.shape[0])
     elif params.kind == LINEAR:
         for batch in slices(X.shape[0], most=_BATCH_VALUES / n_pairs, least=_LEAST_BATCH):
             yield linear_scores(X[batch], model.coef_, model.intercept_, model.n_jobs).T
-    elif X.shape[0] <= _FEW_ROWS and isinstance(X, np.ndarray) and isinstance(vectors, np.ndarray):
+    elif X.shape[0] <= few and isinstance(X, np.ndarray) and isinstance(vectors, np.ndarray):
         yield _few_decisions(model, params, X)
     else:
         work = X.shape[0] * (vectors.size / 8 + (3 + len(model.n_support_)) * len(model.support_))

@@ -165,9 +165,9 @@ class _KernelFit:
         if (system := self._dual_system(function, rows, vectors)) is None:
             return None
         step, intercept = system.solve(self.pool, system.signs)
-        if not rounding.in_scores(step) < SCORE_TOLERANCE / 2:
+        if not (error := rounding.in_scores(step)) < SCORE_TOLERANCE / 2:
             function = KernelFunction(self.kernel)
-        fitted, error = Expansion(function, rows, vectors, step, intercept), rounding.in_dual(step)
+        fitted, error = Expansion(function, rows, vectors, step, intercept), rounding.in_dual(error)
         for _ in range(_MOST_REFINEMENTS):
             if error < SCORE_TOLERANCE:
                 break

@@ -73,14 +73,15 @@ class GramRounding:
 
     def in_scores(self, coef: Array) -> float:
         """Bound the error of a score that is computed from these coefficients."""
-        variances = linear_scores(self.variances, coef**2, np.zeros(len(coef)), self.pool)
+        fewer, more = sorted([coef**2, self.variances], key=len)  # since threads share the rows
+        variances = linear_scores(more, fewer, np.zeros(len(fewer)), self.pool)
         return float(variances.max() ** 0.5)
 
-    def in_dual(self, coef: Array) -> float:
-        """Bound the error of a score, if `coef` solves the dual system in float32."""
+    def in_dual(self, in_scores: float) -> float:
+        """Raise that bound, for coefficients that solve the dual system in float32."""
         # Noise in the targets reaches f(x) through (K + I / cost)⁻¹ k, whose squared norm is at
         # most cost K(x, x) / 4.
-        return self.in_scores(coef) * (1 + self.cost * float(self.gram.max()) / 4) ** 0.5
+        return in_scores * (1 + self.cost * float(self.gram.max()) / 4) ** 0.5
 
     def in_equations(
         self,
