@@ -30,7 +30,7 @@ def fit_one_vs_one(
     """
     solutions = PairSolutions(data.by_class)
     has_rows = solutions.is_open.copy()
-    options.advance(len(has_rows) - np.count_nonzero(has_rows))
+    options.advance(int(np.count_nonzero(~has_rows)))
     if options.start is not None:
         options = options._replace(start=options.start.take(solutions.rows, axis=1))
 

@@ -25,7 +25,9 @@ def squared_terms(params: KernelParams, coef: Array, norms: Array) -> Array:
     return np.einsum("...j,...j,j->...j", coef, coef, sizes)
 
 
-def cleared_rows(params: KernelParams, squares: float, norms: Array, tolerance: float) -> Array:
+def cleared_rows(
+    params: KernelParams, squares: Array | float, norms: Array, tolerance: float
+) -> Array:
     """Return which rows of those squared `norms` may use float32, given the summed terms."""
     if not within_float32_range(norms.max()):
         return np.zeros(len(norms), bool)

@@ -95,7 +95,7 @@ class _Needs(NamedTuple):
         overhead = self.overhead(runs, data_bytes)
         has_cache = overhead + self.cache[runs].cumsum() <= budget
         is_needed = self.busy[runs].cumsum() - self.busy[runs] < 1
-        return max(1, np.count_nonzero((has_cache | is_needed) & (overhead <= budget / 2)))
+        return max(1, int(((has_cache | is_needed) & (overhead <= budget / 2)).sum()))
 
 
 def _row_bytes(matrix: KernelMatrix) -> int:

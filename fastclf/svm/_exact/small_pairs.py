@@ -181,7 +181,7 @@ class _Batches:
             solve_pairs(
                 pool, len(pairs), size, pairs, classes, block, self.options, scratch, output
             )
-            self.advance(n_open - np.count_nonzero(output.is_open))
+            self.advance(int(n_open - np.count_nonzero(output.is_open)))
 
 
 def _new_scratch(n_workers: int, n_rows: int, dtype: np.dtype[np.floating]) -> BatchScratch:

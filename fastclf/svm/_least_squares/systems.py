@@ -176,7 +176,7 @@ class DualSystem:
         with np.errstate(over="ignore", divide="ignore"):
             self.ridge = np.minimum(1 / (C * block.weights), np.finfo(block.X.dtype).max / 4)
 
-    def factorise(self, pool: ThreadPool, advance: Callable[[float], None]) -> bool:
+    def factorise(self, pool: ThreadPool, advance: Callable[[float], Any] = float) -> bool:
         """Prepare to `solve`. Return whether the matrix was positive definite."""
         np.fill_diagonal(self._matrix, self._matrix.diagonal() + self.ridge)
         return symmetric.factorise(pool, self._matrix, advance)

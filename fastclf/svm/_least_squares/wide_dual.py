@@ -43,7 +43,7 @@ def solve_wide_dual(source: RowSource, C: float, tol: float) -> tuple[Array, Arr
         except ValueError:  # It overflows, or doesn't fit in memory.
             return None
         system = DualSystem(block._replace(X=gram), C)
-        if system.factorise(pool, float) and (found := _refine(pool, system, block, centre, tol)):
+        if system.factorise(pool) and (found := _refine(pool, system, block, centre, tol)):
             return found
     return None
 
