@@ -54,9 +54,9 @@ def _draft_codes(X: Array, coef: Array, intercept: Array, n_jobs: int | None) ->
     work = coef.size + 32 * len(coef)
     with np.errstate(over="ignore"):
         if suits_panels(len(X), coef.shape, dtype):
-            weights, at_once = as_panels(coef, intercept, dtype), _PANEL_ROWS
+            weights, shape = as_panels(coef, intercept, dtype), (_PANEL_ROWS, len(coef))
         else:
-            weights, at_once = aligned_zeros(coef.shape, dtype), _FEW_ROWS
+            weights, shape = aligned_zeros(coef.shape, dtype), (len(coef), _FEW_ROWS)
             weights[:] = coef
         sizes = (np.abs(coef).max(axis=0) + _UNDERFLOW).astype(dtype)
         model = read_only(weights), read_only(intercept.astype(dtype))
@@ -64,7 +64,7 @@ def _draft_codes(X: Array, coef: Array, intercept: Array, n_jobs: int | None) ->
     error = float32_error(max(1.0, X.shape[1] / _SHORT_SUM) ** 0.5)
     bound = Rounding(sizes, floor, error if dtype == np.float32 else 0.0)
     pool, codes = pool_for(n_jobs, work * len(X)), np.empty(len(X), np.intp)
-    scratch = aligned_zeros((pool.size, at_once, len(coef)), dtype)
+    scratch = aligned_zeros((pool.size, *shape), dtype)
     for span in slices(len(X), work):
         own = codes[span]
         predict_rows(pool, len(own), _CHUNK_ROWS, read_only(X[span]), *model, bound, scratch, own)

@@ -1,7 +1,7 @@
 """The best class of each dense row, from scores that may be drafted in float32."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..._core.affine import affine_scores, panel_scores
 from ..._core.jit import Array, inline
@@ -19,13 +19,15 @@ from ..._core.simd import (
     minimum,
     positions,
     smallest,
+    store_part,
     total,
     where,
 )
 
 UNSURE = -1
-_SHARING_ROWS = 4  # that have one bound
-_MANY_CLASSES = 16  # to be worth comparing in vectors
+
+# For each lane: the best class, its score, the next best score, and NaN unless all were finite.
+Ranking = tuple[Vector, Vector, Vector, Vector]
 
 
 class Rounding(NamedTuple):
@@ -37,58 +39,73 @@ class Rounding(NamedTuple):
 
 
 @inline
-def _add_largest(X: Array, row: int, column: int, count: int, sizes: Array, sums: Vector) -> Vector:
-    lanes = lanes_of(sums)
-    values = magnitude(load_part(X, (row, column), lanes, count))
-    for i in range(1, _SHARING_ROWS):
-        other = load_part(X, (min(row + i, len(X) - 1), column), lanes, count)
-        values = maximum(values, magnitude(other))
-    return fma(values, load_part(sizes, column, lanes, count), sums)
+def _add_largest(X: Array, column: int, count: int, sizes: Array, sums: Vector) -> Vector:
+    lanes, last = lanes_of(sums), len(X) - 1
+    even = odd = full(lanes, 0, sizes)  # two maxima, so that neither waits for the other
+    for row in range(0, len(X), 2):
+        even = maximum(even, magnitude(load_part(X, (row, column), lanes, count)))
+        odd = maximum(odd, magnitude(load_part(X, (min(row + 1, last), column), lanes, count)))
+    return fma(maximum(even, odd), load_part(sizes, column, lanes, count), sums)
 
 
 @inline
-def _rounding(X: Array, row: int, bound: Rounding) -> float:
-    """Bound the rounding in a few rows from `row` on, by each column's largest value."""
-    n_columns, lanes = X.shape[1], lanes_in(2, bound.sizes)
+def _least_lead(X: Array, bound: Rounding) -> float:
+    """Return the lead that rounding can't undo in any of the rows."""
+    if not bound.error:
+        return 0.0
+    n_columns, lanes = X.shape[1], lanes_in(4, bound.sizes)
     whole = n_columns - n_columns % lanes
-    sums = _add_largest(X, row, whole, n_columns - whole, bound.sizes, full(lanes, 0, bound.sizes))
+    sums = _add_largest(X, whole, n_columns - whole, bound.sizes, full(lanes, 0, bound.sizes))
     for column in range(0, whole, lanes):
-        sums = _add_largest(X, row, column, lanes, bound.sizes, sums)
-    return bound.error * (total(sums) + bound.floor)
+        sums = _add_largest(X, column, lanes, bound.sizes, sums)
+    return 2 * bound.error * (total(sums) + bound.floor)
 
 
 @inline
-def _best_of_many(scores: Array) -> tuple[int, float]:
-    """Do `_best_and_lead` in each lane, and then across them."""
+def _no_ranking(scores: Array) -> Ranking:
     lanes = lanes_in(1, scores)
-    best = second = full(lanes, -math.inf, scores)
-    codes = zero_or_nan = full(lanes, 0, scores)
+    zeros, lowest = full(lanes, 0, scores), full(lanes, -math.inf, scores)
+    return zeros, lowest, lowest, zeros
+
+
+@inline
+def _ranked(ranking: Ranking, units: Any, scores: Vector, checked: Vector) -> Ranking:
+    """Take in one more score for each lane. `checked` is what must be finite."""
+    codes, best, second, zero_or_nan = ranking
+    codes, second = where(scores > best, units, codes), maximum(second, minimum(best, scores))
+    return codes, maximum(best, scores), second, fma(checked, 0, zero_or_nan)
+
+
+@inline
+def _decide_by_units(scores: Array, least_lead: float) -> int:
+    """Return the code of one row, with its many `scores` across the lanes."""
+    lanes, ranking = lanes_in(1, scores), _no_ranking(scores)
     units = full(lanes, positions(lanes), scores)
     for unit in range(0, len(scores), lanes):
         own = load_part(scores, unit, lanes, len(scores) - unit)
-        zero_or_nan = fma(own, 0, zero_or_nan)
-        own = where(units < len(scores), own, -math.inf)
-        codes, units = where(own > best, units, codes), units + lanes
-        second, best = maximum(second, minimum(best, own)), maximum(best, own)
+        ranking = _ranked(ranking, units, where(units < len(scores), own, -math.inf), own)
+        units = units + lanes
+    codes, best, second, zero_or_nan = ranking
     top = largest(best)
     code = smallest(where(best == top, codes, len(scores)))
-    runner_up = largest(where(codes == code, second, best))
-    return int(code), top - runner_up + total(zero_or_nan)
+    lead = top - largest(where(codes == code, second, best)) + total(zero_or_nan)
+    return int(code) if lead > least_lead else UNSURE
 
 
 @inline
-def _best_and_lead(scores: Array) -> tuple[int, float]:
-    """Return the best class, and its lead over the next, which is NaN unless all are finite."""
-    code, best, second, zero_or_nan = 0, scores[0], -math.inf, scores[0] - scores[0]
-    if len(scores) >= _MANY_CLASSES:
-        return _best_of_many(scores)
-    for unit in range(1, len(scores)):
-        score = scores[unit]
-        # As arithmetic, since a branch here would be mispredicted.
-        code = max(code, unit * (score > best))
-        second, best = max(second, min(best, score)), max(best, score)
-        zero_or_nan += score - score
-    return code, best - second + zero_or_nan
+def _decide_by_rows(scores: Array, least_lead: float, out: Array) -> None:
+    """Write the codes of the rows, which lie across the lanes. `scores` is (units, rows)."""
+    lanes = lanes_in(1, scores)
+    for row in range(0, len(out), lanes):
+        ranking, count = _no_ranking(scores), len(out) - row
+        for unit in range(len(scores)):
+            own = load_part(scores, (unit, row), lanes, count)
+            ranking = _ranked(ranking, unit, own, own)
+        codes, best, second, zero_or_nan = ranking
+        is_sure = best - second + zero_or_nan > least_lead
+        store_part(scores, (0, row), where(is_sure, codes, UNSURE), count)
+    for row in range(len(out)):
+        out[row] = scores[0, row]
 
 
 @chunked
@@ -103,18 +120,19 @@ def predict_rows(
 ) -> None:
     """Write each row's class code, or `UNSURE` if a score isn't finite or rounding could decide.
 
-    `weights` is a matrix, or panels that hold the biases too.
-    `scratch` is (workers, rows at once, units).
+    `weights` is a matrix, and `scratch` is (workers, units, rows at once). Or they are panels that
+    hold the biases too, and (workers, rows at once, units).
     """
-    scores, least = scratch[chunk.worker], 0.0
-    for first in range(chunk.start, chunk.stop, len(scores)):
-        rows = X[first : min(first + len(scores), chunk.stop)]
+    scores = scratch[chunk.worker]
+    at_once = scores.shape[1] if weights.ndim == 2 else len(scores)
+    for first in range(chunk.start, chunk.stop, at_once):
+        end = min(first + at_once, chunk.stop)
+        rows, out = X[first:end], codes[first:end]
         if weights.ndim == 2:
-            affine_scores(SERIAL, len(rows), len(rows), rows, weights, biases, scores)
+            affine_scores(SERIAL, len(rows), len(rows), rows, weights, biases, scores.T)
+            _decide_by_rows(scores, _least_lead(rows, bound), out)
         else:
             panel_scores(SERIAL, len(rows), len(rows), rows, weights, scores)
-        for i in range(len(rows)):
-            if bound.error and i % _SHARING_ROWS == 0:
-                least = 2 * _rounding(rows, i, bound)
-            code, lead = _best_and_lead(scores[i])
-            codes[first + i] = code if lead >= least else UNSURE
+            least_lead = _least_lead(rows, bound)
+            for row in range(len(out)):
+                out[row] = _decide_by_units(scores[row], least_lead)
