@@ -167,7 +167,7 @@ def factorise_each(pool: ThreadPool, matrices: Array) -> Array:
         panels = _band_panels(min(pool.size, len(own)), own)
         shared = pool if len(own) < pool.size else SERIAL
         factorise_whole(pool, len(own), 1, shared, own, _tiny(own), panels)
-    return (matrices.diagonal(axis1=1, axis2=2) > 0).all(axis=1)
+    return np.asarray((matrices.diagonal(axis1=1, axis2=2) > 0).all(axis=1))
 
 
 def _band_panels(n_workers: int, like: Array) -> Array:

@@ -133,7 +133,7 @@ class _ScatterSum:
 
     def matrices(self, bound: RoundingBound) -> Array:
         """Return the sums. Wide float32 rows are drafted in float32, where `bound` clears them."""
-        is_left = self._squares.any(axis=1)
+        is_left = np.asarray(self._squares.any(axis=1))
         if self._terms.X.dtype == np.float32 and self._out.shape[1] > _WORTH_FLOAT32:
             is_left[self._draft(bound, np.flatnonzero(is_left))] = False
         self._add(np.flatnonzero(is_left), np.float64)

@@ -117,7 +117,7 @@ def divided_counts(
 
 def _divided(counts: Array, old: TableLayout, new: TableLayout, shares: Shares) -> Array:
     largest = np.append(np.maximum(old.n_levels, new.n_levels), 1)[old.scopes].prod(axis=1).max()
-    counts, scratch = np.require(counts, float, "CW"), np.empty((2, largest, counts.shape[1]))
+    counts, scratch = np.require(counts, float, ["C", "W"]), np.empty((2, largest, counts.shape[1]))
     divided = np.empty((new.starts[-1], counts.shape[1]))
     for span in slices(len(old.scopes), _LOOKUP_WORK * scratch.size):
         divide_tables((span.start, span.stop), old, new, shares, counts, scratch, divided)
