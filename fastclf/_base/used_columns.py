@@ -16,6 +16,7 @@ from .memory import require_memory
 from .source import Block
 
 _WORTH_NARROWING = 2**14  # means, of all classes and columns
+_MOST_USED = 0.75  # of the columns
 
 
 class UsedMoments(NamedTuple):
@@ -27,13 +28,13 @@ class UsedMoments(NamedTuple):
 
     @classmethod
     def of(cls, block: Block) -> "UsedMoments":
-        """Sum a block: narrowly if it is sparse and uses under half of its columns."""
+        """Sum a block: narrowly if it is sparse and leaves enough of its columns unused."""
         X, n_columns = block.X, block.X.shape[1]
         n_means = block.n_classes * n_columns
         if sparse.issparse(X) and n_means > max(X.nnz, _WORTH_NARROWING):
             is_used = np.zeros(n_columns, bool)
             is_used[X.indices] = True
-            if 2 * len(columns := np.flatnonzero(is_used)) < n_columns:
+            if len(columns := np.flatnonzero(is_used)) < _MOST_USED * n_columns:
                 require_memory(16 * n_means, "The model", "Use fewer classes or columns.")
                 require_finite(X, block.n_jobs)  # while it can name the column
                 places = np.empty(n_columns, X.indices.dtype)
@@ -64,10 +65,11 @@ class UsedMoments(NamedTuple):
         )
 
     def joined_with(self, more: Array) -> Array | None:
-        """Return the used columns and `more`, or None once they are half of all."""
+        """Return the used columns and `more`, or None once they are too many."""
         is_used = np.zeros(self.n_columns, bool)
         is_used[self.columns] = is_used[more] = True
-        return np.flatnonzero(is_used) if 2 * np.count_nonzero(is_used) < self.n_columns else None
+        columns = np.flatnonzero(is_used)
+        return columns if len(columns) < _MOST_USED * self.n_columns else None
 
     def over(self, columns: Array | None) -> ClassMoments:
         """Return the moments as narrow as `columns`, which include the used ones."""

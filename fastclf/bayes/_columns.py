@@ -25,6 +25,8 @@ def as_table(X: Any) -> Any:
     """Return a frame, a CSC matrix or a 2-D array that isn't empty. No value is converted."""
     if hasattr(X, "columns") and all(X.shape):
         return X
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
+        return X
     refuse_masked_or_corrupt(X)
     X = np.array(X, object) if isinstance(X, list | tuple) else X
     return check_array(X, accept_sparse="csc", dtype=None, ensure_all_finite=False)

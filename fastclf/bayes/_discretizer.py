@@ -9,10 +9,11 @@ import numpy as np
 from .._base import constraints
 from .._base.generative import VECTOR
 from .._base.memory import require_memory
+from .._base.slicing import slices
 from .._base.source import Block, RowSource
 from .._core.jit import Array, read_only
 from ._columns import Column, by_position, read_column, read_columns
-from ._kernels.bins import cut_quantiles, find_bins
+from ._kernels.bins import cut_quantiles, find_bins, find_codes
 
 # Whole numbers with more distinct values than this are measurements.
 _MOST_INTEGER_CATEGORIES = 64
@@ -20,6 +21,7 @@ _MOST_UNSEEN = 0.1  # the share of new rows that may have a whole number that tr
 # With so many rows, few enough whole numbers always repeat enough to be codes.
 _ENOUGH_ROWS = _MOST_INTEGER_CATEGORIES / _MOST_UNSEEN
 _MOST_CELLS = 4096
+_TRANSPOSED, _LEAST_ROWS = 2**16, 64  # the values of an array that are coded at once
 _CATEGORIES = constraints.one_of("auto") | VECTOR
 
 
@@ -239,9 +241,32 @@ def discretize(X: Any, names: list[Any], discretizers: list[Discretizer]) -> Arr
     """Return the codes of a table, as int32 (columns, rows)."""
     require_memory(6 * X.shape[0] * X.shape[1], "The codes of X", "Pass it in batches.")
     codes = np.empty(X.shape[::-1], np.int32)
-    for at, column in enumerate(read_columns(X, names)):
-        codes[at] = discretizers[at].encode(column)
+    if not _code_array(X, discretizers, codes):
+        for at, column in enumerate(read_columns(X, names)):
+            codes[at] = discretizers[at].encode(column)
     return codes
+
+
+def _code_array(X: Any, discretizers: list[Discretizer], out: Array) -> bool:
+    """Code all columns at once, if `X` is finite or missing numbers that float64 tells apart."""
+    if not isinstance(X, np.ndarray) or X.dtype.kind not in "biuf" or X.dtype.itemsize > 8:
+        return False
+    for dtype in {own.categories.dtype for own in discretizers if own.categories is not None}:
+        if dtype.kind not in "biuf" or (dtype.kind == X.dtype.kind == "f" and dtype != X.dtype):
+            return False
+    by_column = [own.keys for own in discretizers]
+    keys, stops = np.concatenate(by_column, dtype=float), np.cumsum(list(map(len, by_column)))
+    if np.count_nonzero(abs(keys) >= 2**53):
+        return False
+    are_bins = np.array([own.categories is None for own in discretizers])
+    for span in slices(len(X), most=_TRANSPOSED / X.shape[1], least=_LEAST_ROWS):
+        columns = read_only(np.ascontiguousarray(X[span].T, float))
+        if np.count_nonzero(np.isinf(columns)):
+            return False
+        codes = np.empty(columns.shape, np.int32)
+        find_codes(columns, keys, stops, are_bins, codes)
+        out[:, span] = codes
+    return True
 
 
 def quantile_edges(lows: Array, highs: Array, ends: Array, n_bins: int) -> Array:

@@ -159,10 +159,6 @@ class BayesNetClassifier(Generative):
     def _n_levels(self) -> Array:
         return np.array([discretizer.n_levels for discretizer in self._discretizers])
 
-    def _seen_levels(self) -> list[Array]:
-        """Return for each column which of its codes some row has had."""
-        return np.split(self._counts[1] > 0, self._n_levels.cumsum()[:-1])
-
     def _learn(self, source: RowSource, *, is_first: bool) -> None:
         names, is_tree = self._names, self.structure == "tree"
         structure = self.structure if isinstance(self.structure, Mapping) else {}
@@ -303,10 +299,12 @@ class BayesNetClassifier(Generative):
     def _log_scores(self, X: Any) -> Array:
         names, log_probs = self._names, read_only(self._log_probs)
         codes = discretize(X, names, self._discretizers)
-        for column, is_seen in zip(codes, self._seen_levels(), strict=True):
-            if not is_seen.all():
-                column[~is_seen[column]] = -1
-        layout = _tables.conditional_layout(self._parents, self._n_levels, len(self.classes_))
+        n_levels, is_seen = self._n_levels, self._counts[1] > 0
+        if not is_seen.all():
+            firsts = n_levels.cumsum() - n_levels
+            for at in np.flatnonzero(~np.logical_and.reduceat(is_seen, firsts)):
+                codes[at, ~is_seen[firsts[at] + codes[at]]] = -1
+        layout = _tables.conditional_layout(self._parents, n_levels, len(self.classes_))
         scores = _tables.observed_log_likelihoods(layout, log_probs, codes, self.n_jobs)
         if self.edges_ and codes.min() < 0:
             tables = [_tables.view_table(layout, at, log_probs) for at in range(len(names))]

@@ -17,6 +17,7 @@ from ._kernels.tables import (
     TableLayout,
     add_log_probs,
     count_entries,
+    count_levels,
     divide_tables,
     smooth,
 )
@@ -32,8 +33,10 @@ _CHUNK_LOOKUPS, _CHUNK_ROWS = 4096, 256
 def conditional_layout(parents: Parents, n_levels: Array, n_classes: int) -> TableLayout:
     """Lay out a table for each column, over its parents and itself."""
     scopes = np.full((len(parents), 1 + max(map(len, parents))), -1)
+    scopes[:, -1] = np.arange(len(parents))
     for child, its_parents in enumerate(parents):
-        scopes[child, -1 - len(its_parents) :] = *its_parents, child
+        if its_parents:
+            scopes[child, -1 - len(its_parents) : -1] = its_parents
     return _layout(scopes, n_levels, n_classes)
 
 
@@ -65,12 +68,12 @@ def count_tables(layout: TableLayout, X: Array, block: Block) -> list[Array]:
     for span in slices(n_tables, work * _slowdown(layout), least=pool.size):
         count = span.stop - span.start
         count_entries(pool, count, chunk_size, span.start, layout, rows, entry_counts)
-    level_counts = [
-        np.bincount(codes + 1, block.weights, 1 + n_levels)[1:]
-        for codes, n_levels in zip(X, layout.n_levels, strict=True)
-    ]
+    level_counts = np.zeros(layout.n_levels.sum())
+    count_levels(
+        pool, len(X), chunk_size, layout.n_levels.cumsum() - layout.n_levels, rows, level_counts
+    )
     class_counts = np.bincount(block.codes, block.weights, block.n_classes)
-    return [entry_counts, np.concatenate(level_counts), class_counts]
+    return [entry_counts, level_counts, class_counts]
 
 
 def recoded_counts(

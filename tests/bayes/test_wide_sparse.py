@@ -41,7 +41,7 @@ def assert_same(model, expected, X):
 
 
 @pytest.mark.parametrize("model", MODELS, ids=repr)
-@pytest.mark.parametrize(("length", "is_narrow"), [(40, True), (80, False)])
+@pytest.mark.parametrize(("length", "is_narrow"), [(40, True), (160, False)])
 def test_the_model_is_that_of_dense_rows(model, length, is_narrow, tmp_path):
     X, y = documents(90, 8000, length)
     weights = np.arange(90) % 4
@@ -54,7 +54,7 @@ def test_the_model_is_that_of_dense_rows(model, length, is_narrow, tmp_path):
 @pytest.mark.parametrize("model", MODELS[:3], ids=repr)
 @pytest.mark.parametrize("has_dense_batch", [False, True])
 def test_a_stream_widens_as_it_meets_more_columns(model, has_dense_batch):
-    (X, y), stream, kinds = documents(180, 8000, 40), clone(model), []
+    (X, y), stream, kinds = documents(180, 8000, 80), clone(model), []
     for stop in range(60, 181, 60):
         batch = X[stop - 60 : stop]
         batch = batch.toarray() if has_dense_batch and stop == 120 else batch

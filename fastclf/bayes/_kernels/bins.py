@@ -31,6 +31,17 @@ def find_bins(values: Array, edges: Array, out: Array) -> None:
 
 
 @kernel
+def find_codes(columns: Array, keys: Array, stops: Array, are_bins: Array, out: Array) -> None:
+    """Write the codes of `columns` (columns, rows), whose edges or categories end at `stops`."""
+    for at in range(len(columns)):
+        values, codes, own = columns[at], out[at], keys[stops[at - 1] if at else 0 : stops[at]]
+        find_bins(values, own, codes)
+        for row in range(0 if are_bins[at] else len(values)):
+            if not (0 <= codes[row] < len(own) and own[codes[row]] == values[row]):
+                codes[row] = -1
+
+
+@kernel
 def cut_quantiles(lows: Array, highs: Array, ends: Array, n_bins: int, edges: Array) -> int:
     """Write the `edges` that cut rising cells into up to `n_bins` bins, and return their number.
 

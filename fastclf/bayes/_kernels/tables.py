@@ -62,6 +62,15 @@ def count_entries(
 
 
 @chunked
+def count_levels(chunk: Chunk, firsts: Array, rows: CodedRows, counts: Array) -> None:
+    """Add every row's weight to its level in a chunk of the columns, which start at `firsts`."""
+    for column in range(chunk.start, chunk.stop):
+        for row, code in enumerate(rows.X[column]):
+            if code >= 0:
+                counts[firsts[column] + code] += rows.weights[row]
+
+
+@chunked
 def add_log_probs(
     chunk: Chunk, layout: TableLayout, X: Array, log_probs: Array, scores: Array
 ) -> None:
