@@ -9,8 +9,9 @@ from fastclf import LSSVC, SVC
 from fastclf.reference.least_squares import solve_nystroem
 from fastclf.reference.linear_svm import signs_of
 from fastclf.reference.svm import gram
-from fastclf.svm._exact import decision, solver
+from fastclf.svm._exact import decision, shrinking
 from fastclf.svm._exact._kernels.update import NOWHERE
+from fastclf.svm._exact.solver import Solver
 from fastclf.svm._gram._kernels.blocks import BytePanels, DensePanels, ZeroSkippingPanels
 from fastclf.svm._gram._kernels.inverted_index import InvertedIndex
 from fastclf.svm._least_squares.deflation import Deflation
@@ -23,13 +24,12 @@ from .test_forms import documents, pixels, standardised_one_hot
 @pytest.fixture
 def loops(monkeypatch):
     """What each call of the solver's compiled loop worked on."""
-    smo_loop, calls = solver.smo_loop, []
+    smo_loop, calls = shrinking.smo_loop, []
 
     def spy(pool, matrix, state, workspace, limits):
         outcome = smo_loop(pool, matrix, state, workspace, limits)
         calls.append(
             {
-                "dtype": workspace.gram.dtype.name,
                 "form": type(workspace.right),
                 "n_variables": len(state.rows),
                 "capacity": len(workspace.working_set.indices),
@@ -39,7 +39,7 @@ def loops(monkeypatch):
         )
         return outcome
 
-    monkeypatch.setattr(solver, "smo_loop", spy)
+    monkeypatch.setattr(shrinking, "smo_loop", spy)
     return calls
 
 
@@ -58,9 +58,11 @@ def assert_fits_the_optimum(model, X, labels):
     assert_allclose(model.decision_function(X), expansion + model.intercept_[0], atol=1e-7)
 
 
-def test_a_large_float64_problem_starts_in_float32(loops):
+def test_a_large_float64_problem_starts_in_float32(monkeypatch):
+    solve, dtypes = Solver.solve, []
+    monkeypatch.setattr(Solver, "solve", lambda *a: dtypes.append(a[0].matrix.dtype) or solve(*a))
     assert_fits_the_optimum(SVC(gamma=0.2), *blobs(6000, 4, gap=2))
-    assert (loops[0]["dtype"], loops[-1]["dtype"]) == ("float32", "float64")
+    assert dtypes == ["float32", "float64"]
 
 
 @pytest.mark.parametrize(("n_rows", "capacity"), [(1999, 128), (2000, 256), (8000, 512)])

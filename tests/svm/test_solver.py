@@ -10,10 +10,12 @@ from fastclf.reference.svm import gram
 from fastclf.svm._exact._kernels.loop import fill_working_set_gram
 from fastclf.svm._exact._kernels.select import select_working_set
 from fastclf.svm._exact._kernels.solve import solve_working_set
-from fastclf.svm._exact._kernels.state import Updates, Variables
+from fastclf.svm._exact._kernels.state import LoopSettings, Updates, Variables
 from fastclf.svm._exact._kernels.update import NOWHERE, update_gradient
 from fastclf.svm._exact.cache import RowCache
-from fastclf.svm._exact.solver import DualProblem, SmoParams, Solver, new_state
+from fastclf.svm._exact.problem import DualProblem, SmoParams
+from fastclf.svm._exact.solver import Solver
+from fastclf.svm._exact.workspace import new_state
 from fastclf.svm._gram._kernels.blocks import RBF, KernelParams
 from fastclf.svm._gram.kernel_matrix import KernelMatrix
 from fastclf.svm._gram.layout import GramLayout
@@ -36,7 +38,7 @@ def cache_of(X, *segments):
 
 
 def solve(problem, cache, tol=TOL):
-    return Solver(cache.matrix, SERIAL, SmoParams(tol)).solve(problem, cache, lambda _: None)
+    return Solver(cache.matrix, SERIAL, SmoParams(tol)).solve(problem, cache, lambda *_: None)
 
 
 def two_classes(n_rows):
@@ -107,13 +109,13 @@ def test_the_three_steps_called_in_turn_are_the_solver():
     matrix, working_set, status = cache.for_kernels(), workspace.working_set, state.status[0]
     coef, neg_gradient = state.variables.coef[:600], state.variables.neg_gradient[:600]
     for _ in range(1000):
-        select_working_set(state, working_set)
+        select_working_set(SERIAL, state, working_set)
         if status["Gmax"] - status["Gmin"] < tol:
             break
         fill_working_set_gram(SERIAL, matrix, status["n_selected"], workspace)
-        count = solve_working_set(state, working_set, workspace.gram, tol, 10**7)
+        count = solve_working_set(state, working_set, workspace.gram, LoopSettings(tol, 10**7, 1))
         updates = Updates(*(values[:count] for values in working_set.updates))
         update_gradient(SERIAL, matrix, updates, workspace.update, state.variables.neg_gradient)
         assert_allclose(neg_gradient, y - K @ coef, atol=1e-10)
     solver = Solver(cache.matrix, SERIAL, SmoParams(tol, shrinking=False))
-    assert_array_equal(coef, solver.solve(DualProblem(y, -1.0, C), cache, lambda _: None).coef)
+    assert_array_equal(coef, solver.solve(DualProblem(y, -1.0, C), cache, lambda *_: None).coef)

@@ -31,7 +31,18 @@ from .._schema import (
     table,
     when,
 )
-from .shared import COLUMNS, PRECISION, SEEN, SEVERAL, Layout, fixed, n_units, n_wider
+from .shared import (
+    COLUMNS,
+    PRECISION,
+    SEEN,
+    SEVERAL,
+    Header,
+    Layout,
+    Migrations,
+    fixed,
+    n_units,
+    n_wider,
+)
 
 
 def _pairs(sizes: Sizes) -> int:
@@ -125,6 +136,11 @@ _QUADRATIC_FEATURES: Layout = COLUMNS | {
 }
 
 
+def _add_time_limit(header: Header) -> None:
+    header["parameters"]["max_time"] = None
+
+
+MIGRATIONS: Migrations = {(svm.SVC, 2): _add_time_limit}
 RECORDS: dict[str, type] = {
     "form": QuadraticTerms,
     "machine": KernelFunction,

@@ -1,14 +1,18 @@
 """The exact support vector machine: LIBSVM's dual problem, one class against each other.
 
 svc              the estimator
-training         its set-up: each row's cost, the kernel matrix and the size of the cache
+training         its set-up: each row's cost, the kernel matrix and the order of its rows
+budget           the size of the cache, where the user names none
 reserve          the rows that a stream keeps beside its support vectors
 one_vs_one       `fit_one_vs_one`: all pairs of classes, drafted in float32 and finished in float64
 pair_options     what the next two are told
 small_pairs      pairs of small classes, in compiled batches
 large_pairs      the other pairs, through the solver
 schedule         which of those run together, and with what share of the threads and the cache
-solver           one dual problem, in LIBSVM's general form, by SMO with shrinking
+problem          one dual problem, in LIBSVM's general form, and its solution
+solver           its solver, by SMO on working sets
+shrinking        which variables that works on: a sample first, and then those that may yet move
+workspace        the solver's memory
 cache            the cache of Gram rows, which the solver's caller owns
 ill_conditioned  when SMO hands a problem over to the next two
 low_rank         explicit features: the rows, or a Cholesky factor of their Gram matrix

@@ -8,6 +8,7 @@ from ..._core.simd import aligned_zeros
 from ..._core.tile import tile_width
 from .._gram._kernels.blocks import PrecomputedColumns
 from .._gram.kernel_matrix import KernelMatrix
+from .._gram.locality import LEAST_BOXED_ROWS, bounding_boxes
 from ._kernels.update import NOWHERE, CachedMatrix, Segment, Slots
 
 
@@ -58,6 +59,9 @@ class RowCache:
         """Add a segment of `columns`, with no rows cached, in the next share of the memory."""
         memory, width = self._shares[len(self.segments)], self._row_width(len(columns))
         n_slots = min(len(memory) // width, self.matrix.n_rows)
+        right, boxes = self.matrix.pack_right(pool, columns), np.empty((0, 0, 0), memory.dtype)
+        if self.matrix.is_ordered and len(columns) >= LEAST_BOXED_ROWS:
+            n_slots, boxes = 0, bounding_boxes(pool, right, len(columns))
         slots = Slots(
             values=memory[: n_slots * width].reshape(n_slots, width),
             slot_of=np.full(self.matrix.n_rows, NOWHERE, np.int32),
@@ -65,7 +69,7 @@ class RowCache:
             is_pinned=np.zeros(n_slots, bool),
             cursor=np.zeros(1, np.int64),
         )
-        self.segments.append(Segment(len(columns), self.matrix.pack_right(pool, columns), slots))
+        self.segments.append(Segment(len(columns), right, slots, boxes))
         self._columns.append(columns)
 
     def pop(self) -> None:
@@ -77,22 +81,26 @@ class RowCache:
         for segment in self.segments:
             segment.slots.is_pinned[:] = False
 
-    def restricted(self, pool: ThreadPool, kept: Array) -> "RowCache":
+    def restricted(self, pool: ThreadPool, kept: Array, n_slots: int) -> "RowCache":
         """Return a cache of only `columns[kept]`, for rising `kept`, in memory taken from this one.
 
-        It is valid until this one is next used.
+        It has up to `n_slots` rows, and is valid until this one is next used.
         """
-        ends = np.cumsum([segment.size for segment in self.segments[:-1]])
-        by_segment = np.split(self.columns[kept], np.searchsorted(kept, ends))
-        cache = RowCache(self.matrix, 0)
-        for segment, columns in zip(self.segments, by_segment, strict=True):
-            cache._shares.append(_evict(segment.slots, len(kept) * self._row_width(len(columns))))
-            cache.push(pool, columns)
+        cache, start = RowCache(self.matrix, 0), 0
+        for segment, columns, share in zip(
+            self.segments, self._columns, self._shares, strict=False
+        ):
+            first, stop = kept.searchsorted([start, start + segment.size])
+            n_values = n_slots * self._row_width(stop - first)
+            cache._shares.append(_lend(segment.slots, share, n_values))
+            cache.push(pool, columns[kept[first:stop] - start])
+            start += segment.size
         return cache
 
-    def for_kernels(self) -> CachedMatrix:
+    def for_kernels(self, negligible: float = 0.0) -> CachedMatrix:
         """View the cache as the compiled steps take it."""
-        return CachedMatrix(self.matrix.params, self.matrix.points, tuple(self.segments))
+        matrix = self.matrix
+        return CachedMatrix(matrix.params, matrix.points, tuple(self.segments), negligible)
 
     def _row_width(self, n_columns: int) -> int:
         """Pad to an odd number of panels, so a strip of many rows spreads over the CPU's cache."""
@@ -100,10 +108,11 @@ class RowCache:
         return (-(-n_columns // width) | 1) * width
 
 
-def _evict(slots: Slots, n_values: int) -> Array:
-    """Empty the last slots, as many as hold `n_values` or else all, and return their memory."""
-    first = max(0, len(slots.owner) - -(-n_values // slots.values.shape[1]))
+def _lend(slots: Slots, memory: Array, n_values: int) -> Array:
+    """Return the last `n_values` of a segment's memory, or all, and empty the slots among them."""
+    start = max(0, len(memory) - n_values)
+    first = start // slots.values.shape[1]
     evicted = slots.owner[first:]
     slots.slot_of[evicted[evicted != NOWHERE]] = NOWHERE
     evicted[:], slots.is_pinned[first:] = NOWHERE, False
-    return slots.values[first:].reshape(-1)
+    return memory[start:]

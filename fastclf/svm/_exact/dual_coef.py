@@ -44,9 +44,10 @@ class PairSolutions:
 
     def support(self) -> tuple[Array, Array]:
         """Return the support vectors' rows by class, and their coefficients."""
-        is_used = self.dual_coef.any(axis=0)
-        dual_coef = self.dual_coef if is_used.all() else self.dual_coef.compress(is_used, axis=1)
-        return self.rows[is_used], dual_coef
+        used = np.flatnonzero(self.dual_coef.any(axis=0))
+        used = used[np.lexsort((self.rows[used], self.starts.searchsorted(used, "right")))]
+        is_whole = np.array_equal(used, np.arange(len(self.rows)))
+        return self.rows[used], self.dual_coef if is_whole else self.dual_coef.take(used, axis=1)
 
 
 def by_pair(dual_coef: Array, n_support: Array) -> Any:

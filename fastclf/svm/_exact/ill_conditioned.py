@@ -5,6 +5,7 @@ the linear kernel has on unscaled columns, it would take ever so many steps to r
 """
 
 import math
+import time
 
 import numpy as np
 
@@ -13,7 +14,8 @@ from ..._core.jit import Array
 from .cache import RowCache
 from .interior_point import solve_primal
 from .low_rank import Features, plan_features
-from .solver import DualProblem, Report, Solution, Solver
+from .problem import DualProblem, Report, Solution
+from .solver import Solver
 
 
 def solve_svc(solver: Solver, problem: DualProblem, cache: RowCache, report: Report) -> Solution:
@@ -25,10 +27,15 @@ def solve_svc(solver: Solver, problem: DualProblem, cache: RowCache, report: Rep
         return solver.solve(problem, cache, report)
 
     first = solver.solve(problem, cache, report, patience)
+    if first.violation >= tol and first.n_steps < patience and solver.settings.deadline < math.inf:
+        return first  # which has stopped for the time
     if first.violation < tol and features.rounding_of(first.coef) < SCORE_TOLERANCE:
         return first
-    with np.errstate(all="ignore"):
-        second = _by_interior_point(features, problem, tol, report)
+    try:
+        with np.errstate(all="ignore"):
+            second = _by_interior_point(features, problem, tol, report)
+    except TimeoutError:
+        return first
     if second is None or second.weights is None:
         rest = problem._replace(start=problem.y * (second or first).coef)
         second = solver.solve(rest, cache, report, max_steps - first.n_steps)
@@ -41,8 +48,11 @@ def _by_interior_point(
     """Solve on the features. If they are the rows themselves, the solution has `weights`."""
 
     def pause() -> None:
-        report(math.inf)
+        report(math.inf, 0.0)
+        if time.monotonic() >= features.solver.settings.deadline:
+            raise TimeoutError
 
+    pause()
     if (X := features.build(pause)) is None:
         return None
     y, C, basis = problem.y, problem.C, None

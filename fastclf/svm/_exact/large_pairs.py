@@ -21,10 +21,13 @@ from .cache import RowCache
 from .dual_coef import PairSolutions
 from .ill_conditioned import solve_svc
 from .pair_options import OneVsOneOptions
+from .problem import DualProblem
 from .rounding import squared_terms
 from .schedule import Run, schedule
-from .solver import DualProblem, Solver
+from .solver import Solver
 from .training import RowCosts
+
+_SHARE_BEFORE_FOLDS = 0.24  # of the time, which grows with the square of the rows
 
 
 def solve_large_pairs(
@@ -82,12 +85,17 @@ class _RunSolver:
             start = y * np.concatenate([options.start[place] for place in places])
             # A cost that has fallen since calls for a smaller start. One factor keeps yᵀα = 0.
             start = np.clip(start / max(1, (np.abs(start) / costs).max()), -costs, costs)
-        progress = _PairProgress(options.advance, options.settings.tol, self.stop)
+        share = 1.0 if options.fold_seed is None else _SHARE_BEFORE_FOLDS
+        progress = _PairProgress(options.advance, self.stop, 0.0, share)
         solution = solve_svc(solver, DualProblem(y, -1.0, costs, start), cache, progress.report)
 
         if options.fold_seed is not None:
             decisions, folds = solution.decisions.copy(), np.empty(len(y), np.int64)
-            for fold in range(draw_folds(int(options.fold_seed), pair, n_a, folds)):
+            n_folds = draw_folds(int(options.fold_seed), pair, n_a, folds)
+            if self.matrix.is_ordered:  # A row's fold follows from its number, not its place.
+                folds[np.lexsort((rows, y != y[0]))] = folds.copy()
+            for fold in range(n_folds):
+                progress.begin((1 - share) / n_folds)
                 # A row that may not move is held out, and its gradient still gives its decision.
                 held_out = folds == fold
                 problem = DualProblem(y, -1.0, costs * ~held_out)
@@ -112,24 +120,27 @@ class _RunSolver:
 
 @dataclass
 class _PairProgress:
-    """One pair's part of the bar: the way from a violation of 2 down to `tol`, in logarithms."""
+    """One pair's part of the bar. The solve that is running has the `share` of it from `start`."""
 
     advance: Advance
-    tol: float
     stop: threading.Event
+    start: float
+    share: float
     done: float = 0.0
+    violation: float = 2.0
 
-    def report(self, violation: float) -> None:
-        """Show the violation, or stop this pair if another thread has failed."""
+    def report(self, violation: float, share_done: float) -> None:
+        """Move the bar, or stop this pair if another thread has failed."""
         if self.stop.is_set():
             raise CancelledError
-        if self.tol < violation < 2:
-            self._move_to(0.99 * math.log(2 / violation) / math.log(2 / self.tol), violation)
-        elif violation < math.inf:
-            self._move_to(0.0, violation)
+        self.violation = violation if violation < math.inf else self.violation
+        self._move_to(self.start + 0.99 * self.share * share_done, self.violation)
+
+    def begin(self, share: float) -> None:
+        self.start, self.share = self.start + self.share, share
 
     def finish(self, violation: float) -> None:
-        self.report(math.inf)
+        self.report(violation, 0.0)
         self._move_to(1.0, violation)
 
     def _move_to(self, done: float, violation: float) -> None:

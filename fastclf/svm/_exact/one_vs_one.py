@@ -4,6 +4,9 @@ Pairs of small classes are solved in compiled batches, by `small_pairs`. The oth
 a batch leaves open, go through the solver and its cache, by `large_pairs`.
 """
 
+import math
+import time
+
 import numpy as np
 
 from ..._base.progress import Advance
@@ -53,15 +56,32 @@ def fit_one_vs_one(
         largest, tol = solutions.largest_by_pair(norms), options.settings.tol
         solutions.is_open = has_rows & ~cleared_rows(matrix.exact.params, squares, largest, tol)
     else:
-        solve(matrix.float32, options._replace(fold_seed=None), share := _FLOAT32_SHARE)
+        # With a deadline, the draft may have to stand, and so needs its own sigmoids.
+        seed = options.fold_seed if options.settings.deadline < math.inf else None
+        solve(matrix.float32, options._replace(fold_seed=seed), share := _FLOAT32_SHARE)
         solutions.is_open = has_rows
 
-    if is_unlimited:
+    if is_unlimited or time.monotonic() >= options.settings.deadline:
         options = options._replace(start=solutions.dual_coef)
     else:  # Start afresh, since the draft has used up some of the steps.
         solutions.pairs["n_steps"][solutions.is_open] = 0
-    solve(matrix.exact, options, 1 - share)
+    try:
+        solve(matrix.exact, options._replace(advance=_until_deadline(options)), 1 - share)
+    except TimeoutError:  # The drafts stand, but aren't known to be within `tol`.
+        violations = solutions.pairs["violation"]
+        np.maximum(violations, options.settings.tol, out=violations, where=solutions.is_open)
     return solutions
+
+
+def _until_deadline(options: OneVsOneOptions) -> Advance:
+    """Return an `Advance` that raises `TimeoutError` once the time is up."""
+
+    def advance(amount: float, **measures: float) -> None:
+        if time.monotonic() >= options.settings.deadline:
+            raise TimeoutError
+        options.advance(amount, **measures)
+
+    return advance
 
 
 def _scaled(advance: Advance, share: float) -> Advance:

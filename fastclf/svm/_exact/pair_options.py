@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ..._base.progress import Advance
 from ..._core.jit import Array
-from .solver import SmoParams
+from .problem import SmoParams
 
 
 class OneVsOneOptions(NamedTuple):

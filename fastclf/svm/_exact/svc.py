@@ -1,6 +1,7 @@
 """The support vector classifier."""
 
 import math
+import time
 import warnings
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
@@ -24,14 +25,15 @@ from .._gram._kernels.blocks import LINEAR, KernelParams
 from .._gram.layout import GramLayout
 from .._gram.params import KERNEL_CONSTRAINTS, KINDS
 from .._gram.user_kernels import call_kernel, count_samples, is_built_in, pick_samples
+from .budget import extra_cache_bytes
 from .decision import built_in_decisions, intercepts_alone, precomputed_decisions, votes_and_scores
 from .dual_coef import by_pair
 from .one_vs_one import fit_one_vs_one
 from .pair_options import OneVsOneOptions
 from .probability import couple
+from .problem import SmoParams
 from .reserve import StreamRows, draw_reserve, join
-from .solver import SmoParams
-from .training import refuse_too_many_classes, training_matrix, training_rows
+from .training import in_local_order, refuse_too_many_classes, training_matrix, training_rows
 
 _OPTIONAL = {"coef_", "_support_samples", "_reserve", "n_features_in_", "feature_names_in_"}
 
@@ -63,14 +65,17 @@ class SVC(Classifier):
         Whether to fit `predict_proba` too, by five-fold cross-validation within each pair.
     tol : float, default=1e-3
         The violation of the optimality conditions at which to stop, as in LIBSVM.
-    cache_size : float, default=200
-        Megabytes for cached Gram rows and the solver's scratch, over all threads.
+    cache_size : float or None, default=None
+        Megabytes for cached Gram rows and the solver's scratch, over all threads. None is 200, or
+        as much more as the job can use, up to a quarter of the free memory.
     class_weight : dict or "balanced", default=None
         A factor on `C` for each class.
     verbose : int, default=0
         Whether to show a progress bar.
     max_iter : int, default=-1
         The most SMO steps for one pair of classes. -1 stands for ten million, plus 2,000 a row.
+    max_time : float or None, default=None
+        Seconds after which a fit ends with the model that it has reached, and a warning.
     decision_function_shape : {"ovr", "ovo"}, default="ovr"
         Whether `decision_function` has a column for each class or for each pair.
     break_ties : bool, default=True
@@ -139,8 +144,9 @@ class SVC(Classifier):
         # scikit-learn's default, which arrives with its `get_params()`.
         "probability": constraints.BOOLEAN | constraints.one_of("deprecated"),
         "tol": constraints.POSITIVE,
-        "cache_size": constraints.POSITIVE,
+        "cache_size": constraints.POSITIVE | constraints.NONE,
         "max_iter": constraints.integer(-1),
+        "max_time": constraints.POSITIVE | constraints.NONE,
         "decision_function_shape": constraints.one_of("ovr", "ovo"),
         "break_ties": constraints.BOOLEAN,
     }
@@ -156,10 +162,11 @@ class SVC(Classifier):
         shrinking: bool = True,
         probability: bool = False,
         tol: float = 1e-3,
-        cache_size: float = 200,
+        cache_size: float | None = None,
         class_weight: dict[Any, float] | str | None = None,
         verbose: int = False,
         max_iter: int = -1,
+        max_time: float | None = None,
         decision_function_shape: str = "ovr",
         break_ties: bool = True,
         random_state: int | np.random.RandomState | None = None,
@@ -177,6 +184,7 @@ class SVC(Classifier):
         self.class_weight = class_weight
         self.verbose = verbose
         self.max_iter = max_iter
+        self.max_time = max_time
         self.decision_function_shape = decision_function_shape
         self.break_ties = break_ties
         self.random_state = random_state
@@ -365,6 +373,7 @@ class SVC(Classifier):
 
     def _solve(self, X: Any, codes: Array, weights: Array, start: Array | None = None) -> None:
         """Solve all pairs, from zero or from the dual coefficients `start`, and keep the model."""
+        deadline = time.monotonic() + float(self.max_time or math.inf)
         n_classes, n_pairs = len(self.classes_), math.comb(len(self.classes_), 2)
         refuse_too_many_classes(n_classes, len(codes))
         self.class_weight_ = labels.class_weights(self.class_weight, self.classes_, codes, weights)
@@ -372,10 +381,16 @@ class SVC(Classifier):
         has_begun = start is not None and start.any()
         earlier = self._kernel_params if has_begun and isinstance(self.gamma, str) else None
         matrix = training_matrix(self, X, weights, data.costs, earlier.gamma if earlier else None)
-        settings, seed = SmoParams(float(self.tol), int(self.max_iter), self.shrinking), None
+        matrix, data = in_local_order(matrix, data, self.n_jobs)
+        settings = SmoParams(float(self.tol), int(self.max_iter), self.shrinking, deadline)
+        seed, sizes = None, [len(rows) for rows in data.by_class]
         if hasattr(self, "predict_proba"):
             seed = check_random_state(self.random_state).randint(2**31 - 1)
-        with progress(self.verbose, "SVC", n_pairs, "pairs") as advance:
+        with (
+            extra_cache_bytes(self, matrix.float32 or matrix.exact, sizes) as extra,
+            progress(self.verbose, "SVC", n_pairs, "pairs") as advance,
+        ):
+            matrix = matrix._replace(cache_bytes=matrix.cache_bytes + extra)
             options = OneVsOneOptions(settings, start, seed, self.n_jobs, advance)
             solutions = fit_one_vs_one(matrix, data, options)
 
@@ -438,11 +453,14 @@ class SVC(Classifier):
         n_short = np.count_nonzero(violations >= self.tol)
         self.fit_status_ = int(n_short > 0)
         if n_short:
+            limits = f"max_iter={self.max_iter}"
+            if self.max_time is not None:
+                limits += f", max_time={self.max_time:g}"
             warnings.warn(
-                f"Solver terminated early (max_iter={self.max_iter}) on {n_short} of {len(pairs)} "
+                f"Solver terminated early ({limits}) on {n_short} of {len(pairs)} "
                 f"pairs, after up to {self.n_iter_.max():,} steps. The optimality conditions are "
                 f"violated by {violations.max():.3g} (tol={self.tol:g}), and the duality gap is "
-                f"{self.duality_gap_.max():.3g}. Scale the columns, lower C, or raise max_iter.",
+                f"{self.duality_gap_.max():.3g}. Scale the columns, lower C, or raise the limit.",
                 ConvergenceWarning,
                 stacklevel=5,
             )

@@ -1,5 +1,6 @@
 """The set-up of a fit: each row's cost, the kernel matrix, and the size of the row cache."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +13,11 @@ from ..._core.jit import Array
 from .._gram._kernels.blocks import LINEAR
 from .._gram.kernel_matrix import KernelMatrix, least_dtype
 from .._gram.layout import GramLayout
+from .._gram.locality import order_by_locality
 from .._gram.params import KINDS, kernel_params
 from .._gram.user_kernels import call_kernel, is_built_in, require_square
 from .._gram.variance import Spread
+from .budget import LEAST_MEGABYTES
 
 _MOST_CLASSES = 2000
 _HARD_MARGIN = 1e100  # stands in for an infinite cost, and leaves room to multiply
@@ -71,7 +74,7 @@ def training_matrix(
 
     A `gamma` other than None replaces the model's.
     """
-    budget = float(model.cache_size) * 2**20
+    budget = float(model.cache_size or LEAST_MEGABYTES) * 2**20
     cache_bytes = budget - min(budget / 2, _SCRATCH_BYTES + _BYTES_PER_ROW * len(costs))
     if not is_built_in(model.kernel):
         gram = call_kernel(model.kernel, X, X, model.n_jobs) if callable(model.kernel) else X
@@ -97,3 +100,15 @@ def training_matrix(
         return TrainingMatrix(exact, None, False, layout, cache_bytes)
     float32 = KernelMatrix.of(params, layout, points, least)
     return TrainingMatrix(exact, float32, X.dtype == least, layout, cache_bytes)
+
+
+def in_local_order(
+    matrix: TrainingMatrix, data: RowCosts, n_jobs: int | None
+) -> tuple[TrainingMatrix, RowCosts]:
+    """Put neighbouring rows of a class together, if many Gram values can then be skipped."""
+    by_class = order_by_locality(matrix.float32 or matrix.exact, data.by_class, n_jobs)
+    if by_class is None:
+        return matrix, data
+    exact = replace(matrix.exact, is_ordered=True)
+    float32 = replace(matrix.float32, is_ordered=True) if matrix.float32 else None
+    return matrix._replace(exact=exact, float32=float32), data._replace(by_class=by_class)

@@ -43,6 +43,7 @@ class KernelMatrix:
     points: Points
     form: type
     product_cost: float = 0  # in columns on the tile
+    is_ordered: bool = False  # whether its columns come in the order of `locality`
 
     @classmethod
     def of(cls, params: KernelParams, layout: GramLayout, points: Points, dtype: Any) -> Self:
@@ -81,6 +82,11 @@ class KernelMatrix:
         if self.form is InvertedIndex:
             return 1024
         return max(2 * tile_width(self.dtype), self._panel_width)
+
+    @property
+    def least_chunk_size(self) -> int:
+        """The same, where there would be too few chunks for the threads."""
+        return max(self.chunk_size // 2, self._panel_width)
 
     @property
     def queries_at_once(self) -> int:

@@ -5,6 +5,7 @@ select    step 1: select the working set
 solve     step 2: solve it by SMO. This is where a pair of variables is picked
 update    step 3: update the gradient, through the row cache
 loop      the loop over those three
+survey    what shrinking needs to know of the variables
 pairs     the order of the pairs of classes, and what is kept of each
 decision  prediction: each pair's decision, and the vote
 

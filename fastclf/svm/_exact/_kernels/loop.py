@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from ...._core.jit import Array, kernel
 from ...._core.parallel import Chunk, ThreadPool, chunked
+from ...._core.tile import TILE_ROWS
 from ..._gram._kernels.blocks import (
     KernelParams,
     LeftRows,
@@ -14,12 +15,12 @@ from ..._gram._kernels.blocks import (
 )
 from .select import select_working_set
 from .solve import solve_working_set
-from .state import State, Updates, WorkingSet
+from .state import LoopSettings, State, Updates, WorkingSet
 from .update import CachedMatrix, UpdateScratch, update_gradient
 
 CONVERGED, PAUSED, STUCK = range(3)
 
-_ROWS_AT_ONCE = 48
+_MOST_TILES = 8  # of rows, in a chunk
 
 
 class Workspace(NamedTuple):
@@ -32,33 +33,30 @@ class Workspace(NamedTuple):
     update: UpdateScratch
 
 
-class LoopLimits(NamedTuple):
-    """When to stop for good (`tol`, `max_steps`), and when to pause (`max_updates`)."""
-
-    tol: float
-    max_steps: int
-    max_updates: int
-
-
 @kernel
 def smo_loop(
-    pool: ThreadPool, matrix: CachedMatrix, state: State, workspace: Workspace, limits: LoopLimits
+    pool: ThreadPool,
+    matrix: CachedMatrix,
+    state: State,
+    workspace: Workspace,
+    settings: LoopSettings,
 ) -> int:
     """Solve one working set after another. Return why it stopped, with the status up to date."""
     status, working_set, n_updated = state.status[0], workspace.working_set, 0
     neg_gradient, (rows, deltas, is_free) = state.variables.neg_gradient, working_set.updates
+    if not status["n_selected"]:
+        select_working_set(pool, state, working_set)
     while True:
-        select_working_set(state, working_set)
-        if status["Gmax"] - status["Gmin"] < limits.tol:
+        if status["Gmax"] - status["Gmin"] < settings.tol:
             return CONVERGED
-        if status["n_steps"] >= limits.max_steps:
+        if status["n_steps"] >= settings.max_steps:
             return STUCK
-        if n_updated >= limits.max_updates:
+        if n_updated >= settings.max_updates:
             return PAUSED
 
         steps_before = status["n_steps"]
         fill_working_set_gram(pool, matrix, status["n_selected"], workspace)
-        count = solve_working_set(state, working_set, workspace.gram, limits.tol, limits.max_steps)
+        count = solve_working_set(state, working_set, workspace.gram, settings)
         if count == 0:
             return STUCK
 
@@ -69,6 +67,7 @@ def smo_loop(
             updates = Updates(rows[:count], deltas[:count], is_free[:count])
             update_gradient(pool, matrix, updates, workspace.update, neg_gradient)
         n_updated += max(count, (status["n_steps"] - steps_before) // 4)
+        select_working_set(pool, state, working_set)
 
 
 @kernel
@@ -79,7 +78,8 @@ def fill_working_set_gram(
     rows, right = workspace.working_set.rows[:count], workspace.right
     pack_right(right, pool, matrix.points, rows, workspace.buffers)
     left = LeftRows(matrix.points, rows, workspace.update.packed)
-    _fill_rows(pool, count, _ROWS_AT_ONCE, matrix.params, left, right, workspace.gram)
+    size = TILE_ROWS * min(count // (2 * TILE_ROWS * pool.size) + 1, _MOST_TILES)
+    _fill_rows(pool, count, size, matrix.params, left, right, workspace.gram)
 
 
 @chunked

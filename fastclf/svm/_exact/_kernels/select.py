@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...._core.jit import Array, inner, kernel
+from ...._core.parallel import Chunk, ThreadPool, chunked
 from ...._core.simd import (
     full,
     lanes_in,
@@ -15,15 +16,19 @@ from ...._core.simd import (
     store,
     where,
 )
-from .state import SCAN_REGISTERS, State, WorkingSet, can_fall, can_rise, is_free
+from .state import SCAN_REGISTERS, State, Variables, WorkingSet, can_fall, can_rise, is_free
+
+_SCANNED_AT_ONCE = 2048
+# A chunk's candidates: the index of each group's worst violator of either kind, and its value.
+_AT_HIGHEST, _AT_LOWEST, _HIGHEST, _LOWEST = range(4)
 
 
 @kernel
-def select_working_set(state: State, working_set: WorkingSet) -> None:
+def select_working_set(pool: ThreadPool, state: State, working_set: WorkingSet) -> None:
     """Fill the working set with the worst violators, and with its own newest free variables.
 
     Without the latter, successive sets would undo each other's work. A problem that fits is
-    selected whole. Writes the set's `indices` and `rows`, and Gmax, Gmin and `n_selected`.
+    selected whole. Writes the set's `indices` and `rows`, and its part of the status.
     """
     variables, status, n_variables = state.variables, state.status[0], len(state.rows)
     indices, capacity = working_set.indices, len(working_set.indices)
@@ -32,7 +37,7 @@ def select_working_set(state: State, working_set: WorkingSet) -> None:
         n_free += is_free(variables, indices[at])
     n_kept, lanes = min(n_free, capacity // 2), lanes_in(SCAN_REGISTERS, variables.coef)
     n_groups = (capacity - n_kept) // (2 * lanes) * lanes
-    _find_violators(state, n_groups, working_set.candidates)
+    _find_violators(pool, state, n_groups, working_set.candidates)
 
     if n_variables <= capacity:
         count = n_variables
@@ -42,32 +47,54 @@ def select_working_set(state: State, working_set: WorkingSet) -> None:
         count = _merge_candidates(state, working_set, n_free - n_kept, n_groups)
     for at in range(count):
         working_set.rows[at] = state.rows[indices[at]]
-    status["n_selected"] = count
+    status["n_selected"], status["n_kept"] = count, n_kept
 
 
 @inner
-def _find_violators(state: State, n_groups: int, candidates: Array) -> None:
+def _find_violators(pool: ThreadPool, state: State, n_groups: int, candidates: Array) -> None:
     """Deal the variables into groups, and write each group's worst violator of either kind.
 
-    That takes one vector pass and no sort, and it finds most of the true worst. `candidates`
-    (2, groups) gets -∞ where a group has none. The status gets Gmax and Gmin.
+    That takes one vector pass and no sort, and it finds most of the true worst. They end up in
+    `candidates[0]`, with an index of -∞ where a group has none. The status gets Gmax and Gmin.
     """
-    variables, size = state.variables, len(state.rows)
-    lanes = lanes_in(SCAN_REGISTERS, variables.coef)
-    zeros, Gmax, Gmin = full(lanes, 0, variables.coef), -np.inf, np.inf
+    size, best = len(state.rows), candidates[0]
+    chunk_size = (max(size // len(candidates), _SCANNED_AT_ONCE) // n_groups + 1) * n_groups
+    _scan(pool, size, chunk_size, state.variables, n_groups, candidates)
+    lanes, Gmax, Gmin = lanes_in(SCAN_REGISTERS, best), -np.inf, np.inf
+    for group in range(0, n_groups, lanes):
+        highest, lowest = load(best, (_HIGHEST, group), lanes), load(best, (_LOWEST, group), lanes)
+        for own in candidates[1 : -(-size // chunk_size)]:
+            rising, falling = (
+                load(own, (_HIGHEST, group), lanes),
+                load(own, (_LOWEST, group), lanes),
+            )
+            at = _AT_HIGHEST, group
+            store(best, at, where(rising > highest, load(own, at, lanes), load(best, at, lanes)))
+            at = _AT_LOWEST, group
+            store(best, at, where(falling < lowest, load(own, at, lanes), load(best, at, lanes)))
+            highest, lowest = maximum(rising, highest), minimum(falling, lowest)
+        Gmax, Gmin = max(Gmax, largest(highest)), min(Gmin, smallest(lowest))
+    state.status[0]["Gmax"], state.status[0]["Gmin"] = Gmax, Gmin
+
+
+@chunked
+def _scan(chunk: Chunk, variables: Variables, n_groups: int, candidates: Array) -> None:
+    """Write the candidates among a chunk of the variables, which starts with the first group."""
+    own, lanes = candidates[chunk.number], lanes_in(SCAN_REGISTERS, variables.coef)
+    zeros = full(lanes, 0, variables.coef)
     for group in range(0, n_groups, lanes):
         highest, lowest = zeros - np.inf, zeros + np.inf
         at_highest = at_lowest = zeros - np.inf
-        for start in range(group, size, n_groups):
+        for start in range(chunk.start + group, chunk.stop, n_groups):
             values = load(variables.neg_gradient, start, lanes)
             rising, falling = can_rise(variables, start, values), can_fall(variables, start, values)
             at_highest = where(rising > highest, start, at_highest)
             at_lowest = where(falling < lowest, start, at_lowest)
             highest, lowest = maximum(rising, highest), minimum(falling, lowest)
-        store(candidates, (0, group), at_highest + positions(lanes))
-        store(candidates, (1, group), at_lowest + positions(lanes))
-        Gmax, Gmin = max(Gmax, largest(highest)), min(Gmin, smallest(lowest))
-    state.status[0]["Gmax"], state.status[0]["Gmin"] = Gmax, Gmin
+        store(own, (_AT_HIGHEST, group), at_highest + positions(lanes))
+        store(own, (_AT_LOWEST, group), at_lowest + positions(lanes))
+        store(own, (_HIGHEST, group), highest)
+        store(own, (_LOWEST, group), lowest)
 
 
 @inner
@@ -82,7 +109,7 @@ def _merge_candidates(state: State, working_set: WorkingSet, n_dropped: int, n_g
                 is_selected[indices[count]] = True
                 count += 1
     for at in range(2 * n_groups):
-        candidate = working_set.candidates[at % 2, at // 2]
+        candidate = working_set.candidates[0, at % 2, at // 2]
         if candidate >= 0 and not is_selected[int(candidate)]:
             indices[count] = int(candidate)
             is_selected[indices[count]] = True

@@ -4,6 +4,10 @@ The set's Gram matrix is at hand, and all other variables stay fixed. Each SMO s
 pair: the i of Gmax, and the j that gains most with it. That is the second-order rule of Fan, Chen
 and Lin, "Working set selection using second order information for training support vector
 machines" (2005).
+
+With far more free variables than a set holds, later sets undo much of each one's work, and it pays
+to overshoot, as successive over-relaxation does. The newcomers' gradient is stretched for that.
+The variables that were kept aren't stretched, so they cancel the overshoot's far-reaching effects.
 """
 
 import numpy as np
@@ -23,7 +27,16 @@ from ...._core.simd import (
     store,
     where,
 )
-from .state import SCAN_REGISTERS, State, Variables, WorkingSet, can_fall, can_rise, is_free
+from .state import (
+    SCAN_REGISTERS,
+    LoopSettings,
+    State,
+    Variables,
+    WorkingSet,
+    can_fall,
+    can_rise,
+    is_free,
+)
 
 # LIBSVM's τ: it stands in for a pair's curvature where the Gram matrix is singular or indefinite.
 _TAU = 1e-12
@@ -31,29 +44,63 @@ _TAU = 1e-12
 _VIOLATION_SHARE = 0.2
 _STEPS_PER_VARIABLE = 4
 _STEPS_WHEN_WHOLE = 100_000
+# Of the fall in the stretched objective. A solution that lowers the true one by less is dropped.
+_LEAST_TRUE_GAIN = 0.05
 
 
 @kernel
 def solve_working_set(
-    state: State, working_set: WorkingSet, gram: Array, tol: float, max_steps: int
+    state: State, working_set: WorkingSet, gram: Array, settings: LoopSettings
 ) -> int:
     """Improve the selected variables, and return how many changed.
 
-    `gram` (capacity, capacity) is their Gram matrix. `tol` and `max_steps` are those of the whole
-    problem. Writes the problem's coefficients and `working_set.updates`, but not its gradient.
+    `gram` (capacity, capacity) is their Gram matrix. Writes the problem's coefficients and
+    `working_set.updates`, but not its gradient.
     """
-    status = state.status[0]
-    count, most = status["n_selected"], _STEPS_WHEN_WHOLE
+    status, sub, diagonal = state.status[0], working_set.variables, working_set.diagonal
+    count, most, tol, excess = status["n_selected"], _STEPS_WHEN_WHOLE, settings.tol, 0.0
     if len(state.rows) > len(working_set.indices):
-        tol = max(tol, _VIOLATION_SHARE * (status["Gmax"] - status["Gmin"]))
+        tol = max(tol, _VIOLATION_SHARE * settings.relaxation * (status["Gmax"] - status["Gmin"]))
         most = _STEPS_PER_VARIABLE * count
-    most = min(most, max_steps - status["n_steps"])
-    _load_subproblem(state, working_set)
+        excess = settings.relaxation - 1 if status["n_kept"] else 0.0
+    most = min(most, settings.max_steps - status["n_steps"])
     for at in range(count):
-        working_set.diagonal[at] = gram[at, at]
-    n_steps = smo_steps(working_set.variables, count, gram, working_set.diagonal, tol, most)
+        diagonal[at] = gram[at, at]
+    while True:
+        _load_subproblem(state, working_set)
+        level = _stretch(sub.neg_gradient[:count], status["n_kept"], excess) if excess else 0.0
+        n_steps = smo_steps(sub, count, gram, diagonal, tol, most)
+        if not excess or _has_gained(state, working_set, level, excess):
+            break
+        excess = 0.0
     status["n_steps"] += n_steps
     return _store_solution(state, working_set)
+
+
+@inner
+def _stretch(neg_gradient: Array, n_kept: int, excess: float) -> float:
+    """Move the newcomers' values away from the mean of the kept ones, and return that mean."""
+    level = 0.0
+    for at in range(n_kept):
+        level += neg_gradient[at]
+    level /= n_kept
+    for at in range(n_kept, len(neg_gradient)):
+        neg_gradient[at] += excess * (neg_gradient[at] - level)
+    return level
+
+
+@inner
+def _has_gained(state: State, working_set: WorkingSet, level: float, excess: float) -> bool:
+    """Tell whether the solution for a stretched gradient lowers the true objective enough."""
+    whole, sub, status = state.variables, working_set.variables, state.status[0]
+    gain = by_stretching = 0.0
+    for at in range(status["n_selected"]):
+        index = working_set.indices[at]
+        delta, slope = sub.coef[at] - whole.coef[index], whole.neg_gradient[index] - level
+        added = excess * slope if at >= status["n_kept"] else 0.0
+        gain += delta * (slope + added + sub.neg_gradient[at] - level) / 2
+        by_stretching += delta * added
+    return gain - by_stretching > _LEAST_TRUE_GAIN * gain
 
 
 @inner
@@ -140,4 +187,5 @@ def _store_solution(state: State, working_set: WorkingSet) -> int:
             state.status[0]["n_repeats"] += coef[index] != 0
             coef[index] = sub.coef[at]
             count += 1
+    state.status[0]["n_updates"] += count
     return count

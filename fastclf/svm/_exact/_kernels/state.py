@@ -22,9 +22,11 @@ STATUS = np.dtype(
     [
         ("Gmax", np.float64),
         ("Gmin", np.float64),
-        ("n_selected", np.int64),  # the size of the working set
+        ("n_selected", np.int64),  # the size of the working set, or 0 if none is selected
+        ("n_kept", np.int64),  # its first variables, which come from the set before
         ("n_steps", np.int64),
-        ("n_repeats", np.int64),  # the updates of coefficients that weren't zero
+        ("n_updates", np.int64),  # the changes of a coefficient, each of which costs a Gram row
+        ("n_repeats", np.int64),  # those of coefficients that weren't zero
     ]
 )
 
@@ -47,6 +49,15 @@ class State(NamedTuple):
     status: Array  # one record of `STATUS`
 
 
+class LoopSettings(NamedTuple):
+    """When to stop for good (`tol`, `max_steps`), when to pause, and how far to overshoot."""
+
+    tol: float
+    max_steps: int
+    max_updates: int  # in one call
+    relaxation: float = 1.0
+
+
 class Updates(NamedTuple):
     """Changes to the coefficients of some rows of the data."""
 
@@ -62,7 +73,7 @@ class WorkingSet(NamedTuple):
     rows: Array  # of the data
     variables: Variables
     diagonal: Array  # of their Gram matrix, in float64
-    candidates: Array  # (2, capacity), float64: scratch of the selection
+    candidates: Array  # (chunks, 4, capacity / 2), float64: scratch of the selection
     updates: Updates  # what the last solve changed
 
 

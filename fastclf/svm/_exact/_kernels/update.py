@@ -15,10 +15,12 @@ from ..._gram._kernels.blocks import (
     gram_block,
     pack_left,
 )
+from ..._gram._kernels.boxes import BOX_ROWS, WORD_BITS, find_far_boxes
 from .state import Updates
 
 _LOOKAHEAD = 16
-_PACKED_AT_ONCE = 32
+_PACKED_AT_ONCE, _BOXES_AT_ONCE = 12, 4
+_CHUNKS_PER_THREAD = 8  # with fewer, the smallest chunks are used
 
 NOWHERE = -1
 # The rows of a plan. For each update: the slot to read its Gram row from, and the slot to write
@@ -46,6 +48,7 @@ class Segment(NamedTuple):
     size: int
     right: RightRows  # the rows of the data that those columns stand for
     slots: Slots
+    boxes: Array  # around those rows, if far boxes are skipped. It then has no slots.
 
 
 class CachedMatrix(NamedTuple):
@@ -54,6 +57,16 @@ class CachedMatrix(NamedTuple):
     params: KernelParams
     points: Points
     segments: tuple[Segment, ...]
+    negligible: float  # the most that skipping a box may leave out of one update of a value
+
+
+class NearUpdates(NamedTuple):
+    """Room to find the updates that matter to each box, and for each worker to list them."""
+
+    is_far: Array  # (words, updates), with a bit for each box
+    rows: Array  # (workers, updates)
+    deltas: Array
+    packed: Array  # (workers, updates, packed columns)
 
 
 class UpdateScratch(NamedTuple):
@@ -62,6 +75,8 @@ class UpdateScratch(NamedTuple):
     plan: Array  # (3, updates)
     packed: Array  # (updates, packed columns)
     fresh: Array  # (workers, updates, columns in a chunk): the Gram values that no slot has
+    least_chunk: int  # of columns
+    near: NearUpdates
 
 
 @kernel
@@ -73,17 +88,26 @@ def update_gradient(
     neg_gradient: Array,
 ) -> None:
     """Subtract `K[:, updates.rows] @ updates.deltas` from `neg_gradient` (variables,)."""
-    params, points, segments = matrix
-    start, chunk_size = 0, scratch.fresh.shape[2]
+    params, points, segments, negligible = matrix
+    start, deltas = 0, updates.deltas
     for segment in segments:
+        size, own = segment.size, neg_gradient[start:]
         n_missing = _assign_slots(segment.slots, updates, scratch.plan)
         missing = LeftRows(points, scratch.plan[_MISSING][:n_missing], scratch.packed)
         _pack_missing(pool, n_missing, _PACKED_AT_ONCE, segment.right, missing)
-        own = neg_gradient[start:]
-        _update_columns(
-            pool, segment.size, chunk_size, params, missing, segment, updates.deltas, scratch, own
-        )
-        start += segment.size
+        if segment.boxes.size:
+            terms, is_far = (points, updates.rows, deltas), scratch.near.is_far
+            find_far_boxes(
+                pool, n_missing, _PACKED_AT_ONCE, params, terms, negligible, segment.boxes, is_far
+            )
+            chunk_size = _BOXES_AT_ONCE * BOX_ROWS
+            _update_boxes(pool, size, chunk_size, params, missing, segment, deltas, scratch, own)
+        else:
+            chunk_size = scratch.fresh.shape[2]
+            if pool.size > 1 and size < _CHUNKS_PER_THREAD * pool.size * chunk_size:
+                chunk_size = scratch.least_chunk
+            _update_columns(pool, size, chunk_size, params, missing, segment, deltas, scratch, own)
+        start += size
 
 
 @inner
@@ -135,34 +159,78 @@ def _update_columns(
     neg_gradient: Array,
 ) -> None:
     """Compute a chunk of the missing Gram rows, and use it while it is near the core."""
-    fresh = scratch.fresh[chunk.worker]
-    gram_block(segment.right, (chunk.start, chunk.stop), params, missing, fresh)
-    _subtract_rows(chunk, scratch.plan, segment.slots.values, fresh, deltas, neg_gradient)
+    fresh, span = scratch.fresh[chunk.worker], (chunk.start, chunk.stop)
+    gram_block(segment.right, span, params, missing, fresh)
+    _subtract_rows(span, scratch.plan, segment.slots.values, fresh, deltas, neg_gradient)
+
+
+@chunked
+def _update_boxes(
+    chunk: Chunk,
+    params: KernelParams,
+    missing: LeftRows,
+    segment: Segment,
+    deltas: Array,
+    scratch: UpdateScratch,
+    neg_gradient: Array,
+) -> None:
+    """Update the columns of some boxes, each by the updates that are near enough to matter."""
+    near, fresh, cached = scratch.near, scratch.fresh[chunk.worker], segment.slots.values
+    rows, kept, packed = (
+        near.rows[chunk.worker],
+        near.deltas[chunk.worker],
+        near.packed[chunk.worker],
+    )
+    lanes, length = lanes_in(1, packed), packed.shape[1]
+    for start in range(chunk.start, chunk.stop, BOX_ROWS):
+        word, bit = divmod(start // BOX_ROWS, WORD_BITS)
+        count = 0
+        for update in range(len(deltas)):  # with no branch, which would be a guess
+            rows[count] = update
+            count += ~near.is_far[word, update] >> bit & 1
+        for at in range(count):
+            update = rows[at]
+            rows[at], kept[at] = missing.rows[update], deltas[update]
+            for lane in range(0, length, lanes):
+                values = load_part(missing.packed, (update, lane), lanes, length - lane)
+                store_part(packed, (at, lane), values, length - lane)
+        if count:
+            span = start, min(start + BOX_ROWS, chunk.stop)
+            left = LeftRows(missing.points, rows[:count], packed)
+            gram_block(segment.right, span, params, left, fresh)
+            _subtract_rows(span, scratch.plan, cached, fresh, kept[:count], neg_gradient)
 
 
 @inner
 def _subtract_rows(
-    chunk: Chunk, plan: Array, cached: Array, fresh: Array, deltas: Array, neg_gradient: Array
+    span: tuple[int, int],
+    plan: Array,
+    cached: Array,
+    fresh: Array,
+    deltas: Array,
+    neg_gradient: Array,
 ) -> None:
-    """Subtract a chunk of each update's Gram row times its delta, and cache the fresh rows.
+    """Subtract a span of each update's Gram row times its delta, and cache the fresh rows.
 
     The sum runs in the order of the updates, so the cache's content can't change its rounding.
     """
     n_updates, width = len(deltas), lanes_in(TILE_REGISTERS, fresh)
-    for start in range(chunk.start, chunk.stop, width):
-        sums, n_read = load_part(neg_gradient, start, width, chunk.stop - start), 0
+    first, stop = span
+    for start in range(first, stop, width):
+        sums, n_read = load_part(neg_gradient, start, width, stop - start), 0
         for update in range(n_updates):
             # The rows lie far apart, and the hardware can't guess which comes next.
             ahead = min(update + _LOOKAHEAD, n_updates - 1)
-            slot = max(plan[_READ, ahead], plan[_WRITE, ahead], 0)
-            for lane in range(0, width, CACHE_LINE_BYTES // cached.itemsize):
-                prefetch(cached, (slot, start + lane))
+            slot = max(plan[_READ, ahead], plan[_WRITE, ahead])
+            if slot != NOWHERE:
+                for lane in range(0, width, CACHE_LINE_BYTES // cached.itemsize):
+                    prefetch(cached, (slot, start + lane))
             if plan[_READ, update] != NOWHERE:
                 values = load(cached, (plan[_READ, update], start), width)
             else:
-                values = load(fresh, (n_read, start - chunk.start), width)
+                values = load(fresh, (n_read, start - first), width)
                 n_read += 1
                 if plan[_WRITE, update] != NOWHERE:
                     store(cached, (plan[_WRITE, update], start), values)
             sums = fma(values, full(width, -deltas[update], sums), sums)
-        store_part(neg_gradient, start, sums, chunk.stop - start)
+        store_part(neg_gradient, start, sums, stop - start)

@@ -2,6 +2,7 @@
 
 blocks          a block of Gram values, for each form of dense rows
 inverted_index  the same for sparse rows
+boxes           bounding boxes of neighbouring rows, and the order that makes them small
 matrix          whole Gram matrices
 moments         the rows' mean, and their squared distances from a centre
 checksum        telling whether an array has been edited
