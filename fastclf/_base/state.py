@@ -28,14 +28,24 @@ def derived(estimator: Any, build: Callable[..., Value], *inputs: Any) -> Value:
 
     `inputs` are fitted attributes. The result must not refer to the estimator.
     """
-    estimator = _OWNERS.get(id(estimator), estimator)
-    if (entries := _DERIVED.get(key := id(estimator))) is None:
-        entries = _DERIVED[key] = {}
-        weakref.finalize(estimator, _DERIVED.pop, key, None)
+    entries = _entries_of(estimator)
     entry = entries.get(build)
     if entry is None or not all(map(operator.is_, entry[0], inputs)):
         entry = entries[build] = inputs, build(*inputs)
     return entry[1]
+
+
+def seed_derived(estimator: Any, value: Value, build: Callable[..., Value], *inputs: Any) -> None:
+    """Let a fit that has the `value` at hand spare `derived` the call `build(*inputs)`."""
+    _entries_of(estimator)[build] = inputs, value
+
+
+def _entries_of(estimator: Any) -> dict[Any, Any]:
+    estimator = _OWNERS.get(id(estimator), estimator)
+    if (entries := _DERIVED.get(key := id(estimator))) is None:
+        entries = _DERIVED[key] = {}
+        weakref.finalize(estimator, _DERIVED.pop, key, None)
+    return entries
 
 
 def fitting(method: Method) -> Method:
@@ -51,6 +61,8 @@ def fitting(method: Method) -> Method:
         aside = _with_state(estimator, dict(vars(estimator)))
         result = method(aside, *arguments, **keywords)
         estimator.__dict__ = vars(aside)
+        if seeded := _DERIVED.get(id(aside)):
+            _entries_of(estimator).update(seeded)
         return estimator if result is aside else result
 
     return cast(Method, fit)

@@ -23,7 +23,7 @@ from .._base.memory import require_memory
 from .._base.normal import MOST_PARTIAL_SUMS
 from .._base.slicing import slices
 from .._base.source import Block, RowSource, in_blocks
-from .._base.state import derived, require_shapes
+from .._base.state import derived, require_shapes, seed_derived
 from .._base.threads import pool_for
 from .._core.classwise import PADDING
 from .._core.jit import Array, Kernel, read_only
@@ -338,6 +338,8 @@ class BernoulliNB(_DiscreteNB):
         self._smooth(bernoulli_log_probs, alphas, self.class_count_, out)
         self.feature_log_prob_, self._log_odds = read_only(log_probs).T, log_odds.T
         self._log_prob_all_off = off_sums[:, 0].sum(axis=0)
+        form = _LinearForm(self.feature_log_prob_, self._log_odds, self._log_prob_all_off)
+        seed_derived(self, form, _LinearForm.of, *form)
 
     def _log_scores(self, X: Matrix) -> Array:
         require_finite(X, self.n_jobs)
@@ -367,8 +369,6 @@ class _LinearForm(NamedTuple):
     @classmethod
     def of(cls, log_probs: Any, log_odds: Any, all_off: Any) -> "_LinearForm":
         """Keep the fitted odds, which are exact near certainty, if `log_probs` agree with them."""
-        if _are_of_one_fit(log_probs, log_odds):
-            return cls(log_probs, log_odds, all_off)
         if not isinstance(log_probs, np.ndarray) or log_probs.flags.writeable:
             log_probs = np.array(log_probs)
         log_on = np.maximum(log_probs, LOG_ZERO, dtype=float)
@@ -382,14 +382,6 @@ class _LinearForm(NamedTuple):
         with np.errstate(divide="ignore"):
             log_off = np.maximum(np.log(-np.expm1(np.minimum(log_on, 0))), LOG_ZERO)
         return cls(log_probs, log_on - log_off, log_off.sum(axis=1))
-
-
-def _are_of_one_fit(log_probs: Any, log_odds: Any) -> bool:
-    """Tell whether these are still the two views of one array that `_learn` made."""
-    base = getattr(log_odds, "base", None)
-    if base is None or getattr(log_probs, "base", None) is not base or log_probs.flags.writeable:
-        return False
-    return bool((log_probs.shape, log_probs.strides) == (log_odds.shape, log_odds.strides))
 
 
 def _rounded_down(threshold: float, dtype: Any) -> Any:

@@ -1,5 +1,7 @@
 """Fitted attributes that are set by hand, as in federated learning, decide the predictions."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -13,6 +15,8 @@ from fastclf import (
     NearestCentroid,
     QuadraticDiscriminantAnalysis,
 )
+from fastclf._base.state import derived
+from fastclf.bayes._counts import _LinearForm
 
 from ..samples import clusters
 
@@ -52,6 +56,13 @@ def test_centroids_need_no_spread_and_a_class_without_weight_has_none(metric):
     model.classes_, model.class_prior_ = np.arange(3), np.full(3, 1 / 3)
     model.centroids_ = X[:3]
     assert model.predict(X[:3]).tolist() == [0, 1, 2]
+
+
+def test_a_bernoulli_fit_hands_its_odds_to_the_first_prediction():
+    model = BernoulliNB(binarize=1).fit(X, Y)
+    fitted = model.feature_log_prob_, model._log_odds, model._log_prob_all_off
+    with mock.patch.object(np, "exp", side_effect=AssertionError):  # as checking them takes
+        assert derived(model, _LinearForm.of, *fitted).log_odds is model._log_odds
 
 
 def test_bernoulli_follows_or_refuses_changes_in_place():
