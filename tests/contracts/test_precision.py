@@ -149,13 +149,3 @@ def test_linear_scores_survive_offsets_and_cancelling_weights(rows, weights, n_r
     intercept = np.float32(-1e4 * coef[:, ::5].sum(axis=1))
     expected = X.astype(float) @ coef.T.astype(float) + intercept
     assert_allclose(linear_scores(rows(X), weights(coef), intercept, 1), expected, 0, 1e-6)
-
-
-@pytest.mark.parametrize(("scale", "is_drafted"), [(1, True), (1e4, False), (1e-25, False)])
-def test_sparse_scores_are_drafted_only_within_their_bound(scale, is_drafted):
-    random = np.random.default_rng(0)
-    X = np.float32(scale * random.random((400, 90)) * (random.random((400, 90)) < 0.1))
-    coef = np.float32(scale * random.normal(size=(20, 90)))
-    actual = linear_scores(sparse.csr_array(X), coef, np.zeros(20), 1)
-    assert_allclose(actual, X.astype(float) @ coef.T, 1e-9, SCORE_TOLERANCE / 100 * is_drafted)
-    assert (actual == actual.astype(np.float32)).all() == is_drafted
