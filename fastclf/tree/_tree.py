@@ -15,7 +15,7 @@ from .._base.threads import pool_for
 from .._core.jit import Array, read_only
 from .._core.parallel import ThreadPool
 from .._core.rows import Matrix, values_of
-from ._kernels.apply import apply_tree
+from ._kernels.apply import SET_ROWS, apply_dense, apply_sparse
 from ._kernels.fitted import (
     LEAF,
     NodeArrays,
@@ -28,6 +28,7 @@ from ._kernels.state import Builder
 
 _NODE_DTYPES = np.int64, np.int64, np.int64, np.float64, np.uint8  # of `NodeArrays`
 _CHUNK_ROWS, _CHUNK_NODES = 128, 512
+_MOST_BUCKETS, _SEARCH_VALUES = 2**13, 8  # a search takes as long as hashing so many values
 _STEP_WORK = 50  # of taking a row down one level
 
 
@@ -195,11 +196,21 @@ def find_leaves(tree: Tree, X: Matrix, n_jobs: int | None) -> Array:
     leaves, rows = np.empty(X.shape[0], np.intp), as_rows(X)
     pool = pool_for(n_jobs, X.size + _STEP_WORK * len(leaves) * min(20, tree.max_depth))
     nodes, values = node_arrays(tree), values_of(rows)
-    active = np.empty((pool.size, _CHUNK_ROWS), np.uint64)
+    if isinstance(X, np.ndarray):
+        apply, size, scratch = (
+            apply_dense,
+            _CHUNK_ROWS,
+            np.empty((pool.size, _CHUNK_ROWS), np.uint64),
+        )
+    else:
+        # The hash table spares binary searches, but a long row needs few in a shallow tree.
+        pays = _SEARCH_VALUES * tree.max_depth * len(leaves) > X.nnz
+        n_buckets = min(_MOST_BUCKETS, 1 << int(X.shape[1]).bit_length()) if pays else 1
+        scratch = np.zeros((pool.size, 2 * SET_ROWS + n_buckets), np.int64)
+        apply, size = apply_sparse, SET_ROWS
     work = (X.size / len(leaves) + _STEP_WORK * tree.max_depth) / pool.size
-    for span in slices(len(leaves), work, multiple=_CHUNK_ROWS * pool.size):
-        count = span.stop - span.start
-        apply_tree(pool, count, _CHUNK_ROWS, nodes, rows, values, span.start, active, leaves)
+    for span in slices(len(leaves), work, multiple=size * pool.size):
+        apply(pool, span.stop - span.start, size, nodes, rows, values, span.start, scratch, leaves)
     if leaves[leaves.argmin()] < 0:  # for a few rows, several times as fast as `min`
         require_finite(X, n_jobs, allow_nan=True)
         raise ValueError("The arrays of tree_ name a child or a feature that doesn't exist.")

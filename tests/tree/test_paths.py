@@ -33,3 +33,16 @@ def test_decision_paths_follow_the_sparse_interface():
         assert type(owner.decision_path(X)) is sparse.csr_matrix
         with sklearn.config_context(sparse_interface="sparray"):
             assert type(owner.decision_path(X)) is sparse.csr_array
+
+
+@pytest.mark.parametrize(
+    ("n_columns", "density", "max_depth"), [(20000, 0.002, None), (90, 0.5, 3)]
+)
+@pytest.mark.parametrize("n_rows", [1, 63, 64, 700])
+def test_sparse_rows_reach_the_leaves_of_dense_ones(n_columns, density, max_depth, n_rows):
+    random = np.random.default_rng(0)
+    X = sparse.random_array((700, n_columns), density=density, format="csr", random_state=random)
+    X.data = np.where(X.data < 0.1, np.nan, X.data - 0.5)
+    model = DecisionTreeClassifier(max_depth=max_depth, random_state=0)
+    model.fit(X, random.integers(3, size=700))
+    assert_array_equal(model.apply(X[:n_rows]), model.apply(X[:n_rows].toarray()))

@@ -157,12 +157,13 @@ def test_more_distinct_values_than_16_bits_hold():
 
 
 @pytest.mark.parametrize(("name", "value"), [("children_left", 0), ("feature", 5)])
-def test_arrays_edited_by_hand_are_refused(name, value):
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_arrays_edited_by_hand_are_refused(name, value, container):
     X, y = table("fine")
     model = grown(X, y)
     getattr(model.tree_, name)[0] = value
     with pytest.raises(ValueError, match="doesn't exist"):
-        model.predict(X)
+        model.predict(container(X))
 
 
 def test_the_text_says_where_missing_values_go_and_keeps_a_timestamps_digits():
