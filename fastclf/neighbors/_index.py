@@ -19,15 +19,17 @@ from .._core.jit import Array
 from .._core.parallel import ThreadPool
 from .._core.rows import Matrix, values_of
 from .._core.tile import TILE_ROWS
-from ._kernels.distances import EUCLIDEAN, LEVEL_WORK, QueryBatch
+from ._kernels.distances import EUCLIDEAN, HAMMING, LEVEL_WORK, MANHATTAN, QueryBatch
 from ._kernels.heaps import push_distances, sort_heaps
 from ._metrics import DistanceMetric, pairwise_distances
 from ._searches import OVERFLOW, BruteForceSearch, Heaps, InvertedIndexSearch, KdTreeSearch
 
-# Sparse rows with over this share of their values stored are searched as dense.
-_DENSE_ENOUGH = 0.1
+# Sparse rows with over this share of their values stored are searched as dense. Without the tile,
+# sums over dense rows take several times as long.
+_DENSE_ENOUGH, _WITHOUT_TILE = 0.06, 5
 _BATCH_VALUES = 2**22
-_WIDEST_TREE = 128  # columns
+# Columns: up to the first, a kd-tree always prunes, and is built as fast as the tile's panels.
+_SURE_TREE, _WIDEST_TREE = 4, 128
 _N_TRIAL_QUERIES, _SAMPLE_STEP = 24, 8
 
 
@@ -143,11 +145,12 @@ class Index:
     def _data(self) -> Matrix:
         """The candidates as floats, in the metric's coordinates."""
         X = as_floats(self._candidate_rows)
-        if sparse.issparse(X) and X.nnz > _DENSE_ENOUGH * X.shape[0] * X.shape[1]:
+        is_built_in = isinstance(self.metric, DistanceMetric)
+        lacks_tile = is_built_in and self.metric.params.bound_kind in (MANHATTAN, HAMMING)
+        share = _DENSE_ENOUGH * (_WITHOUT_TILE if lacks_tile else 1)
+        if sparse.issparse(X) and X.nnz > share * X.shape[0] * X.shape[1]:
             X = X.toarray()
-        if isinstance(self.metric, DistanceMetric):
-            return self.metric.transform(X, is_query=False)
-        return X
+        return self.metric.transform(X, is_query=False) if is_built_in else X
 
     @functools.cached_property
     def _kernel_data(self) -> Matrix:
@@ -204,6 +207,8 @@ class Index:
     def _prefers_tree(self, pool: ThreadPool, X: Matrix, heaps: Heaps, n_to_come: int) -> bool:
         """Once the queries are many enough to pay for a kd-tree, try it on a few of them."""
         (n_rows, n_columns), k = self._candidate_rows.shape, heaps.rows.shape[1]
+        if n_columns <= _SURE_TREE:
+            return True
         brute_cycles = BruteForceSearch.cycles(n_rows, n_columns, X.dtype)
         n_queries = self._n_queries + n_to_come
         build_cycles = KdTreeSearch.build_cycles(n_rows, n_columns)

@@ -138,7 +138,7 @@ def test_the_kd_tree_stays_shallow_on_its_worst_orders(X):
     assert model._index._tree._depth <= 3 * np.log2(len(X))
 
 
-@pytest.mark.parametrize(("n_columns", "is_faster"), [(2, True), (30, False)])
+@pytest.mark.parametrize(("n_columns", "is_faster"), [(5, True), (30, False)])
 def test_many_queries_get_the_tree_only_where_it_prunes(n_columns, is_faster):
     X = np.random.default_rng(0).normal(size=(20000, n_columns))
     index = (model := fitted(X))._index

@@ -51,18 +51,18 @@ def on_disk(X, folder):
     return np.load(folder / "X.npy", mmap_mode="r")
 
 
-def assert_exact(X, queries, container=np.asarray):
+def assert_exact(X, queries, container=np.asarray, metric="euclidean"):
     """Search for all queries, and check a hundred or so, spread over them."""
-    model = KNeighborsClassifier().fit(container(X), np.arange(len(X)) % 2)
+    model = KNeighborsClassifier(metric=metric).fit(container(X), np.arange(len(X)) % 2)
     distances, rows = model.kneighbors(queries if container is np.asarray else container(queries))
     checked = slice(None, None, -1 - len(queries) // 100)
-    expected = exact_neighbours(X, queries[checked], 5, "euclidean")
+    expected = exact_neighbours(X, queries[checked], 5, metric)
     assert_array_equal(rows[checked], expected[1])
     assert_allclose(distances[checked], expected[0], rtol=1e-12)
 
 
 def test_many_queries_in_few_columns_take_the_kd_tree(runs):
-    X = np.random.default_rng(0).normal(size=(29000, 3))
+    X = np.random.default_rng(0).normal(size=(29000, 5))
     assert_exact(X[:20000], X[20000:])
     assert [(type(search), count) for search, count in runs] == [
         (KdTreeSearch, 24),  # the trial
@@ -71,18 +71,20 @@ def test_many_queries_in_few_columns_take_the_kd_tree(runs):
 
 
 @pytest.mark.parametrize(
-    ("n_columns", "n_queries", "searches"),
+    ("n_columns", "rank", "n_queries", "searches"),
     [
-        (3, 240, [BruteForceSearch]),
-        (3, 2400, [KdTreeSearch, KdTreeSearch, KdTreeSearch]),
-        (30, 1200, [KdTreeSearch, BruteForceSearch]),
+        (4, 4, 1, [KdTreeSearch]),
+        (30, 2, 240, [BruteForceSearch]),
+        (30, 2, 1200, [KdTreeSearch, KdTreeSearch, KdTreeSearch]),
+        (30, 30, 1200, [KdTreeSearch, BruteForceSearch]),
     ],
 )
 def test_fewer_queries_first_try_a_tree_of_some_rows(
-    n_columns, n_queries, searches, runs, monkeypatch
+    n_columns, rank, n_queries, searches, runs, monkeypatch
 ):
     monkeypatch.setattr(_searches, "register_width", lambda _: 16)  # the same costs on any CPU
-    X = np.random.default_rng(0).normal(size=(20000 + n_queries, n_columns))
+    random = np.random.default_rng(0)
+    X = random.normal(size=(20000 + n_queries, rank)) @ random.normal(size=(rank, n_columns))
     assert_exact(X[:20000], X[20000:])
     assert [type(search) for search, _ in runs] == searches
 
@@ -129,10 +131,18 @@ def test_images_take_brute_force_on_bytes(runs):
     assert [type(search._packed) for search, _ in runs] == [BytePanels]
 
 
-@pytest.mark.parametrize(("zeros", "cls"), [(0.89, BruteForceSearch), (0.91, InvertedIndexSearch)])
-def test_sparse_rows_are_searched_as_dense_from_a_tenth_stored(zeros, cls, runs):
-    X = clusters(4000, 300, zeros=zeros)[0]
-    assert_exact(X[:3000], X[3000:], sparse.csr_array)
+@pytest.mark.parametrize(
+    ("metric", "zeros", "cls"),
+    [
+        ("euclidean", 0.93, BruteForceSearch),
+        ("euclidean", 0.95, InvertedIndexSearch),
+        ("cityblock", 0.69, KdTreeSearch),
+        ("cityblock", 0.71, InvertedIndexSearch),
+    ],
+)
+def test_well_filled_sparse_rows_are_searched_as_dense(metric, zeros, cls, runs):
+    X = clusters(3300, 300, zeros=zeros)[0]
+    assert_exact(X[:3000], X[3000:], sparse.csr_array, metric)
     assert [type(search) for search, _ in runs] == [cls]
 
 
@@ -172,7 +182,7 @@ def test_medians_of_a_large_map_convert_one_class_at_a_time(reads, tmp_path, mon
     ],
 )
 def test_a_search_goes_on_where_its_budget_ran_out(p, container, module, name, monkeypatch):
-    X, y = clusters(700, 130, zeros=0.92)
+    X, y = clusters(700, 130, zeros=0.95)
     calls, kernel = [], getattr(module, name)
     monkeypatch.setattr(module, name, lambda *given: calls.append(kernel(*given)))
     monkeypatch.setattr(_searches, "_BUDGET", 1e5)
