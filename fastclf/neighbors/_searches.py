@@ -1,5 +1,6 @@
 """The search algorithms. Each arranges the training rows once, and then fills queries' heaps."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -71,9 +72,8 @@ class BruteForceSearch:
         """Fill the heaps of `batch`."""
         panels, n_queries = self._packed.panels, len(batch.rows)
         depth, width = panels.shape[1] - 1, panels.shape[2]
-        most = min(
-            max(_LEAST_BLOCK, _PACKED_QUERY_VALUES / depth), 384, _LONGEST_CHUNK / panels.size
-        )
+        most = max(_LEAST_BLOCK, min(_PACKED_QUERY_VALUES / depth, 384))
+        most = min(most, _LONGEST_CHUNK / panels.size)
         # A chunk looks at its budget between panels, whose rows may all need measuring.
         most = min(most, _BUDGET / (width * neighbor_work(batch, batch.data.shape[1])))
         n_parts = self._n_parts(pool, batch)
@@ -86,38 +86,36 @@ class BruteForceSearch:
             thresholds=aligned_zeros((pool.size, size), np.float32),
             scores=aligned_zeros((pool.size, TILE_ROWS, width), np.float32),
         )
-        edges = np.arange(n_parts + 1) * len(panels) // n_parts
         work = TILE_WORK * panels.size / pool.size
         for span in slices(n_queries, work, multiple=size * sharers.size):
-            own = searched = _slice_batch(batch, span)
-            count, k = own.rows.shape
-            if n_parts > 1:
-                searched = QueryBatch(*own[:3], *Heaps.empty(pool, n_parts * count, k))
-            remaining = np.empty((n_parts, -(-count // size), 2), np.int64)
-            remaining[..., 0], remaining[..., 1] = edges[:-1, None], edges[1:, None]
-            for budgets in _budgets(pool):
-                brute.search_panels(
-                    pool,
-                    remaining.size // 2,
-                    1,
-                    searched,
-                    self._packed,
-                    scratch,
-                    remaining,
-                    budgets,
-                )
-            if n_parts > 1:
-                merge_heaps(pool, count, _MERGED_QUERIES, *searched[3:], own.distances, own.rows)
+            self._search_parts(pool, _slice_batch(batch, span), scratch, n_parts)
 
     def _n_parts(self, pool: ThreadPool, batch: QueryBatch) -> int:
         """Return how many threads share the rows, where the queries are too few for all."""
-        (n_queries, k), n_columns = batch.rows.shape, batch.data.shape[1]
-        # Each part measures some 8 k rows more, before its heap prunes well.
-        affordable = (
-            TILE_WORK * self._packed.panels.size / (32 * k * neighbor_work(batch, n_columns))
-        )
-        most = min(pool.size // -(-n_queries // _LEAST_BLOCK), affordable)
-        return max(n for n in range(1, max(1, int(most)) + 1) if pool.size % n <= pool.size // 8)
+        n_queries, k = batch.rows.shape
+        if (n_spare := pool.size // -(-n_queries // _LEAST_BLOCK)) < 2:
+            return 1
+        # Each part measures some 8 k rows before its heap prunes well, which must stay a trifle.
+        least_work = 32 * k * neighbor_work(batch, batch.data.shape[1])
+        most = int(max(1, min(n_spare, TILE_WORK * self._packed.panels.size / least_work)))
+        # Few threads may be left over.
+        return max(n for n in range(1, most + 1) if pool.size % n <= pool.size // 8)
+
+    def _search_parts(
+        self, pool: ThreadPool, batch: QueryBatch, scratch: brute.QueryScratch, n_parts: int
+    ) -> None:
+        """Search each part of the rows with heaps of its own, and merge those."""
+        (n_queries, k), packed, parts = batch.rows.shape, self._packed, batch
+        if n_parts > 1:
+            parts = QueryBatch(*batch[:3], *Heaps.empty(pool, n_parts * n_queries, k))
+        edges = [len(packed.panels) * part // n_parts for part in range(n_parts + 1)]
+        n_blocks = -(-n_queries // scratch.queries.shape[1])
+        remaining = np.array([[own] * n_blocks for own in itertools.pairwise(edges)])
+        count = n_parts * n_blocks
+        for budgets in _budgets(pool):
+            brute.search_panels(pool, count, 1, parts, packed, scratch, remaining, budgets)
+        if n_parts > 1:
+            merge_heaps(pool, n_queries, _MERGED_QUERIES, *parts[3:], batch.distances, batch.rows)
 
     def _row_buffers(self, pool: ThreadPool) -> Array:
         dtype = np.int32 if isinstance(self._packed, brute.BytePanels) else np.float64

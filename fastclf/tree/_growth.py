@@ -32,17 +32,15 @@ def grow_tree(
     block: Block, params: TreeParams, max_leaf_nodes: int | None, seed: int, unit_weight: float
 ) -> Tree:
     """Grow a tree on rows that all have weight: best first if the leaves are limited."""
-    X, (n_rows, n_columns) = block.X, block.X.shape
-    if n_rows > _MOST_ROWS or (sparse.issparse(X) and X.nnz >= 2 * _MOST_ROWS):
+    X, (n_rows, n_columns), is_sparse = block.X, block.X.shape, sparse.issparse(block.X)
+    if n_rows > _MOST_ROWS or (is_sparse and X.nnz >= 2 * _MOST_ROWS):
         raise ValueError("A tree takes at most 2**30 rows, or 2**31 stored values. Use a sample.")
     pool = affordable_pool(pool_for(block.n_jobs, 200 * X.size), X)
     columns, draws = rank_columns(pool, X), params.max_features < n_columns
     scratch = allocate_scratch(pool.size, X, block.n_classes, draws=draws)
     rows, labels = np.arange(n_rows, dtype=np.uint32), block.codes.astype(np.uint32)
     builder = root_only(columns, rows, labels, block.weights, params, scratch, seed)
-    row_values = 10 + (
-        X.nnz // n_rows if sparse.issparse(X) else min(n_columns, params.max_features)
-    )
+    row_values = 10 + (X.nnz // n_rows if is_sparse else min(n_columns, params.max_features))
     if max_leaf_nodes is None:
         grow_all(pool, builder, row_values)
     else:
@@ -95,25 +93,11 @@ def _split_large_nodes(
 
     Return the smaller ones below those, unlinked, with the largest first.
     """
-    frontiers, nodes, deferred = np.array([(first, NO_NODE, 0, 0)], FRONTIER), builder.nodes, []
+    frontiers, budget = np.array([(first, NO_NODE, 0, 0)], FRONTIER), _VALUES_BETWEEN_INTERRUPTS
     while frontiers["first"][0] != NO_NODE or frontiers["n_open"][0]:
-        grow(
-            SERIAL,
-            1,
-            1,
-            pool,
-            builder,
-            frontiers,
-            least_rows,
-            row_values,
-            _VALUES_BETWEEN_INTERRUPTS,
-        )
-    number, links, starts, stops = (
-        frontiers["deferred"][0],
-        nodes["next"],
-        nodes["start"],
-        nodes["stop"],
-    )
+        grow(SERIAL, 1, 1, pool, builder, frontiers, least_rows, row_values, budget)
+    links, starts, stops = (builder.nodes[name] for name in ("next", "start", "stop"))
+    number, deferred = frontiers["deferred"][0], []
     while number != NO_NODE:
         deferred.append((starts[number] - stops[number], int(number)))
         links[number], number = NO_NODE, links[number]

@@ -90,7 +90,7 @@ def test_fewer_queries_first_try_a_tree_of_some_rows(
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.uint8])
-@pytest.mark.parametrize(("n_queries", "n_parts"), [(1, 8), (100, 4), (400, 1)])
+@pytest.mark.parametrize(("n_queries", "n_parts"), [(1, 4), (100, 2), (400, 1)])
 def test_threads_share_the_rows_for_few_queries(dtype, n_queries, n_parts, monkeypatch):
     X = np.random.default_rng(0).integers(2, size=(80000 + n_queries, 130), dtype=np.uint8)
     X, parts, kernel = X.astype(dtype), set(), _searches.brute.search_panels
@@ -100,9 +100,9 @@ def test_threads_share_the_rows_for_few_queries(dtype, n_queries, n_parts, monke
         kernel(*given)
 
     monkeypatch.setattr(_searches.brute, "search_panels", spy)
-    model = KNeighborsClassifier(2, n_jobs=8).fit(X[:80000], np.arange(80000) % 2)
+    model = KNeighborsClassifier(2, n_jobs=4).fit(X[:80000], np.arange(80000) % 2)
     distances, rows = model.kneighbors(X[80000:])
-    assert max(parts) == n_parts or (dtype == np.uint8 and 1 < max(parts) < n_parts)
+    assert parts == {n_parts}
     expected = exact_neighbours(X[:80000], X[80000::33], 2, "euclidean")
     assert_array_equal((distances[::33], rows[::33]), expected)
 

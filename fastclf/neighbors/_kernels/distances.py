@@ -146,7 +146,7 @@ def neighbor_work(batch: QueryBatch, n_values: int) -> float:
     return n_values * value_work + LEVEL_WORK * (2 + math.log2(batch.rows.shape[1]))
 
 
-@inline
+@inner
 def _rescaled_distance(batch: QueryBatch, query: int, row: int) -> float:
     """Return a Minkowski distance whose powers overflow or underflow, as `hypot` would."""
     metric, data, queries, _, _ = batch

@@ -71,7 +71,7 @@ def _rank_by_sorting(keys: Array, infinity: int, buffers: Array, buckets: Array)
     _sort(entries, buffers[1], buckets)
     if low_bits:
         _sort_low_halves(keys, entries, buffers[1], buckets)
-    rank, last = -1, -infinity
+    rank, last = -1, np.int64(-infinity)
     for entry in entries:
         at = np.uint64(entry & SAMPLE_MASK)
         rank, last = rank + (keys[at] != last), np.int64(keys[at])

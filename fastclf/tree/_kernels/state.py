@@ -83,9 +83,9 @@ class TreeParams(NamedTuple):
 class NodeStats(NamedTuple):
     """The node that is being split."""
 
-    start: int
-    stop: int
-    first_value: int
+    start: Any  # int64, as are the next two
+    stop: Any
+    first_value: Any
     seed: int
     weight: float
     term_sum: float  # over its classes' weights: Σ w² for Gini, or Σ w log w for entropy
