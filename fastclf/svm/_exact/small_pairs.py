@@ -181,7 +181,10 @@ class _Batches:
             solve_pairs(
                 pool, len(pairs), size, pairs, classes, block, self.options, scratch, output
             )
-            self.advance(int(n_open - np.count_nonzero(output.is_open)))
+            a, b = classes.codes[pairs[0]]  # whose violation stands for the others' in the bar
+            shown = output.pairs[pair_number(min(a, b), max(a, b), len(output.dual_coef) + 1)]
+            n_solved = int(n_open - np.count_nonzero(output.is_open))
+            self.advance(n_solved, violation=float(shown["violation"]))
 
 
 def _new_scratch(n_workers: int, n_rows: int, dtype: np.dtype[np.floating]) -> BatchScratch:
