@@ -48,12 +48,17 @@ def _encode_many_labels() -> None:
     labels.weight_sums(codes, labels.check_weights(None, n), 2, 1)
 
 
+def _labels(n_rows: int) -> Any:
+    """Return two small classes and a large one, since their sizes choose routes too."""
+    return np.where(np.arange(n_rows) < min(40, 2 * n_rows // 3), np.arange(n_rows) % 2, 2)
+
+
 def _fit_and_predict(entry: Model, model: Any, job: _Job) -> None:
     random = np.random.default_rng(0)
     is_wide = job.family in _WIDE_FAMILIES and hasattr(model, "predict")
     for *shape, density in _SHAPES + (_WIDE_SHAPE,) * is_wide:
         X = (random.random(shape) * (random.random(shape) < density)).astype(job.dtype)
-        y = np.arange(len(X)) % 3
+        y = _labels(len(X))
         if entry.takes == "sequences":
             X = np.stack([X, X], axis=1)
         elif job.is_sparse:
@@ -62,8 +67,8 @@ def _fit_and_predict(entry: Model, model: Any, job: _Job) -> None:
         for method, queries in itertools.product(set(_METHODS) & set(dir(model)), (X, X[:1])):
             getattr(model, method)(queries)
     if entry.keeps_bytes:
-        pixels = random.integers(256, size=(90, 70), dtype=np.uint8)
-        model.fit(pixels, np.arange(90) % 3).predict(pixels)
+        pixels = random.integers(256, size=(900, 70), dtype=np.uint8)
+        model.fit(pixels, _labels(len(pixels))).predict(pixels)
 
 
 def _recall_bits(entry: Model, model: Any, job: _Job) -> None:

@@ -60,7 +60,8 @@ class _RunSolver:
 
     def solve(self, run: Run) -> None:
         """Solve the pairs of a run, all through the larger class's one segment of the cache."""
-        own, by_class, pool = self._own, self.data.by_class, pool_for(run.n_threads)
+        own, by_class, pool = self._own, self.data.by_class, pool_for(self.options.n_jobs)
+        pool = pool._replace(size=min(pool.size, run.n_threads))
         if not hasattr(own, "solver") or own.solver.pool != pool:
             own.solver = Solver(self.matrix, pool, self.options.settings)
         if not hasattr(own, "cache") or own.cache_bytes < run.cache_bytes:
