@@ -39,7 +39,8 @@ def extra_cache_bytes(model: Any, matrix: KernelMatrix, sizes: list[int]) -> Ite
     n_rows, n_open = sum(sorted(sizes)[-2:]), len(sizes) * (len(sizes) - 1) // 2
     whole = n_rows**2 * matrix.dtype.itemsize
     wanted = min(whole, _useful_bytes(matrix, n_rows) + _PAIR_BYTES) * n_open
-    if model.cache_size is not None or wanted <= LEAST_MEGABYTES * 2**20:
+    is_cheap = matrix.work_per_value < _DEAR_VALUE
+    if model.cache_size is not None or is_cheap or wanted <= LEAST_MEGABYTES * 2**20:
         yield 0.0
         return
     wanted *= min(1, concurrent_threads(model.n_jobs) / n_open)

@@ -44,7 +44,7 @@ _ACTIVE_BAND, _WIDEST_BAND = 0.15, 0.5
 _MOST_ACTIVE = 0.7
 _FIRST_CUT = 0.1
 
-_RELAXATION, _RELAXED_SETS = 1.6, 3  # from so many working sets of free variables on
+_RELAXATION, _RELAXED_SETS = 1.5, 3  # from so many working sets of free variables on
 
 _SKIPPED_SHARE = 0.01  # of `tol`: the most that all skipped Gram values may add to a gradient
 _USUAL_UPDATES = 8  # of each variable
