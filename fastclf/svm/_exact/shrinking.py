@@ -213,7 +213,7 @@ class Shrinking:
         deltas = shrunk.variables.coef[: len(active)] - coef[active]
         coef[active], changed = shrunk.variables.coef[: len(active)], np.flatnonzero(deltas)
         updates = self._updates(state, active[changed], deltas[changed])
-        if part.places is None and self._are_cached(np.count_nonzero(updates.is_free), len(coef)):
+        if part.places is None and self._are_cached(int(updates.is_free.sum()), len(coef)):
             self._subtract(self.cache, updates, neg_gradient)
         elif len(changed):
             most = _PACKED_BYTES / max(self.matrix.allocate_left(1, 1).nbytes, 1)

@@ -74,8 +74,6 @@ class SVC(Classifier):
         Whether to show a progress bar.
     max_iter : int, default=-1
         The most SMO steps for one pair of classes. -1 stands for ten million, plus 2,000 a row.
-    max_time : float or None, default=None
-        Seconds after which a fit ends with the model that it has reached, and a warning.
     decision_function_shape : {"ovr", "ovo"}, default="ovr"
         Whether `decision_function` has a column for each class or for each pair.
     break_ties : bool, default=True
@@ -83,6 +81,8 @@ class SVC(Classifier):
         class, as in LIBSVM, and `predict` may then differ from the largest score.
     random_state : int, RandomState or None, default=None
         The seed of the folds behind `probability`. The solver itself is deterministic.
+    max_time : float or None, default=None
+        Seconds after which a fit ends with the model that it has reached, and a warning.
     n_jobs : int or None, default=None
         The number of threads. None means all cores. It never changes the result.
 
@@ -166,10 +166,10 @@ class SVC(Classifier):
         class_weight: dict[Any, float] | str | None = None,
         verbose: int = False,
         max_iter: int = -1,
-        max_time: float | None = None,
         decision_function_shape: str = "ovr",
         break_ties: bool = True,
         random_state: int | np.random.RandomState | None = None,
+        max_time: float | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self.C = C
@@ -184,10 +184,10 @@ class SVC(Classifier):
         self.class_weight = class_weight
         self.verbose = verbose
         self.max_iter = max_iter
-        self.max_time = max_time
         self.decision_function_shape = decision_function_shape
         self.break_ties = break_ties
         self.random_state = random_state
+        self.max_time = max_time
         self.n_jobs = n_jobs
 
     def __sklearn_tags__(self) -> Tags:
