@@ -17,7 +17,7 @@ import numpy as np
 
 from .._base import symmetric
 from .._base.inputs import as_rows
-from .._base.memory import require_memory
+from .._base.machine import memory_limit
 from .._base.normal import dot, intercepts, transposed_product
 from .._base.progress import Advance
 from .._base.scores import linear_scores
@@ -40,6 +40,14 @@ class _Point(NamedTuple):
     multipliers: Array  # (classes, rows)
 
 
+def fits_in_memory(problem: Problem) -> bool:
+    """Tell whether the method has room for one of the problem's units, or for all joint ones."""
+    n_units, size = problem.shape
+    n_joint = n_units if problem.objective.loss_name == "crammer_singer" else 1
+    excesses = _BYTES_PER_EXCESS * max(n_joint, 2) * problem.source.shape[0]
+    return excesses + 24 * (n_joint * size) ** 2 <= memory_limit() / 2
+
+
 class InteriorPoint:
     """Minimises ½‖v - start‖² plus the losses, for one unit or for the joint problem."""
 
@@ -52,8 +60,6 @@ class InteriorPoint:
             codes = codes == objective.labels[0]
             self._costs *= np.where(codes, objective.positive_weights[0], 1)
         self._classes = np.arange(max(len(start), 2))
-        need = _BYTES_PER_EXCESS * len(self._classes) * len(codes) + 24 * start.size**2
-        require_memory(need, "The interior-point method", "Standardise the columns.")
         self._is_own = self._classes[:, None] == codes
         self._X = source.X if len(self._rows) == source.shape[0] else source.X[self._rows]
         self._kernel_rows = as_rows(self._X)

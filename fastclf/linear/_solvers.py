@@ -20,7 +20,7 @@ from ._costs import (
     passes_before_hessians,
 )
 from ._dual import DualSolver
-from ._interior_point import InteriorPoint
+from ._interior_point import InteriorPoint, fits_in_memory
 from ._problem import SMOOTH_LOSSES, Problem, Quadratic, Solution
 from ._stopping import has_converged
 
@@ -129,7 +129,8 @@ def _passes_before_finish(problem: Problem) -> float:
             n_passes if n_passes < problem.max_iter or is_tall(problem.source.shape) else math.inf
         )
     cost = interior_point_passes(problem)
-    return cost if cost <= _FINISH_FACTOR * problem.max_iter else math.inf
+    is_affordable = cost <= _FINISH_FACTOR * problem.max_iter and fits_in_memory(problem)
+    return cost if is_affordable else math.inf
 
 
 def _finish_by_interior_point(

@@ -17,7 +17,7 @@ from .._base.memory import require_memory
 from .._base.progress import progress
 from .._base.source import LocalSource, open_source
 from .._base.sparse_interface import in_sparse_interface
-from .._base.state import fitting, on_snapshot, require_fitted
+from .._base.state import derived, fitting, on_snapshot, require_fitted
 from .._base.threads import pool_for
 from .._core.jit import Array, read_only
 from .._core.rows import Matrix
@@ -346,6 +346,8 @@ class KNeighborsClassifier(Classifier):
         with contextlib.closing(self._search(X, None)) as batches:
             for distances, rows in batches:
                 (_, codes, weights), n_classes = self._index.training, len(self.classes_)
+                if (last := derived(self, np.max, codes)) >= n_classes:
+                    raise ValueError(f"classes_ has {n_classes} labels, but needs {last + 1}.")
                 factors = read_only(np.ascontiguousarray(self._distance_weights(distances)))
                 pool = pool_for(self.n_jobs, _VOTE_WORK * rows.size)
                 sums, winners = np.zeros((pool.size, n_classes + 16)), np.empty(len(rows), np.intp)

@@ -204,3 +204,11 @@ def test_the_graph_follows_the_sparse_interface():
     assert type(model.kneighbors_graph()) is sparse.csr_matrix
     with sklearn.config_context(sparse_interface="sparray"):
         assert type(model.kneighbors_graph()) is sparse.csr_array
+
+
+def test_too_few_assigned_classes_are_refused_before_the_votes_are_counted():
+    X = np.random.default_rng(0).normal(size=(300, 3))
+    model = KNeighborsClassifier().fit(X, np.arange(300))
+    model.classes_ = model.classes_[:2]
+    with pytest.raises(ValueError, match="classes_ has 2 labels, but needs 300"):
+        model.predict_proba(X)

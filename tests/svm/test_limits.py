@@ -51,6 +51,20 @@ def test_every_pair_has_a_model_when_time_runs_out(max_time):
     assert (model.predict_proba(X).argmax(axis=1) == y).mean() > best - 0.12
 
 
+@pytest.mark.usefixtures("clock")
+def test_a_stream_learns_its_new_classes_when_time_runs_out():
+    X, y = clusters(3000, spread=3)
+    model = SVC(n_jobs=1).partial_fit(X[y < 2], y[y < 2], classes=[0, 1, 2])
+    with pytest.warns(ConvergenceWarning):
+        model.set_params(max_time=0.5).partial_fit(X, y)
+    assert model.score(X, y) > SVC().fit(X, y).score(X, y) - 0.05
+
+
+def test_a_cache_beyond_any_memory_is_only_a_limit():
+    X, y = clusters(3000, spread=3)
+    assert_optimal(model := SVC(cache_size=1e305).fit(X, y), gram_of(model, X), y)
+
+
 def test_ample_time_gives_the_optimum():
     X, y = clusters(3000, spread=0.6)
     model = SVC(C=10, max_time=1e6).fit(X, y)

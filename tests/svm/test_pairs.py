@@ -155,7 +155,12 @@ def test_a_precomputed_kernel_of_many_classes():
 @pytest.mark.parametrize("budget", [0, 2e8, 1e10])
 @pytest.mark.parametrize(
     ("sizes", "n_columns"),
-    [([6000] * 10, 784), ([34000, 45000, 5700, 440, 1500, 2800, 3300], 54), ([600] * 26, 16)],
+    [
+        ([6000] * 10, 784),
+        ([34000, 45000, 5700, 440, 1500, 2800, 3300], 54),
+        ([17454, 6786, 429, 7996, 8618], 20),  # whose longest pairs don't need the most cache
+        ([600] * 26, 16),
+    ],
 )
 def test_open_pairs_share_the_cache(sizes, n_columns, budget, n_threads):
     sizes, pairs = np.array(sizes), np.triu_indices(len(sizes), 1)

@@ -54,7 +54,8 @@ def schedule(
         n_open = max(n_fitting, n_open * 3 // 4)
 
     spare = budget - needs.overhead(largest, sizes.sum() * _row_bytes(matrix))[-1]
-    shares = needs.cache / needs.cache[largest].sum() if n_open > 1 else np.ones(len(starts))
+    most = np.sort(needs.cache)[-n_open:].sum()
+    shares = needs.cache / most if n_open > 1 else np.ones(len(starts))
     others = np.split(smaller, starts[1:])
     return [
         Run(

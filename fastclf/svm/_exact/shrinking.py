@@ -92,6 +92,7 @@ class Shrinking:
         """Solve from zero, or from the coefficients `start`."""
         whole, tol, n = _Part(state, None), self.settings.tol - 2 * self.error, len(state.rows)
         is_large = self.settings.shrinking and n >= _WORTH_SAMPLING
+        start = start if start is not None and start.any() else None  # as for a stream's new class
         if start is not None:
             changed, gradient = np.flatnonzero(start), state.variables.neg_gradient
             state.variables.coef[:n] = start

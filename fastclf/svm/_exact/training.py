@@ -74,7 +74,7 @@ def training_matrix(
 
     A `gamma` other than None replaces the model's.
     """
-    budget = float(model.cache_size or LEAST_MEGABYTES) * 2**20
+    budget = min(float(model.cache_size or LEAST_MEGABYTES) * 2**20, 2.0**62)
     cache_bytes = budget - min(budget / 2, _SCRATCH_BYTES + _BYTES_PER_ROW * len(costs))
     if not is_built_in(model.kernel):
         gram = call_kernel(model.kernel, X, X, model.n_jobs) if callable(model.kernel) else X

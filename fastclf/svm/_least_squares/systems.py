@@ -34,6 +34,7 @@ from ._kernels.sums import add_sparse_products, centred_system, class_sums
 _CHUNK_VALUES = 2**16
 _SPARSE_PRODUCT_WORK = 12  # in the units of `_base.threads`
 _LEAST_SPARSE_COLUMNS = 64
+_MOST_CACHED_COLUMNS = 2000  # beyond which scattered sums wait for memory
 
 
 def signs_of(codes: Array, n_classes: int) -> Array:
@@ -81,10 +82,8 @@ class NormalEquations(NamedTuple):
         if not sparse.issparse(X) or X.shape[1] < _LEAST_SPARSE_COLUMNS:
             return False
         lengths = np.diff(X.indptr) + float(np.count_nonzero(self.centre))
-        return bool(
-            _SPARSE_PRODUCT_WORK * dot(lengths, lengths)
-            < TILE_WORK * len(lengths) * X.shape[1] ** 2
-        )
+        work = _SPARSE_PRODUCT_WORK * (1 if X.shape[1] <= _MOST_CACHED_COLUMNS else 2)
+        return bool(work * dot(lengths, lengths) < TILE_WORK * len(lengths) * X.shape[1] ** 2)
 
     def _add_sparse_products(self, pool: ThreadPool, X: Csr, rows: Array, weights: Array) -> None:
         size, shifted = X.shape[1], np.flatnonzero(self.centre)
