@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 
 from fastclf import SVC
 from fastclf._core.parallel import SERIAL
-from fastclf.svm._exact import budget, shrinking
+from fastclf.svm._exact import shrinking
 from fastclf.svm._exact._kernels.state import Updates
 from fastclf.svm._exact._kernels.update import update_gradient
 from fastclf.svm._exact.cache import RowCache
@@ -62,7 +62,7 @@ def test_a_sample_may_miss_nearly_all_of_a_class():
 
 @pytest.mark.usefixtures("eager_threads")
 def test_many_free_variables_overshoot_and_shrink_early(loops, monkeypatch):
-    monkeypatch.setattr(budget, "_PAIR_BYTES", 1e6)
+    monkeypatch.setattr(shrinking, "_USUAL_CACHE_BYTES", 1e6)
     X, y = blobs(3000, 8, gap=0.6)
     model = SVC(C=10, gamma=0.2, n_jobs=1).fit(X, y)
     assert_optimal(model, gram_of(model, X), y)

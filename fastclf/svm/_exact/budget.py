@@ -18,15 +18,9 @@ CACHED_VALUE = 3  # the work of reading a Gram value from the cache
 _PAIR_BYTES = 1e8
 _DEAR_VALUE = 3 * CACHED_VALUE  # a cheaper one doesn't repay the first touch of more memory
 _FREE_SHARE = 0.25  # of a large pair's variables, to which it shrinks
-_MOST_USUAL_BYTES = 2e9
 _SHARE_OF_MEMORY = 0.25
 
 _claims: dict[object, float] = {}  # of the fits that are running, which may not yet show as used
-
-
-def usual_cache_bytes(matrix: KernelMatrix, n_rows: int) -> float:
-    """Return the bytes that a pair of that size can expect, whatever the machine."""
-    return min(_useful_bytes(matrix, n_rows), _MOST_USUAL_BYTES)
 
 
 @contextlib.contextmanager
@@ -38,7 +32,7 @@ def extra_cache_bytes(model: Any, matrix: KernelMatrix, sizes: list[int]) -> Ite
     """
     n_rows, n_open = sum(sorted(sizes)[-2:]), len(sizes) * (len(sizes) - 1) // 2
     whole = n_rows**2 * matrix.dtype.itemsize
-    wanted = min(whole, _useful_bytes(matrix, n_rows) + _PAIR_BYTES) * n_open
+    wanted = min(whole, max(_FREE_SHARE**2 * whole, _PAIR_BYTES) + _PAIR_BYTES) * n_open
     is_cheap = matrix.work_per_value < _DEAR_VALUE
     if model.cache_size is not None or is_cheap or wanted <= LEAST_MEGABYTES * 2**20:
         yield 0.0
@@ -51,9 +45,3 @@ def extra_cache_bytes(model: Any, matrix: KernelMatrix, sizes: list[int]) -> Ite
         yield _claims[key]
     finally:
         del _claims[key]
-
-
-def _useful_bytes(matrix: KernelMatrix, n_rows: int) -> float:
-    if matrix.work_per_value < _DEAR_VALUE:
-        return _PAIR_BYTES
-    return max(_PAIR_BYTES, (_FREE_SHARE * n_rows) ** 2 * matrix.dtype.itemsize)

@@ -23,7 +23,7 @@ from ._kernels.loop import PAUSED, Workspace, smo_loop
 from ._kernels.state import LoopSettings, State, Updates, Variables
 from ._kernels.survey import count_active, mark_active, survey
 from ._kernels.update import CachedMatrix, update_gradient
-from .budget import CACHED_VALUE, usual_cache_bytes
+from .budget import CACHED_VALUE
 from .cache import RowCache
 from .problem import Report, SmoParams, intercept_of, primal_objective
 from .workspace import new_state, working_set_capacity
@@ -31,6 +31,7 @@ from .workspace import new_state, working_set_capacity
 # Between two chances for Ctrl-C. With 16-byte registers, a Gram value takes several times as long.
 _WORK_PER_CALL = 1e9 if REGISTER_BYTES > 16 else 2.5e8
 _PACKED_BYTES = 2**24  # of the rows that catch up together
+_USUAL_CACHE_BYTES = 1e8
 
 _WORTH_SAMPLING = 20_000  # rows
 _SAMPLE_STEP, _SMALLEST_SAMPLE = 4, 1024
@@ -254,8 +255,8 @@ class Shrinking:
 
     def _are_cached(self, n_free: int, n_columns: int) -> bool:
         """Tell whether a usual cache would do. The real one must not change the path."""
-        usual = usual_cache_bytes(self.matrix, len(self.at_zero))
-        return not self._has_boxes and n_free * n_columns * self.matrix.dtype.itemsize < usual
+        n_bytes = n_free * n_columns * self.matrix.dtype.itemsize
+        return not self._has_boxes and n_bytes < _USUAL_CACHE_BYTES
 
     def _for_kernels(self, cache: RowCache) -> CachedMatrix:
         """Let each update of the next call use up a small share of the error that is left."""
