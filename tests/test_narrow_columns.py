@@ -41,6 +41,15 @@ def test_narrow_noise_stays_narrow(model, make, origin):
     assert score(model, make() + origin, 100) > 0.9
 
 
+@pytest.mark.parametrize("model", [Perceptron(), NETWORK, EVOLVED, GaussianNB()], ids=str)
+@pytest.mark.parametrize("size", [1e-7, 1e-16])
+def test_rounding_error_that_follows_the_classes_is_no_signal(model, size):
+    X = normal(2) + np.outer(Y, [8, 1.2])
+    X[:100, 1] *= size
+    X[100:, 1] = normal(1, seed=2)[100:, 0]
+    assert score(model, X, 100) > 0.9
+
+
 @pytest.mark.parametrize("weight", [1e-3, 1, 1e3])
 def test_narrow_noise_alone_is_no_cause_to_standardise(weight):
     X, weights = narrow_noise(), np.full(len(Y), weight)

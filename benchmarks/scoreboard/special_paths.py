@@ -14,6 +14,7 @@ from sklearn.datasets import load_iris
 
 import fastclf as f
 
+from .. import generated
 from ..case import OURS
 from ..cases import A9A, ADULT, BY_NAME, COVTYPE, DIGITS, FASHION, NEWS
 from ..datasets import Data, read
@@ -72,8 +73,20 @@ _PATHS = [
      _stored_pixels, "svm._gram.layout._DENSE_ENOUGH", 1),
     ("SVC: common words on the tile; 20 newsgroups",
      lambda: _predict(f.SVC(), replace(NEWS, n_rows=3000)), "svm._gram.layout._COMMON_COLUMN", 1),
-    ("SVC: a sparse pair as one working set; 20 newsgroups",
-     lambda: _fit(f.SVC(), replace(NEWS, n_rows=4000)), "svm._exact.solver._WHOLE_IF_SPARSE", 0),
+    ("SVC: small pairs in batches; 20 newsgroups",
+     lambda: _fit(f.SVC(), replace(NEWS, n_rows=4000)), "svm._exact.small_pairs._SMALL_CLASS", 0),
+    ("SVC: a sparse pair as one working set; text messages",
+     lambda: _fit(f.SVC(), replace(_SPAM, n_rows=1900)),
+     "svm._exact.workspace._WHOLE_IF_SPARSE", 0),
+    ("SVC: a start from a sample; 60,000 rows of clusters",
+     lambda: partial(f.SVC(C=10).fit, *generated.clusters(60000)),
+     "svm._exact.shrinking._WORTH_SAMPLING", _NEVER),
+    ("SVC: over-relaxation; 60,000 rows of clusters",
+     lambda: partial(f.SVC(C=10).fit, *generated.clusters(60000)),
+     "svm._exact.shrinking._RELAXATION", 1.0),
+    ("SVC: skipping far rows; 60,000 rows of jittered covtype",
+     lambda: partial(f.SVC(C=10, gamma=1).fit, *generated.jittered_covtype(60000)),
+     "svm._gram.locality._MOST_NEAR_SHARE", 0),
     ("SVC: few queries without the tile; digits",
      lambda: _predict(f.SVC(), DIGITS, 4), "svm._exact.decision._FEW_ROWS", 0),
     ("SVC: products of bytes; Fashion-MNIST",

@@ -58,7 +58,7 @@ def _by_all_values(X: Matrix, centres: Array, scales: Array, power: int, n_jobs:
         scales = scales if scales.ndim == 2 else np.full(centres.shape, scales)
         kernel, metric, n_buffered = measure_distances, _metric(centres, scales, power), AT_ONCE
     pool = pool_for(n_jobs, work * len(out))
-    n_workers = min(pool.size, -(-len(out) // size))
+    n_workers = min(pool.size, max(1, -(-len(out) // size)))
     buffers = aligned_zeros((n_workers, n_buffered + 1, padded), float)
     for span in slices(len(out), work, multiple=size * n_workers):
         count, own = span.stop - span.start, slice_rows(rows, span)

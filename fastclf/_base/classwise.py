@@ -16,6 +16,7 @@ from .sums import add_to_targets
 from .threads import pool_for
 
 _CHANCE_F = 10  # an F statistic that a column of noise seldom reaches
+ROUNDING = 1e-12  # the share of a variance that float32 rounding can leave in another column
 _LEAST_SHARE = 0.01  # of a column's variance, so that a constant class has a finite signal
 # Of sorting a row, of fetching it, and of adding a stored value to sums that may be in no cache.
 _SORT_WORK, _ROW_WORK, _STORED_WORK = 30, 100, 50
@@ -139,6 +140,15 @@ class ClassMoments(NamedTuple):
         """Return the `signal` that noise seldom reaches, if the weights count rows."""
         n_parameters = max(int(np.count_nonzero(self.weights)) - 1, 1) * (1 + by_variance)
         return float(np.log1p(_CHANCE_F * n_parameters / self.weights.sum()))
+
+    def inherit_signal(self, signal: Array) -> Array:
+        """Tell which columns may be rounding error, and owe their `signal` to the widest column.
+
+        Such error grows with the values that were rounded, and so follows their classes a little.
+        """
+        variances = self.overall().variances[0]
+        widest = variances.argmax()
+        return (variances < ROUNDING * variances[widest]) & (signal < signal[widest] / 4)
 
     def are_flags(self) -> Array:
         """Tell which columns hold only 0 and 1, by their variance of p (1 - p)."""

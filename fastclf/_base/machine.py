@@ -1,19 +1,22 @@
 """The memory and the cores that this process may use.
 
 Containers, Slurm and systemd set limits on a control group. Those of the process's own group hold,
-and so do those of each group above it. They are read once, since that is too slow for every call.
+and so do those of each group above it. Limits are read once, since that is too slow for every call.
 """
 
 import contextlib
 import functools
 import math
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 import joblib
 
 _MEMBERSHIPS, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+_MEMINFO = Path("/proc/meminfo")
+_ASSUMED_FREE = 0.25  # of all memory, where the system doesn't say
 
 
 @functools.cache
@@ -25,6 +28,21 @@ def memory_limit() -> float:
     for group in _control_groups("memory"):
         limits += _numbers_in(group, "memory.max", "memory.limit_in_bytes")
     return min(limits)
+
+
+def free_memory() -> float:
+    """Return the bytes that are free, or 0 if nothing is known."""
+    if found := re.search(r"MemAvailable:\s*(\d+) kB", _read(_MEMINFO)):
+        free = [1024.0 * int(found[1])]
+    else:
+        free = [_ASSUMED_FREE * memory_limit() if memory_limit() < math.inf else 0.0]
+    for group in _control_groups("memory"):
+        limits = _numbers_in(group, "memory.max", "memory.high", "memory.limit_in_bytes")
+        used = sum(_numbers_in(group, "memory.current", "memory.usage_in_bytes"))
+        # Files that were read long ago count as used, but give way.
+        idle = re.search(r"^inactive_file (\d+)", _read(group / "memory.stat"), re.MULTILINE)
+        free += [limit - used + (int(idle[1]) if idle else 0) for limit in limits]
+    return max(0.0, min(free))
 
 
 @functools.cache

@@ -17,7 +17,7 @@ from scipy import sparse
 
 from .._core.jit import Array
 from .._core.rows import Matrix
-from .classwise import ClassMoments
+from .classwise import ROUNDING, ClassMoments
 from .inputs import canonical, strided_rows
 from .memory import require_memory
 from .normal import dot
@@ -34,7 +34,6 @@ _DWARFED = 100**2  # if strict, that median over the least variance of a mostly 
 _ROWS_PER_NOISE = 50  # the rows that make up for a column of noise at full size
 _LUCK = 3.5  # times the log of their number, a chi-square that no column of noise reaches
 _FEW = 20  # the columns that are all taken to matter, if none shows signal
-_ROUNDING = 1e-12  # the share of a variance that rounding can leave in another column
 _SAMPLE, _SAMPLE_MARGIN = 64, 2
 ROWS_TO_JUDGE = 16  # the fewest by which a stream chooses
 
@@ -164,12 +163,12 @@ def columns_that_matter(columns: ClassMoments, *, needs_signal: bool) -> Array:
     signal, chance = values.signal(), values.chance_signal()
     # Among many columns of noise, the best one has more than its chance.
     is_luck = signal.max() * values.weights.sum() < _LUCK * np.log(len(signal))
-    tells = (signal > chance) & ~is_luck
+    tells = (signal > chance) & ~is_luck & ~values.inherit_signal(signal)
     matters = (variances > 0) & (tells | values.are_flags())
     affordable = 0 if needs_signal else values.weights.sum() / _ROWS_PER_NOISE
     if not tells.any():
         affordable = max(affordable, _FEW)
-    rounding = _ROUNDING * variances[tells].min() if tells.any() else 0
+    rounding = ROUNDING * variances[tells].min() if tells.any() else 0
     others = ~matters & (variances > rounding)
     if np.count_nonzero(others) <= affordable:
         return matters | others

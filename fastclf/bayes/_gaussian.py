@@ -10,7 +10,7 @@ from scipy import sparse
 
 from .._base import constraints
 from .._base.centres import class_distances
-from .._base.classwise import ClassMoments
+from .._base.classwise import ROUNDING, ClassMoments
 from .._base.generative import VECTOR, Generative, has_model, log_priors, priors_of
 from .._base.inputs import require_finite
 from .._base.normal import dot
@@ -26,7 +26,7 @@ _TINY = np.finfo(float).tiny
 _VARIANCE_FLOOR = 1e-9  # times a column's variance, for a class that would otherwise have none
 _AUTO_SMOOTHING = 1e-9  # scikit-learn's default
 _MOST_AUTO_SHARE = 0.1
-_ROUNDING_32, _ROUNDING_64 = 1e-12, 1e-28  # shares of a variance that rounding can leave elsewhere
+_ROUNDING_64 = 1e-28  # `ROUNDING`, for float64
 
 
 class GaussianNB(Generative):
@@ -198,7 +198,7 @@ def _may_be_rounding(moments: ClassMoments) -> Array:
     """Tell which columns are as narrow as the widest one's rounding, and show little signal."""
     variances, signal = moments.overall().variances[0], moments.signal(by_variance=True)
     widest, best = variances.max(), signal.max()
-    # The bounds serve weights that don't count rows, and rounding that follows the classes.
+    # The bounds serve weights that don't count rows.
     needed = np.clip(moments.chance_signal(by_variance=True), best / 20, best / 2)
     needed = np.where(variances < _ROUNDING_64 * widest, best / 2, needed)
-    return (variances < _ROUNDING_32 * widest) & (signal < needed)
+    return (variances < ROUNDING * widest) & (signal < needed) | moments.inherit_signal(signal)

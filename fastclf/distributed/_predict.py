@@ -121,7 +121,7 @@ def score(model: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
     shared = broadcast(_for_workers(model))
     chunks = line_up(X, y, sample_weight)
     right, total = np.sum(compute(*(delayed(_count_right)(shared, *own) for own in chunks)), axis=0)
-    labels.require_some_weight(total)
+    labels.require_some_weight(np.atleast_1d(total))
     return float(right / total)
 
 

@@ -54,6 +54,7 @@ class GaussianNB(_Bayes):
                 left = np.nan_to_num(variances / overall, nan=1).clip(0.01)
             signal, chance = -self._priors @ np.log(left), np.log1p(20 * (len(parts) - 1) / len(X))
             needed = np.clip(chance, signal.max() / 20, signal.max() / 2)
+            needed = max(needed, signal[overall.argmax()] / 4)
             typical[(overall < 1e-12 * overall.max()) & (signal < needed)] = np.inf
             typical[(overall < 1e-28 * overall.max()) & (signal < signal.max() / 2)] = np.inf
             typical[((X == 0) | (X == 1)).all(axis=0)] = 1

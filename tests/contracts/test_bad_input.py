@@ -131,7 +131,8 @@ def test_a_job_beyond_memory_is_refused_with_its_need(model, monkeypatch):
         getattr(model, "fit_transform", model.fit)(X, Y)
 
 
-COMPARING = "hopfield", "bernoulli", "network", "tree", "tree-random"  # which add no values up
+# These add no values up, or rescale a sum that would overflow.
+COMPARING = "hopfield", "bernoulli", "network", "tree", "tree-random", "knn"
 
 
 @each([name for name in MODELS if name not in COMPARING])

@@ -37,7 +37,7 @@ def test_threads_and_forks_get_the_serial_result(run_python):
         if (child := os.fork()) == 0:
             os._exit(0 if all(map(agrees, MODELS)) else 1)
         pytest.raises(ValueError, numba.threading_layer)  # Numba's threads have never started
-        print(os.waitpid(child, 0)[1], _workers._n_started)
+        print(os.waitpid(child, 0)[1], _workers._n_wanted)
     """
     assert run_python(code, NUMBA_NUM_THREADS="2") == "0 1"
 

@@ -10,7 +10,7 @@ import pytest
 from sklearn.exceptions import ConvergenceWarning
 
 from fastclf import SVC
-from fastclf._base import free_memory, machine
+from fastclf._base import machine
 from fastclf.svm._exact import budget, ill_conditioned, one_vs_one, shrinking, svc
 
 from ..samples import blobs, clusters
@@ -160,7 +160,7 @@ def test_free_memory_is_the_least_of_the_machine_and_the_group(
         "memory.stat": f"anon 5\ninactive_file {GB}",
     }.items():
         (tmp_path / name).write_text(f"{text}\n")
-    monkeypatch.setattr(free_memory, "_MEMINFO", tmp_path / "meminfo")
+    monkeypatch.setattr(machine, "_MEMINFO", tmp_path / "meminfo")
     monkeypatch.setattr(machine, "_MEMBERSHIPS", tmp_path / "cgroup")
     monkeypatch.setattr(machine, "_CGROUPS", tmp_path)
-    assert free_memory.free_memory() == expected
+    assert machine.free_memory() == expected

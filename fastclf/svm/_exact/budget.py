@@ -7,8 +7,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from ..._base.free_memory import free_memory
-from ..._base.machine import core_limit
+from ..._base.machine import core_limit, free_memory
 from ..._base.threads import concurrent_threads
 from .._gram.kernel_matrix import KernelMatrix
 
