@@ -42,7 +42,8 @@ def svc_memory():
             X.nbytes / 2**20,
             (model.support_vectors_.nbytes + model.dual_coef_.nbytes) / 2**20,
         )
-        sizes = given, kept, peak_megabytes(model.fit, X, y), 2 * given + model.cache_size + kept
+        peak = peak_megabytes(model.set_params(cache_size=200).fit, X, y)
+        sizes = given, kept, peak, 2 * given + model.cache_size + kept
         yield row(name, *(f"{size:.0f} MB" for size in sizes))
 
 

@@ -12,7 +12,6 @@ from scipy.linalg import get_blas_funcs
 
 from .._core import triangular
 from .._core.cholesky import factorise_band, factorise_whole, scale_rows
-from .._core.cpu import REGISTER_BYTES
 from .._core.jit import Array, read_only
 from .._core.parallel import SERIAL, ThreadPool
 from .._core.rows import Matrix
@@ -32,7 +31,7 @@ from .._core.tile import register_width, round_up
 from .normal import limit_partial_sums
 from .slicing import slices
 from .sums import add_up, aligned_empty, shared_zeros
-from .threads import TILE_WORK
+from .threads import CPU_SLOWNESS, TILE_WORK
 
 _BAND = 256
 _BLOCK = 64  # the side of a block that is worth a chunk, on any CPU
@@ -43,7 +42,7 @@ _CHUNK_VALUES = 2**13
 _FEW_SOLVED = 4  # right-hand sides
 _LARGE = 2048  # a larger matrix is factorised in steps, for Ctrl-C
 # Of one value times a row of a panel. With 16-byte registers, that takes several times as long.
-_PANEL_WORK = TILE_WORK * PANEL * (1 if REGISTER_BYTES > 16 else 4)
+_PANEL_WORK = TILE_WORK * PANEL * CPU_SLOWNESS
 _NO_CODES = read_only(np.zeros(0, np.intp))
 _JITTERS = 10.0 ** np.arange(-15, -5)
 INDEFINITE = (

@@ -11,6 +11,7 @@ from typing import Any
 
 import numba
 
+from .._core.cpu import REGISTER_BYTES
 from .._core.parallel import SERIAL, ThreadPool
 from .._core.pool.workers import offering, standing_in, thread_pool
 from .machine import core_limit
@@ -21,6 +22,8 @@ NJobs = int | None | ThreadPool  # the user's `n_jobs`, or the pool that a calle
 _WORTH_THREADS = 1e6
 # Multiplications on the tile run several times as fast as that.
 TILE_WORK = 0.25
+# With 16-byte registers, the same work takes several times as long, which matters for Ctrl-C.
+CPU_SLOWNESS = 1 if REGISTER_BYTES > 16 else 4
 _TASKS_AT_ONCE = contextvars.ContextVar("tasks_at_once", default=1)  # this thread's among them
 
 

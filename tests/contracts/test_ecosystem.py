@@ -45,7 +45,7 @@ from .models import MIRRORED, MODELS, each_classifier, each_table_model, example
 
 DIFFERENT_DEFAULTS = {
     Perceptron: {"eta0"},
-    SVC: {"break_ties", "probability"},
+    SVC: {"break_ties", "cache_size", "probability"},
     GaussianNB: {"var_smoothing"},
 }
 CHECKED = [

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._base.slicing import slices
-from ..._core.cpu import REGISTER_BYTES
+from ..._base.threads import CPU_SLOWNESS
 from ..._core.jit import Array
 from ..._core.parallel import ThreadPool
 from ._kernels.loop import PAUSED, Workspace, smo_loop
@@ -28,8 +28,7 @@ from .cache import RowCache
 from .problem import Report, SmoParams, intercept_of, primal_objective
 from .workspace import new_state, working_set_capacity
 
-# Between two chances for Ctrl-C. With 16-byte registers, a Gram value takes several times as long.
-_WORK_PER_CALL = 1e9 if REGISTER_BYTES > 16 else 2.5e8
+_WORK_PER_CALL = 1e9 / CPU_SLOWNESS  # between two chances for Ctrl-C
 _PACKED_BYTES = 2**24  # of the rows that catch up together
 _USUAL_CACHE_BYTES = 1e8
 
