@@ -74,7 +74,7 @@ def test_large_working_sets(n_rows, capacity, loops):
 def test_shrinking(loops):
     assert_fits_the_optimum(SVC(C=100, gamma=0.5), *blobs(2600, 3, gap=1.5))
     assert min(seen(loops, "n_variables")) <= 1300
-    assert loops[-1]["n_variables"] == 2600
+    assert loops[0]["n_variables"] == 2600
 
 
 def test_a_full_cache_evicts_rows(loops):
