@@ -78,7 +78,9 @@ def longest_wait(job, busy_seconds=BUSY_SECONDS):
 
 @pytest.mark.parametrize("name", ENDLESS)
 @pytest.mark.parametrize("n_classes", [2, 6])
-def test_ctrl_c_ends_a_fit_and_keeps_the_earlier_model(name, n_classes):
+def test_ctrl_c_ends_a_fit_and_keeps_the_earlier_model(name, n_classes, monkeypatch):
+    # Without room for the interior-point method, which would soon end it, LinearSVC's dual goes on.
+    monkeypatch.setattr("fastclf.linear._interior_point.memory_limit", lambda: 0)
     X, y = clusters(60000, 10, n_classes, spread=0)
     model = getattr(models, name)(n_jobs=N_THREADS)
     with warnings.catch_warnings(action="ignore"):
