@@ -20,7 +20,7 @@ from ._problem import require_no_overflow
 _TOL = 0.03  # the share of the violation that may remain
 _DATA_PASSES, _LEAST_WORK = 30, 1e7
 _MOST_ROUNDS, _ROUND_PASSES = 10, 30
-_JITTER = 1e-12  # of the diagonal
+_JITTER = 1e-10  # of the diagonal. With less, rounding drifts where the minimum isn't unique.
 _EXACT_WORK = 1e8  # in a round, as the cubes of the systems' sizes
 _USUAL_STEPS = 7  # of Newton's method
 _TRIALS = 6  # lengths of an exact step
