@@ -2,11 +2,12 @@
 
 from typing import Any
 
+import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import accuracy_score
 
 from . import label_checks, labels
-from .state import on_snapshot
+from .state import on_snapshot, snapshot_of
 
 
 class Classifier(ClassifierMixin, BaseEstimator):
@@ -30,9 +31,20 @@ class Classifier(ClassifierMixin, BaseEstimator):
         float
             The weighted share of the rows that are predicted right.
         """
+        if self._predicts_text():
+            classes = self.classes_
+            with snapshot_of(self, classes_=np.arange(len(classes))) as numbered:
+                is_right = labels.match_codes(y, classes, numbered.predict(X), self.n_jobs)
+            return labels.accuracy(is_right, sample_weight)
         predictions = self.predict(X)
         if predictions.ndim == 1:
-            return labels.accuracy(y, predictions, sample_weight, self.n_jobs)
+            return labels.accuracy(labels.match_labels(y, predictions), sample_weight)
         label_checks.refuse_masked(y, "y")
         weights = labels.check_weights(sample_weight, len(predictions))
         return float(accuracy_score(y, predictions, sample_weight=weights))
+
+    def _predicts_text(self) -> bool:
+        """Tell whether `predict` only picks from text classes. A user's own may do otherwise."""
+        classes = vars(self).get("classes_")
+        is_text = isinstance(classes, np.ndarray) and classes.dtype.kind in labels.TEXT_KINDS
+        return is_text and self.predict.__module__.startswith("fastclf.")

@@ -10,6 +10,7 @@ import contextlib
 import itertools
 import math
 import sys
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -18,11 +19,12 @@ import numpy as np
 from .._core.jit import Array, read_only
 from ._kernels.labels import insert_keys, look_up_keys
 from .label_checks import check_label_values, check_labels, is_list, label_vector
-from .threads import NJobs, pool_for
+from .slicing import slices
+from .threads import NJobs, pool_for, run_tasks
 
 MANY_LABELS = 4096  # fewer are sorted
 _SAMPLE, _GROWTH, _CHUNK_ROWS = 512, 64, 2**13
-_WORK_PER_LABEL = 15
+_WORK_PER_LABEL, _PART_ROWS = 15, 2**16
 
 LabelsAt = Callable[[Array], Array]  # the checked labels of some rows
 
@@ -32,7 +34,7 @@ def factorise(y: Any, n_rows: int, n_jobs: NJobs = 1) -> tuple[Array, Array]:
     if n_rows >= MANY_LABELS:
         # A bad label is met again below, where its message can name the first such row.
         with contextlib.suppress(ValueError, TypeError):
-            return _look_up(*(_column_keys(y, n_rows) or _array_keys(y, n_rows)), n_jobs)
+            return _look_up(*(_column_keys(y, n_rows, n_jobs) or _array_keys(y, n_rows)), n_jobs)
     labels = check_labels(y, n_rows)
     if labels.dtype.kind == "T":  # whose long strings `searchsorted` misreads in some releases
         return np.unique(labels, return_inverse=True)
@@ -60,12 +62,12 @@ def _look_up(keys: Array, labels_at: LabelsAt, n_jobs: NJobs) -> tuple[Array, Ar
         rows = np.append(table[is_used], missed[:: 1 + len(missed) // sample_size])
 
 
-def _column_keys(y: Any, n_rows: int) -> tuple[Array, LabelsAt] | None:
+def _column_keys(y: Any, n_rows: int, n_jobs: NJobs) -> tuple[Array, LabelsAt] | None:
     """Let pandas or Polars number its own text or categories, and so make no object for a row."""
     pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
     if pandas and isinstance(getattr(y, "dtype", None), pandas.api.extensions.ExtensionDtype):
         y = getattr(y, "array", y)
-        keys = y.codes if hasattr(y, "codes") else y.factorize()[0]
+        keys = y.codes if hasattr(y, "codes") else _pandas_keys(y, n_jobs)
     elif polars and isinstance(y, polars.Series) and y.dtype in (polars.Categorical, polars.Enum):
         keys = y.to_physical().to_numpy()
     elif polars and isinstance(y, polars.Series) and y.dtype == polars.String:
@@ -73,6 +75,18 @@ def _column_keys(y: Any, n_rows: int) -> tuple[Array, LabelsAt] | None:
     else:
         return None
     return (keys, lambda rows: check_labels(y[rows], len(rows))) if len(keys) == n_rows else None
+
+
+def _pandas_keys(y: Any, n_jobs: NJobs) -> Array:
+    """Number a part of the rows on each thread, which Arrow allows. No two parts share a key."""
+    n_parts = min(pool_for(n_jobs, len(y) * _WORK_PER_LABEL).size, 1 + len(y) // _PART_ROWS)
+    keys = np.empty(len(y), np.intp)
+
+    def number(part: slice) -> None:
+        np.add(y[part].factorize()[0], 2 * part.start, out=keys[part])
+
+    run_tasks(number, slices(len(y), most=math.ceil(len(y) / n_parts)), n_parts, threading.Event())
+    return keys
 
 
 def _array_keys(y: Any, n_rows: int) -> tuple[Array, LabelsAt]:

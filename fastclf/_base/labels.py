@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
+from .._core.classwise import PADDING
 from .._core.jit import Array, read_only
 from ._kernels.weights import fill_ones, sum_by_class
 from .encoding import MANY_LABELS, factorise
@@ -14,7 +15,7 @@ from .threads import NJobs, pool_for
 
 MANY_WEIGHTS = 2**17  # NumPy serves fewer
 _CHUNK_ROWS, _WORK_PER_WEIGHT = 2**14, 8
-_PADDING = 16  # so that no two chunks' sums share a cache line
+TEXT_KINDS = "OSUT"  # of the dtypes that are slow to copy and to compare
 
 
 def encode_labels(
@@ -34,10 +35,10 @@ def encode_batch(estimator: Any, y: Any, n_rows: int, classes: Any) -> tuple[Arr
         )
     classes = stream_classes(estimator, classes)
     present, codes = factorise(y, n_rows, estimator.n_jobs)
-    positions = {label: position for position, label in enumerate(classes.tolist())}
-    if unknown := [label for label in present.tolist() if label not in positions]:
+    positions = _positions_in(classes, present)
+    if unknown := present[positions < 0].tolist():
         raise ValueError(f"y holds labels that are not in classes={classes}: {unknown[:10]}.")
-    return classes, np.array([positions[label] for label in present.tolist()])[codes]
+    return classes, positions[codes]
 
 
 def stream_classes(estimator: Any, classes: Any) -> Array:
@@ -106,7 +107,7 @@ def weight_sums(codes: Array, weights: Array, n_classes: int, n_jobs: NJobs) -> 
     if len(codes) < MANY_WEIGHTS:
         return np.bincount(codes, weights, n_classes)
     pool, chunk_size = pool_for(n_jobs, len(codes) * _WORK_PER_WEIGHT), _CHUNK_ROWS + 64 * n_classes
-    sums = np.zeros((-(-len(codes) // chunk_size), 4, n_classes + _PADDING))
+    sums = np.zeros((-(-len(codes) // chunk_size), 4, n_classes + PADDING))
     sum_by_class(pool, len(codes), chunk_size, read_only(codes), read_only(weights), sums)
     return sums.sum(axis=(0, 1))[:n_classes]
 
@@ -153,27 +154,37 @@ def one_vs_rest(factors: Array, codes: Array, weights: Array) -> tuple[Array, Ar
     )
 
 
-def accuracy(y: Any, predictions: Array, sample_weight: Any, n_jobs: NJobs) -> float:
-    """Return the weighted share of the labels `y` that equal `predictions`."""
-    n_rows = len(predictions)
-    if predictions.dtype.kind in "OSUT" and n_rows >= MANY_LABELS:  # which are slow to compare
-        (given, codes), (known, predicted) = (
-            factorise(own, n_rows, n_jobs) for own in (y, predictions)
-        )
-        _require_same_family(given, known)
-        if given.tolist() != known.tolist():
-            positions = {label: position for position, label in enumerate(known.tolist())}
-            codes = np.array([positions.get(label, -1) for label in given.tolist()]).take(codes)
-        is_right = codes == predicted
-    else:
-        labels = check_labels(y, n_rows)
-        _require_same_family(labels, predictions)
-        is_right = labels == predictions
+def match_labels(y: Any, predictions: Array) -> Array:
+    """Return which of the labels `y` equal their `predictions`."""
+    labels = check_labels(y, len(predictions))
+    _require_same_family(labels, predictions)
+    return labels == predictions
+
+
+def match_codes(y: Any, classes: Array, codes: Array, n_jobs: NJobs) -> Array:
+    """Return `match_labels(y, classes[codes])`, without writing or comparing text for each row."""
+    if len(codes) < MANY_LABELS or classes.dtype.kind not in TEXT_KINDS:
+        return match_labels(y, classes.take(codes))
+    given, given_codes = factorise(y, len(codes), n_jobs)
+    _require_same_family(given, classes)
+    if given.tolist() != classes.tolist():
+        codes = _positions_in(given, classes).take(codes)
+    return given_codes == codes
+
+
+def accuracy(is_right: Array, sample_weight: Any) -> float:
+    """Return the weighted share of the rows that are right."""
     if sample_weight is None:
-        return float(np.count_nonzero(is_right) / n_rows)
-    weights = check_weights(sample_weight, n_rows)
+        return float(np.count_nonzero(is_right) / len(is_right))
+    weights = check_weights(sample_weight, len(is_right))
     require_some_weight(weights)
     return float(np.average(is_right, weights=weights))
+
+
+def _positions_in(classes: Array, labels: Array) -> Array:
+    """Return where each of a few `labels` is among `classes`, or -1."""
+    positions = {label: position for position, label in enumerate(classes.tolist())}
+    return np.array([positions.get(label, -1) for label in labels.tolist()], np.intp)
 
 
 def _require_same_family(labels: Array, predictions: Array) -> None:

@@ -4,10 +4,11 @@ The state is the estimator's `__dict__`. A fit builds another and swaps it in, a
 keeps to the one that it began with. So threads need no lock to see one whole model.
 """
 
+import contextlib
 import functools
 import operator
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -83,6 +84,17 @@ def on_snapshot(method: Method) -> Method:
             _OWNERS.pop(id(snapshot), None)
 
     return cast(Method, read)
+
+
+@contextlib.contextmanager
+def snapshot_of(estimator: Any, **changes: Any) -> Iterator[Any]:
+    """Yield the estimator with some attributes changed. It shares what derives from the others."""
+    snapshot = _with_state(estimator, vars(estimator) | changes)
+    try:
+        _OWNERS[id(snapshot)] = _OWNERS.get(id(estimator), estimator)
+        yield snapshot
+    finally:
+        _OWNERS.pop(id(snapshot), None)
 
 
 def _with_state(estimator: Any, state: dict[str, Any]) -> Any:

@@ -353,9 +353,8 @@ class RecurrentClassifier(Classifier):
         """
         sequences, scores, _ = self._forward(X, lengths, None)
         y, _ = self._flat_labels(y, sequences, reset=False)
-        predictions = self.classes_[argmax_scores(scores)]
-        weights = self._repeated_weights(sequences, sample_weight)
-        return labels.accuracy(y, predictions, weights, self.n_jobs)
+        is_right = labels.match_codes(y, self.classes_, argmax_scores(scores), self.n_jobs)
+        return labels.accuracy(is_right, self._repeated_weights(sequences, sample_weight))
 
     def _training_sequences(
         self, X: Any, y: Any, lengths: Any, sample_weight: Any, *, reset: bool

@@ -103,6 +103,16 @@ def test_a_bad_label_is_named(y, message):
         labels.encode_labels(y, 3)
 
 
+def test_score_follows_a_subclass_that_predicts_other_labels():
+    class Cautious(fastclf.GaussianNB):
+        def predict(self, X):
+            return np.where(X[:, 0] > 0, super().predict(X), "unsure")
+
+    y = np.array(["cat", "dog", "eel"])[Y]
+    model = Cautious().fit(X, y)
+    assert 0 < model.score(X, y) == np.mean(model.predict(X) == y) < 1
+
+
 def test_score_refuses_labels_that_could_never_match():
     model = fastclf.LinearSVC().fit(X, KINDS["S3"][Y])
     for y, kind in (Y, "numbers"), (KINDS["S3"].astype(str)[Y], "text"):

@@ -79,12 +79,24 @@ def test_good_labels_are_never_all_checked(holder, monkeypatch):
 
 @each_holder
 @pytest.mark.parametrize("n_predicted", [5, 3])
-def test_accuracy_is_the_share_of_equal_labels(holder, n_predicted):
-    y, weights = holder(drawn(5)), np.arange(N)
-    predictions = check_labels(holder(drawn(n_predicted, seed=1)), N)
-    is_right = check_labels(y, N) == predictions
-    assert labels.accuracy(y, predictions, None, 2) == is_right.mean()
-    assert labels.accuracy(y, predictions, weights, 2) == np.average(is_right, weights=weights)
+def test_codes_match_where_their_labels_do(holder, n_predicted):
+    y, predictions = holder(drawn(5)), check_labels(holder(drawn(n_predicted, seed=1)), N)
+    is_right = labels.match_codes(y, *np.unique(predictions, return_inverse=True), 2)
+    assert_array_equal(is_right, check_labels(y, N) == predictions)
+
+
+def test_classes_that_a_user_has_merged_match_their_label():
+    codes, classes = drawn(3), np.array(["b", "a", "b"])
+    assert labels.match_codes(classes[codes], classes, 2 - codes, 2).all()
+
+
+def test_parts_of_a_pandas_column_keep_their_labels_apart(eager_threads, monkeypatch):
+    monkeypatch.setattr("fastclf._base.encoding._PART_ROWS", 1000)
+    y = pd.Series(text(np.arange(N) // 1500), dtype="string")  # each part numbers its own from 0
+    assert_array_equal(factorise(y, N, 4)[1], np.arange(N) // 1500)
+    y[N - 7] = None
+    with pytest.raises(ValueError, match=f"at row {N - 7}"):
+        factorise(y, N, 4)
 
 
 @pytest.mark.parametrize(
