@@ -1,11 +1,12 @@
 """What more cores buy: measured on those of this machine, and projected beyond."""
 
-import contextlib
-import threading
+import time
 from collections.abc import Callable
 from functools import partial
+from statistics import median
 from typing import NamedTuple
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 import fastclf
@@ -13,14 +14,15 @@ from fastclf._base.threads import thread_count
 
 from .. import generated
 from ..cases import ADULT, COVTYPE, FASHION
-from ..forks import repeating
-from ..measures import best_times, header, marked, row, seconds
+from ..forks import companions
+from ..measures import SETTLING_SECONDS, header, marked, mean_times, row, seconds
 from ..scaling import project
 from ..scaling.costs import Costs, measure_costs
+from ..scaling.projection import Projection
 
 _PROJECTED = 16, 64
 _MOST_REPLAY_ERROR = 0.1
-_SHORT, _LONG = 0.5, 10  # seconds. Jobs get five rounds below these, two between, and one above.
+_SHORT, _LONG = 0.6, 4  # seconds. Jobs get nine rounds below these, five between, and three above.
 
 
 class Fit(NamedTuple):
@@ -87,53 +89,65 @@ def _thread_counts():
     return sorted({min(2**power, n_cores) for power in range(1, n_cores.bit_length() + 1)})
 
 
-def _drain(pipe):
-    with contextlib.suppress(EOFError, OSError):
-        while True:
-            pipe.recv()
+def _repeat(run, n_jobs):
+    with threadpool_limits(1 if n_jobs == 1 else None, "blas"):
+        return mean_times(partial(run, n_jobs), least_seconds=0.2)[0]
 
 
-def _time(job):
-    return best_times(job, n_rounds=1, least_seconds=0.2)[0]
+def _time(run, n_jobs):
+    time.sleep(SETTLING_SECONDS)
+    return _repeat(run, n_jobs)
 
 
-def _round(run, costs):
-    """Take every measure once, so that the machine's drift meets them all alike."""
-    counts = _thread_counts()
-    with threadpool_limits(1, "blas"):
-        times = {"alone": _time(partial(run, 1))}
-        with contextlib.ExitStack() as others:
-            for _ in range(counts[-1] - 1):
-                pipe = others.enter_context(repeating(partial(run, 1)))
-                threading.Thread(target=_drain, args=[pipe], daemon=True).start()
-            times["beside others"] = _time(partial(run, 1))
-    times |= {count: _time(partial(run, count)) for count in counts}
-    return times, {n: project(partial(run, None), n, costs) for n in {counts[-1], *_PROJECTED}}
+class _Round(NamedTuple):
+    """Every measure once, in this order. A ratio within a round cancels the machine's drift."""
+
+    times: list  # on each of the `_thread_counts`
+    beside_others: float  # on one thread
+    replayed: Projection  # on all cores
+    alone: float
+    projected: Projection
+
+    @property
+    def independent(self):
+        return self.alone / self.beside_others
+
+
+def _rounds(run, costs):
+    counts, first = _thread_counts(), seconds(run, None)
+    with companions(partial(_repeat, run, 1), counts[-1] - 1) as others:
+        for _ in range(9 if first < _SHORT else 5 if first < _LONG else 3):
+            times = [_time(run, count) for count in counts]
+            with others():
+                beside_others = _time(run, 1)
+            replayed, alone = project(partial(run, None), counts[-1], costs), _time(run, 1)
+            projected = project(partial(run, None), _PROJECTED[0], costs)
+            yield _Round(times, beside_others, replayed, alone, projected)
 
 
 def _cells(fit, costs):
     run, counts = partial(fit.run, fit.load()), _thread_counts()
-    first = seconds(run, None)
-    rounds = [_round(run, costs) for _ in range(5 if first < _SHORT else 1 + (first < _LONG))]
-    times = {key: min(own[key] for own, _ in rounds) for key in rounds[0][0]}
-    projections = {
-        n: min((own[n] for _, own in rounds), key=lambda own: own.seconds) for n in rounds[0][1]
-    }
-    alone, n_cores = times["alone"], counts[-1]
-    raw, independent = alone / (n_cores * times[n_cores]), min(1, alone / times["beside others"])
+    rounds = list(_rounds(run, costs))
+    alone = median(own.alone for own in rounds)
     yield f"{alone:.3g} s"
-    yield from (f"{alone / times[count]:.2f}×" for count in counts)
+    speed_ups = np.median([np.divide(own.alone, own.times) for own in rounds], axis=0)
+    yield from (f"{own:.2f}×" for own in speed_ups)
+
+    raw, independent = speed_ups[-1] / counts[-1], min(1, median(own.independent for own in rounds))
     efficiency = f"{raw / independent:.0%} ({fit.efficiency:.0%})"
-    is_miss = n_cores == 2 and round(raw / independent, 2) < fit.efficiency
+    is_miss = counts[-1] == 2 and round(raw / independent, 2) < fit.efficiency
     yield f"{raw:.0%} / {independent:.0%} = {marked(efficiency, is_miss=is_miss)}"
-    error = projections[n_cores].seconds / independent / times[n_cores] - 1
-    yield marked(f"{error:+.0%}", is_miss=abs(round(error, 2)) > _MOST_REPLAY_ERROR)
-    few, many = (projections[n] for n in _PROJECTED)
-    yield f"{few.serial_share:.1%}"
-    speed_up = f"{alone / few.seconds:.1f}× ({fit.speed_up}×)"
-    yield marked(speed_up, is_miss=alone < fit.speed_up * few.seconds)
-    yield f"{alone / many.seconds:.1f}×"
-    print(fit.title, few, sep="\n", flush=True)
+
+    errors = [own.replayed.seconds / own.independent / own.times[-1] - 1 for own in rounds]
+    error = f"{median(errors):+.0%} ({min(errors):+.0%} to {max(errors):+.0%})"
+    yield marked(error, is_miss=abs(round(median(errors), 2)) > _MOST_REPLAY_ERROR)
+
+    yield f"{median(own.projected.serial_share for own in rounds):.1%}"
+    speed_up = round(median(own.alone / own.projected.seconds for own in rounds), 1)
+    yield marked(f"{speed_up}× ({fit.speed_up}×)", is_miss=speed_up < fit.speed_up)
+    most = (project(partial(run, None), _PROJECTED[1], costs) for _ in rounds[::3])
+    yield f"{alone / median(own.seconds for own in most):.1f}×"
+    print(fit.title, rounds[-1].projected, sep="\n", flush=True)
 
 
 def table(fits=FITS):
@@ -144,6 +158,7 @@ def table(fits=FITS):
         f"Here {costs}.\n**The last two columns are [projections](measuring.md#more-cores), not "
         f"measurements**, for memory that gives {Costs().bandwidth / 1e9:.0f} GB/s.\n"
         "The efficiency is that of one fit on all cores, over that of a separate fit on each.\n"
+        "Figures are medians of 3 to 9 rounds, and the replay's error has their range. "
         "k-NN includes its queries.\n"
     )
     yield header(
@@ -156,4 +171,6 @@ def table(fits=FITS):
         *(f"Projected on {count}" for count in _PROJECTED),
     )
     for fit in fits:
-        yield row(fit.title, *_cells(fit, costs))
+        line = row(fit.title, *_cells(fit, costs))
+        print(line, flush=True)
+        yield line
