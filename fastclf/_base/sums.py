@@ -5,21 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from .._core.cpu import CACHE_LINE_BYTES
 from .._core.jit import Array
 from .._core.parallel import ThreadPool
-from .._core.simd import aligned_zeros
+from .._core.simd import aligned_empty, aligned_zeros
 from .._core.sums import add_partial_sums, clear
 
 _CHUNK_VALUES, _CLEARED_BYTES = 2**15, 2**18
-
-
-def aligned_empty(shape: tuple[int, ...], dtype: Any = np.float64) -> Array:
-    """Allocate like `aligned_zeros`, for scratch that is written before it is read."""
-    raw = np.empty(
-        math.prod(map(int, shape)) * np.dtype(dtype).itemsize + CACHE_LINE_BYTES, np.uint8
-    )
-    return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % CACHE_LINE_BYTES)
 
 
 def shared_zeros(pool: ThreadPool, shape: tuple[int, ...], dtype: Any = np.float64) -> Array:

@@ -26,11 +26,11 @@ from .._core.scatter import (
     add_products,
     mirror_rows,
 )
-from .._core.simd import aligned_zeros
+from .._core.simd import aligned_empty, aligned_zeros
 from .._core.tile import register_width, round_up
 from .normal import limit_partial_sums
 from .slicing import slices
-from .sums import add_up, aligned_empty, shared_zeros
+from .sums import add_up, shared_zeros
 from .threads import CPU_SLOWNESS, TILE_WORK
 
 _BAND = 256

@@ -9,7 +9,7 @@ pool      those threads, and how jobs reach them
 cpu       the vector unit of the compilation target
 simd      a vector type for kernels: loads, stores, arithmetic
 vmath     exp, log, logistic and tanh on vectors
-random    random numbers that depend only on a key and a counter
+random    random numbers that depend only on a key and a counter; hashing
 words     bytes packed four or two to a word, and their exact products
 tile      the register tile, the engine of every matrix product
 rows      operations on one row of a dense or CSR matrix

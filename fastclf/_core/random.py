@@ -7,17 +7,23 @@ import numpy as np
 
 from .jit import Array, inline
 
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio
 _MIXERS = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 
 
 @inline
 def bits(key: int, counter: int) -> np.uint64:
     """Draw 64 random bits, which can be the key of a further stream."""
-    z = np.uint64(key) + (np.uint64(counter) + np.uint64(1)) * _GOLDEN
+    z = np.uint64(key) + (np.uint64(counter) + np.uint64(1)) * GOLDEN
     z = (z ^ (z >> np.uint64(30))) * _MIXERS[0]
     z = (z ^ (z >> np.uint64(27))) * _MIXERS[1]
     return z ^ (z >> np.uint64(31))
+
+
+@inline
+def fibonacci_hash(word: np.uint64) -> np.uint64:
+    """Spread a key over the upper half of the result, from which a hash table takes its slot."""
+    return (word ^ word >> np.uint64(32)) * GOLDEN
 
 
 @inline

@@ -43,9 +43,17 @@ class _VectorModel(models.PrimitiveModel):
 
 def aligned_zeros(shape: int | tuple[int, ...], dtype: Any) -> Array:
     """Allocate on a cache line, so that no vector load straddles two."""
+    return _aligned(np.zeros, shape, dtype)
+
+
+def aligned_empty(shape: int | tuple[int, ...], dtype: Any = np.float64) -> Array:
+    """Allocate likewise, for scratch that is written before it is read."""
+    return _aligned(np.empty, shape, dtype)
+
+
+def _aligned(allocate: Callable[..., Array], shape: int | tuple[int, ...], dtype: Any) -> Array:
     n_values = math.prod(map(int, shape)) if isinstance(shape, tuple) else int(shape)
-    n_bytes = n_values * np.dtype(dtype).itemsize
-    raw = np.zeros(n_bytes + CACHE_LINE_BYTES, np.uint8)
+    raw = allocate(n_values * np.dtype(dtype).itemsize + CACHE_LINE_BYTES, np.uint8)
     return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % CACHE_LINE_BYTES)
 
 

@@ -5,9 +5,9 @@ BLAS would wake its own threads for them, which then spin beside ours.
 
 import numpy as np
 
-from .._base.sums import aligned_empty
 from .._base.threads import NJobs, pool_for
 from .._core.jit import Array, read_only
+from .._core.simd import aligned_empty
 from ._kernels.products import multiply_strip, scale_by
 
 _LARGE, _FEW_ROWS = 2**16, 64

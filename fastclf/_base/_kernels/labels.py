@@ -8,8 +8,7 @@ import numpy as np
 
 from ..._core.jit import Array, inline, kernel
 from ..._core.parallel import Chunk, chunked
-
-_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
+from ..._core.random import GOLDEN, fibonacci_hash
 
 
 @kernel
@@ -36,8 +35,8 @@ def _slot_of(keys: Array, row: int, table: Array) -> np.uint64:
     """Return the slot that has this row's key, or else the empty one that would take it."""
     mixed, mask = np.uint64(keys[row, 0]), np.uint64(len(table) - 1)
     for word in range(1, keys.shape[1]):
-        mixed = mixed * _GOLDEN_RATIO + np.uint64(keys[row, word])
-    slot = ((mixed ^ mixed >> np.uint64(32)) * _GOLDEN_RATIO >> np.uint64(32)) & mask
+        mixed = mixed * GOLDEN + np.uint64(keys[row, word])
+    slot = (fibonacci_hash(mixed) >> np.uint64(32)) & mask
     while table[slot] >= 0 and not _are_equal(keys, row, np.uint64(table[slot])):
         slot = (slot + np.uint64(1)) & mask
     return slot

@@ -9,10 +9,9 @@ import numpy as np
 
 from ..._core.jit import Array, inline, inner
 from ..._core.parallel import Chunk, chunked
+from ..._core.random import fibonacci_hash
 from .sort import key_range, radix_sort
 from .state import SAMPLE_MASK
-
-_HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio
 
 
 class RankScratch(NamedTuple):
@@ -86,8 +85,7 @@ def _number_keys(keys: Array, distinct: Array, table: Array, numbers: Array) -> 
     for i in range(len(table)):
         table[i] = -1
     for i in range(len(keys)):
-        word = np.uint64(keys[i])
-        at = ((word ^ word >> np.uint64(32)) * _HASH_MULTIPLIER >> np.uint64(48)) & mask
+        at = (fibonacci_hash(np.uint64(keys[i])) >> np.uint64(48)) & mask
         while table[at] >= 0 and distinct[np.uint16(table[at])] != keys[i]:
             at = (at + np.uint64(1)) & mask
         if table[at] < 0:
