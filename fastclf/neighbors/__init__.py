@@ -6,11 +6,12 @@ _medians   its centroids under the Manhattan metric
 _knn       KNeighborsClassifier
 _metrics   from its parameters to a metric, and to the coordinates in which that is measured
 _index     the training rows, and the choice of a search algorithm
-_searches  those algorithms: brute force, the kd-tree and the inverted index
+_searches  those algorithms: brute force, the scan, the kd-tree and the inverted index
 
 _kernels   distances (exact ones, and the bound that prunes), heaps (each query's k nearest so
-           far), brute (brute force on the register tile), kdtree (searching it), kdbuild (building
-           it), inverted_index (sparse rows), votes (counting them), copy (of the training rows)
+           far), brute (brute force on the register tile), scan (the same without an index), kdtree
+           (searching it), kdbuild (building it), inverted_index (sparse rows), votes (counting
+           them), copy (of the training rows)
 """
 
 from ._centroid import NearestCentroid

@@ -19,14 +19,19 @@ from .._core.jit import Array
 from .._core.parallel import ThreadPool
 from .._core.rows import Matrix, values_of
 from .._core.tile import TILE_ROWS
-from ._kernels.distances import EUCLIDEAN, HAMMING, LEVEL_WORK, MANHATTAN, QueryBatch
+from ._kernels.distances import EUCLIDEAN, HAMMING, LEVEL_WORK, MANHATTAN, MINKOWSKI, QueryBatch
 from ._kernels.heaps import push_distances, sort_heaps
 from ._metrics import DistanceMetric, pairwise_distances
-from ._searches import OVERFLOW, BruteForceSearch, Heaps, InvertedIndexSearch, KdTreeSearch
+from ._searches import (
+    OVERFLOW,
+    BruteForceSearch,
+    Heaps,
+    InvertedIndexSearch,
+    KdTreeSearch,
+    ScanSearch,
+)
 
-# Sparse rows with over this share of their values stored are searched as dense. Without the tile,
-# sums over dense rows take several times as long.
-_DENSE_ENOUGH, _WITHOUT_TILE = 0.06, 5
+_DENSE_ENOUGH = 0.06  # for the tile: the share of a sparse table's values that are stored
 _BATCH_VALUES = 2**22
 # Columns: up to the first, a kd-tree always prunes, and is built as fast as the tile's panels.
 _SURE_TREE, _WIDEST_TREE = 4, 128
@@ -46,6 +51,17 @@ def require_distances(X: Matrix) -> Matrix:
     if values_of(as_rows(X)).min(initial=0) < 0:
         raise ValueError("Negative values in data: precomputed distances must be at least 0.")
     return X
+
+
+def _dense_enough(kind: int, n_columns: int) -> float:
+    """Return the share of stored values beyond which sparse rows are searched faster as dense.
+
+    The inverted index takes a time that grows with the square of that share.
+    """
+    if kind in (MANHATTAN, HAMMING):  # a scan has a cost for each value, and one for each row
+        return math.sqrt(0.011 + 1.3 / n_columns)
+    # Other powers have no bound that prunes dense rows well.
+    return 0.75 if kind == MINKOWSKI else _DENSE_ENOUGH
 
 
 class Index:
@@ -146,9 +162,8 @@ class Index:
         """The candidates as floats, in the metric's coordinates."""
         X = as_floats(self._candidate_rows)
         is_built_in = isinstance(self.metric, DistanceMetric)
-        lacks_tile = is_built_in and self.metric.params.bound_kind in (MANHATTAN, HAMMING)
-        share = _DENSE_ENOUGH * (_WITHOUT_TILE if lacks_tile else 1)
-        if sparse.issparse(X) and X.nnz > share * X.shape[0] * X.shape[1]:
+        kind = self.metric.params.kind if is_built_in else EUCLIDEAN
+        if sparse.issparse(X) and X.nnz > _dense_enough(kind, X.shape[1]) * math.prod(X.shape):
             X = X.toarray()
         return self.metric.transform(X, is_query=False) if is_built_in else X
 
@@ -181,9 +196,11 @@ class Index:
             if self._inverted_index is None:
                 self._inverted_index = InvertedIndexSearch(pool, self._data, params)
             self._inverted_index.run(pool, self._float_batch(X, heaps))
-        elif params.bound_kind != EUCLIDEAN or self._prefers_tree(pool, X, heaps, n_to_come):
+        elif self._prefers_tree(pool, X, heaps, n_to_come):
             self._tree = self._tree or KdTreeSearch(pool, self._data)
             self._tree.run(pool, self._float_batch(X, heaps))
+        elif self._prefers_scan(X, n_to_come):
+            ScanSearch().run(pool, self._float_batch(X, heaps))
         else:
             are_bytes = X.dtype == np.uint8 and self.takes_bytes
             data = self._candidate_rows if are_bytes else self._data
@@ -204,12 +221,25 @@ class Index:
         X = as_rows(X.astype(np.result_type(X.dtype, self._data.dtype), copy=False))
         return QueryBatch(self.metric.params, self._kernel_data, X, heaps.distances, heaps.rows)
 
+    def _prefers_scan(self, X: Matrix, n_to_come: int) -> bool:
+        """Tell whether the tile can't serve, or the queries are too few to pay for its panels."""
+        if self.metric.params.bound_kind != EUCLIDEAN:
+            return True
+        if self._brute_force or (X.dtype == np.uint8 and self.takes_bytes):
+            return False
+        shape, dtype = self._data.shape, np.result_type(X.dtype, self._data.dtype)
+        saving = ScanSearch.cycles(*shape, dtype) - BruteForceSearch.cycles(*shape, dtype)
+        return (self._n_queries + n_to_come) * saving < BruteForceSearch.build_cycles(*shape)
+
     def _prefers_tree(self, pool: ThreadPool, X: Matrix, heaps: Heaps, n_to_come: int) -> bool:
         """Once the queries are many enough to pay for a kd-tree, try it on a few of them."""
         (n_rows, n_columns), k = self._candidate_rows.shape, heaps.rows.shape[1]
         if n_columns <= _SURE_TREE:
             return True
-        brute_cycles = BruteForceSearch.cycles(n_rows, n_columns, X.dtype)
+        if self.metric.params.bound_kind == EUCLIDEAN:
+            brute_cycles = BruteForceSearch.cycles(n_rows, n_columns, X.dtype)
+        else:
+            brute_cycles = ScanSearch.cycles(n_rows, n_columns, self._data.dtype)
         n_queries = self._n_queries + n_to_come
         build_cycles = KdTreeSearch.build_cycles(n_rows, n_columns)
         if n_columns > _WIDEST_TREE or n_queries * brute_cycles < build_cycles:

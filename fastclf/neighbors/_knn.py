@@ -142,7 +142,7 @@ class KNeighborsClassifier(Classifier):
 
     @fitting
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Keep the training rows. The first query builds the index.
+        """Keep the training rows. Queries build the index, once it pays.
 
         Parameters
         ----------

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from scipy import sparse
 from .._base.inputs import as_rows, median_row
 from .._base.memory import require_memory
 from .._base.slicing import even_chunk_size, slices
+from .._base.sums import aligned_empty
 from .._base.threads import TILE_WORK
 from .._core.jit import Array
 from .._core.parallel import ThreadPool
@@ -18,7 +19,7 @@ from .._core.rows import Matrix, slice_rows
 from .._core.simd import aligned_zeros
 from .._core.tile import TILE_ROWS, register_width, tile_width
 from .._core.words import n_words
-from ._kernels import brute, inverted_index, kdbuild, kdtree
+from ._kernels import brute, inverted_index, kdbuild, kdtree, scan
 from ._kernels.distances import MINKOWSKI, POWER_WORK, MetricParams, QueryBatch, neighbor_work
 from ._kernels.heaps import clear_heaps, merge_heaps
 
@@ -27,6 +28,7 @@ _PURPOSE, _CURE = "The index of the training rows", "Use fewer rows or columns, 
 _PACKED_QUERY_VALUES, _CHUNK_ROWS = 3 * 2**16, 128
 _LEAST_BLOCK = 96  # queries, with fewer of which a thread waits for the panels to come from memory
 _MERGED_QUERIES, _FILLED_NODES, _CLEARED_ENTRIES = 8, 32, 2**12  # in a chunk
+_FIRST_SCORES = 2**18  # that a thread holds, to bound its heaps by
 _MOST_OVERLAP_BYTES = 2**28
 _LONGEST_CHUNK = 2e10  # products
 _BUDGET = 2e9  # the work of a thread in one call, which Ctrl-C waits for
@@ -46,6 +48,31 @@ class Heaps(NamedTuple):
         return heaps
 
 
+class _Split(NamedTuple):
+    """How brute force is cut into chunks: each part of the rows, by each block of the queries."""
+
+    n_items: int  # rows, or panels
+    n_parts: int
+    block_size: int
+
+
+class ScanSearch:
+    """Subtracts each query from every dense row. It needs no index, and suits any metric."""
+
+    @staticmethod
+    def cycles(n_rows: int, n_columns: int, dtype: Any) -> float:
+        """Estimate the CPU cycles of one query."""
+        return n_rows * (n_columns / register_width(dtype) + 6)
+
+    def run(self, pool: ThreadPool, batch: QueryBatch) -> None:
+        """Fill the heaps of `batch`."""
+        n_parts = _n_parts(pool, batch, batch.data.size)
+        sharers = pool._replace(size=pool.size // n_parts)
+        size = even_chunk_size(sharers, len(batch.rows), _LEAST_BLOCK, scan.AT_ONCE)
+        split, bounds = _Split(len(batch.data), n_parts, size), np.empty((pool.size, size))
+        _search_parts(pool, scan.scan_rows, batch, split, bounds)
+
+
 class BruteForceSearch:
     """Multiplies each query with every dense row, on the register tile, in float32 or bytes."""
 
@@ -57,10 +84,12 @@ class BruteForceSearch:
         self._packed: brute.Packed
         if X.dtype == np.uint8:
             self._packed = brute.BytePanels(aligned_zeros(shape, np.int32), 1.0)
+            buffers = self._row_buffers(pool)
         else:
             panels, centre = aligned_zeros(shape, np.float32), median_row(X, np.ones(n_rows))
             self._packed = brute.FloatPanels(panels, _scale_for(pool, X, centre), centre)
-        brute.pack_panels(pool, n_rows, width, as_rows(X), self._row_buffers(pool), self._packed)
+            buffers = aligned_zeros((pool.size, width * brute.PACKED_COLUMNS), np.float32)
+        brute.pack_panels(pool, n_rows, width, as_rows(X), buffers, self._packed)
 
     @staticmethod
     def cycles(n_rows: int, n_columns: int, dtype: Any) -> float:
@@ -68,54 +97,35 @@ class BruteForceSearch:
         depth = n_words(n_columns) if dtype == np.uint8 else n_columns
         return n_rows * (depth + 4) / (2 * register_width(np.float32))
 
+    @staticmethod
+    def build_cycles(n_rows: int, n_columns: int) -> float:
+        """Estimate the CPU cycles that packing the panels takes."""
+        return n_rows * (3 * n_columns + 20)
+
     def run(self, pool: ThreadPool, batch: QueryBatch) -> None:
         """Fill the heaps of `batch`."""
-        panels, n_queries = self._packed.panels, len(batch.rows)
+        panels, (n_queries, k) = self._packed.panels, batch.rows.shape
         depth, width = panels.shape[1] - 1, panels.shape[2]
         most = max(_LEAST_BLOCK, min(_PACKED_QUERY_VALUES / depth, 384))
         most = min(most, _LONGEST_CHUNK / panels.size)
         # A chunk looks at its budget between panels, whose rows may all need measuring.
         most = min(most, _BUDGET / (width * neighbor_work(batch, batch.data.shape[1])))
-        n_parts = self._n_parts(pool, batch)
+        n_parts = _n_parts(pool, batch, TILE_WORK * panels.size)
         sharers = pool._replace(size=pool.size // n_parts)  # of one part
         size = even_chunk_size(sharers, n_queries, most, TILE_ROWS)
+        is_bounded = panels.dtype == np.float32 and depth > brute.DEPTH and k <= width
+        n_first = min(1 + _FIRST_SCORES // (size * width), len(panels)) if is_bounded else 1
         scratch = brute.QueryScratch(
             row_buffers=self._row_buffers(pool),
             queries=aligned_zeros((pool.size, size, depth), panels.dtype),
             norms=np.empty((pool.size, size)),
             thresholds=aligned_zeros((pool.size, size), np.float32),
-            scores=aligned_zeros((pool.size, TILE_ROWS, width), np.float32),
+            scores=aligned_empty((pool.size, n_first, size, width), np.float32),
         )
-        work = TILE_WORK * panels.size / pool.size
+        work, arguments = TILE_WORK * panels.size / pool.size, (self._packed, scratch)
         for span in slices(n_queries, work, multiple=size * sharers.size):
-            self._search_parts(pool, _slice_batch(batch, span), scratch, n_parts)
-
-    def _n_parts(self, pool: ThreadPool, batch: QueryBatch) -> int:
-        """Return how many threads share the rows, where the queries are too few for all."""
-        n_queries, k = batch.rows.shape
-        if (n_spare := pool.size // -(-n_queries // _LEAST_BLOCK)) < 2:
-            return 1
-        # Each part measures some 8 k rows before its heap prunes well, which must stay a trifle.
-        least_work = 32 * k * neighbor_work(batch, batch.data.shape[1])
-        most = int(max(1, min(n_spare, TILE_WORK * self._packed.panels.size / least_work)))
-        # Few threads may be left over.
-        return max(n for n in range(1, most + 1) if pool.size % n <= pool.size // 8)
-
-    def _search_parts(
-        self, pool: ThreadPool, batch: QueryBatch, scratch: brute.QueryScratch, n_parts: int
-    ) -> None:
-        """Search each part of the rows with heaps of its own, and merge those."""
-        (n_queries, k), packed, parts = batch.rows.shape, self._packed, batch
-        if n_parts > 1:
-            parts = QueryBatch(*batch[:3], *Heaps.empty(pool, n_parts * n_queries, k))
-        edges = [len(packed.panels) * part // n_parts for part in range(n_parts + 1)]
-        n_blocks = -(-n_queries // scratch.queries.shape[1])
-        remaining = np.array([[own] * n_blocks for own in itertools.pairwise(edges)])
-        count = n_parts * n_blocks
-        for budgets in _budgets(pool):
-            brute.search_panels(pool, count, 1, parts, packed, scratch, remaining, budgets)
-        if n_parts > 1:
-            merge_heaps(pool, n_queries, _MERGED_QUERIES, *parts[3:], batch.distances, batch.rows)
+            own, split = _slice_batch(batch, span), _Split(len(panels), n_parts, size)
+            _search_parts(pool, brute.search_panels, own, split, *arguments)
 
     def _row_buffers(self, pool: ThreadPool) -> Array:
         dtype = np.int32 if isinstance(self._packed, brute.BytePanels) else np.float64
@@ -202,6 +212,34 @@ class InvertedIndexSearch:
             inverted_index.search_postings(
                 pool, len(is_done), size, batch, postings, norms, overlaps, is_done, budgets
             )
+
+
+def _n_parts(pool: ThreadPool, batch: QueryBatch, query_work: float) -> int:
+    """Return how many threads share the rows, where the queries are too few for all."""
+    n_queries, k = batch.rows.shape
+    if (n_spare := pool.size // -(-n_queries // _LEAST_BLOCK)) < 2:
+        return 1
+    # Each part measures some 8 k rows before its heap prunes well, which must stay a trifle.
+    least_work = 32 * k * neighbor_work(batch, batch.data.shape[1])
+    most = int(max(1, min(n_spare, query_work / least_work)))
+    # Few threads may be left over.
+    return max(n for n in range(1, most + 1) if pool.size % n <= pool.size // 8)
+
+
+def _search_parts(
+    pool: ThreadPool, kernel: Callable[..., None], batch: QueryBatch, split: _Split, *arguments: Any
+) -> None:
+    """Let `kernel` search each part of the rows with heaps of its own, and merge those."""
+    (n_queries, k), (n_items, n_parts, block_size), parts = batch.rows.shape, split, batch
+    if n_parts > 1:
+        parts = QueryBatch(*batch[:3], *Heaps.empty(pool, n_parts * n_queries, k))
+    edges = [n_items * part // n_parts for part in range(n_parts + 1)]
+    n_blocks = -(-n_queries // block_size)
+    remaining = np.array([[own] * n_blocks for own in itertools.pairwise(edges)])
+    for budgets in _budgets(pool):
+        kernel(pool, n_parts * n_blocks, 1, parts, *arguments, remaining, budgets)
+    if n_parts > 1:
+        merge_heaps(pool, n_queries, _MERGED_QUERIES, *parts[3:], batch.distances, batch.rows)
 
 
 def _budgets(pool: ThreadPool) -> Iterator[Array]:

@@ -11,6 +11,7 @@ from sklearn import neighbors
 
 from fastclf import KNeighborsClassifier
 from fastclf.neighbors._index import Index
+from fastclf.neighbors._kernels.distances import EUCLIDEAN
 from fastclf.neighbors._searches import KdTreeSearch
 from fastclf.reference import neighbors as reference
 
@@ -29,10 +30,16 @@ METRICS = [
 ]
 
 
-@pytest.fixture(params=["brute force", "tree", "inverted index"])
+@pytest.fixture(params=["brute force", "scan", "tree", "inverted index"])
 def _each_search(request, monkeypatch):
     monkeypatch.setattr(Index, "_prefers_tree", lambda *_: request.param == "tree")
-    if request.param == "inverted index":
+    if request.param != "inverted index":
+
+        def prefers_scan(index, *_):
+            return request.param == "scan" or index.metric.params.bound_kind != EUCLIDEAN
+
+        monkeypatch.setattr(Index, "_prefers_scan", prefers_scan)
+    else:
         monkeypatch.setattr(Index, "_data", property(_as_sparse))
 
 

@@ -12,8 +12,14 @@ from fastclf._base import centres
 from fastclf._base.source import MapSource
 from fastclf._base.threads import pool_for
 from fastclf.neighbors import _medians, _searches
+from fastclf.neighbors._index import Index
 from fastclf.neighbors._kernels.brute import BytePanels, FloatPanels
-from fastclf.neighbors._searches import BruteForceSearch, InvertedIndexSearch, KdTreeSearch
+from fastclf.neighbors._searches import (
+    BruteForceSearch,
+    InvertedIndexSearch,
+    KdTreeSearch,
+    ScanSearch,
+)
 from fastclf.reference.neighbors import exact_neighbours
 
 from ..samples import clusters
@@ -23,7 +29,7 @@ from ..samples import clusters
 def runs(monkeypatch):
     """The search and the number of queries, of each run."""
     calls = []
-    for cls in BruteForceSearch, KdTreeSearch, InvertedIndexSearch:
+    for cls in BruteForceSearch, ScanSearch, KdTreeSearch, InvertedIndexSearch:
 
         def spy(search, pool, batch, run=cls.run):
             calls.append((search, len(batch.rows)))
@@ -74,6 +80,7 @@ def test_many_queries_in_few_columns_take_the_kd_tree(runs):
     ("n_columns", "rank", "n_queries", "searches"),
     [
         (4, 4, 1, [KdTreeSearch]),
+        (30, 2, 3, [ScanSearch]),
         (30, 2, 240, [BruteForceSearch]),
         (30, 2, 1200, [KdTreeSearch, KdTreeSearch, KdTreeSearch]),
         (30, 30, 1200, [KdTreeSearch, BruteForceSearch]),
@@ -93,13 +100,13 @@ def test_fewer_queries_first_try_a_tree_of_some_rows(
 @pytest.mark.parametrize(("n_queries", "n_parts"), [(1, 4), (100, 2), (400, 1)])
 def test_threads_share_the_rows_for_few_queries(dtype, n_queries, n_parts, monkeypatch):
     X = np.random.default_rng(0).integers(2, size=(80000 + n_queries, 130), dtype=np.uint8)
-    X, parts, kernel = X.astype(dtype), set(), _searches.brute.search_panels
+    X, parts, search = X.astype(dtype), set(), _searches._search_parts
 
-    def spy(*given):
-        parts.add(len(given[-2]))
-        kernel(*given)
+    def spy(pool, kernel, batch, split, *others):
+        parts.add(split.n_parts)
+        search(pool, kernel, batch, split, *others)
 
-    monkeypatch.setattr(_searches.brute, "search_panels", spy)
+    monkeypatch.setattr(_searches, "_search_parts", spy)
     model = KNeighborsClassifier(2, n_jobs=4).fit(X[:80000], np.arange(80000) % 2)
     distances, rows = model.kneighbors(X[80000:])
     assert parts == {n_parts}
@@ -125,6 +132,51 @@ def test_wide_rows_take_brute_force_in_float32(runs):
     assert [type(search._packed) for search, _ in runs] == [FloatPanels]
 
 
+@pytest.mark.usefixtures("eager_threads")
+@pytest.mark.parametrize(("k", "n_jobs"), [(1, 1), (5, 1), (5, 64), (16, 3), (70, 3)])
+@pytest.mark.parametrize("kind", ["ties", "far clusters", "little budget"])
+def test_very_wide_rows_are_scored_in_pieces(kind, k, n_jobs, monkeypatch):
+    monkeypatch.setattr(Index, "_prefers_scan", lambda *_: False)
+    monkeypatch.setattr(_searches, "_FIRST_SCORES", 2000)
+    random = np.random.default_rng(0)
+    X = random.integers(2, size=(1520, 1100)).astype(np.float32)
+    if kind == "far clusters":  # whose scores are mostly rounding
+        X = random.normal(size=X.shape) + 3000 * X[np.arange(len(X)) % 3]
+    elif kind == "little budget":
+        monkeypatch.setattr(_searches, "_BUDGET", 3e5)
+    X[700:1400] = X[:700]
+    model = KNeighborsClassifier(k, n_jobs=n_jobs).fit(X[:1501], np.arange(1501) % 2)
+    distances, rows = model.kneighbors(X[1495:])
+    expected = exact_neighbours(X[:1501], X[1495:], k, "euclidean")
+    assert_array_equal(rows, expected[1])
+    assert_allclose(distances, expected[0], rtol=1e-12)
+
+
+def test_single_queries_are_scanned_until_an_index_pays(runs):
+    X = np.random.default_rng(0).normal(size=(3100, 200))
+    model = KNeighborsClassifier().fit(X[:3000], np.arange(3000) % 2)
+    rows = np.vstack([model.kneighbors(query[None])[1] for query in X[3000:]])
+    assert_array_equal(rows, exact_neighbours(X[:3000], X[3000:], 5, "euclidean")[1])
+    assert (type(runs[0][0]), type(runs[-1][0])) == (ScanSearch, BruteForceSearch)
+
+
+@pytest.mark.parametrize("metric", ["cityblock", "chebyshev", "hamming"])
+@pytest.mark.parametrize(("n_columns", "cls"), [(5, KdTreeSearch), (150, ScanSearch)])
+def test_other_metrics_take_the_tree_where_it_prunes(metric, n_columns, cls, runs):
+    X = np.random.default_rng(0).integers(6, size=(10000, n_columns)).astype(np.float32)
+    assert_exact(X[:9001], X[9001:], metric=metric)
+    assert type(runs[-1][0]) is cls
+
+
+@pytest.mark.parametrize(("zeros", "cls"), [(0.2, ScanSearch), (0.3, InvertedIndexSearch)])
+def test_other_powers_keep_well_filled_rows_sparse(zeros, cls, runs):
+    X, y = clusters(320, 130, zeros=zeros)
+    model = KNeighborsClassifier(p=3).fit(sparse.csr_array(X[:300]), y[:300])
+    expected = np.sort(cdist(X[300:], X[:300], "minkowski", p=3))[:, :5]
+    assert_allclose(model.kneighbors(X[300:])[0], expected)
+    assert [type(search) for search, _ in runs] == [cls]
+
+
 def test_images_take_brute_force_on_bytes(runs):
     X = np.random.default_rng(0).integers(256, size=(4000, 784), dtype=np.uint8)
     assert_exact(X[:3001], X[3001:])
@@ -136,8 +188,10 @@ def test_images_take_brute_force_on_bytes(runs):
     [
         ("euclidean", 0.93, BruteForceSearch),
         ("euclidean", 0.95, InvertedIndexSearch),
-        ("cityblock", 0.69, KdTreeSearch),
-        ("cityblock", 0.71, InvertedIndexSearch),
+        ("chebyshev", 0.93, ScanSearch),
+        ("chebyshev", 0.95, InvertedIndexSearch),
+        ("cityblock", 0.87, ScanSearch),
+        ("cityblock", 0.89, InvertedIndexSearch),
     ],
 )
 def test_well_filled_sparse_rows_are_searched_as_dense(metric, zeros, cls, runs):
@@ -177,6 +231,7 @@ def test_medians_of_a_large_map_convert_one_class_at_a_time(reads, tmp_path, mon
     ("p", "container", "module", "name"),
     [
         (1.5, np.asarray, _searches.brute, "search_panels"),
+        (3.5, np.asarray, _searches.scan, "scan_rows"),
         (3.5, np.asarray, _searches.kdtree, "search_tree"),
         (3.5, sparse.csr_array, _searches.inverted_index, "search_postings"),
     ],
@@ -186,6 +241,8 @@ def test_a_search_goes_on_where_its_budget_ran_out(p, container, module, name, m
     calls, kernel = [], getattr(module, name)
     monkeypatch.setattr(module, name, lambda *given: calls.append(kernel(*given)))
     monkeypatch.setattr(_searches, "_BUDGET", 1e5)
+    monkeypatch.setattr(Index, "_prefers_tree", lambda *_: name == "search_tree")
+    monkeypatch.setattr(Index, "_prefers_scan", lambda *_: name == "scan_rows")
     model = KNeighborsClassifier(9, p=p, n_jobs=2).fit(container(X[:670]), y[:670])
     distances = model.kneighbors(container(X[670:]))[0]
     assert len(calls) > 5

@@ -4,6 +4,9 @@ A row t is within the squared distance r of a query q only if q·t - ½‖t‖²
 side, the score, is one tile, whose panels end in -½‖t‖². The right side is the query's threshold.
 Floats are centred, scaled and multiplied in float32, and bytes exactly. The norms are lowered by
 a bound on the rounding, so that no true neighbour is pruned.
+
+Wide rows of floats are scored in pieces, whose sums round less. Measuring one costs as much as
+scoring dozens, so the search first scores many, and takes its first thresholds from the best.
 """
 
 import math
@@ -25,14 +28,20 @@ from ..._core.simd import (
     load_part,
     magnitude,
     maximum,
+    prefetch,
+    store,
     total,
 )
-from ..._core.tile import TILE_REGISTERS, TILE_ROWS, offset_tile, store_tile
+from ..._core.tile import TILE_REGISTERS, TILE_ROWS, offset_tile, store_tile, tile
 from ..._core.words import pack_panel_words, pack_row_words
-from .distances import QueryBatch, neighbor_work, pruning_bound, try_neighbor
+from .distances import QueryBatch, exact_distance, neighbor_work, pruning_bound, try_neighbor
+from .heaps import PLACEHOLDER, heap_push
 
 _LOWEST, _UNDERFLOW, _LARGEST_NORM = -3e38, 1e-30, 1e30
 _BLOCK_VALUES = 4096  # of the panels, which stay in the first-level cache while the queries pass
+DEPTH = 512  # the most columns of floats in one sum on the tile
+PACKED_COLUMNS = 16  # at once
+_VALUES_AHEAD = 512  # to prefetch
 
 
 class FloatPanels(NamedTuple):
@@ -60,11 +69,11 @@ class QueryScratch(NamedTuple):
     queries: Array  # (workers, chunk, depth), packed for the tile
     norms: Array  # (workers, chunk): theirs, squared and lowered
     thresholds: Array  # (workers, chunk)
-    scores: Array  # (workers, TILE_ROWS, tile width)
+    scores: Array  # (workers, the panels that are scored first, chunk, tile width)
 
 
-def _pack_row(packed: Packed, X: Array, row: int, buffer: Array, panel: Array, lane: int) -> None:
-    """Write a training row as a lane of its panel. `buffer` is scratch."""
+def _pack_panel(packed: Packed, rows: Array, buffer: Array, panel: Array) -> None:
+    """Write each of the training `rows` as a lane of their panel. `buffer` is scratch."""
 
 
 def _pack_query(packed: Packed, X: Array, row: int, buffer: Array, out: Array) -> Any:
@@ -74,33 +83,40 @@ def _pack_query(packed: Packed, X: Array, row: int, buffer: Array, out: Array) -
 @inline
 def _lower_bound(norm: float, n_columns: int) -> float:
     """Lower a squared norm by the most that rounding in float32 can add to a score."""
-    return norm * (1 - (n_columns + 8) * 2.0**-22)
+    return norm * (1 - (min(n_columns, DEPTH) + n_columns // DEPTH + 8) * 2.0**-22)
 
 
-@inline
-def _centre_row(packed: FloatPanels, X: Array, row: int, buffer: Array) -> float:
-    """Write the centred row to `buffer`. Return its scaled squared norm, lowered."""
+@implements(_pack_panel, FloatPanels)
+def _pack_float_panel(packed: FloatPanels, rows: Array, buffer: Array, panel: Array) -> None:
+    n_columns, width = rows.shape[1], lanes_in(TILE_REGISTERS, panel)
+    norms = full(width, 0, packed.centre)
+    buffer[:] = 0
+    for start in range(0, n_columns, PACKED_COLUMNS):
+        count = min(PACKED_COLUMNS, n_columns - start)
+        centre = load_part(packed.centre, start, PACKED_COLUMNS, count)
+        for lane in range(len(rows)):
+            prefetch(rows, (lane, start + 4 * PACKED_COLUMNS))
+            values = load_part(rows, (lane, start), PACKED_COLUMNS, count)
+            store(buffer, lane * PACKED_COLUMNS, (values - centre) * packed.scale)
+        for column in range(count):
+            own, out = buffer[column:], panel[start + column]
+            for lane in range(width):
+                out[lane] = own[lane * PACKED_COLUMNS]
+        for column in range(start, start + count):
+            x = full(width, load(panel, (column, 0), width), packed.centre)
+            norms = fma(x, x, norms)
+    store(panel, (n_columns, 0), norms * _lower_bound(-0.5, n_columns))
+
+
+@implements(_pack_query, FloatPanels)
+def _pack_float_query(packed: FloatPanels, X: Array, row: int, buffer: Array, out: Array) -> float:
     size, lanes = X.shape[1], lanes_in(2, buffer)
     read_row(X, row, packed.centre, buffer)
     sums = full(lanes, 0, buffer)
     for column in range(0, size, lanes):
         x = load_part(buffer, column, lanes, size - column) * packed.scale
         sums = fma(x, x, sums)
-    return _lower_bound(total(sums), size)
-
-
-@implements(_pack_row, FloatPanels)
-def _pack_float_row(
-    packed: FloatPanels, X: Array, row: int, buffer: Array, panel: Array, lane: int
-) -> None:
-    panel[-1, lane] = -_centre_row(packed, X, row, buffer) / 2
-    for column in range(X.shape[1]):
-        panel[column, lane] = buffer[column] * packed.scale
-
-
-@implements(_pack_query, FloatPanels)
-def _pack_float_query(packed: FloatPanels, X: Array, row: int, buffer: Array, out: Array) -> float:
-    norm = _centre_row(packed, X, row, buffer)
+    norm = _lower_bound(total(sums), size)
     # A query beyond float32's range prunes nothing.
     norm, scale = (norm, packed.scale) if norm < _LARGEST_NORM else (-math.inf, 0.0)
     for column in range(len(out)):
@@ -116,12 +132,11 @@ def _squared_norm(values: Array) -> Any:
     return square
 
 
-@implements(_pack_row, BytePanels)
-def _pack_byte_row(
-    packed: BytePanels, X: Array, row: int, buffer: Array, panel: Array, lane: int
-) -> None:
-    pack_panel_words(X, row, buffer[: len(panel) - 1], panel, lane)
-    panel[-1, lane] -= _squared_norm(X[row]) // 2
+@implements(_pack_panel, BytePanels)
+def _pack_byte_panel(packed: BytePanels, rows: Array, buffer: Array, panel: Array) -> None:
+    for lane in range(len(rows)):
+        pack_panel_words(rows, lane, buffer[: len(panel) - 1], panel, lane)
+        panel[-1, lane] -= _squared_norm(rows[lane]) // 2
 
 
 @implements(_pack_query, BytePanels)
@@ -139,6 +154,7 @@ def max_deviations(chunk: Chunk, X: Array, centre: Array, deviations: Array) -> 
     for row in range(chunk.start, chunk.stop):
         for column in range(0, len(centre), lanes):
             count = len(centre) - column
+            prefetch(X, (row, column + _VALUES_AHEAD))
             x = load_part(X, (row, column), lanes, count)
             farthest = maximum(farthest, magnitude(x - load_part(centre, column, lanes, count)))
     deviations[chunk.number] = largest(farthest)
@@ -148,8 +164,7 @@ def max_deviations(chunk: Chunk, X: Array, centre: Array, deviations: Array) -> 
 def pack_panels(chunk: Chunk, X: Array, row_buffers: Array, packed: Packed) -> None:
     """Write a chunk of the rows to its panel. `row_buffers` is each worker's scratch."""
     panel, buffer = packed.panels[chunk.number], row_buffers[chunk.worker]
-    for lane in range(chunk.stop - chunk.start):
-        _pack_row(packed, X, chunk.start + lane, buffer, panel, lane)
+    _pack_panel(packed, X[chunk.start : chunk.stop], buffer, panel)
     for lane in range(chunk.stop - chunk.start, panel.shape[1]):
         panel[-1, lane] = -(2**31)  # which hardly ever passes
 
@@ -157,7 +172,8 @@ def pack_panels(chunk: Chunk, X: Array, row_buffers: Array, packed: Packed) -> N
 @inline
 def _threshold(batch: QueryBatch, query: int, norm: float, scale: float) -> float:
     """Return the score that a row must pass, given the query's heap so far."""
-    return max((norm - pruning_bound(batch, query) * scale * scale) / 2 - _UNDERFLOW, _LOWEST)
+    bound = pruning_bound(batch, query, 0)  # since the norms allow for the sums' rounding
+    return max((norm - bound * scale * scale) / 2 - _UNDERFLOW, _LOWEST)
 
 
 @inner
@@ -170,12 +186,12 @@ def _try_candidates(
     norms: Array,
     thresholds: Array,
 ) -> int:
-    """Measure the rows, from `first`, whose `scores` pass, for the tile that starts at `query`.
+    """Measure the rows, from `first`, whose `scores` pass, for the queries from `query` on.
 
     Raises the `thresholds` as the heaps improve, and returns the number of rows measured.
     """
     width, n_measured = lanes_in(TILE_REGISTERS, scores), 0
-    for i in range(min(TILE_ROWS, len(norms))):
+    for i in range(min(len(scores), len(norms))):
         passed = lanes_where(load(scores, (i, 0), width) > thresholds[i])
         while passed:
             lane, passed = trailing_zeros(passed), passed & (passed - 1)
@@ -184,6 +200,44 @@ def _try_candidates(
             if is_near and try_neighbor(batch, query + i, first + lane):
                 thresholds[i] = _threshold(batch, query + i, norms[i], scale)
     return n_measured
+
+
+@inner
+def _score_panel(queries: Array, panel: Array, scores: Array) -> None:
+    """Write `scores` (queries, tile width), from `DEPTH` rows of the panel at a time."""
+    width = lanes_in(TILE_REGISTERS, scores)
+    for row in range(0, len(queries), TILE_ROWS):
+        store_tile(scores, row, 0, offset_tile(queries[:, :DEPTH], row, panel), len(scores))
+    for start in range(DEPTH, queries.shape[1], DEPTH):
+        for row in range(0, len(queries), TILE_ROWS):
+            sums = tile(queries[:, start : start + DEPTH], row, panel[start:], 0)
+            for i in range(TILE_ROWS):
+                at = row + i, 0
+                store(scores, at, load(scores, at, width) + full(width, sums[i], scores))
+
+
+@inner
+def _bound_heap(batch: QueryBatch, query: int, first: int, scores: Array) -> None:
+    """Bring an empty heap's placeholders in to the farthest of the k rows that score best.
+
+    `scores` (panels, tile width) are those of the rows from `first` on.
+    """
+    distances, rows = batch.distances[query], batch.rows[query]
+    width = lanes_in(TILE_REGISTERS, scores)
+    for panel in range(len(scores)):
+        passed = lanes_where(load(scores, (panel, 0), width) > -distances[0])
+        while passed:
+            lane, passed = trailing_zeros(passed), passed & (passed - 1)
+            row = np.int64(first + panel * width + lane)
+            if row < len(batch.data):
+                heap_push(distances, rows, -np.float64(scores[panel, lane]), row)
+    farthest = 0.0
+    for row in rows:
+        farthest = max(
+            farthest, math.inf if row == PLACEHOLDER else exact_distance(batch, query, row)
+        )
+    for i in range(len(rows)):
+        distances[i], rows[i] = farthest, PLACEHOLDER
 
 
 @chunked
@@ -220,6 +274,24 @@ def search_panels(
         thresholds[i] = _threshold(batch, first_query + i, norms[i], packed.scale)
     block, lanes = max(1, _BLOCK_VALUES // (depth * width)), lanes_in(TILE_REGISTERS, thresholds)
     row_work = neighbor_work(batch, batch.data.shape[1])
+    is_wide = isinstance(queries[0, 0], np.float32) and queries.shape[1] > DEPTH
+    is_bounding = len(scores) > 1 and first == len(packed.panels) * part // len(remaining)
+    while is_wide and first < end and budget > 0:
+        n_scored = min(len(scores), end - first) if is_bounding else 1
+        for i in range(n_scored):
+            _score_panel(queries, packed.panels[first + i], scores[i])
+        for i in range(count if is_bounding else 0):
+            _bound_heap(batch, first_query + i, first * width, scores[:n_scored, i])
+            thresholds[i] = _threshold(batch, first_query + i, norms[i], packed.scale)
+            budget -= row_work * batch.rows.shape[1]
+        for i in range(n_scored):
+            budget -= row_work * _try_candidates(
+                batch, packed.scale, first_query, first * width, scores[i], norms, thresholds
+            )
+            first, is_bounding = first + 1, False
+            if budget <= 0:
+                break
+    tile_scores = scores[0, :TILE_ROWS]
     while first < end and budget > 0:
         for row in range(0, count, TILE_ROWS):
             own = thresholds[np.uint64(row) :]
@@ -229,10 +301,10 @@ def search_panels(
                 for i in range(1, TILE_ROWS):
                     excess = maximum(excess, full(lanes, sums[i], own) - own[i])
                 if lanes_where(excess > 0):
-                    store_tile(scores, 0, 0, sums, TILE_ROWS)
+                    store_tile(tile_scores, 0, 0, sums, TILE_ROWS)
                     query, start = first_query + row, panel * width
                     budget -= row_work * _try_candidates(
-                        batch, packed.scale, query, start, scores, norms[row:], own
+                        batch, packed.scale, query, start, tile_scores, norms[row:], own
                     )
         first += block
     remaining[part, number, 0], budgets[worker] = first, budget

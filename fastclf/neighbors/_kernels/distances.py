@@ -88,13 +88,21 @@ def accumulate(metric: MetricParams, sums: float, difference: float) -> float:
 
 
 @inline
-def pruning_bound(batch: QueryBatch, query: int) -> float:
-    """Return the reduced distance, of the `bound_kind`, above which a row is no neighbour."""
+def pruning_bound(batch: QueryBatch, query: int, n_terms: int) -> float:
+    """Return the reduced distance, of the `bound_kind`, above which a row is no neighbour.
+
+    It allows for the rounding of a sum of `n_terms` in float32.
+    """
     metric, distance = batch.metric, batch.distances[query, 0]
     is_squared = metric.bound_kind == EUCLIDEAN and metric.power > 1
-    # The slack covers the rounding of a sum in float32.
-    slack = 1 + (batch.data.shape[1] + 16) * 2.0**-22
+    slack = 1 + (n_terms + 16) * 2.0**-22
     return (distance * distance if is_squared else distance) * metric.divisor * slack + 1e-37
+
+
+@inline
+def is_within(reduced: float, bound: float) -> bool:
+    """Tell whether a row may be a neighbour, by a reduced distance and the `pruning_bound`."""
+    return reduced <= bound or bound > 3e38  # where a float32 sum may have overflowed
 
 
 def _reduced_distance(
@@ -160,8 +168,8 @@ def _rescaled_distance(batch: QueryBatch, query: int, row: int) -> float:
     )
 
 
-@inline
-def _distance(batch: QueryBatch, query: int, row: int) -> float:
+@inner
+def exact_distance(batch: QueryBatch, query: int, row: int) -> float:
     """Return the exact distance between a query and a training row."""
     metric = batch.metric
     reduced = _reduced_distance(batch.data, row, batch.queries, query, metric, 1.0)
@@ -175,5 +183,5 @@ def _distance(batch: QueryBatch, query: int, row: int) -> float:
 @inner
 def try_neighbor(batch: QueryBatch, query: int, row: int) -> bool:
     """Measure a row, and push it on the query's heap. Return whether it got in."""
-    distance = _distance(batch, query, row)
+    distance = exact_distance(batch, query, row)
     return heap_push(batch.distances[query], batch.rows[query], distance, row)

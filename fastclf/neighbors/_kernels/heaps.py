@@ -9,6 +9,8 @@ from ..._core.jit import Array, inline
 from ..._core.parallel import Chunk, chunked
 from ..._core.rows import Matrix, entry, row_span
 
+PLACEHOLDER = 2**63 - 1  # in place of a row. Any row that is no farther replaces it.
+
 
 @inline
 def _is_nearer(distance: float, row: int, other_distance: float, other_row: int) -> bool:
@@ -42,7 +44,7 @@ def clear_heaps(chunk: Chunk, distances: Array, rows: Array) -> None:
     """Fill a chunk of the heaps (queries, k) with placeholders, which any row replaces."""
     for query in range(chunk.start, chunk.stop):
         for i in range(rows.shape[1]):
-            distances[query, i], rows[query, i] = np.inf, 2**63 - 1
+            distances[query, i], rows[query, i] = np.inf, PLACEHOLDER
 
 
 @chunked

@@ -2,6 +2,9 @@
 
 The reduced distance between two rows is the sum of their reduced norms, less an overlap to which
 only the columns that both store contribute. For the Euclidean metric, that is 2 x·z.
+
+A Chebyshev distance is at least each row's largest magnitude, unless the other row stores a value
+in that column too. There the overlap only marks which of the two bounds are lost.
 """
 
 import numpy as np
@@ -25,6 +28,7 @@ from .distances import (
 _VALUE_WORK = 20.0  # of a stored value, but for any powers
 _SHRINK = 1 - 1e-9  # of the norms, so that the subtraction's rounding can't prune a neighbour
 _LARGEST_NORM = 1e307  # so that the sum of two is finite
+_ROW_PEAK, _QUERY_PEAK = 1, 2
 
 
 @inline
@@ -33,8 +37,7 @@ def _reduced_norm(metric: MetricParams, X: Csr, row: int) -> float:
     norm = 0.0
     for value in X.data[X.indptr[row] : X.indptr[row + 1]]:
         norm = accumulate(metric, norm, np.float64(value))
-    # A maximum allows no such bound.
-    return 0.0 if metric.kind == CHEBYSHEV else min(norm * _SHRINK, _LARGEST_NORM)
+    return norm if metric.kind == CHEBYSHEV else min(norm * _SHRINK, _LARGEST_NORM)
 
 
 @chunked
@@ -65,6 +68,7 @@ def search_postings(
     for query in range(chunk.start, chunk.stop):
         if is_done[query] or budget <= 0:
             continue
+        bound, norm = np.inf, _reduced_norm(metric, queries, query)
         for position in range(queries.indptr[query], queries.indptr[query + 1]):
             column, x = np.int64(queries.indices[position]), np.float64(queries.data[position])
             span = slice(postings.indptr[column], postings.indptr[column + 1])
@@ -73,14 +77,23 @@ def search_postings(
             if metric.kind == EUCLIDEAN:
                 for i in range(len(rows)):
                     overlaps[rows[i]] += 2 * x * values[i]
-            elif metric.kind != CHEBYSHEV:
+            elif metric.kind == CHEBYSHEV:
+                for i in range(len(rows)):
+                    row = rows[i]
+                    lost = _ROW_PEAK * (abs(values[i]) == norms[row])
+                    overlaps[row] = int(overlaps[row]) | lost | _QUERY_PEAK * (abs(x) == norm)
+            else:
                 for i in range(len(rows)):
                     separately = accumulate(metric, query_term, np.float64(values[i]))
                     overlaps[rows[i]] += separately - accumulate(metric, 0.0, x - values[i])
-        bound, norm = np.inf, _reduced_norm(metric, queries, query)
         n_own, n_tried, n_values = queries.indptr[query + 1] - queries.indptr[query], 0, 0
         for row in range(len(norms)):
-            is_pruned = norm + norms[row] - overlaps[row] > bound  # never by a NaN
+            if metric.kind == CHEBYSHEV:  # whose bound is exact, and a later row loses a tie
+                lost = int(overlaps[row])
+                least = max(norm * (not lost & _QUERY_PEAK), norms[row] * (not lost & _ROW_PEAK))
+                is_pruned = least >= batch.distances[query, 0]
+            else:
+                is_pruned = norm + norms[row] - overlaps[row] > bound  # never by a NaN
             if not is_pruned:
                 n_tried, n_values = n_tried + 1, n_values + n_own + starts[row + 1] - starts[row]
                 if try_neighbor(batch, query, row):

@@ -15,6 +15,7 @@ from ..._core.simd import full, lanes_in, lanes_where, load, load_part, maximum,
 from .distances import (
     QueryBatch,
     accumulate_lanes,
+    is_within,
     neighbor_work,
     pruning_bound,
     reduce_lanes,
@@ -93,7 +94,7 @@ def _scan_leaf(
             if not try_neighbor(batch, query, row):
                 break
             n_tried += 1
-        return pruning_bound(batch, query), n_tried
+        return pruning_bound(batch, query, len(x)), n_tried
     sums = full(LEAF_ROWS, 0, x)
     for column in range(len(x)):
         difference = full(LEAF_ROWS, load(values, column * len(rows), LEAF_ROWS), x) - x[column]
@@ -102,16 +103,11 @@ def _scan_leaf(
     store(distances, 0, sums)
     while passed:
         lane, passed = trailing_zeros(passed), passed & (passed - 1)
-        if _is_within(distances[lane], bound):
+        if is_within(distances[lane], bound):
             n_tried += 1
             if try_neighbor(batch, query, rows[lane]):
-                bound = pruning_bound(batch, query)
+                bound = pruning_bound(batch, query, len(x))
     return bound, n_tried
-
-
-@inline
-def _is_within(distance: float, bound: float) -> bool:
-    return distance <= bound or bound > 3e38  # where a float32 sum may have overflowed
 
 
 @chunked
@@ -137,7 +133,7 @@ def search_tree(
         stack[0], distances[0], size, bound, count = 0, 0.0, 1, np.inf, 0
         while size:
             size -= 1
-            if not _is_within(distances[size], bound):
+            if not is_within(distances[size], bound):
                 continue
             left, budget = tree.nodes[stack[size]].left, budget - node_work
             if left <= LEAF:
