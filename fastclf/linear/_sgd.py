@@ -24,6 +24,7 @@ from .._base.slicing import slices
 from .._base.threads import pool_for
 from .._core.jit import Array
 from .._core.parallel import ThreadPool
+from ._kernels.perceptron import shuffle_rows
 from ._kernels.sgd import PERCEPTRON, StepParams
 from ._sgd_schedule import SAFE_STEP, LearningRates, max_squared_norm
 from ._sgd_units import OneVsRest, Units, Weights
@@ -99,6 +100,7 @@ def fit_sgd(
         len(rows) if is_perceptron else source.weights.sum() - source.weights[held_out].sum()
     )
     is_adaptive = options.eta0 is None and not is_perceptron
+    seed = random.randint(2**31 - 1) if options.shuffle else 0
     loss_curve: list[float] = []
     mistake_curve: list[int] = []
 
@@ -120,8 +122,9 @@ def fit_sgd(
             return Checkpoint(average.mean(), average, squared_norm)
 
         while len(loss_curve) < options.max_iter and schedule.rates.any():
-            order = random.permutation(rows) if options.shuffle else rows
-            losses, mistakes = units.run_epoch(order, schedule.rates)
+            if options.shuffle:
+                shuffle_rows(seed, len(loss_curve), rows)
+            losses, mistakes = units.run_epoch(rows, schedule.rates)
             schedule.count_steps(len(rows))
             _refuse_divergence(losses, rate)
             losses /= weight_sum or 1

@@ -17,6 +17,7 @@ from .._core.parallel import ThreadPool
 from .._core.rows import oriented
 from .._core.simd import aligned_zeros
 from .._core.tile import round_up
+from ._kernels.perceptron import MOST_UNITS, perceptron_steps
 from ._kernels.sgd import (
     PERCEPTRON,
     UNIT,
@@ -30,6 +31,7 @@ from ._kernels.sgd import (
 # Fewer weights than this in a thread's group don't pay for its own pass over the rows.
 _LEAST_GROUP_WORK = 64
 _WORTH_DRAFTS = 2048  # weights
+_COLUMNS_PER_LANE, _MOST_LANE_COLUMNS = 32, 96
 
 
 class Weights(NamedTuple):
@@ -45,6 +47,15 @@ class OneVsRest(NamedTuple):
     source: LocalSource
     positive_classes: Array  # (units,)
     class_weights: Array  # (units,): the factor on the rows of that class, within that unit
+
+
+def _suits_lanes(source: LocalSource, params: StepParams, n_units: int) -> bool:
+    """Tell whether `perceptron_steps` takes the problem, and is the faster kernel for it."""
+    if params.rule != PERCEPTRON or params.l1 or params.l2 or params.average:
+        return False
+    return source.is_sparse or source.shape[1] <= min(
+        _COLUMNS_PER_LANE * n_units, _MOST_LANE_COLUMNS
+    )
 
 
 class Units:
@@ -64,10 +75,15 @@ class Units:
         self._matrix = source.gather(np.empty(0, np.intp))[0]
         self._n_units = n_units = len(problem.positive_classes)
         values_per_row = source.size / source.shape[0]
-        worthwhile = n_units * values_per_row // _LEAST_GROUP_WORK
-        n_threads = concurrent_threads(pool.size)  # each group reads all rows
-        most_groups = int(max(1, min(-(-n_threads // n_shards), n_units, worthwhile)))
-        self._group_size = -(-n_units // most_groups)
+        self._is_in_lanes = _suits_lanes(source, params, n_units)
+        self._is_by_column = self._is_in_lanes or source.is_sparse  # how the weights lie
+        if self._is_in_lanes:
+            self._group_size = min(1 << (n_units - 1).bit_length(), MOST_UNITS)
+        else:
+            worthwhile = n_units * values_per_row // _LEAST_GROUP_WORK
+            n_threads = concurrent_threads(pool.size)  # each group reads all rows
+            most_groups = int(max(1, min(-(-n_threads // n_shards), n_units, worthwhile)))
+            self._group_size = -(-n_units // most_groups)
         self._n_groups = -(-n_units // self._group_size)
         self._work_per_row = self._group_size * (values_per_row * (30 if params.l1 else 1) + 50)
 
@@ -95,7 +111,11 @@ class Units:
         for steps in slices(longest, work, most=self._source.gather_rows / self._n_shards):
             ranges = np.minimum(shards[:, :1] + (steps.start, steps.stop), shards[:, 1:])
             dataset = self._gather(order, ranges)
-            sgd_steps(pool, n_tasks, 1, params, dataset, state)
+            if self._is_in_lanes:
+                own = float(params.fit_intercept), dataset, state.units, state.vectors
+                perceptron_steps(pool, n_tasks, 1, *own)
+            else:
+                sgd_steps(pool, n_tasks, 1, params, dataset, state)
         if params.l1 or params.l2 or params.average:
             apply_lazy_updates(pool, n_tasks, 1, self._matrix, state)
         if self._n_shards > 1:
@@ -125,9 +145,10 @@ class Units:
         """Make every task's state, with weights of zero."""
         params, source, size = self._params, self._source, self._group_size
         n_tasks, n_columns = self._n_shards * self._n_groups, source.shape[1]
-        shape = (n_tasks, n_columns, size) if source.is_sparse else (n_tasks, size, n_columns)
+        shape = (n_tasks, n_columns, size) if self._is_by_column else (n_tasks, size, n_columns)
         has_drafts = (
             source.dtype == np.float32
+            and not self._is_in_lanes
             and (params.rule, params.l1) == (PERCEPTRON, 0)
             and not (params.l2 and source.is_sparse)  # where each epoch would redo all the drafts
             and self._n_units * n_columns >= _WORTH_DRAFTS
@@ -160,13 +181,14 @@ class Units:
 
     def _by_shard(self, matrices: Array) -> Array:
         """View as (shards, groups, units of a group, columns)."""
-        return oriented(self._matrix, matrices.reshape(self._n_shards, -1, *matrices.shape[1:]))
+        matrices = matrices.reshape(self._n_shards, -1, *matrices.shape[1:])
+        return matrices.swapaxes(2, 3) if self._is_by_column else matrices
 
     def _join_groups(self, groups: Array) -> Array:
         """Return (units, columns), laid out so that predicting such rows needs no other copy."""
-        if self._n_groups == self._n_shards == 1:
-            return groups[0]
         order: Any = "F" if self._source.is_sparse else "C"
+        if self._n_groups == self._n_shards == 1:
+            return np.asarray(groups[0, : self._n_units], order=order)
         coef = np.empty((self._n_units, groups.shape[2]), groups.dtype, order)
         for group, first in zip(groups, range(0, self._n_units, self._group_size), strict=True):
             coef[first : first + self._group_size] = group[: self._n_units - first]

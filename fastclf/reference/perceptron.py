@@ -7,6 +7,8 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
+from .random import bits, shuffle
+
 
 @dataclass
 class Perceptron:
@@ -33,10 +35,11 @@ class Perceptron:
         # The last row of the weights is the bias.
         weights = np.zeros((X.shape[1] + 1, len(units)))
         self._sum = np.zeros(weights.shape)
-        random = np.random.RandomState(self.random_state)
+        seed, order = np.random.RandomState(self.random_state).randint(2**31 - 1), np.arange(len(y))
         edges = np.arange(1, self.n_shards) * len(y) // self.n_shards
-        for _ in range(self.max_iter):
-            shards = np.split(random.permutation(len(y)), edges)
+        for epoch in range(self.max_iter):
+            order = shuffle(bits(seed, epoch), order)
+            shards = np.split(order, edges)
             results = [self._sgd_epoch(X, targets, rates, rows, weights.copy()) for rows in shards]
             weights = np.mean(results, axis=0)
         if self.average:

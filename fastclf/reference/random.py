@@ -21,3 +21,12 @@ def approx_normal(key: Any, counter: Any) -> Any:
     """The sum of the four 16-bit parts, standardised."""
     parts = bits(key, counter)[..., None].view(np.uint16)
     return (parts.sum(axis=-1) - 2.0 * 0xFFFF) * (3**0.5 / 2**16)
+
+
+def shuffle(key: Any, items: Any) -> Any:
+    """A permuted copy, by Fisher and Yates's method."""
+    places, items = np.arange(len(items))[:0:-1], items.tolist()
+    others = (uniform(key, places) * (places + 1)).astype(int)
+    for last, other in zip(places.tolist(), others.tolist(), strict=True):
+        items[last], items[other] = items[other], items[last]
+    return np.array(items)

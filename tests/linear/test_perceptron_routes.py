@@ -43,6 +43,26 @@ def test_threads_share_the_units_in_groups(container, steps):
     assert_same_weights(ours, reference.Perceptron(**options).fit(X, y))
 
 
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("n_classes", [2, 3, 7, 19])
+@pytest.mark.parametrize("n_shards", [1, 3])
+@pytest.mark.usefixtures("eager_threads")
+def test_the_plain_rule_on_short_rows_keeps_units_in_lanes(container, n_classes, n_shards, steps):
+    X, y = clusters(300, 31, n_classes, spread=0.3)
+    weights = np.random.default_rng(0).uniform(0.5, 2, len(y))
+    options = {"eta0": 0.3, "max_iter": 3, "tol": None, "n_shards": n_shards}
+    one, many = (
+        Perceptron(n_jobs=n, **options).fit(container(X), y, sample_weight=weights) for n in (1, 8)
+    )
+    assert not steps
+    assert_same_weights(one, reference.Perceptron(**options).fit(X, y, weights))
+    assert_array_equal(one.coef_, many.coef_)
+    general = Perceptron(average=True, **options).fit(container(X), y, sample_weight=weights)
+    assert steps
+    assert one.mistake_curve_ == general.mistake_curve_
+    assert_allclose(one.loss_curve_, general.loss_curve_)
+
+
 @pytest.mark.parametrize(("dtype", "most_in_memory"), [(np.int8, 2**16), (np.float64, 70001)])
 def test_a_large_map_is_converted_in_blocks_or_read_in_place(
     dtype, most_in_memory, steps, tmp_path, monkeypatch
