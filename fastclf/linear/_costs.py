@@ -17,7 +17,11 @@ from ._problem import Problem
 
 WIDEST = 4096  # columns of a matrix that is held
 FEW_PASSES = 100  # which seldom suffice, unless the rows are short or separable
+# Matrices that cost more passes than this are never reached, so they need no room.
+MOST_PASSES = 50_000
 _NARROW = 256
+_GRAM_STEP_PASSES = 80  # four for each step
+_LARGEST_TRACE = 1e13  # of a Hessian, beyond which Woodbury's identity cancels
 _LEAST_PASSES, _PASSES_BY_HEIGHT = 12, 20  # on the easiest data; more for each row to a column
 _RAMP = 3
 _INTERIOR_STEPS = 30
@@ -36,12 +40,28 @@ def hessian_passes(source: RowSource) -> float:
     return float(n_columns**3 / 8 + n_rows * n_columns**2 / 400) / _pass_time(source)
 
 
+def gram_passes(problem: Problem) -> float:
+    """Return the same for steps by the rows' Gram matrix, or infinity if Hessians are better."""
+    source, objective = problem.source, problem.objective
+    if not problem.local or objective.is_l1 or source.shape[1] <= _NARROW:
+        return math.inf
+    n_rows, n_columns = source.n_weighted, source.shape[1]
+    time = n_rows**3 / 8 + n_columns * n_rows * (3 + n_rows / 50) / problem.shape[0]
+    passes = _GRAM_STEP_PASSES + time / _pass_time(source)
+    if not 0 < n_rows <= WIDEST or passes > min(hessian_passes(source), MOST_PASSES):
+        return math.inf
+    with np.errstate(over="ignore", invalid="ignore"):
+        trace = problem.cost_sum * objective.positive_weights.max() * problem.mean_squares().sum()
+    return passes if trace < _LARGEST_TRACE else math.inf
+
+
 def passes_before_hessians(problem: Problem) -> int:
     """Return how many passes a unit should try first: none, if they could hardly suffice.
 
     Few do only if the rows are short, or so few that they are separable.
     """
-    (n_rows, n_columns), affordable = problem.source.shape, hessian_passes(problem.source)
+    n_rows, n_columns = problem.source.shape
+    affordable = min(hessian_passes(problem.source), gram_passes(problem))
     spare, needed = affordable - _LEAST_PASSES, _PASSES_BY_HEIGHT * n_rows / n_columns
     if spare > 0 and _RAMP * (spare - needed) < affordable:
         with np.errstate(over="ignore", invalid="ignore"):

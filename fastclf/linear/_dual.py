@@ -6,6 +6,11 @@ method for large-scale linear SVM", 2008), with v = Σ α y z:
     minimise  ½‖v‖² - Σ α                    for 0 ≤ α ≤ cost,  under the hinge
     minimise  ½‖v‖² - Σ α + Σ α² / (4 cost)  for 0 ≤ α,         under the squared hinge
 
+A free intercept adds the constraint Σ α y = 0, which a step on one α can't keep. So each round
+penalises the intercept's distance from its last value (Rockafellar, "Augmented Lagrangians and
+applications of the proximal point algorithm in convex programming", 1976), and ends by shrinking
+the α of the class that outweighs the other.
+
 Crammer and Singer's problem has an α for each row and class, and a visit solves for all of a row's
 (Keerthi, Sundararajan, Chang, Hsieh and Lin, "A sequential dual method for large scale multi-class
 linear SVMs", 2008).
@@ -26,12 +31,14 @@ from .._base.threads import concurrent_threads, pool_for, run_tasks
 from .._core.jit import Array
 from .._core.simd import aligned_zeros
 from .._core.tile import round_up
+from ._kernels.centred import CentredRows
 from ._kernels.dual import (
     PASS_STATE,
     CrammerSingerDual,
     Dual,
     DualData,
     OneVsRestDual,
+    add_rows,
     coordinate_passes,
     measure_gap,
 )
@@ -42,6 +49,9 @@ from ._stopping import has_converged
 # A round aims at this share of the gap that it starts with, unless `tol` is nearer.
 _ROUND_GAIN = 0.01
 _ROUND_PASSES = 20
+# The square of a free intercept's column, as a share of a row's curvature. More lets the intercept
+# move faster, but makes the rows more alike.
+_INTERCEPT_SHARE = 0.25
 _CHUNK_WORK = 5e5
 _WORTH_TASKS = 2e5  # values, times units
 
@@ -58,14 +68,21 @@ class DualSolver:
         self._hands_over = hands_over
         self._problem, self._n_jobs, self._seed, self._advance = problem, n_jobs, seed, advance
         source, objective = problem.local, problem.objective
-        self._X = centred(source.X, objective.centring.centre)
-        X, constant = as_rows(self._X), objective.centring.constant
+        X, (centre, constant) = source.X, objective.centring
+        if source.is_sparse or not centre.any():
+            X = as_rows(centred(X, centre))
+        else:
+            X = CentredRows(as_rows(X), np.array(centre, float))
         costs = objective.C * source.weights
         self._pool = pool_for(n_jobs, source.size)
-        norms = row_norms(self._pool, X)
-        self._examples = DualData(X, constant, norms + constant**2, source.codes, costs)
         self._rows, self._stop = np.flatnonzero(costs), threading.Event()
-        require_no_overflow(self._examples.norms[self._rows])
+        norms = row_norms(self._pool, X)
+        require_no_overflow(norms[self._rows])
+        if objective.frees_intercept:
+            curvature = np.median(norms[self._rows] + 0.5 / costs[self._rows])
+            # A power of 2, so that dividing by it is exact.
+            constant = 2.0 ** np.round(np.log2(_INTERCEPT_SHARE * curvature) / 2)
+        self._examples = DualData(X, constant, norms + constant**2, source.codes, costs)
 
     def solve(self, starts: Array, alphas: Array | None) -> Solution:
         """Solve from `alphas`, of the shape `alphas_shape`, and leave the last α in them."""
@@ -85,9 +102,12 @@ class DualSolver:
                 is_positive = codes == label
                 own[:] = np.minimum(own, np.inf if is_squared else costs * weight**is_positive)
                 own[costs == 0] = 0
-                coefs[unit] += self._sum_rows(np.where(is_positive, own, -own))
+                self._add_rows(np.where(is_positive, own, -own), coefs[unit])
             dual = OneVsRestDual(coefs[unit], own, label, weight, is_squared)
-            figures[:, unit] = self._run_rounds(dual, starts[unit])
+            if objective.frees_intercept:
+                figures[:, unit] = self._run_free_rounds(dual, starts[unit])
+            else:
+                figures[:, unit] = self._run_rounds(dual, starts[unit])
 
         is_large = self._problem.source.size * len(starts) > _WORTH_TASKS
         n_threads = min(len(starts), concurrent_threads(self._n_jobs)) if is_large else 1
@@ -102,7 +122,8 @@ class DualSolver:
             own = alphas[np.arange(len(codes)), codes]
             scales = np.divide(np.minimum(own, costs), own, np.zeros_like(own), where=own > 0)
             alphas *= scales[:, None]
-            coefs += [self._sum_rows(column) for column in alphas.T]
+            for factors, own_coefs in zip(alphas.T, coefs, strict=True):
+                self._add_rows(factors.copy(), own_coefs)
         figures = self._run_rounds(CrammerSingerDual(coefs, alphas), starts)
         return Solution(coefs, *np.array(figures)[:, None])
 
@@ -112,20 +133,48 @@ class DualSolver:
         require_memory(need, "The dual solver", "Use fewer classes or columns.")
         return starts.copy()
 
-    def _sum_rows(self, factors: Array) -> Array:
-        """Return Σ factor [x, constant]."""
-        return np.append(factors @ self._X, self._examples.constant * factors.sum())
+    def _add_rows(self, factors: Array, coefs: Array) -> None:
+        """Add Σ factor [x, constant] to `coefs`."""
+        for span in slices(len(factors), 20 * self._examples.X.size / len(factors)):
+            add_rows(self._examples, span.start, span.stop, factors, coefs)
+
+    def _run_free_rounds(self, dual: OneVsRestDual, start: Array) -> tuple[float, float, int]:
+        """Do `_run_rounds` with a free intercept, which a warm start takes from `start`."""
+        _, constant, _, codes, costs = self._examples
+        negative, positive = np.bincount(codes == dual.label, costs, 2) * (1, dual.positive_weight)
+        if dual.alphas.any() and positive and negative:
+            dual.coefs[-1] = start[-1] / constant
+        else:  # the best model without weights
+            dual.alphas[:], dual.coefs[:] = 0, start
+            dual.coefs[-1] = (positive - negative) / (positive + negative) / constant
+        figures = self._run_rounds(dual, start)
+        dual.coefs[-1] *= constant
+        return figures
+
+    def _balance(self, dual: OneVsRestDual) -> None:
+        """Make Σ α y zero, and keep the intercept."""
+        is_positive, intercept = self._examples.codes == dual.label, dual.coefs[-1]
+        negative, positive = np.bincount(is_positive, dual.alphas, 2)
+        if excess := positive - negative:
+            share = min(abs(excess) / max(positive, negative), 1)
+            cuts = np.where(is_positive == (excess > 0), share * dual.alphas, 0)
+            dual.alphas[:] -= cuts
+            self._add_rows(-np.sign(excess) * cuts, dual.coefs)
+            dual.coefs[-1] = intercept
 
     def _run_rounds(self, dual: Dual, start: Array) -> tuple[float, float, int]:
         """Optimise `dual`. Return the objective, its gap, and the passes that it took."""
-        X, tol, n_rows = self._X, self._problem.tol, len(self._rows)
+        X, tol, n_rows = self._examples.X, self._problem.tol, len(self._rows)
+        is_free = self._problem.objective.frees_intercept
         work = 20 * (10 + X.size / X.shape[0]) * dual.coefs.size / dual.coefs.shape[-1]
         size = int(1 + _CHUNK_WORK / work)
         scratch = aligned_zeros((self._pool.size, round_up(self._problem.shape[0], 16)), float)
         states, violations = np.zeros(1, PASS_STATE), np.empty(n_rows)
         states["seed"], n_visits, most_visits = self._seed, 0, self._problem.max_iter * n_rows
         while True:
-            sums, shift = np.zeros(2), (dual.coefs - start).ravel()
+            if is_free:
+                self._balance(dual)
+            sums, shift = np.zeros(2), (dual.coefs - start).ravel()[: -1 if is_free else None]
             for span in slices(n_rows, work):
                 rows = self._rows[span]
                 parts = np.empty((-(-len(rows) // size), 2))

@@ -25,14 +25,14 @@ from ._block import copy_triangles
 from ._data_term import DataTerm, KeptScores
 from ._kernels.lasso import QuadraticModel
 from ._kernels.matrices import solve_each
-from ._lasso import direction_by_columns, direction_by_hessian
+from ._lasso import direction_by_columns, direction_by_few_columns, direction_by_hessian
 from ._problem import Problem, Quadratic, require_no_overflow
 
 _HESSIAN_TOL = 0.12  # well below the penalty's curvature of 1
 _WORTH_FLOAT32 = 128  # columns
 # A matrix that has shrunk to this share of what it was holds too much of its old rounding.
 _CANCELLED = 1e-4
-_SMALL, _LEAST_PIVOT = 100_000, 1e-6  # products in a Hessian; a share of the largest pivot
+_LEAST_PIVOT = 1e-6  # as a share of the largest
 _FEW_VALUES = 2**12  # in all matrices, up to which LAPACK's cheaper calls are the faster
 _INNER_TOL = 0.03
 _LEAST_CG_STEPS, _MOST_CG_STEPS = 5, 250
@@ -49,25 +49,6 @@ class Hessians(Protocol):
 
     def export(self) -> Array:
         """Return all units' Hessians, as `Quadratic` holds them."""
-
-
-def choose_hessians(
-    pool: ThreadPool, problem: Problem, penalty: Quadratic, data: DataTerm, n_products: float
-) -> Hessians:
-    """Return the kind that suits the problem. Matrices wait for `n_products` for each unit."""
-    is_explicit = not n_products
-    if isinstance(data, KeptScores):
-        X, is_l1 = problem.local.X, problem.objective.is_l1
-        if is_l1 and not is_explicit:
-            return ColumnHessians(problem, penalty, data)
-        is_small = isinstance(X, np.ndarray) and X.size * X.shape[1] < _SMALL
-        if is_explicit and is_small and not is_l1 and penalty.hessians.ndim == 2:
-            return SmallHessians(pool, problem, penalty, data)
-    matrices = functools.partial(IncrementalHessians, pool, problem, penalty, data)
-    if is_explicit:
-        return matrices()
-    implicit = ImplicitHessians(penalty, data, n_products)
-    return DeferredHessians(implicit, matrices, n_products * problem.shape[0])
 
 
 def hessian_dtype(problem: Problem) -> Any:
@@ -244,21 +225,36 @@ class DeferredHessians:
 
 
 class ColumnHessians(ImplicitHessians):
-    """For wide data under the L1 penalty: coordinate descent, on a transposed copy of X."""
+    """For wide data under the L1 penalty: coordinate descent, on a transposed copy of X.
+
+    Once that stalls, it holds the Hessian of a few columns.
+    """
 
     def __init__(self, problem: Problem, penalty: Quadratic, data: KeptScores) -> None:
         super().__init__(penalty, data)
-        self._block, self._n_values = data.block, problem.source.size
-        centre, constant = problem.objective.centring
-        self._columns = _transposed(centred(problem.local.X, centre), constant)
+        self._problem, self._block, self._n_steps = problem, data.block, 0
+        self._has_stalled = False
+
+    @functools.cached_property
+    def _columns(self) -> Matrix:
+        centre, constant = self._problem.objective.centring
+        return _transposed(centred(self._problem.local.X, centre), constant)
 
     def directions(self, units: Array, coefs: Array, gradients: Array) -> Array:
+        self._n_steps += 1
         return np.array(list(map(self._direction, units, coefs, gradients)))
 
     def _direction(self, unit: int, coefs: Array, gradient: Array) -> Array:
         curvatures, ridge = self._block.curvatures(unit), self._ridges[unit].copy()
         model = QuadraticModel(coefs, gradient, self._columns, curvatures, ridge, False)
-        return direction_by_columns(model, self._n_values)
+        pool, n_values = self._block.pool, self._problem.source.size
+        if self._has_stalled:
+            direction = direction_by_few_columns(pool, model, n_values, self._n_steps)
+            if direction is not None:
+                return direction
+        direction, is_solved = direction_by_columns(model, n_values)
+        self._has_stalled |= not is_solved
+        return direction
 
 
 def _solve_by_lapack(matrix: Array, gradient: Array) -> Array | None:

@@ -7,18 +7,24 @@ algorithms", 2006).
 """
 
 import numpy as np
+from scipy import sparse
 
 from .._base import symmetric
+from .._base.inputs import as_rows
 from .._base.normal import dot
 from .._base.slicing import slices
 from .._core.jit import Array, read_only
 from .._core.parallel import ThreadPool
 from .._core.rows import Csr
+from .._core.scatter import Centring
+from ._costs import WIDEST
 from ._kernels.lasso import Iterate, QuadraticModel, lasso_passes, write_diagonal
 from ._problem import require_no_overflow
 
 _TOL = 0.03  # the share of the violation that may remain
 _DATA_PASSES, _LEAST_WORK = 30, 1e7
+_LEAST_CHOSEN, _GROWTH = 128, 1.5  # coefficients; times the nonzero ones
+_PRODUCTS_PER_VALUE = 1000  # in a Hessian, which take as long as `_DATA_PASSES`
 _MOST_ROUNDS, _ROUND_PASSES = 10, 30
 _JITTER = 1e-10  # of the diagonal. With less, rounding drifts where the minimum isn't unique.
 _EXACT_WORK = 1e8  # in a round, as the cubes of the systems' sizes
@@ -26,19 +32,47 @@ _USUAL_STEPS = 7  # of Newton's method
 _TRIALS = 6  # lengths of an exact step
 
 
-def direction_by_columns(model: QuadraticModel, n_values: int) -> Array:
-    """Descend for as much work as `_DATA_PASSES` passes over the data's `n_values`."""
+def direction_by_columns(model: QuadraticModel, n_values: int) -> tuple[Array, bool]:
+    """Descend for up to `_DATA_PASSES` passes over the data's `n_values`. Say if that sufficed."""
     iterate, tol = _start(model)
     work = _pass_work(model, iterate)
     for part in _parts(iterate, work):
         write_diagonal(model, part)
     require_no_overflow(iterate.diagonal[iterate.working_set])
-    _descend(model, iterate, int(1 + max(_DATA_PASSES * n_values, _LEAST_WORK) / work), tol)
-    return iterate.solution - model.coefs
+    n_passes = int(1 + max(_DATA_PASSES * n_values, _LEAST_WORK) / work)
+    is_solved = _descend(model, iterate, n_passes, tol)
+    return iterate.solution - model.coefs, is_solved
+
+
+def direction_by_few_columns(
+    pool: ThreadPool, model: QuadraticModel, n_values: int, n_steps: int
+) -> Array | None:
+    """Use the Hessian of the nonzero coefficients and of those that most need to move.
+
+    Return None if that would cost more than `direction_by_columns`.
+    """
+    coefs, gradient, rows = model.coefs, model.gradient, np.flatnonzero(model.weights)
+    needs = np.where(coefs, np.inf, np.abs(gradient) - 1)
+    size = int(max(_LEAST_CHOSEN, _GROWTH * np.count_nonzero(coefs)))
+    size = min(size, int(np.count_nonzero(needs > 0)))
+    if not 0 < size <= WIDEST or size**2 * (len(rows) + size) > _PRODUCTS_PER_VALUE * n_values:
+        return None
+    chosen, direction = np.sort(np.argsort(needs, kind="stable")[-size:]), np.zeros_like(coefs)
+    hessian = _hessian_of(pool, model, chosen, rows)
+    # The next step chooses anew, so this one deserves less work.
+    direction[chosen] = direction_by_hessian(
+        pool, hessian, coefs[chosen], gradient[chosen], n_steps, _EXACT_WORK / 5
+    )
+    return direction
 
 
 def direction_by_hessian(
-    pool: ThreadPool, hessian: Array, coefs: Array, gradient: Array, n_steps: int
+    pool: ThreadPool,
+    hessian: Array,
+    coefs: Array,
+    gradient: Array,
+    n_steps: int,
+    exact_work: float = _EXACT_WORK,
 ) -> Array:
     """Descend and take exact steps, for Newton's step `n_steps`. `hessian` has both triangles."""
     # Updates may have left rounding, of either sign, where a column has no curvature.
@@ -52,12 +86,26 @@ def direction_by_hessian(
         # Even a small violation may be far from the minimum, which shows in Newton's steps.
         if is_last and n_steps <= _USUAL_STEPS:
             break
-        for _ in range(1 + int(_EXACT_WORK / (np.count_nonzero(iterate.solution) + 100) ** 3)):
+        for _ in range(1 + int(exact_work / (np.count_nonzero(iterate.solution) + 100) ** 3)):
             if not _step_exactly(pool, model, iterate):
                 break
         if is_last:
             break
     return iterate.solution - coefs
+
+
+def _hessian_of(pool: ThreadPool, model: QuadraticModel, chosen: Array, rows: Array) -> Array:
+    """Return the Hessian of the `chosen` coefficients. Only those `rows` have curvature."""
+    columns, hessian = model.columns, np.diag(model.ridge[chosen])
+    if isinstance(columns, Csr):
+        X = sparse.csr_array(columns[:3], columns.shape)[chosen].T.tocsr()
+    else:
+        X = np.ascontiguousarray(columns[chosen].T)
+    products = symmetric.OuterProductSum(pool, len(chosen) + 1, np.float64)
+    centring = Centring(np.zeros(len(chosen)), 0.0)
+    products.add(hessian, as_rows(X), centring, rows, np.sqrt(model.weights[rows]))
+    require_no_overflow(hessian.diagonal())
+    return symmetric.mirror(pool, hessian)
 
 
 def _start(model: QuadraticModel) -> tuple[Iterate, float]:

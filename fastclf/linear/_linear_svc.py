@@ -297,6 +297,8 @@ class LinearSVC(Hyperplanes):
             starts = starts if near is None else near
             starts = self._coefs(problem) if is_warm else starts
             return Attempt(problem, solve_primal(problem, starts, options))
+        if is_warm and problem.objective.frees_intercept:
+            starts[:, -1] = self._coefs(problem)[:, -1]
         return Attempt(problem, solve_dual(problem, starts, options, alphas), alphas)
 
     def _fit_batch(self, batch: LocalSource, is_first: bool) -> None:

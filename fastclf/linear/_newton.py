@@ -8,7 +8,9 @@ needed (Keerthi and DeCoste, "A modified finite Newton method for fast solution 
 linear SVMs", 2005). Units advance together, and so share each pass over the rows.
 """
 
+import functools
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -21,14 +23,24 @@ from .._core.jit import Array
 from .._core.parallel import ThreadPool
 from ._costs import FEW_PASSES
 from ._data_term import DataTerm, KeptScores, RecomputedScores
-from ._hessians import choose_hessians, hessian_dtype
+from ._hessians import (
+    ColumnHessians,
+    DeferredHessians,
+    Hessians,
+    ImplicitHessians,
+    IncrementalHessians,
+    SmallHessians,
+    hessian_dtype,
+)
 from ._kernels.line_search import LineSearch
 from ._problem import Problem, Quadratic, Solution
+from ._row_hessians import RowHessians
 from ._stopping import ConvergenceMonitor, Evaluation, has_converged, objectives_and_gaps
 
 _BYTES_PER_SCORE = 16
 # Units that advance together get this much memory, or a quarter of the input's if that is more.
 _LEAST_GROUP_BYTES = 2**26
+_SMALL = 100_000  # products in a Hessian
 _LINE_TOL = 1e-3
 # With the Hessian at hand, three more digits cost about one more step.
 _EXPLICIT_TOL_FACTOR = 1e-3
@@ -41,6 +53,7 @@ class NewtonOptions(NamedTuple):
     advance: Advance
     n_products: float  # by a unit's Hessian, before it is held as a matrix: from 0 to infinity
     expands: bool = False  # whether to return the smooth part's expansion around the solution
+    by_rows: bool = False  # whether that matrix is the rows' Gram matrix
 
 
 def minimise(
@@ -71,7 +84,7 @@ def _most_units_at_once(problem: Problem, options: NewtonOptions) -> float:
     (n_units, size), source, is_explicit = (
         problem.shape,
         problem.source,
-        options.n_products < math.inf,
+        options.n_products < math.inf and not options.by_rows,
     )
     if problem.local:
         unit_bytes = _BYTES_PER_SCORE * source.shape[0] + 8 * size * (size if is_explicit else 10)
@@ -83,14 +96,36 @@ def _most_units_at_once(problem: Problem, options: NewtonOptions) -> float:
     return most
 
 
+def _choose_hessians(
+    problem: Problem, penalty: Quadratic, data: DataTerm, options: NewtonOptions
+) -> Hessians:
+    """Return the kind that suits the problem. Matrices wait for `n_products` for each unit."""
+    pool, n_products, is_explicit = options.pool, options.n_products, not options.n_products
+    matrices: Callable[[], Hessians]
+    matrices = functools.partial(IncrementalHessians, pool, problem, penalty, data)
+    if isinstance(data, KeptScores):
+        X, is_l1 = problem.local.X, problem.objective.is_l1
+        if is_l1 and not is_explicit:
+            return ColumnHessians(problem, penalty, data)
+        is_small = isinstance(X, np.ndarray) and X.size * X.shape[1] < _SMALL
+        if options.by_rows:
+            matrices = functools.partial(RowHessians, problem, penalty, data)
+        elif is_explicit and is_small and not is_l1 and penalty.hessians.ndim == 2:
+            return SmallHessians(pool, problem, penalty, data)
+    if is_explicit:
+        return matrices()
+    implicit = ImplicitHessians(penalty, data, n_products)
+    return DeferredHessians(implicit, matrices, n_products * problem.shape[0])
+
+
 class _Newton:
     """Newton's method for one group of units."""
 
     def __init__(
         self, problem: Problem, penalty: Quadratic, starts: Array, options: NewtonOptions
     ) -> None:
-        pool, advance, n_products, expands = options
-        is_explicit = n_products < math.inf
+        pool, advance, n_products, expands, by_rows = options
+        is_explicit = n_products < math.inf and not by_rows
         self._objective, self._penalty, self._coefs = problem.objective, penalty, starts.copy()
         self._data: DataTerm
         if problem.local:
@@ -98,7 +133,7 @@ class _Newton:
             self._data = KeptScores(pool, problem, self._coefs, dtype)
         else:
             self._data = RecomputedScores(pool, problem, self._coefs, is_explicit)
-        self._hessians = choose_hessians(pool, problem, penalty, self._data, n_products)
+        self._hessians = _choose_hessians(problem, penalty, self._data, options)
         has_exact_steps = n_products <= FEW_PASSES and not problem.objective.is_l1
         tol = problem.tol * (_EXPLICIT_TOL_FACTOR if has_exact_steps else 1)
         self._monitor = ConvergenceMonitor(starts, tol, problem.max_iter, advance)

@@ -17,13 +17,14 @@ from .._base.scaling import columns_to_centre
 from .._core.jit import Array
 from .._core.scatter import Centring
 from ._problem import Problem, Solution, is_in_memory
-from ._solvers import SolverOptions
+from ._solvers import SolverOptions, has_finish
 from ._stopping import has_converged
 
 _FAR = 5**2  # a squared distance from the origin, in standard deviations
 # Values of `_Columns.offset`: where rows are alike in direction, and coordinate descent stalls.
-_OFF_CENTRE, _STALLS_DESCENT = 0.5, 1000
-_L1_STEPS = 100  # after which descent on such rows counts as stalled
+_OFF_CENTRE, _SLOWS_DUAL, _STALLS_DESCENT = 0.5, 200, 1000
+_FEW_STEPS = 100  # after which descent on such rows counts as stalled
+_PASSES_BY_OFFSET = 5  # the least that the dual takes on wide rows
 _NOTABLE_LOSS = 0.1  # as a share of what guessing by the classes' shares loses
 # With fewer rows for each column, even a poor model has no loss. There the objective tells.
 _FEW_ROWS, _NOTABLE_SHARE = 4, 0.4
@@ -125,18 +126,24 @@ def solve_or_centre(
         columns = _Columns.of(source)
         if columns.offset > _STALLS_DESCENT:
             return solve(columns.centre(problem), options)
-    plain = solve(_first_try(problem, columns), options)
+    plain = solve(_first_try(problem, columns, is_dual), options)
     if plain.problem.max_iter < problem.max_iter and not plain.has_converged:
         centred = solve(_Columns.of(source).centre(problem), options.uncounted())
         if centred.has_converged:
             return centred
         plain = solve(problem, options.uncounted())
-    if not _may_be_spoiled(plain, columns):
+    if not _may_be_spoiled(plain, columns, is_dual):
         return plain
-    if problem.local and not _may_be_spoiled(plain, columns := _Columns.of(source)):
+    if problem.local and not _may_be_spoiled(plain, columns := _Columns.of(source), is_dual):
         return plain
     other = columns.centre(problem)
     near = plain.coefs_in(other) if plain.has_converged and not is_dual else None
+    if near is not None and problem.objective.is_l1 and plain.loss <= _notable_loss(problem):
+        # Only the objective can tell, and the gap at this point already bounds its fall.
+        start = solve(other._replace(max_iter=0), options.uncounted(), near=near).solution
+        most = (plain.solution.objectives - start.objectives + start.gaps).sum()
+        if most <= _notable_gain(plain, columns):
+            return plain
     centred = solve(other, options.uncounted(), near=near)
     gain = plain.solution.objectives.sum() - centred.solution.objectives.sum()
     is_better = (
@@ -147,11 +154,15 @@ def solve_or_centre(
     return centred if is_better else plain
 
 
-def _first_try(problem: Problem, columns: _Columns) -> Problem:
-    """Allow fewer steps to the L1 penalty on far columns, since centring would end a stall."""
-    if problem.objective.is_l1 and columns.offset > _OFF_CENTRE:
-        return problem._replace(max_iter=min(problem.max_iter, _L1_STEPS))
-    return problem
+def _first_try(problem: Problem, columns: _Columns, is_dual: bool) -> Problem:
+    """Allow fewer steps to descent that is likely to stall, since centring would end that."""
+    if is_dual:
+        limit = max(_SLOWS_DUAL, problem.max_iter / _PASSES_BY_OFFSET)
+        may_stall = columns.offset > limit and not has_finish(problem)
+        may_stall = may_stall and _Columns.of(problem.source).offset > limit
+    else:
+        may_stall = problem.objective.is_l1 and columns.offset > _OFF_CENTRE
+    return problem._replace(max_iter=min(problem.max_iter, _FEW_STEPS)) if may_stall else problem
 
 
 def centre_if_far(problem: Problem) -> Problem:
@@ -163,7 +174,7 @@ def centre_if_far(problem: Problem) -> Problem:
     return columns.centre(problem) if distances.max() > _FAR else problem
 
 
-def _may_be_spoiled(plain: Attempt, columns: _Columns) -> bool:
+def _may_be_spoiled(plain: Attempt, columns: _Columns, is_dual: bool) -> bool:
     """Estimate what centring would gain, from the solution without it."""
     (problem, solution, _), objective = plain, plain.problem.objective
     distance = columns.distances(problem).sum()
@@ -178,10 +189,10 @@ def _may_be_spoiled(plain: Attempt, columns: _Columns) -> bool:
     slope = float(dot(slopes, slopes)) / objective.centring.constant**2
     # One Newton step on the centred problem gains about the first of these if the columns are
     # uncorrelated, and never more than the second, which a few rows come close to.
-    likely, most = (
-        slope * distance / (4 * problem.cost_sum),
-        slope * dot(columns.means, columns.means) / 2,
-    )
+    likely = slope * distance / (4 * problem.cost_sum)
+    if is_dual:  # whose intercept is the very sum of its multipliers, so the second needs no margin
+        slope = float(dot(weights, weights)) / objective.centring.constant**2
+    most = slope * dot(columns.means, columns.means) / 2
     return bool(
         _ESTIMATE_MARGIN * (penalty + likely) > notable
         or penalty + most > _notable_gain(plain, columns)

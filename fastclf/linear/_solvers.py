@@ -13,7 +13,9 @@ from .._core.jit import Array
 from . import _newton
 from ._costs import (
     FEW_PASSES,
+    MOST_PASSES,
     WIDEST,
+    gram_passes,
     hessian_passes,
     interior_point_passes,
     is_tall,
@@ -24,8 +26,8 @@ from ._interior_point import InteriorPoint, fits_in_memory
 from ._problem import SMOOTH_LOSSES, Problem, Quadratic, Solution
 from ._stopping import has_converged
 
-# Matrices that cost more passes than this are never reached, so they need no room.
-_MOST_PASSES = 50_000
+_LONG_ROW_BYTES = 2**12
+_DOMINANT = 3  # a mean square, over the sum of the other columns'
 _L1_WIDTH = 2  # columns for each row
 _FINISH_FACTOR = 5  # times `max_iter`: the passes that the interior-point method may cost
 _MOST_STAGES, _STAGE_TOL = 12, 0.1
@@ -49,10 +51,15 @@ def suits_newton(problem: Problem, *, is_mapped: bool = False) -> bool:
     objective = problem.objective
     if objective.loss_name not in SMOOTH_LOSSES:
         return False
-    # The dual reads rows in a random order, and has neither an L1 penalty nor a free intercept.
-    if is_mapped or not problem.local or objective.is_l1 or objective.frees_intercept:
+    if not problem.local or objective.is_l1:
         return True
-    return not _products_before_hessians(problem)
+    # The dual reads rows in a random order, which wastes a disk's time unless they are long.
+    source = problem.source
+    if is_mapped and source.size * source.dtype.itemsize < _LONG_ROW_BYTES * source.shape[0]:
+        return True
+    if not _products_before_hessians(problem):
+        return True
+    return objective.frees_intercept and _has_dominant_column(problem)
 
 
 def solve_primal(
@@ -68,7 +75,8 @@ def solve_primal(
     if penalty_origins is not None:
         penalty = penalty._replace(coefs=penalty_origins)
     pool = pool_for(options.n_jobs, 8 * problem.source.size * len(starts))
-    newton = _newton.NewtonOptions(pool, options.advance, n_products)
+    by_rows = gram_passes(problem) < math.inf
+    newton = _newton.NewtonOptions(pool, options.advance, n_products, by_rows=by_rows)
     extra = newton._replace(advance=options.uncounted().advance)
     if problem.local and n_products > FEW_PASSES and not (problem.objective.is_l1 or starts.any()):
         for stage in _continuation(problem):
@@ -106,13 +114,27 @@ def solve_dual(
     return solution
 
 
+def has_finish(problem: Problem) -> bool:
+    """Return whether another solver takes over what the dual solver is slow at."""
+    return _passes_before_finish(problem) < math.inf
+
+
+def _has_dominant_column(problem: Problem) -> bool:
+    """Return whether one column makes the rows so alike that the dual solver would stall."""
+    squares = problem.mean_squares()
+    with np.errstate(invalid="ignore"):
+        rest = squares.sum() - squares.max() + problem.source.n_weighted / (problem.cost_sum or 1)
+    return bool(squares.max() > _DOMINANT * rest)
+
+
 def _products_before_hessians(problem: Problem) -> float:
     """Return how often Newton's method multiplies by a unit's Hessian before it holds that."""
     source = problem.source
     # From a disk or a cluster, passes cost too much to try.
     if not problem.local:
         return 0 if is_tall(source.shape) else math.inf
-    if source.shape[1] > WIDEST or hessian_passes(source) > _MOST_PASSES:
+    is_too_wide = source.shape[1] > WIDEST or hessian_passes(source) > MOST_PASSES
+    if is_too_wide and gram_passes(problem) == math.inf:
         return math.inf
     if problem.objective.is_l1:
         # Descent on a Hessian pays unless it is much larger than the data, or dear to sum.
@@ -125,6 +147,9 @@ def _passes_before_finish(problem: Problem) -> float:
     """Return after how many passes another solver takes over from the dual, or infinity."""
     if problem.objective.loss_name in SMOOTH_LOSSES:
         n_passes = passes_before_hessians(problem)
+        if problem.objective.frees_intercept:
+            # Centred rows stall the dual by their columns' units, which Newton's method allows for.
+            return min(n_passes, FEW_PASSES)
         return (
             n_passes if n_passes < problem.max_iter or is_tall(problem.source.shape) else math.inf
         )

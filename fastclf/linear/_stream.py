@@ -38,8 +38,9 @@ def solve_batch(
     """
     cost_sum = summary.cost_sum + problem.cost_sum
     is_fresh = not (summary.fixes_centre or (coefs.any() and not summary.held))
+    is_primal = problem.objective.frees_intercept or suits_newton(problem)
     if is_fresh and holds:
-        if suits_newton(problem):
+        if is_primal:
             return solve_primal(problem, coefs, options), StreamSummary(0.0)
         return solve_dual(problem, np.zeros(problem.shape), options), StreamSummary(0.0)
     if problem.objective.loss_name in SMOOTH_LOSSES and (summary.expansion or is_fresh):
@@ -62,7 +63,7 @@ def solve_batch(
     # latest batch, so the model is their mean, in which later ones count for more.
     last = coefs if summary.last_coefs is None else np.array(summary.last_coefs)
     last = np.zeros(problem.shape) if is_fresh else last
-    if suits_newton(problem):
+    if is_primal:
         solution = solve_primal(problem, last, options, penalty_origins=last)
     else:
         solution = solve_dual(problem, last, options)

@@ -9,10 +9,11 @@ from sklearn.exceptions import ConvergenceWarning
 from fastclf import LinearSVC
 from fastclf._base import slicing, symmetric
 from fastclf._base.source import LocalSource, MapSource
-from fastclf.linear import _block, _costs, _dual, _hessians, _newton
+from fastclf.linear import _block, _costs, _dual, _hessians, _linear_svc, _newton, _row_hessians
 from fastclf.reference import linear_svm as reference
 
 from ..samples import clusters
+from .test_linear_svc import each_container
 
 
 @pytest.fixture
@@ -39,6 +40,12 @@ def on_disk(tmp_path):
         return np.load(tmp_path / "X.npy", mmap_mode="r")
 
     return put
+
+
+@pytest.fixture
+def newton_first(monkeypatch):
+    """Begin with Newton's method, as on a memory map of short rows."""
+    monkeypatch.setattr(_linear_svc, "suits_newton", lambda *_, **__: True)
 
 
 def assert_optimal(model, X, y):
@@ -92,6 +99,7 @@ def test_a_hessian_of_many_rows_is_updated_by_the_few_that_change(spy):
 
 
 @pytest.mark.parametrize("scale", [0.03, 3], ids=["at once", "by rising costs"])
+@pytest.mark.usefixtures("newton_first")
 def test_wide_data_takes_conjugate_gradients(scale, spy):
     X, y = clusters(200, 600, 2, spread=0.2)
     X, model = scale * X, LinearSVC(penalize_intercept=False, tol=1e-8)
@@ -100,6 +108,78 @@ def test_wide_data_takes_conjugate_gradients(scale, spy):
     assert solves
     costs = [arguments[0].objective.C for arguments in stages]
     assert_allclose(costs, [1e-3, 1e-2, 0.1, 1] if scale > 1 else [1])
+
+
+@each_container
+@pytest.mark.parametrize("n_positive", [1, 40])
+@pytest.mark.parametrize("C", [1e-5, 1])
+def test_the_dual_frees_the_intercept_of_wide_rows(container, n_positive, C, spy):
+    X, y = clusters(80, 4200, 2, spread=0.1)[0] + 3, np.arange(80) < n_positive
+    newton, least = spy(_newton, "minimise"), free_minimum(X, y, C)
+    model = LinearSVC(C=C, penalize_intercept=False, random_state=0)
+    for tol in 0.3, 1e-2, 1e-7:
+        model.set_params(tol=tol).fit(container(X), y)
+        slacks = (1 - (2 * y - 1) * model.decision_function(X)).clip(0)
+        assert_allclose(model.objective_, np.square(model.coef_).sum() / 2 + C * slacks @ slacks)
+        assert model.objective_ - model.duality_gap_ <= least * (1 + 1e-9)
+    assert_allclose(model.objective_, least, rtol=1e-6)
+    assert not newton
+
+
+def test_the_dual_with_a_free_intercept_resumes_and_serves_a_class_without_weight():
+    X, y = clusters(60, 4200, spread=0.1)
+    model = LinearSVC(penalize_intercept=False, warm_start=True, random_state=0).fit(X + 3, y)
+    assert model.fit(X + 3, y).n_iter_ == 0
+    model.fit(X + 3, y, sample_weight=y < 2)
+    assert (model.objective_[2], model.intercept_[2]) == (0, -1)
+    assert_allclose(model.objective_[1], free_minimum(X[y < 2], y[y < 2], 1), rtol=1e-4)
+
+
+def test_a_column_that_dwarfs_the_others_goes_to_newtons_method_at_once(spy):
+    X, y = clusters(80, 4200, 2, spread=0.1)
+    X[:, 0] *= 1000
+    dual = spy(_dual.DualSolver, "solve")
+    model = LinearSVC(penalize_intercept=False, tol=1e-8).fit(X, y)
+    assert_allclose(model.objective_, free_minimum(X, y, 1), rtol=1e-6)
+    assert not dual
+
+
+def test_a_gap_within_tol_is_no_sign_that_the_penalty_spoils_wide_rows(spy):
+    X, y = clusters(100, 10_000, spread=0.3, zeros=0)
+    solves = spy(_dual.DualSolver, "solve")
+    assert LinearSVC(random_state=0, tol=1e-3).fit(X + 1.3, y).penalize_intercept_
+    assert len(solves) == 1
+
+
+def test_a_hinge_that_stalls_on_wide_far_rows_is_centred_long_before_max_iter(spy):
+    X, y = clusters(40, 4200, 2, spread=0.3, zeros=0)
+    solves = spy(_dual.DualSolver, "solve")
+    assert not LinearSVC(loss="hinge", random_state=0).fit(X + 20, y).penalize_intercept_
+    assert [solver._problem.max_iter for solver, *_ in solves] == [100, 1000]
+
+
+@each_container
+@pytest.mark.parametrize("is_free", [False, True])
+@pytest.mark.usefixtures("eager_threads")
+def test_wide_rows_in_unequal_units_are_finished_by_their_gram_matrix(container, is_free, spy):
+    X, y = clusters(260, 4200, 2, spread=0.1)
+    X = (X + 1) * np.random.default_rng(0).lognormal(0, 2, 4200)
+    weights, grams = np.arange(260) % 50 > 0, spy(_row_hessians, "_gram")
+    options = {"penalize_intercept": not is_free, "intercept_scaling": 3, "random_state": 0}
+    one, many = (LinearSVC(n_jobs=n, **options).fit(container(X), y, weights) for n in (1, 8))
+    assert len(grams) == 2
+    assert_array_equal(one.coef_, many.coef_)
+    # The rows' span holds the weights, so a basis of it gives a narrow problem of the same minimum.
+    narrow = np.linalg.qr(X[weights].T, "r").T
+    expected = LinearSVC(tol=1e-8, **options).fit(narrow, y[weights])
+    assert_allclose(one.objective_, expected.objective_, rtol=1e-4)
+
+
+def test_long_rows_of_a_map_are_left_to_the_dual(on_disk, spy):
+    X, y = clusters(60, 4200, 2, spread=0.1)
+    expected, newton = LinearSVC(random_state=0).fit(X, y), spy(_newton, "minimise")
+    assert_array_equal(LinearSVC(random_state=0).fit(on_disk(X), y).coef_, expected.coef_)
+    assert not newton
 
 
 def test_classes_advance_in_groups_that_fit_in_memory(spy):
@@ -129,6 +209,7 @@ def test_as_many_rows_as_columns_need_no_hessian(n_rows, spy):
     assert not matrices
 
 
+@pytest.mark.usefixtures("newton_first")
 def test_conjugate_gradients_give_way_once_they_have_cost_what_matrices_would(spy):
     X, y = clusters(600, 400, 2, spread=0.05)
     products, sums = spy(_block, "normal_product"), spy(symmetric.OuterProductSum, "add")

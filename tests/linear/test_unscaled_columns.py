@@ -7,7 +7,7 @@ from scipy import optimize
 from sklearn.datasets import load_breast_cancer, load_digits, load_wine
 
 from fastclf import LinearSVC
-from fastclf.linear import _newton
+from fastclf.linear import _lasso, _newton
 
 from ..samples import clusters
 from .test_linear_svc import FORMS, each_container, objectives, slopes
@@ -80,10 +80,26 @@ def test_l1_needs_few_steps_far_from_the_origin(shift):
     assert_allclose(slope[is_used], -np.sign(model.coef_[is_used]), atol=1e-3)
 
 
-def test_l1_on_wide_far_rows_centres_them_long_before_max_iter(monkeypatch):
+@each_container
+@pytest.mark.usefixtures("eager_threads")
+def test_l1_on_wide_far_rows_needs_few_steps_and_one_problem(container, monkeypatch):
     X, y = clusters(60, 2000, 2, spread=0.3, zeros=0)
     steps, step = [], _newton._Newton._step
     monkeypatch.setattr(_newton._Newton, "_step", lambda *own: steps.append(step(*own)))
+    model = LinearSVC("l1", tol=1e-7, n_jobs=1).fit(container(X + 3), y)
+    assert len(steps) == model.n_iter_ < 60
+    slope, is_used = slopes(model, X + 3, y)[0], model.coef_ != 0
+    assert_allclose(slope[is_used], -np.sign(model.coef_[is_used]), atol=1e-3)
+    assert np.abs(slope).max() < 1.001
+    many = LinearSVC("l1", tol=1e-7, n_jobs=8).fit(container(X + 3), y)
+    assert_array_equal(model.coef_, many.coef_)
+
+
+def test_l1_that_stalls_on_far_rows_centres_them_long_before_max_iter(monkeypatch):
+    X, y = clusters(60, 2000, 2, spread=0.3, zeros=0)
+    steps, step = [], _newton._Newton._step
+    monkeypatch.setattr(_newton._Newton, "_step", lambda *own: steps.append(step(*own)))
+    monkeypatch.setattr(_lasso, "WIDEST", 0)  # as with thousands of nonzero weights
     model = LinearSVC("l1").fit(X + 25, y)
     assert not model.penalize_intercept_
     assert len(steps) < model.max_iter / 4

@@ -66,7 +66,7 @@ def _add_sparse(X: Csr, row: int, unit: int, step: float, weights: Array, drafts
 
 
 @chunked
-def write_norms(chunk: Chunk, X: Matrix, norms: Array) -> None:
-    """Write each row's squared length."""
-    for row in range(chunk.start, chunk.stop):
+def write_norms(chunk: Chunk, offset: int, X: Matrix, norms: Array) -> None:
+    """Write each row's squared length, from `offset` on."""
+    for row in range(offset + chunk.start, offset + chunk.stop):
         norms[row] = square_norm(X, row, norms)

@@ -12,8 +12,9 @@ import numpy as np
 from ..._core.jit import Array, implements, inline, kernel
 from ..._core.parallel import Chunk, chunked
 from ..._core.random import bits, shuffle
-from ..._core.rows import Csr, Matrix, add_one, dot_one, prefetch_row
+from ..._core.rows import Matrix, add_one, dot_one, prefetch_row
 from ..._core.simd import prefetch
+from .fetch import prefetch_span
 
 # Where the descent stands. The pass has seen `position` of the `n_active` rows, and kept `n_kept`.
 PASS_STATE = np.dtype(
@@ -143,6 +144,13 @@ def _solve_row(dual: CrammerSingerDual, examples: DualData, row: int, values: Ar
         alphas[m] = values[m]
 
 
+@kernel
+def add_rows(examples: DualData, start: int, stop: int, factors: Array, coefs: Array) -> None:
+    """Add Σ factor [x, constant], over the rows from `start` to `stop`, to `coefs`."""
+    for row in range(start, stop):
+        _add_row(examples, row, factors[row], coefs)
+
+
 @chunked
 def measure_gap(
     chunk: Chunk,
@@ -175,20 +183,6 @@ def _prefetch_first_alphas(dual: CrammerSingerDual, row: int) -> None:
     prefetch(dual.alphas, (row, 0))
 
 
-def _prefetch_span(X: Matrix, row: int) -> None:
-    """Start to fetch what tells where the row's values lie."""
-
-
-@implements(_prefetch_span, np.ndarray)
-def _prefetch_dense(X: Array, row: int) -> None:
-    pass
-
-
-@implements(_prefetch_span, Csr)
-def _prefetch_sparse(X: Csr, row: int) -> None:
-    prefetch(X.indptr, row)
-
-
 @kernel
 def coordinate_passes(
     dual: Dual,
@@ -217,7 +211,7 @@ def coordinate_passes(
         row = rows[state.position]
         prefetch_row(examples.X, rows[min(state.position + _NEAR, state.n_active - 1)])
         far = rows[min(state.position + _FAR, state.n_active - 1)]
-        _prefetch_span(examples.X, far)
+        prefetch_span(examples.X, far)
         prefetch(examples.norms, far)
         prefetch(examples.codes, far)
         prefetch(examples.costs, far)
