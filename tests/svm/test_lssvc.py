@@ -5,16 +5,17 @@ import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.linear_model import LinearRegression, RidgeClassifier
 
-from fastclf import LSSVC, SVC
+from fastclf import LSSVC, SVC, load, save
 from fastclf._base import memory
 from fastclf._base.precision import SCORE_TOLERANCE
 from fastclf.reference import least_squares as reference
 from fastclf.reference.linear_svm import signs_of
 from fastclf.reference.svm import gram
-from fastclf.svm._least_squares import kernel_fits, lssvc, rounding, systems, wide
+from fastclf.svm._least_squares import kernel_fits, linear_fits, rounding, systems, wide
 
 from ..samples import blobs, clusters
 
@@ -47,7 +48,7 @@ def test_the_kkt_system_holds(kernel, n_classes, container):
 @pytest.fixture(params=["dual", "conjugate gradients"])
 def each_wide_route(request, monkeypatch):
     if request.param != "dual":
-        monkeypatch.setattr(lssvc, "solve_wide_dual", lambda *given: None)
+        monkeypatch.setattr(linear_fits, "solve_wide_dual", lambda *given: None)
 
 
 @pytest.mark.usefixtures("each_wide_route")
@@ -301,8 +302,8 @@ def test_a_stream_goes_on_from_fit_and_from_batches_without_weight():
 
 def test_conjugate_gradients_warn_when_short_and_keep_no_stream(monkeypatch):
     X, y = clusters(50, 1100)
-    monkeypatch.setattr(wide, "_MOST_CG_STEPS", 2)
-    monkeypatch.setattr(lssvc, "solve_wide_dual", lambda *given: None)
+    monkeypatch.setattr(wide, "_MOST_STEPS", 2)
+    monkeypatch.setattr(linear_fits, "solve_wide_dual", lambda *given: None)
     with pytest.warns(ConvergenceWarning, match="residual of"):
         model = LSSVC(kernel="linear").fit(X, y)
     with pytest.raises(ValueError, match="from the first batch on"):
@@ -314,7 +315,7 @@ def test_conjugate_gradients_warn_when_short_and_keep_no_stream(monkeypatch):
 @pytest.mark.parametrize("C", [0.01, 1e4])
 @pytest.mark.usefixtures("eager_threads")
 def test_few_dense_wide_rows_need_no_conjugate_gradients(dtype, n_classes, C, monkeypatch):
-    monkeypatch.delattr(lssvc, "solve_wide")
+    monkeypatch.delattr(linear_fits, "solve_wide")
     X, y = clusters(300, 1061, n_classes)
     X, weights = (X + 100).astype(dtype), np.arange(len(y)) % 4
     alone, shared = (LSSVC(kernel="linear", C=C, n_jobs=n).fit(X, y, weights) for n in (1, 8))
@@ -338,19 +339,70 @@ def test_threads_change_no_bit_of_a_large_float32_fit(n_centers):
     ("shape", "n_classes", "route"),
     [
         ((2000, 1500), 2, "solve_wide"),
-        ((2000, 1500), 20, "normal_equations_of"),
-        ((1500, 2000), 2, "solve_wide"),
-        ((1500, 2000), 40, "solve_wide_dual"),
+        ((2000, 1500), 200, "normal_equations_of"),
+        ((1500, 2000), 3, "solve_wide"),
+        ((1500, 2000), 200, "solve_wide_dual"),
     ],
 )
 def test_sparse_rows_take_a_factor_if_there_are_many_classes(shape, n_classes, route, monkeypatch):
-    results = spy(monkeypatch, lssvc, route)
+    results = spy(monkeypatch, linear_fits, route)
     X, y = clusters(*shape, n_classes, zeros=0.99)
-    model = LSSVC(kernel="linear").fit(sparse.csr_array(X), y)
-    assert results[0] is not None
+    model = LSSVC(kernel="linear", C=0.1).fit(sparse.csr_array(X), y)
+    assert results[-1] is model._history or results[-1][0] is model.coef_
     errors = signs_of(y) - scores(model, X)
-    assert_allclose(errors.T @ X, model.coef_, atol=1e-3)
+    assert_allclose(0.1 * errors.T @ X, model.coef_, atol=1e-3)
     assert_allclose(errors.sum(axis=0), 0, atol=1e-3)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, 5, 10])
+@pytest.mark.parametrize("shape", [(3000, 700), (300, 40_000)], ids=["tall", "empty columns"])
+@pytest.mark.usefixtures("eager_threads")
+def test_units_share_the_passes_of_conjugate_gradients(shape, n_classes, monkeypatch):
+    monkeypatch.setattr(linear_fits, "_trials", lambda *given: [])
+    monkeypatch.setattr(linear_fits, "_NARROW", 0)
+    monkeypatch.setattr(linear_fits, "_LARGEST_FACTOR", 0)
+    X = sparse.random(*shape, 40 / shape[1], "csr", random_state=np.random.default_rng(0))
+    y, weights = np.arange(shape[0]) % n_classes, np.arange(shape[0]) % 7
+    alone, shared = (LSSVC(kernel="linear", tol=1e-11, n_jobs=n).fit(X, y, weights) for n in (1, 8))
+    assert_array_equal(alone.coef_, shared.coef_)
+    errors = weights[:, None] * (signs_of(y) - scores(alone, X))
+    assert_allclose(errors.T @ X, alone.coef_, atol=1e-7)
+    assert_allclose(errors.sum(axis=0), 0, atol=1e-7)
+
+
+def test_slow_conjugate_gradients_give_way_to_a_factor(monkeypatch):
+    steps = spy(monkeypatch, wide, "take_steps")
+    X, y = clusters(2000, 900, zeros=0.99)
+    X *= np.logspace(0, 3, 900)
+    model = LSSVC(kernel="linear").fit(sparse.csr_array(X), y)
+    assert 0 < len(steps) < 50
+    assert_allclose(model.coef_, RidgeClassifier().fit(X, y).coef_, atol=1e-9)
+
+
+@pytest.mark.parametrize(("scale", "is_dual"), [(1, True), (300, False)])
+def test_square_float32_rows_take_the_dual_unless_it_loses_the_ridge(scale, is_dual):
+    X, y = clusters(1110, 1100)
+    X = np.float32(scale * X)
+    model = LSSVC(kernel="linear").fit(X, y)
+    assert isinstance(model._history, linear_fits.UnsummedRows) == is_dual
+    expected = RidgeClassifier().fit(X.astype(float), y).decision_function(X.astype(float))
+    assert_allclose(model.decision_function(X), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(("n_rows", "zeros"), [(100, 0), (100, 0.99), (2000, 0.99)])
+def test_a_stream_goes_on_from_a_fit_that_took_no_sums(n_rows, zeros, tmp_path):
+    X, y = clusters(n_rows + 50, 1024, zeros=zeros)
+    X, weights = sparse.csr_array(X) if zeros else X, np.arange(len(y)) % 4
+    model = LSSVC(kernel="linear", C=0.1, class_weight={0: 2})
+    expected = clone(model).partial_fit(X, y, [0, 1, 2], weights).coef_
+    first = X[50:].copy()
+    model.fit(first, y[50:], weights[50:])
+    assert isinstance(model._history, linear_fits.UnsummedRows)
+    first *= 0
+    save(model, tmp_path / "model")
+    for own in load(tmp_path / "model"), model:
+        own.partial_fit(X[:50], y[:50], sample_weight=weights[:50])
+        assert_allclose(own.coef_, expected, atol=1e-9)
 
 
 @pytest.mark.usefixtures("eager_threads")
@@ -360,6 +412,7 @@ def test_the_products_of_sparse_rows_skip_zeros_even_beside_far_columns(monkeypa
     X[:, [0, 77, 299]] += 1e8
     X[5, 77], weights = 0, np.arange(len(y)) % 3
     expected = LSSVC(kernel="linear").fit(X, y, weights).coef_
+    monkeypatch.setattr(linear_fits, "_trials", lambda *given: [])
     assert not calls
     alone, shared = (
         LSSVC(kernel="linear", n_jobs=n).fit(sparse.csr_array(X), y, weights).coef_ for n in (1, 8)

@@ -8,6 +8,7 @@ from ...svm._features._kernels.products import QuadraticTerms
 from ...svm._gram._kernels.blocks import KernelParams
 from ...svm._gram.params import KINDS
 from ...svm._least_squares.kernel_fits import KernelFunction
+from ...svm._least_squares.linear_fits import UnsummedRows
 from ...svm._least_squares.systems import NormalEquations
 from .._schema import (
     ABSENT,
@@ -36,9 +37,7 @@ from .shared import (
     PRECISION,
     SEEN,
     SEVERAL,
-    Header,
     Layout,
-    Migrations,
     fixed,
     n_units,
     n_wider,
@@ -61,6 +60,11 @@ def _is_built_in(sizes: Sizes) -> bool:
 
 _SUPPORT = indices("m", below=lambda sizes: np.inf if _is_built_in(sizes) else sizes["d"])
 _VECTORS = when(_is_built_in, table("m", "d"), doubles(0, 0))
+_LABELLED_ROWS = {
+    "X": table("r", "d"),
+    "codes": indices("r", below=lambda sizes: sizes["c"]),
+    "weights": non_negative("r"),
+}
 _SVC: Layout = SEVERAL | {
     "_fixed": fixed("kernel"),
     "_kernel_params": or_none(_KERNEL_PARAMS),
@@ -82,15 +86,7 @@ _SVC: Layout = SEVERAL | {
     "_present": SEEN,
     "_support_weights": non_negative("m"),
     "_sigmoids": or_none(doubles(_pairs, 2)),
-    "_reserve": optional(
-        record(
-            StreamRows,
-            X=table("r", "d"),
-            codes=indices("r", below=lambda sizes: sizes["c"]),
-            weights=non_negative("r"),
-            numbers=indices("r"),
-        )
-    ),
+    "_reserve": optional(record(StreamRows, **_LABELLED_ROWS, numbers=indices("r"))),
 }
 
 
@@ -98,6 +94,13 @@ def _has_support(sizes: Sizes) -> bool:
     return bool(sizes["has_support"])
 
 
+_SUMS = record(
+    NormalEquations,
+    centre=doubles("d"),
+    scatter=doubles(n_wider, n_wider),
+    sums=doubles("c", n_wider),
+)
+_UNSUMMED_ROWS = record(UnsummedRows, **_LABELLED_ROWS)
 _LSSVC: Layout = SEVERAL | {
     "_fixed": fixed("kernel"),
     "_seen": SEEN,
@@ -111,14 +114,7 @@ _LSSVC: Layout = SEVERAL | {
             )
         ),
     ),
-    "_normal_equations": or_none(
-        record(
-            NormalEquations,
-            centre=doubles("d"),
-            scatter=doubles(n_wider, n_wider),
-            sums=doubles("c", n_wider),
-        )
-    ),
+    "_history": or_none(either(_SUMS, _UNSUMMED_ROWS)),
     "intercept_": floats(n_units),
     "coef_": when(_has_support, ABSENT, floats(n_units, "d")),
     "support_": when(_has_support, both(_SUPPORT, lambda value, _: len(value) > 0), ABSENT),
@@ -136,21 +132,17 @@ _QUADRATIC_FEATURES: Layout = COLUMNS | {
 }
 
 
-def _add_time_limit(header: Header) -> None:
-    header["parameters"]["max_time"] = None
-
-
-MIGRATIONS: Migrations = {(svm.SVC, 2): _add_time_limit}
 RECORDS: dict[str, type] = {
     "form": QuadraticTerms,
     "machine": KernelFunction,
     "moments": NormalEquations,
     "similarity": KernelParams,
     "stream_rows": StreamRows,
+    "unsummed_rows": UnsummedRows,
 }
 RENAMED: dict[type, dict[str, str]] = {
     svm.SVC: {"_similarity": "_kernel_params"},
-    svm.LSSVC: {"_machine": "_kernel_function", "_moments": "_normal_equations"},
+    svm.LSSVC: {"_machine": "_kernel_function", "_moments": "_history"},
     svm.QuadraticFeatures: {"_form": "_terms"},
 }
 LAYOUTS: dict[type, Layout] = {

@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from scipy import sparse
@@ -14,20 +14,17 @@ from sklearn.utils.metaestimators import available_if
 from ..._base import constraints, labels
 from ..._base.classifier import Classifier
 from ..._base.inputs import check_table
-from ..._base.memory import require_memory
 from ..._base.progress import Advance, progress
 from ..._base.scores import argmax_scores, class_scores, linear_scores
 from ..._base.source import LocalSource, RowSource, in_blocks, open_source
 from ..._base.sparse_interface import in_sparse_interface
 from ..._base.state import fitting, require_fitted, require_shapes, require_unchanged
-from ..._base.threads import TILE_WORK, pool_for
 from ..._core.jit import Array
 from .._gram.params import KERNEL_CONSTRAINTS, KINDS
 from .._gram.user_kernels import require_square
 from .kernel_fits import KernelFunction, expansion_scores, fit_expansion
-from .systems import NormalEquations, normal_equations_of
-from .wide import is_wide, solve_wide
-from .wide_dual import solve_wide_dual
+from .linear_fits import History, LinearFit, add_batch, fit_linear
+from .systems import NormalEquations, count_units
 
 
 class LSSVC(Classifier):
@@ -54,8 +51,8 @@ class LSSVC(Classifier):
         After the fit, keep only this many rows or centres, those with the largest `|α|`, and fit
         their coefficients to all rows again. The linear kernel ignores it.
     tol : float, default=1e-6
-        The relative residual at which iterations stop. Only wide data under the linear kernel
-        needs them.
+        The relative residual at which iterations stop. Only wide or sparse data under the linear
+        kernel needs them.
     class_weight : dict or "balanced", default=None
         A factor on the weight of each class's rows.
     verbose : int, default=0
@@ -103,7 +100,7 @@ class LSSVC(Classifier):
     classes_: Array
     coef_: Array
     intercept_: Array
-    _normal_equations: NormalEquations | None = None  # which `partial_fit` adds to
+    _history: History = None  # which `partial_fit` adds to
     _kernel_function: KernelFunction | None = None  # None for the linear kernel
     _seen: Array  # for each class, whether it has had a row of any weight
 
@@ -216,7 +213,7 @@ class LSSVC(Classifier):
             The fitted model.
         """
         is_first = not hasattr(self, "classes_")
-        if not is_first and self._normal_equations is None and self._kernel_function is None:
+        if not is_first and self._history is None and self._kernel_function is None:
             raise ValueError(
                 "This model keeps no sums to add to: its weights were assigned, or fit took wide "
                 "data without them. Use partial_fit from the first batch on."
@@ -228,7 +225,9 @@ class LSSVC(Classifier):
             self._reset()
         source = source.labelled(codes, len(self.classes_), sample_weight)
         with progress(self.verbose, "LSSVC", len(codes), "rows") as advance:
-            self._fit_normal_equations(self._apply_class_weights(source), advance)
+            source = self._apply_class_weights(source)
+            self._keep_linear(add_batch(self._history, source, float(self.C), self.n_jobs, advance))
+        self._seen = cast(NormalEquations, self._history).sums[:, -1] > 0
         return self
 
     @in_blocks
@@ -282,7 +281,7 @@ class LSSVC(Classifier):
         X = check_table(self, X, reset=False, finite=False)
         coef = self.coef_ if sparse.issparse(self.coef_) else np.atleast_2d(self.coef_)
         intercept, n_classes = np.ravel(self.intercept_), len(self.classes_)
-        if len(intercept) != (n_units := n_classes if n_classes > 2 else 1):
+        if len(intercept) != (n_units := count_units(n_classes)):
             raise ValueError(
                 f"intercept_ has the shape {intercept.shape}, but classes_ calls for {(n_units,)}."
             )
@@ -300,15 +299,14 @@ class LSSVC(Classifier):
         with progress(self.verbose, "LSSVC", source.shape[0], "rows") as advance:
             if self.kernel != "linear":
                 self._fit_expansion(source, advance)
-            elif is_wide(source):
-                self._fit_wide(source, advance)
             else:
-                self._fit_normal_equations(source, advance)
+                C, tol = float(self.C), float(self.tol)
+                self._keep_linear(fit_linear(source, C, tol, self.n_jobs, advance))
         self._seen = source.weight_sums > 0
 
     def _reset(self) -> None:
         require_unchanged(self, "kernel", reset=True)
-        self._normal_equations = self._kernel_function = None
+        self._history = self._kernel_function = None
 
     def _apply_class_weights(self, source: RowSource) -> RowSource:
         """Return `source` under `class_weight`."""
@@ -317,27 +315,8 @@ class LSSVC(Classifier):
             labels.class_weights(self.class_weight, self.classes_, codes, source.weight_sums)
         )
 
-    def _fit_normal_equations(self, source: RowSource, advance: Advance) -> None:
-        size, cure = source.shape[1] + 1, "Use fewer columns, or use fit and not partial_fit."
-        require_memory(32 * size * (size + source.n_classes), "The normal equations", cure)
-        equations = source.reduce(normal_equations_of, advance=advance)
-        if self._normal_equations is not None:
-            equations = self._normal_equations.merged(equations)
-        self._normal_equations = equations
-        pool = pool_for(self.n_jobs, TILE_WORK * size**3 / 3)
-        self.coef_, self.intercept_ = equations.solve(pool, 1 / float(self.C))
-        self._seen = equations.sums[:, -1] > 0
-
-    def _fit_wide(self, source: RowSource, advance: Advance) -> None:
-        need = 8 * source.shape[1] * (2 * source.n_classes + 10)
-        require_memory(need, "Conjugate gradients", "Drop the empty columns.")
-        penalty, tol = 1 / float(self.C), float(self.tol)
-        with np.errstate(all="ignore"):
-            if found := solve_wide_dual(source, float(self.C), tol):
-                self.coef_, self.intercept_ = found
-                advance(source.shape[0])
-                return
-            self.coef_, self.intercept_, residual = solve_wide(source, penalty, tol, advance)
+    def _keep_linear(self, fitted: LinearFit) -> None:
+        self.coef_, self.intercept_, residual, self._history = fitted
         if not residual <= self.tol:
             warnings.warn(
                 f"Conjugate gradients stopped at a relative residual of {residual:.2g} "

@@ -8,24 +8,44 @@ import numpy as np
 from ..._base.inputs import as_rows
 from ..._base.slicing import even_chunk_size, slices
 from ..._base.sums import shared_zeros
-from ..._base.threads import TILE_WORK
+from ..._base.threads import CPU_SLOWNESS, TILE_WORK
 from ..._core.jit import Array, read_only
 from ..._core.parallel import ThreadPool
+from ..._core.scatter import PANEL, Blocks, add_products
 from ..._core.simd import aligned_zeros
 from ..._core.tile import TILE_ROWS, round_up, tile_width
-from ._kernels.product import add_row_combinations, subtract_product, take_rows
+from ._kernels.product import add_row_combinations, pack_columns, subtract_product, take_rows
 
 _CHUNK_ROWS, _CHUNK_COLUMNS, _CHUNK_VALUES = 16 * TILE_ROWS, 256, 2**17
 _PANEL_ROWS = 96
+_BAND_BYTES = 2048
 
 
-def copy_rows(pool: ThreadPool, X: Any, rows: Array, centre: Array | None = None) -> Any:
-    """Return `X[rows]`, minus the `centre` if X is an array."""
+def copy_rows(pool: ThreadPool, X: Any, rows: Array) -> Any:
+    """Return `X[rows]`."""
     if not isinstance(X, np.ndarray):
         return X[rows]
-    out, origin = np.empty((len(rows), X.shape[1]), X.dtype), np.zeros(X.shape[1])
-    size = 1 + _CHUNK_VALUES // X.shape[1]
-    take_rows(pool, len(rows), size, as_rows(X), rows, origin if centre is None else centre, out)
+    out = np.empty((len(rows), X.shape[1]), X.dtype)
+    take_rows(pool, len(rows), 1 + _CHUNK_VALUES // X.shape[1], as_rows(X), rows, out)
+    return out
+
+
+def row_products(pool: ThreadPool, X: Array, centre: Array, dtype: Any) -> Array:
+    """Return the upper triangle of the products of the rows of `X - centre`, in `dtype`.
+
+    It goes a band of columns at a time, so that rows of any length stay in the cache.
+    """
+    out, depth = (
+        shared_zeros(pool, (len(X), len(X)), dtype),
+        _BAND_BYTES // np.dtype(dtype).itemsize,
+    )
+    n_panels, n_columns = -(-len(X) // PANEL), X.shape[1]
+    panels = shared_zeros(pool, (n_panels, min(depth, n_columns), PANEL), dtype)
+    for band in slices(n_columns, most=depth):
+        pack_columns(pool, len(X), PANEL, as_rows(X), centre, band.start, panels)
+        for span in slices(n_panels, TILE_WORK * CPU_SLOWNESS * PANEL * depth * len(X)):
+            blocks = Blocks(0, span.start, span.stop)
+            add_products(pool, panels, band.stop - band.start, depth, 1.0, blocks, out)
     return out
 
 

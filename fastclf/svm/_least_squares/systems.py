@@ -27,7 +27,7 @@ from ..._base.sums import add_up, shared_zeros
 from ..._base.threads import TILE_WORK, pool_for
 from ..._core.jit import Array, read_only
 from ..._core.parallel import ThreadPool
-from ..._core.rows import Csr, Matrix
+from ..._core.rows import Matrix
 from ..._core.scatter import Centring
 from ._kernels.sums import add_sparse_products, centred_system, class_sums
 
@@ -35,6 +35,11 @@ _CHUNK_VALUES = 2**16
 _SPARSE_PRODUCT_WORK = 12  # in the units of `_base.threads`
 _LEAST_SPARSE_COLUMNS = 64
 _MOST_CACHED_COLUMNS = 2000  # beyond which scattered sums wait for memory
+
+
+def count_units(n_classes: int) -> int:
+    """Two classes have one unit."""
+    return n_classes if n_classes > 2 else 1
 
 
 def signs_of(codes: Array, n_classes: int) -> Array:
@@ -57,22 +62,10 @@ class NormalEquations(NamedTuple):
 
     def add(self, pool: ThreadPool, block: Block, dtype: Any = np.float64) -> None:
         """Add the block's rows, multiplying in `dtype`."""
-        X, codes, weights = as_rows(block.X), block.codes, block.weights
-        centring, (n_classes, size) = Centring(self.centre, 1.0), self.sums.shape
-        scatter, is_sparse = (
-            symmetric.OuterProductSum(pool, size, dtype),
-            self._skips_zeros(block.X),
-        )
-        sums = shared_zeros(pool, (count_partial_sums(X, n_classes), n_classes + 1, size))
-        for span in slices(X.shape[0], 4 * size, most=2**20):
-            rows = span.start + np.flatnonzero(weights[span] != 0)
-            if is_sparse:
-                self._add_sparse_products(pool, X, rows, weights)
-            else:
-                scatter.add(self.scatter, X, centring, rows, np.sqrt(weights[rows]))
-            chunk_size = 1 + len(rows) // len(sums)
-            class_sums(pool, len(rows), chunk_size, X, centring, rows, codes, weights, sums)
-        self.sums[:] += add_up(pool, sums)[:-1]
+        if self._skips_zeros(block.X):
+            self._add_stored_values(pool, block)
+        else:
+            self._add_whole_rows(pool, block, dtype)
         require_finite_squares(self.scatter.diagonal())
         # The mean must be that of the right-hand sides, which float32 products would miss.
         self.scatter[:, -1] = self.sums.sum(axis=0)
@@ -82,16 +75,30 @@ class NormalEquations(NamedTuple):
         if not sparse.issparse(X) or X.shape[1] < _LEAST_SPARSE_COLUMNS:
             return False
         lengths = np.diff(X.indptr) + float(np.count_nonzero(self.centre))
-        work = _SPARSE_PRODUCT_WORK * (1 if X.shape[1] <= _MOST_CACHED_COLUMNS else 2)
+        work = _sparse_product_work(X.shape[1])
         return bool(work * dot(lengths, lengths) < TILE_WORK * len(lengths) * X.shape[1] ** 2)
 
-    def _add_sparse_products(self, pool: ThreadPool, X: Csr, rows: Array, weights: Array) -> None:
-        size, shifted = X.shape[1], np.flatnonzero(self.centre)
+    def _add_whole_rows(self, pool: ThreadPool, block: Block, dtype: Any) -> None:
+        X, codes, weights = as_rows(block.X), block.codes, block.weights
+        centring, (n_classes, size) = Centring(self.centre, 1.0), self.sums.shape
+        scatter = symmetric.OuterProductSum(pool, size, dtype)
+        sums = shared_zeros(pool, (count_partial_sums(X, n_classes), n_classes + 1, size))
+        for span in slices(X.shape[0], 4 * size, most=2**20):
+            rows = span.start + np.flatnonzero(weights[span] != 0)
+            scatter.add(self.scatter, X, centring, rows, np.sqrt(weights[rows]))
+            chunk_size = 1 + len(rows) // len(sums)
+            class_sums(pool, len(rows), chunk_size, X, centring, rows, codes, weights, sums)
+        self.sums[:] += add_up(pool, sums)[:-1]
+
+    def _add_stored_values(self, pool: ThreadPool, block: Block) -> None:
+        X, size, shifted = as_rows(block.X), block.X.shape[1], np.flatnonzero(self.centre)
         centre = shifted, self.centre[shifted].astype(np.float64)
+        rows, labels = np.flatnonzero(block.weights), (block.codes, block.weights)
         buffers = np.empty((pool.size, size), np.int64), np.empty((pool.size, size))
         # Every chunk reads all rows, and the first have the most to add.
-        chunk_size = -(-size // (2 * pool.size - 1))
-        add_sparse_products(pool, size, chunk_size, X, centre, rows, weights, buffers, self.scatter)
+        chunk_size, out = -(-size // (2 * pool.size - 1)), (self.scatter, self.sums)
+        add_sparse_products(pool, size, chunk_size, X, centre, rows, labels, buffers, out)
+        self.sums[:, -1] += np.bincount(*labels, block.n_classes)
 
     def merged(self, other: "NormalEquations") -> "NormalEquations":
         """Return the sums over the rows of both, without changing either."""
@@ -141,7 +148,12 @@ class NormalEquations(NamedTuple):
 
 def summing_work(n_rows: int, n_columns: int, n_values: int) -> float:
     """Return the rough work of summing the normal equations, if the rows are about equally full."""
-    return min(TILE_WORK * n_rows * n_columns**2, _SPARSE_PRODUCT_WORK * n_values**2 / n_rows) / 2
+    on_tile = TILE_WORK * n_rows * n_columns**2
+    return min(on_tile, _sparse_product_work(n_columns) * n_values**2 / n_rows) / 2
+
+
+def _sparse_product_work(n_columns: int) -> int:
+    return _SPARSE_PRODUCT_WORK * (1 if n_columns <= _MOST_CACHED_COLUMNS else 2)
 
 
 def normal_equations_of(block: Block) -> NormalEquations:

@@ -1,84 +1,139 @@
 """The problem of `systems` in w, by conjugate gradients, for rows too wide to be summed."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from ..._base.classwise import ClassMoments
 from ..._base.inputs import as_rows, require_finite_squares
-from ..._base.normal import conjugate_gradients, dot, intercepts, normal_product, transposed_product
+from ..._base.memory import require_memory
+from ..._base.normal import count_partial_sums, dot
 from ..._base.progress import Advance
 from ..._base.slicing import slices
-from ..._base.source import Block, RowSource
-from ..._base.threads import TILE_WORK, pool_for
+from ..._base.source import Block, LocalSource, RowSource
+from ..._base.sums import add_up, shared_zeros
+from ..._base.threads import pool_for
 from ..._core.jit import Array
-from ..._core.rows import Matrix
-from ..._core.scatter import Centring
-from .systems import signs_of, summing_work
+from ..._core.parallel import SERIAL
+from ..._core.rows import Matrix, oriented, slice_rows
+from ..._core.simd import aligned_zeros
+from ._kernels.gradients import (
+    MOST_UNITS,
+    Iterates,
+    Multipliers,
+    Operator,
+    add_multiples,
+    take_steps,
+)
+from .systems import count_units, signs_of
 
-_MOST_CG_STEPS = 5000
-_USUAL_CG_STEPS, _STEP_WORK = 40, 1.5e6  # the latter besides the rows'
-# The normal equations are held up to this width, and beyond it for tall, dense data.
-_NARROW = 1024
-_WIDEST = 16384
+_MOST_STEPS = 5000
+_FREE_SHARE = 0.25  # of a budget of steps, before their pace is judged
+_PASS_WORK, _ROW_WORK, _VALUE_WORK, _COLUMN_WORK = 2e5, 70, 11, 15
 _SWAMPING = 1000  # a column's squares, over those of all of the bulk of the columns
 _FAR = 1e6  # standard deviations from zero, beyond which a column's products would cancel
 _SHIFTED_VALUES = 2**20  # at once
 
 
-def is_wide(source: RowSource) -> bool:
-    """Tell whether the rows are better solved without the normal equations."""
-    n_rows, n_columns = source.shape
-    if n_columns <= _NARROW or n_columns > min(n_rows, _WIDEST):
-        return n_columns > _NARROW
-    work = summing_work(n_rows, n_columns, source.size) + factorising_work(source, n_columns)
-    return source.size < n_rows * n_columns / 20 and usual_work(source) < work
+def step_work(source: RowSource) -> float:
+    """Return the rough work of one step of `solve_wide` for all units, on sparse rows."""
+    n_units, (n_rows, n_columns) = count_units(source.n_classes), source.shape
+    one_pass = _PASS_WORK + _ROW_WORK * n_rows + _VALUE_WORK * source.size
+    per_unit = _COLUMN_WORK * min(n_columns, source.size)
+    return -(-n_units // MOST_UNITS) * one_pass + n_units * per_unit
 
 
-def factorising_work(source: RowSource, size: int) -> float:
-    """Return the rough work of a symmetric system of that size, for all classes."""
-    return size**2 * (30 + TILE_WORK * (size / 6 + source.n_classes))
-
-
-def usual_work(source: RowSource) -> float:
-    """Return the rough work of `solve_wide` on well-conditioned rows."""
-    n_units = source.n_classes if source.n_classes > 2 else 1
-    return n_units * _USUAL_CG_STEPS * (_STEP_WORK + 15 * source.size + 100 * source.shape[1])
+def usual_steps(source: RowSource) -> float:
+    """Guess the steps. Rows that are far fewer than the columns are nearly orthogonal."""
+    return 20 + 30 * min(1, source.n_weighted / source.shape[1])
 
 
 def solve_wide(
-    source: RowSource, penalty: float, tol: float, advance: Advance
+    source: RowSource, penalty: float, tol: float, advance: Advance, budget: float | None = None
 ) -> tuple[Array, Array, float]:
-    """Solve for w and b by conjugate gradients. Also return the largest relative residual."""
+    """Return w, b and the largest relative residual.
+
+    Given a `budget` of steps, it gives up as soon as that seems too small.
+    """
     (n_rows, n_columns), weight_sums = source.shape, source.weight_sums
-    moments, ridge = source.reduce(_column_moments), np.append(np.full(n_columns, penalty), 0)
+    signs = signs_of(np.arange(len(weight_sums)), len(weight_sums))
+    need = 8 * n_columns * (len(signs) + 7 * min(len(signs), MOST_UNITS) + 6)
+    require_memory(need, "Conjugate gradients", "Drop the empty columns.")
+    coef = np.zeros((len(signs), n_columns), order="F" if source.is_sparse else "C")
+    source, columns = _without_empty_columns(source)
+
     # With the origin at the mean, the intercept is a problem of its own.
-    mean = moments.means[0]
+    moments = source.reduce(_column_moments)
+    mean, intercept = moments.means[0], np.average(signs, axis=1, weights=weight_sums)
     shift = np.where(np.abs(mean) > _FAR * np.sqrt(moments.variances[0]), mean, 0)
-    centring = Centring(mean - shift, 1.0)
     diagonal, share = _shrink_swamping_columns(moments.squares[0], source.n_weighted)
+    operator, worst = Operator(mean - shift, penalty, 1 / diagonal), 0.0
+    is_far = shift.any()
 
-    def product(vector: Array) -> Array:
-        measure = functools.partial(_hessian_product, shift, centring, vector)
-        return source.reduce(measure) + ridge * vector
-
-    class_signs = signs_of(np.arange(len(weight_sums)), len(weight_sums))
-    solutions, worst = np.empty((len(class_signs), n_columns + 1)), 0.0
-    for solution, signs in zip(solutions, class_signs, strict=True):
-        mean_sign = np.average(signs, weights=weight_sums)
-        rhs = source.reduce(functools.partial(_row_sum, shift, centring, signs - mean_sign))
-        rhs[-1] = 0
-        require_finite_squares(dot(rhs, rhs))
-        solution[:], residual = conjugate_gradients(
-            product, rhs, np.append(diagonal, 1), share * tol, _MOST_CG_STEPS
+    def sum_multiples(vectors: Array, offsets: Array) -> Any:
+        return source.reduce(
+            functools.partial(_sum_multiples, shift if is_far else None, vectors, offsets)
         )
-        solution[-1] += mean_sign
-        worst = max(worst, residual / share)
-        advance(n_rows / len(solutions), residual=worst)
-    coef = np.array(solutions[:, :-1], order="F" if source.is_sparse else "C")
-    return coef, intercepts(Centring(mean, 1.0), solutions), worst
+
+    for units in slices(len(signs), most=MOST_UNITS):
+        targets = signs[units].T - intercept[units]
+        solutions, residual = _conjugate_gradients(
+            sum_multiples, operator, targets, share * tol, budget
+        )
+        coef[units, columns], worst = solutions, np.maximum(worst, residual / share)
+        intercept[units] -= dot(solutions, mean)
+        if budget is not None and not worst <= tol:
+            break
+        advance(n_rows * len(solutions) / len(signs), residual=worst)
+    return coef, intercept, float(worst)
+
+
+def _conjugate_gradients(
+    sum_multiples: Callable[[Array, Array], Any],
+    operator: Operator,
+    targets: Array,
+    tol: float,
+    budget: float | None,
+) -> tuple[Array, float]:
+    """Regress on the classes' `targets` (classes, units). Return w and the worst residual."""
+    solutions, offsets = np.zeros((targets.shape[1], len(operator.centre))), np.empty(targets.shape)
+    sums, totals = sum_multiples(solutions, np.ascontiguousarray(targets))
+    residuals = sums - totals[:, None] * operator.centre
+    directions = residuals * operator.inverse
+    require_finite_squares(initial := dot(residuals, directions))
+    scalars = -dot(directions, operator.centre), initial.copy(), tol**2 * initial
+    state = Iterates(solutions, residuals, directions, *scalars)
+    scales = 1 / np.where(initial > 0, initial, 1)
+    for step in range(_MOST_STEPS + 1):
+        worst = float((state.norms * scales).max()) ** 0.5
+        is_late = budget is not None and _is_behind(step / budget, worst, tol)
+        if is_late or step == _MOST_STEPS or not (state.norms > state.limits).any():
+            break
+        offsets[:] = state.offsets
+        take_steps(SERIAL, len(solutions), 1, operator, *sum_multiples(directions, offsets), state)
+    return solutions, worst
+
+
+def _is_behind(share: float, residual: float, tol: float) -> bool:
+    """Tell whether, with that share of a budget spent, the rest may cost about a whole one.
+
+    The steps so far are paid for either way. But no solve goes beyond twice the budget.
+    """
+    return share >= _FREE_SHARE and not residual <= tol ** (share / (1 + share / 2))
+
+
+def _without_empty_columns(source: RowSource) -> tuple[RowSource, Array | slice]:
+    """Narrow sparse rows in memory, if that spares most of a step. Also return which are left."""
+    if not (isinstance(source, LocalSource) and 0 < source.size < source.shape[1]):
+        return source, slice(None)
+    X = source.X
+    columns, indices = np.unique(X.indices, return_inverse=True)
+    narrow = sparse.csr_array((X.data, indices, X.indptr), (X.shape[0], len(columns)))
+    labels = source.codes, source.n_classes, source.weights
+    return LocalSource(narrow, source.n_jobs).labelled(*labels), columns
 
 
 def _column_moments(block: Block) -> ClassMoments:
@@ -99,33 +154,35 @@ def _shrink_swamping_columns(squares: Array, n_rows: int) -> tuple[Array, float]
     return diagonal, float(bulk / (squares / diagonal).sum()) ** 0.5
 
 
-def _row_sum(shift: Array, centring: Centring, factors: Array, block: Block) -> Array:
-    """Return the weighted sum of the centred rows z, with a factor on each class."""
-    weights = block.weights * factors[block.codes]
-    pool = pool_for(block.n_jobs, 8 * block.X.size)
-    parts = _shifted(block.X, shift)
-    return functools.reduce(
-        np.add, (transposed_product(pool, X, centring, weights[span]) for span, X in parts)
-    )
+def _sum_multiples(
+    shift: Array | None, vectors: Array, offsets: Array, block: Block
+) -> tuple[Array, Array]:
+    """Return each unit's sums of m (x - shift) and of m, for the rows' `Multipliers` m."""
+    whole, (n_units, n_columns) = as_rows(block.X), vectors.shape
+    work = whole.size * (4 + 2 * n_units)
+    if sparse.issparse(block.X):
+        work = _ROW_WORK * whole.shape[0] + _VALUE_WORK * whole.size
+        padded = aligned_zeros((n_columns, 1 << (n_units - 1).bit_length()), np.float64)
+        for unit, vector in enumerate(vectors):  # NumPy's transpose would loop over the few units
+            padded[:, unit] = vector
+        vectors = padded
+    pool, count = pool_for(block.n_jobs, work), count_partial_sums(whole, n_units)
+    sums, totals = shared_zeros(pool, (count, *vectors.shape)), np.zeros((count, 2, 2 * MOST_UNITS))
+    for first, X in [(0, whole)] if shift is None else _shifted(block.X, shift):
+        for span in slices(X.shape[0], work / whole.shape[0]):
+            own, size = slice(first + span.start, first + span.stop), span.stop - span.start
+            by = Multipliers(block.weights[own], block.codes[own], vectors, offsets)
+            add_multiples(pool, size, -(-size // count), slice_rows(X, span), by, totals, sums)
+    by_unit = oriented(whole, add_up(pool, sums))[:n_units]
+    return np.ascontiguousarray(by_unit), totals[:, 0, :n_units].sum(axis=0)
 
 
-def _hessian_product(shift: Array, centring: Centring, vector: Array, block: Block) -> Array:
-    """Return the weighted sum of z (z·vector) over those rows."""
-    pool = pool_for(block.n_jobs, 8 * block.X.size)
-    parts, weights = _shifted(block.X, shift), block.weights
-    return functools.reduce(
-        np.add, (normal_product(pool, X, centring, weights[span], vector) for span, X in parts)
-    )
-
-
-def _shifted(X: Matrix, shift: Array) -> Iterator[tuple[slice, Matrix]]:
-    """Yield spans of the rows of `X - shift`. Sparse rows have no zeros where that isn't zero."""
-    if not shift.any():
-        yield slice(None), as_rows(X)
-        return
+def _shifted(X: Matrix, shift: Array) -> Iterator[tuple[int, Matrix]]:
+    """Yield spans of `X - shift`, by their first row. Sparse rows have no zeros where it shifts."""
     for span in slices(X.shape[0], most=_SHIFTED_VALUES * X.shape[0] / max(X.size, 1)):
         if sparse.issparse(part := X[span]):
             values = part.data - shift[part.indices]
-            yield span, as_rows(sparse.csr_array((values, part.indices, part.indptr), part.shape))
+            part = sparse.csr_array((values, part.indices, part.indptr), part.shape)
+            yield span.start, as_rows(part)
         else:
-            yield span, as_rows(part - shift)
+            yield span.start, as_rows(part - shift)

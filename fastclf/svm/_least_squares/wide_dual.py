@@ -1,59 +1,81 @@
-"""The linear problem of rows that are fewer than their columns, by its dual system.
+"""The linear problem of rows that are few for their length, by its dual system.
 
 The Gram matrix may round, so its factor only proposes steps. The residuals come from the rows
 themselves, in float64: the result is the exact solution for targets that are within `tol` of ±1.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
-from ..._base.inputs import median_row
+from ..._base.inputs import as_dense, median_row, strided_sample
+from ..._base.memory import require_memory
 from ..._base.normal import dot
+from ..._base.precision import float32_suffices
+from ..._base.progress import Advance
 from ..._base.scores import linear_scores
-from ..._base.source import Block, LocalSource, RowSource
+from ..._base.source import Block, RowSource
 from ..._base.threads import TILE_WORK, pool_for
 from ..._core.jit import Array
 from ..._core.parallel import ThreadPool
 from .._gram._kernels.blocks import LINEAR, KernelParams
 from .._gram.centres import Centres
-from .products import combine_rows, copy_rows
-from .systems import DualSystem
-from .wide import factorising_work, usual_work
+from .products import combine_rows, row_products
+from .systems import DualSystem, count_units
 
-_MOST_ROWS = 16384
+_SAMPLED_ROWS = 16
 _LEAST_GAIN = 8  # of a step of refinement
+_ENTRY_WORK, _INDEXED_WORK = 40, 8  # in float64: of the matrix, and of a product of stored values
+_PACKING_WORK = 400  # of a stored value
+_PASS_WORK, _STORED_WORK = 8, 8  # of a value in a step: by itself, and for each unit if sparse
 
 
-def solve_wide_dual(source: RowSource, C: float, tol: float) -> tuple[Array, Array] | None:
-    """Return w and b. None if the rows don't suit this route, or its rounding exceeds `tol`."""
-    is_in_memory = isinstance(source, LocalSource) and math.isinf(source.block_rows)
-    if not is_in_memory or math.isinf(C) or not _is_worth_factorising(source):
-        return None
+def dual_work(source: RowSource, dtype: Any) -> float:
+    """Return the rough work of `solve_wide_dual`. A float32 factor needs two steps or three."""
+    size, n_columns, n_units = source.n_weighted, source.shape[1], count_units(source.n_classes)
+    share, n_steps = (0.5, 2.5) if dtype == np.float32 else (1, 1)
+    gram, step = share * TILE_WORK * size**2 * n_columns / 2, source.size * 2 * TILE_WORK
+    if source.is_sparse:
+        gram = min(gram, _INDEXED_WORK * source.size**2 / n_columns) + _PACKING_WORK * source.size
+        step = _STORED_WORK * (source.size + 2 * n_columns)
+    factor = share * size**2 * (_ENTRY_WORK + TILE_WORK * (size / 6 + n_steps * n_units))
+    return gram + factor + n_steps * (n_units * step + _PASS_WORK * source.size)
+
+
+def solve_wide_dual(
+    source: RowSource, C: float, tol: float, dtype: Any, advance: Advance
+) -> tuple[Array, Array] | None:
+    """Return w and b of rows in memory, by a factor in `dtype`. None if it rounds too much."""
     whole, rows, _ = source.sample(None, None)
     pool = pool_for(whole.n_jobs, TILE_WORK * len(rows) * (whole.X.size + len(rows) ** 2))
     block = whole if len(rows) == whole.X.shape[0] else whole.take(rows)
-    centre, centred = np.zeros(source.shape[1]), block.X
-    if not source.is_sparse:
-        centre[:] = median_row(block.X, block.weights)
-        centred = copy_rows(pool, block.X, np.arange(len(rows)), centre)
-    for dtype in dict.fromkeys([centred.dtype, np.dtype(np.float64)]):
-        try:
-            gram = Centres(pool, centred, KernelParams(LINEAR, 0, 0, 0), dtype).upper_triangle(pool)
-        except ValueError:  # It overflows, or doesn't fit in memory.
-            return None
-        system = DualSystem(block._replace(X=gram), C)
-        if system.factorise(pool) and (found := _refine(pool, system, block, centre, tol)):
-            return found
-    return None
+    centre = np.zeros(source.shape[1]) if source.is_sparse else median_row(block.X, block.weights)
+    if dtype == np.float32 and _loses_the_ridge(block, centre, C):
+        return None
+    try:
+        system = DualSystem(block._replace(X=_gram_of(pool, block.X, centre, dtype)), C)
+    except ValueError:  # It overflows, or doesn't fit in memory.
+        return None
+    if found := system.factorise(pool) and _refine(pool, system, block, centre, tol):
+        advance(source.shape[0])
+    return found or None
 
 
-def _is_worth_factorising(source: RowSource) -> bool:
-    """Dense rows always are, since their conjugate gradients may take very many dear steps."""
-    size = source.n_weighted
-    if size > min(_MOST_ROWS, source.shape[1]):
+def _loses_the_ridge(block: Block, centre: Array, C: float) -> bool:
+    """Tell whether float32 rounds by as much as the ridge, where that alone makes it definite."""
+    if block.X.shape[0] < block.X.shape[1]:
         return False
-    return not source.is_sparse or 2 * factorising_work(source, size) < usual_work(source)
+    sample = as_dense(strided_sample(block.X, block.weights, _SAMPLED_ROWS)) - centre
+    ridge = 1 / C / block.weights.max()
+    return not float32_suffices(dot(sample, sample).mean(), ridge / _LEAST_GAIN**2)
+
+
+def _gram_of(pool: ThreadPool, X: Any, centre: Array, dtype: Any) -> Array:
+    require_memory(X.shape[0] ** 2 * np.dtype(dtype).itemsize, "The dual system", "Use fewer rows.")
+    if isinstance(X, np.ndarray):
+        return row_products(pool, X, centre, dtype)
+    return Centres(pool, X, KernelParams(LINEAR, 0, 0, 0), dtype).upper_triangle(pool)
 
 
 def _refine(

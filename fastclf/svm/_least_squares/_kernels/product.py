@@ -1,10 +1,14 @@
 """Matrix products on the tile, and the copies that feed them."""
 
+import numpy as np
+
 from ...._core.jit import Array
 from ...._core.parallel import Chunk, chunked
-from ...._core.rows import read_row
+from ...._core.rows import copy_row
 from ...._core.simd import full, lanes_in, load_part, store, store_part
 from ...._core.tile import TILE_REGISTERS, TILE_ROWS, tile
+
+_PACKED_ROWS = 8  # at once, so that a line of a panel is visited a few times only
 
 
 @chunked
@@ -58,7 +62,19 @@ def take_columns(chunk: Chunk, X: Array, columns: Array, out: Array) -> None:
 
 
 @chunked
-def take_rows(chunk: Chunk, X: Array, rows: Array, centre: Array, out: Array) -> None:
-    """Write a chunk of `X[rows] - centre` to `out`."""
+def take_rows(chunk: Chunk, X: Array, rows: Array, out: Array) -> None:
+    """Write a chunk of `X[rows]` to `out`."""
     for at in range(chunk.start, chunk.stop):
-        read_row(X, rows[at], centre, out[at])
+        copy_row(X, rows[at], out[at], rows[min(at + 1, chunk.stop - 1)])
+
+
+@chunked
+def pack_columns(chunk: Chunk, X: Array, centre: Array, first: int, panels: Array) -> None:
+    """Write a panel's rows of `X - centre` to it, transposed, from the column `first` on."""
+    panel, last = panels[chunk.number], chunk.stop - 1
+    for top in range(chunk.start, chunk.stop, _PACKED_ROWS):
+        for at in range(np.uint64(0), np.uint64(min(len(panel), X.shape[1] - first))):
+            column, lane = np.uint64(first) + at, top - chunk.start
+            for i in range(_PACKED_ROWS):
+                value = X[np.uint64(min(top + i, last)), column] - centre[column]
+                panel[at, np.uint64(lane + i)] = value

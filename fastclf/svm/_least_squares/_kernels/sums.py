@@ -37,21 +37,24 @@ def add_sparse_products(
     X: Csr,
     centre: tuple[Array, Array],
     rows: Array,
-    weights: Array,
+    labels: tuple[Array, Array],
     buffers: tuple[Array, Array],
-    out: Array,
+    out: tuple[Array, Array],
 ) -> None:
-    """Add the centred `rows`' weighted outer products to a chunk of the rows of `out`'s triangle.
+    """Add the centred `rows`, weighted, to a chunk of the columns' sums of products and by class.
 
+    `labels` has the codes and the weights, and `out` the upper triangle and (classes, columns).
     `centre` has the columns and the values that aren't zero, and `buffers` (workers, columns) has
     room for those of a row. Each sum runs in the order of the rows, whatever the chunks.
     """
     columns, values = buffers[0][chunk.worker], buffers[1][chunk.worker]
+    (codes, weights), (scatter, by_class) = labels, out
     for row in rows:
         count = _centred_entries(X, row, centre, columns, values)
         for i in range(count):
             if chunk.start <= columns[i] < chunk.stop:
-                sums, factor = out[columns[i]], weights[row] * values[i]
+                sums, factor = scatter[columns[i]], weights[row] * values[i]
+                by_class[codes[row], columns[i]] += factor
                 for j in range(np.uint64(i), np.uint64(count)):
                     sums[np.uint64(columns[j])] += factor * values[j]
 

@@ -1,0 +1,135 @@
+"""The least-squares machine under the linear kernel, by whichever of its systems costs least.
+
+The work of a factor follows from the shape. That of conjugate gradients shows only as they run, so
+they give way to a factor once their pace says that they would cost more.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._base.machine import memory_limit
+from ..._base.memory import require_memory
+from ..._base.progress import Advance
+from ..._base.source import Block, LocalSource, RowSource
+from ..._base.threads import TILE_WORK, NJobs, pool_for
+from ..._core.jit import Array
+from .systems import NormalEquations, normal_equations_of, summing_work
+from .wide import solve_wide, step_work, usual_steps
+from .wide_dual import dual_work, solve_wide_dual
+
+# `partial_fit` can follow a fit up to this width, and beyond it for tall and fairly dense data.
+_NARROW, _LEAST_DENSITY = 1024, 0.05
+_LARGEST_FACTOR = 16384
+_ENTRY_WORK, _SETUP_WORK = 35, 4e6  # of the normal equations' matrices; of any other route
+
+
+class UnsummedRows(NamedTuple):
+    """The rows of a fit that took no sums, which they stand in for."""
+
+    X: Any
+    codes: Array
+    weights: Array
+
+
+History = NormalEquations | UnsummedRows | None  # what `partial_fit` adds to
+
+
+class LinearFit(NamedTuple):
+    """The result of a fit."""
+
+    coef: Array
+    intercept: Array
+    residual: float = 0.0  # of conjugate gradients
+    history: History = None
+
+
+def fit_linear(
+    source: RowSource, C: float, tol: float, n_jobs: NJobs, advance: Advance
+) -> LinearFit:
+    """Try the routes that promise to cost less than the normal equations, and then a sure one."""
+    (n_rows, n_columns), keeps_history = source.shape, _keeps_history(source)
+    by_sums = functools.partial(add_batch, None, source, C, n_jobs, advance)
+    if keeps_history and (math.isinf(C) or not _can_keep_rows(source)):
+        return by_sums()
+    can_sum = keeps_history or (
+        n_columns <= min(n_rows, _LARGEST_FACTOR) and _equations_bytes(source) <= memory_limit()
+    )
+    sure_work = _equations_work(source) if can_sum else math.inf
+    with np.errstate(all="ignore"):
+        for work, route in _trials(source, C, tol, sure_work, advance):
+            if _SETUP_WORK + work < sure_work and (found := route()):
+                fitted = LinearFit(*found)
+                return fitted._replace(history=source.reduce(_copied) if keeps_history else None)
+        if not can_sum:
+            return LinearFit(*solve_wide(source, 1 / C, tol, advance))
+    return by_sums()
+
+
+def add_batch(
+    history: History, source: RowSource, C: float, n_jobs: NJobs, advance: Advance
+) -> LinearFit:
+    """Solve the normal equations of `source` and of the rows before it."""
+    cure = "Use fewer columns, or use fit and not partial_fit."
+    require_memory(_equations_bytes(source), "The normal equations", cure)
+    equations = source.reduce(normal_equations_of, advance=advance)
+    if isinstance(history, UnsummedRows):
+        history = normal_equations_of(Block(*history, source.n_classes, n_jobs))
+    if history is not None:
+        equations = history.merged(equations)
+    pool = pool_for(n_jobs, TILE_WORK * (source.shape[1] + 1) ** 3 / 3)
+    return LinearFit(*equations.solve(pool, 1 / C), history=equations)
+
+
+def _trials(
+    source: RowSource, C: float, tol: float, sure_work: float, advance: Advance
+) -> list[tuple[float, Callable[[], Any]]]:
+    """List the routes that may give up, and return None, by their rising work."""
+    trials: list[tuple[float, Callable[[], Any]]] = []
+    if _is_in_memory(source) and math.isfinite(C) and source.n_weighted <= _LARGEST_FACTOR:
+        for dtype in dict.fromkeys([source.dtype, np.dtype(np.float64)]):
+            route = functools.partial(solve_wide_dual, source, C, tol, dtype, advance)
+            trials.append((dual_work(source, dtype), route))
+    factor_work = min([sure_work, *(work for work, _ in trials)])
+    # Dense rows may take very many dear steps, and are seldom worth the attempt.
+    if source.is_sparse and factor_work < math.inf:
+        work = step_work(source)
+
+        def iterate() -> Any:
+            found = solve_wide(source, 1 / C, tol, advance, factor_work / work)
+            return found if found[-1] <= tol else None
+
+        trials.append((usual_steps(source) * work, iterate))
+    return sorted(trials, key=lambda trial: trial[0])
+
+
+def _keeps_history(source: RowSource) -> bool:
+    n_rows, n_columns = source.shape
+    is_dense_enough = source.size >= _LEAST_DENSITY * n_rows * n_columns
+    return n_columns <= _NARROW or (n_columns <= min(n_rows, _LARGEST_FACTOR) and is_dense_enough)
+
+
+def _is_in_memory(source: RowSource) -> bool:
+    return isinstance(source, LocalSource) and math.isinf(source.block_rows)
+
+
+def _can_keep_rows(source: RowSource) -> bool:
+    """Tell whether the rows are at hand, and have no more values than two matrices of sums."""
+    return _is_in_memory(source) and source.size + source.shape[0] <= 2 * source.shape[1] ** 2
+
+
+def _copied(block: Block) -> UnsummedRows:
+    return UnsummedRows(*block.take(np.flatnonzero(block.weights))[:3])
+
+
+def _equations_bytes(source: RowSource) -> int:
+    return 32 * (source.shape[1] + 1) * (source.shape[1] + 1 + source.n_classes)
+
+
+def _equations_work(source: RowSource) -> float:
+    size = source.shape[1]
+    solving = size**2 * (_ENTRY_WORK + TILE_WORK * (size / 6 + source.n_classes))
+    return summing_work(source.n_weighted, size, source.size) + solving
