@@ -5,6 +5,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 from fastclf import SVC
 from fastclf.reference.svm import gram
@@ -40,7 +41,7 @@ def by_solver(monkeypatch):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_uneven_classes_in_several_groups(dtype, by_solver):
-    sizes = [3, 256, 1, 257, 64, 65, *range(2, 250, 14)]
+    sizes = [3, 330, 1, 500, 64, 65, *range(2, 250, 14)]
     X, y = classes_of(sizes, 4)
     X, weights = X.astype(dtype), np.random.default_rng(1).uniform(0.5, 2, len(y))
     model = SVC(C=3, gamma=0.2).fit(X, y, weights)
@@ -51,11 +52,21 @@ def test_uneven_classes_in_several_groups(dtype, by_solver):
     assert all(3 in pair for pair in by_solver)
 
 
-@pytest.mark.parametrize(("size", "n_left"), [(768, 0), (769, 1)])
-def test_long_rows_allow_larger_classes(size, n_left, by_solver):
-    X, y = classes_of([size, 500], 150)
-    model = SVC().fit(X, y)
-    assert_optimal(model, gram_of(model, X), y)
+@pytest.mark.parametrize(
+    ("sizes", "dtype", "n_left"),
+    [
+        ([480, 400], np.float32, 0),
+        ([560, 400], np.float32, 1),
+        ([1024, 9, 9, 9, 9, 9], np.float32, 0),
+        ([1025, 9, 9, 9, 9, 9], np.float32, 5),
+        ([768, 9, 9], np.float64, 0),
+        ([769, 9, 9], np.float64, 2),
+    ],
+)
+def test_long_rows_and_more_classes_allow_larger_classes(sizes, dtype, n_left, by_solver):
+    X, y = classes_of(sizes, 400)
+    model = SVC().fit(X := X.astype(dtype), y)
+    assert_optimal(model, gram_of(model, X), y, slack=2e-4 if dtype == np.float32 else 1e-9)
     assert len(by_solver) == n_left
 
 
@@ -70,7 +81,7 @@ def test_each_form_of_the_rows(name, cache_size, by_solver):
     assert_allclose(model.decision_function(X[:90]), exact_decisions(model, X[:90]), atol=1e-7)
 
 
-@pytest.mark.parametrize("sizes", [[*range(1, 60)], [300, 20, 400, 350, 9, 280]], ids=len)
+@pytest.mark.parametrize("sizes", [[*range(1, 60)], [370, 20, 400, 350, 9, 280]], ids=len)
 @pytest.mark.usefixtures("eager_threads")
 def test_neither_threads_nor_the_cache_change_a_bit(sizes):
     X, y = classes_of(sizes, 4)
@@ -126,7 +137,7 @@ def test_a_long_batch_pauses_for_ctrl_c(monkeypatch):
     assert set(model.n_iter_) == {10_000}
 
 
-@pytest.mark.parametrize("n_queries", [1, 5, 17, 150])
+@pytest.mark.parametrize("n_queries", [1, 3, 5, 17, 150])
 @pytest.mark.parametrize("n_classes", [decision._MANY_CLASSES - 1, decision._MANY_CLASSES])
 def test_decisions_and_votes_of_many_classes(n_classes, n_queries):
     X, y = classes_of(1 + np.arange(n_classes) % 9)
@@ -140,6 +151,23 @@ def test_decisions_and_votes_of_many_classes(n_classes, n_queries):
         sums[:, pair] += np.column_stack([own, -own])
     scores = model.set_params(decision_function_shape="ovr").decision_function(queries)
     assert_allclose(scores, votes + sums / (3 * (np.abs(sums) + 1)), atol=1e-12)
+
+
+@pytest.mark.parametrize("n_queries", [1, 40])
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("offset", "is_expanded"), [(0, True), (1e7, False)])
+def test_a_linear_model_of_many_classes_decides_by_its_vectors_unless_they_cancel(
+    offset, is_expanded, container, n_queries
+):
+    X, y = classes_of([2] * 50, 60)
+    model = SVC(kernel="linear", decision_function_shape="ovo").fit(container(X + offset), y)
+    queries = X[:n_queries] + offset + 0.5
+    assert decision._are_vectors_cheaper(model) == is_expanded
+    expected = queries @ dense(model.coef_).T + model.intercept_
+    assert_allclose(model.decision_function(container(queries)), expected, atol=1e-7)
+    model.coef_ = 2 * dense(model.coef_)
+    expected = queries @ model.coef_.T + model.intercept_
+    assert_allclose(model.decision_function(container(queries)), expected, atol=1e-7)
 
 
 def test_a_precomputed_kernel_of_many_classes():

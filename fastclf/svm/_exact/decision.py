@@ -3,15 +3,17 @@
 Each yields an array (pairs, rows) for one batch of the queries after another.
 """
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from ..._base.inputs import as_dense, as_floats
+from ..._base.inputs import as_dense, as_floats, check_table
 from ..._base.precision import SCORE_TOLERANCE
 from ..._base.scores import linear_scores
 from ..._base.slicing import even_chunk_size, slices
+from ..._base.state import derived
 from ..._base.sums import add_up, shared_zeros
 from ..._base.threads import NJobs, pool_for
 from ..._core.jit import Array, read_only
@@ -21,33 +23,54 @@ from ..._core.simd import aligned_zeros
 from ..._core.tile import TILE_ROWS, register_width, round_up, tile_width
 from .._gram._kernels.blocks import LINEAR, BytePanels, KernelParams, LeftRows, Points
 from .._gram._kernels.matrix import BlockScratch
+from .._gram.centres import UNCENTRED_PRODUCT
 from .._gram.kernel_matrix import KernelMatrix
 from .._gram.layout import SPARE_BYTES, GramLayout
 from .._gram.reuse import reuse
+from .._gram.user_kernels import call_kernel, count_samples
 from ._kernels.decision import (
+    CLASSES_AT_ONCE,
     NARROW_REGISTERS,
     PairTerms,
     SupportVectors,
     add_decisions,
-    add_few_decisions,
     count_votes,
+    decide_few,
     largest_squares,
     sum_pairs,
 )
 from ._kernels.small_pairs import ALIGNMENT, GramBand, fill_band
+from .dual_coef import by_pair
 from .rounding import cleared_rows, squared_terms
 
 _FEW_ROWS = 4  # up to so many, packing the queries for the tile costs more than it saves
+# So many times more where the pairs are most of the work. One costs as much as this many products.
+_FEW_GROWTH, _PAIR_COST = 2, 30
+_TERM_COST = 2  # of a coefficient, in products with `coef_`
+_AGREEMENT = 1e-9  # of two routes to a decision, whose margin is 1
 _BATCH_VALUES, _BATCH_WORK = 2**21, 4e9
 # A batch should fill some tiles, unless its rows are so long that memory matters more.
 _FULL_BATCH, _WHOLE_TILE, _LEAST_BATCH = 256, 64, 16
 _MANY_CLASSES = 48  # from which a batch has too few rows to share between threads
-_CLASSES_AT_ONCE = 8  # whose coefficients against another class lie side by side
 _VOTING_CLASSES = 32  # in a chunk, which has sums of its own
 _NARROW = NARROW_REGISTERS * register_width(np.float64)
 
 
-def precomputed_decisions(model: Any, gram: Array, columns: Array | slice) -> Iterator[Array]:
+def decisions_of(model: Any, X: Any) -> tuple[Any, Iterator[Array]]:
+    """Return the checked queries, or a callable's Gram matrix of them, and their decisions."""
+    if (params := model._kernel_params) is not None:
+        X = check_table(model, X, reset=False, keeps_bytes=params.kind != LINEAR)
+        return X, _built_in_decisions(model, params, model._dtype, X)
+    if not hasattr(model, "_support_samples"):
+        X = check_table(model, X, reset=False)
+        return X, _precomputed_decisions(model, X, model.support_)
+    if not len(model.support_):
+        return X, iter([_intercepts_alone(model, count_samples(X))])
+    X = call_kernel(model.kernel, X, model._support_samples, model.n_jobs)
+    return X, _precomputed_decisions(model, X, slice(None))
+
+
+def _precomputed_decisions(model: Any, gram: Array, columns: Array | slice) -> Iterator[Array]:
     """Yield the decisions of `model`, given a Gram matrix whose `columns` are its support."""
     terms = _terms_of(model)
     most = _BATCH_VALUES / (len(terms.intercepts) + gram.shape[1])
@@ -59,26 +82,55 @@ def precomputed_decisions(model: Any, gram: Array, columns: Array | slice) -> It
         yield _summed_by_pair(pool, padded, terms, own.shape[1])
 
 
-def built_in_decisions(model: Any, params: KernelParams, dtype: str, X: Matrix) -> Iterator[Array]:
+def _built_in_decisions(model: Any, params: KernelParams, dtype: str, X: Matrix) -> Iterator[Array]:
     """Yield the decisions of `model` under a built-in kernel, by the fastest route for `X`."""
-    n_pairs, vectors = len(model.intercept_), model.support_vectors_
-    few = _FEW_ROWS if len(model.n_support_) < _MANY_CLASSES else _FEW_ROWS // 2
     if not len(model.support_):
-        yield intercepts_alone(model, X.shape[0])
-    elif params.kind == LINEAR:
-        for batch in slices(X.shape[0], most=_BATCH_VALUES / n_pairs, least=_LEAST_BATCH):
+        yield _intercepts_alone(model, X.shape[0])
+    elif params.kind == LINEAR and not _are_vectors_cheaper(model):
+        for batch in slices(
+            X.shape[0], most=_BATCH_VALUES / len(model.intercept_), least=_LEAST_BATCH
+        ):
             yield linear_scores(X[batch], model.coef_, model.intercept_, model.n_jobs).T
-    elif X.shape[0] <= few and isinstance(X, np.ndarray) and isinstance(vectors, np.ndarray):
+    elif params.kind == LINEAR:
+        yield from _expanded_decisions(model, UNCENTRED_PRODUCT, "float64", X)
+    else:
+        yield from _expanded_decisions(model, params, dtype, X)
+
+
+def _are_vectors_cheaper(model: Any) -> bool:
+    """Tell whether a linear model's vectors are far fewer than its pairs, and decide as well."""
+    vectors, n_terms = model.support_vectors_, math.prod(model.dual_coef_.shape)
+    if model.coef_.size <= vectors.size + _TERM_COST * n_terms:
+        return False
+    return derived(model, _agree, model.coef_, model.dual_coef_, vectors, model.n_support_)
+
+
+def _agree(coef: Matrix, dual_coef: Matrix, vectors: Matrix, n_support: Array) -> bool:
+    """Tell whether the weights and the vectors give one decision, on a mixture of the vectors.
+
+    They don't where the vectors' terms cancel: far from the origin, or in an ill-conditioned pair.
+    """
+    factors = np.random.default_rng(0).normal(size=vectors.shape[0]) / vectors.shape[0] ** 0.5
+    query = vectors.T @ factors
+    expanded = by_pair(as_dense(dual_coef), n_support) @ (vectors @ query)
+    return bool(np.abs(expanded - coef @ query).max() < _AGREEMENT)
+
+
+def _expanded_decisions(model: Any, params: KernelParams, dtype: str, X: Matrix) -> Iterator[Array]:
+    """Yield the decisions from the Gram values with the support vectors."""
+    vectors, n_pairs = model.support_vectors_, len(model.intercept_)
+    few = _FEW_ROWS * (1 + _FEW_GROWTH * n_pairs / (n_pairs + vectors.size / _PAIR_COST))
+    if X.shape[0] <= few and isinstance(X, np.ndarray) and isinstance(vectors, np.ndarray):
         yield _few_decisions(model, params, X)
     else:
         work = X.shape[0] * (vectors.size / 8 + (3 + len(model.n_support_)) * len(model.support_))
         pool = pool_for(model.n_jobs, work)
         layout, points = reuse(model, _lay_out, pool, vectors, params.kind, X.dtype == "u1")
         dtype = "float64" if layout.form is BytePanels else dtype
-        yield from _tiled_decisions(pool, model, layout, points, dtype, X)
+        yield from _tiled_decisions(pool, model, params, layout, points, dtype, X)
 
 
-def intercepts_alone(model: Any, n_rows: int) -> Array:
+def _intercepts_alone(model: Any, n_rows: int) -> Array:
     """Return the decisions without any support vector."""
     return np.repeat(np.asarray(model.intercept_, np.float64)[:, None], n_rows, axis=1)
 
@@ -86,10 +138,9 @@ def intercepts_alone(model: Any, n_rows: int) -> Array:
 def votes_and_scores(decisions: Array, n_classes: int, n_jobs: NJobs) -> tuple[Array, Array]:
     """Return each class's votes, and its votes plus a tie-breaker within ±1/3: (rows, classes)."""
     pool, n_rows = pool_for(n_jobs, 10 * decisions.size), decisions.shape[1]
-    size, width = _VOTING_CLASSES, round_up(n_rows, register_width(np.float64))
-    sums = shared_zeros(pool, (-(-n_classes // size), 2, n_classes, width))
-    count_votes(pool, n_classes, size, np.ascontiguousarray(decisions), sums)
-    votes, margins = add_up(pool, sums)[..., :n_rows]
+    sums = shared_zeros(pool, (-(-(n_classes - 1) // _VOTING_CLASSES), 2, n_classes * n_rows))
+    count_votes(pool, n_classes - 1, _VOTING_CLASSES, decisions.ravel(), n_rows, sums)
+    votes, margins = add_up(pool, sums).reshape(2, n_classes, n_rows)
     return votes.T, (votes + margins / (3 * (np.abs(margins) + 1))).T
 
 
@@ -105,10 +156,10 @@ def _terms_of(model: Any) -> PairTerms:
 
 def _few_decisions(model: Any, params: KernelParams, X: Array) -> Array:
     """Return the decisions on a few dense rows, each of which meets the vectors as they lie."""
-    decisions, terms = intercepts_alone(model, len(X)), _terms_of(model)
+    decisions, terms = np.empty((len(model.intercept_), len(X))), _terms_of(model)
     vectors = read_only(np.ascontiguousarray(model.support_vectors_))
-    X, gram = read_only(as_floats(X)), np.empty(len(vectors))
-    add_few_decisions(params, vectors, terms, X, gram, decisions)
+    X, gram = read_only(as_floats(X)), np.empty((len(X), len(vectors)))
+    decide_few(params, vectors, terms, X, gram, decisions)
     return decisions
 
 
@@ -132,15 +183,21 @@ def _as_bytes(vectors: Matrix) -> Array | None:
 
 
 def _tiled_decisions(
-    pool: ThreadPool, model: Any, layout: GramLayout, vectors: Points, dtype: str, X: Matrix
+    pool: ThreadPool,
+    model: Any,
+    params: KernelParams,
+    layout: GramLayout,
+    vectors: Points,
+    dtype: str,
+    X: Matrix,
 ) -> Iterator[Array]:
     """Yield the decisions from Gram values in `dtype`, or in float64 for rows that need it."""
-    params, n_pairs, squares = model._kernel_params, len(model.intercept_), np.inf
+    n_pairs, squares = len(model.intercept_), np.inf
     terms, has_many = _terms_of(model), len(model.n_support_) >= _MANY_CLASSES
     if dtype == "float32":
         sizes = squared_terms(params, np.ones(len(vectors.norms)), vectors.norms)
         largest = np.zeros((pool.size, len(model.n_support_)))
-        largest_squares(pool, len(terms.dual_coef), _CLASSES_AT_ONCE, terms, sizes, largest)
+        largest_squares(pool, len(terms.dual_coef), CLASSES_AT_ONCE, terms, sizes, largest)
         squares = np.sort(largest.max(axis=0))[-2:].sum()  # no pair has more
 
     def decide(points: Points, rows: Array, dtype: str) -> Array:
@@ -213,6 +270,6 @@ def _summed_by_pair(pool: ThreadPool, gram: Array, terms: PairTerms, n_rows: int
         aligned_zeros((pool.size, longest), np.uint32),
         aligned_zeros((pool.size, round_up(n_rows, _NARROW)), np.float64),
     )
-    size = min(_CLASSES_AT_ONCE, 1 + n_firsts // (4 * pool.size))
+    size = min(CLASSES_AT_ONCE, 1 + n_firsts // (4 * pool.size))
     sum_pairs(pool, n_firsts, size, gram, terms, scratch, decisions)
     return decisions

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from ..._base.inputs import as_dense
 from ..._core.jit import Array
+from .._gram.layout import GramLayout
 from ._kernels.pairs import PAIR, coef_row, pair_number
 
 
@@ -59,3 +61,25 @@ def by_pair(dual_coef: Array, n_support: Array) -> Any:
     first, second = np.minimum(own, row), np.maximum(own, row + 1)
     pair = pair_number(first, second, n_classes)
     return sparse.csr_array((dual_coef[row, vector], (pair, vector)), shape)
+
+
+def linear_weights(model: Any, solved: dict[int, Array], layout: GramLayout) -> tuple[Any, Array]:
+    """Return the linear kernel's `coef_`, and each pair's product with the layout's origin.
+
+    Some pairs were `solved` for their weights, which are better than the vectors' sum.
+    """
+    coef = by_pair(as_dense(model.dual_coef_), model.n_support_) @ model.support_vectors_
+    if solved:
+        rows = sparse.vstack([layout.sparse_row(own) for own in solved.values()])
+        if sparse.issparse(coef):
+            sources = np.arange(coef.shape[0])
+            sources[list(solved)] = coef.shape[0] + np.arange(len(solved))
+            coef = sparse.vstack([sparse.csr_array(coef), rows], "csr")[sources]
+        else:
+            coef[list(solved)] = rows.toarray()
+    if sparse.issparse(coef):
+        coef.sort_indices()
+    if not layout.origin.any():
+        return coef, np.zeros(coef.shape[0])
+    origin = layout.sparse_row(layout.origin).T
+    return coef, as_dense(coef @ (origin if sparse.issparse(coef) else origin.toarray()))[:, 0]

@@ -34,13 +34,14 @@ from ._kernels.small_pairs import (
     fill_band,
     solve_pairs,
 )
+from ._kernels.transposing import SIDE
 from .dual_coef import PairSolutions
 from .pair_options import OneVsOneOptions
 from .rounding import squared_terms
 from .training import RowCosts
 
-# In rows. The dearer a Gram value, the more a pair gains by computing each only once.
-_SMALL_CLASS, _MOST_GROWTH, _CHEAP_VALUE = 256, 3, 4
+_SMALL_CLASS, _CHEAP_VALUE = 330, 2.5  # the rows at which both routes are level, for such values
+_MOST_ROWS = {4: 1024, 8: 768}  # by the bytes of a value, since even the least cache must hold them
 _GROUP_ROWS = 2048  # unless the cache is too small for such a block
 _OWN_CLASS_ROWS = 4 * TILE_ROWS  # in a chunk, all of which meet the columns of each other's classes
 _ROW_WORK = 1000  # of solving a pair, for each of its rows
@@ -55,8 +56,7 @@ def solve_small_pairs(
     solutions: PairSolutions,
 ) -> None:
     """Solve the open pairs of small classes, as far as SMO soon can."""
-    sizes, growth = solutions.sizes, math.sqrt(matrix.work_per_value / _CHEAP_VALUE)
-    most = _SMALL_CLASS * min(max(growth, 1), _MOST_GROWTH)
+    sizes, most = solutions.sizes, _largest_small_class(matrix, np.count_nonzero(solutions.sizes))
     codes = np.argsort(-sizes, kind="stable")[np.count_nonzero(sizes > most) :]
     lower, higher = np.minimum.outer(codes, codes), np.maximum.outer(codes, codes)
     numbers = pair_number(lower, higher, len(sizes))
@@ -73,6 +73,17 @@ def solve_small_pairs(
         with np.errstate(over="ignore", invalid="ignore"):
             size = np.sqrt(2 * most * solutions.pairs["squares"] * largest)
         solutions.is_open |= was_open & (np.finfo(float).eps * size >= SCORE_TOLERANCE)
+
+
+def _largest_small_class(matrix: KernelMatrix, n_classes: int) -> float:
+    """Return the rows of a class beyond which the solver is faster, on data of middling difficulty.
+
+    It computes only the support vectors' Gram rows, but some of those again and again. A batch
+    computes each value once. That gains more the dearer a value is, and the more pairs share it.
+    """
+    exponent = 0.5 - 0.35 / max(n_classes - 1, 1)  # as measured
+    growth = max(matrix.work_per_value / _CHEAP_VALUE, 1) ** exponent
+    return float(min(_SMALL_CLASS * growth, _MOST_ROWS[matrix.dtype.itemsize]))
 
 
 class _Batches:
@@ -191,7 +202,7 @@ def _new_scratch(n_workers: int, n_rows: int, dtype: np.dtype[np.floating]) -> B
     # An odd number of cache lines, so that a column spreads over the sets of the CPU's cache.
     width = (round_up(n_rows, 16) // 16 + 1 | 1) * 16
     return BatchScratch(
-        gram=aligned_zeros((n_workers, n_rows, width), dtype),
+        gram=aligned_zeros((n_workers, n_rows + SIDE, width), dtype),
         vectors=aligned_zeros((n_workers, N_VECTORS, width), np.float64),
         folds=np.zeros((n_workers, width), np.int64),
         work=np.zeros(n_workers),

@@ -21,13 +21,13 @@ from ..._base.source import in_blocks
 from ..._base.sparse_interface import in_sparse_interface
 from ..._base.state import fitting, on_snapshot, require_fitted, require_shapes, require_unchanged
 from ..._core.jit import Array
-from .._gram._kernels.blocks import LINEAR, KernelParams
+from .._gram._kernels.blocks import KernelParams
 from .._gram.layout import GramLayout
 from .._gram.params import KERNEL_CONSTRAINTS, KINDS
-from .._gram.user_kernels import call_kernel, count_samples, is_built_in, pick_samples
+from .._gram.user_kernels import count_samples, is_built_in, pick_samples
 from .budget import extra_cache_bytes
-from .decision import built_in_decisions, intercepts_alone, precomputed_decisions, votes_and_scores
-from .dual_coef import by_pair
+from .decision import decisions_of, votes_and_scores
+from .dual_coef import linear_weights
 from .one_vs_one import fit_one_vs_one
 from .pair_options import OneVsOneOptions
 from .probability import couple
@@ -406,7 +406,9 @@ class SVC(Classifier):
         self.intercept_ = self._sign * pairs["intercept"]
         self._keep_support(X, dual_coef if self._sign > 0 else -dual_coef, matrix.layout)
         if matrix.layout is not None and self.kernel == "linear":
-            self._keep_weights(solutions.weights, matrix.layout)
+            solved = {pair: self._sign * own for pair, own in solutions.weights.items()}
+            coef, shifts = linear_weights(self, solved, matrix.layout)
+            self.coef_, self.intercept_ = in_sparse_interface(coef), self.intercept_ - shifts
         self._check_convergence(pairs)
 
     def _keep_support(self, X: Any, dual_coef: Array, layout: GramLayout | None) -> None:
@@ -419,28 +421,6 @@ class SVC(Classifier):
         )
         if callable(self.kernel):
             self._support_samples = pick_samples(X, self.support_)
-
-    def _keep_weights(self, solved: dict[int, Array], layout: GramLayout) -> None:
-        """Keep the linear kernel's `coef_`, and move the intercepts from the layout's origin.
-
-        Some pairs were `solved` for their weights, which are better than the vectors' sum.
-        """
-        coef = by_pair(as_dense(self.dual_coef_), self.n_support_) @ self.support_vectors_
-        if solved:
-            rows = sparse.vstack([layout.sparse_row(self._sign * own) for own in solved.values()])
-            if sparse.issparse(coef):
-                sources = np.arange(coef.shape[0])
-                sources[list(solved)] = coef.shape[0] + np.arange(len(solved))
-                coef = sparse.vstack([sparse.csr_array(coef), rows], "csr")[sources]
-            else:
-                coef[list(solved)] = rows.toarray()
-        if sparse.issparse(coef):
-            coef.sort_indices()
-        self.coef_ = in_sparse_interface(coef)
-        if layout.origin.any():
-            origin = layout.sparse_row(layout.origin).T
-            shifts = coef @ (origin if sparse.issparse(coef) else origin.toarray())
-            self.intercept_ = self.intercept_ - as_dense(shifts)[:, 0]
 
     def _check_convergence(self, pairs: Array) -> None:
         """Keep how far each pair got. Warn of any that stopped short, and refuse an overflow."""
@@ -478,17 +458,7 @@ class SVC(Classifier):
     def _map_decisions(self, X: Any, finish: Callable[[Array], Array]) -> Array:
         """Apply `finish` to the decisions (pairs, rows) of each batch, and join the results."""
         self._require_shapes()
-        if (params := self._kernel_params) is not None:
-            X = check_table(self, X, reset=False, keeps_bytes=params.kind != LINEAR)
-            batches = built_in_decisions(self, params, self._dtype, X)
-        elif hasattr(self, "_support_samples") and not len(self.support_):
-            batches = iter([intercepts_alone(self, count_samples(X))])
-        elif hasattr(self, "_support_samples"):
-            X = call_kernel(self.kernel, X, self._support_samples, self.n_jobs)
-            batches = precomputed_decisions(self, X, slice(None))
-        else:
-            X = check_table(self, X, reset=False)
-            batches = precomputed_decisions(self, X, self.support_)
+        X, batches = decisions_of(self, X)
         results = []
         for decisions in batches:
             require_finite_scores(decisions, X, self.n_jobs)

@@ -8,15 +8,18 @@ import numpy as np
 from ..._base.memory import require_memory
 from ..._base.precision import SCORE_TOLERANCE, float32_suffices
 from ..._base.slicing import even_chunk_size, slices
+from ..._base.sums import aligned_empty
 from ..._core.jit import Array
 from ..._core.parallel import ThreadPool
 from ..._core.rows import Matrix
-from ..._core.simd import aligned_zeros
 from ..._core.tile import TILE_ROWS
 from ._kernels.blocks import LINEAR, POLY, RBF, DensePanels, KernelParams, RightRows
 from ._kernels.matrix import BlockScratch, GramOutput, fill_gram
 from .kernel_matrix import KernelMatrix, least_dtype
 from .layout import SPARE_BYTES, GramLayout
+
+# `LINEAR` itself would be centred, as suits only a solver.
+UNCENTRED_PRODUCT = KernelParams(POLY, 1.0, 0.0, 1)
 
 _LEAST_ROWS = 96
 # For each thread. With few columns, touching fresh pages is what keeps Ctrl-C waiting.
@@ -33,8 +36,7 @@ class Centres:
     def __init__(
         self, pool: ThreadPool, X: Matrix, params: KernelParams, dtype: Any, magnified: float = 0
     ) -> None:
-        if params.kind == LINEAR:  # which would be centred, as suits only a solver
-            params = KernelParams(POLY, 1.0, 0.0, 1)
+        params = UNCENTRED_PRODUCT if params.kind == LINEAR else params
         with np.errstate(over="ignore", invalid="ignore"):
             self._layout = GramLayout(pool, X, np.ones(X.shape[0]), params.kind, SPARE_BYTES)
             points = self._layout.points(pool, X)
@@ -87,14 +89,16 @@ class Centres:
         row_bytes = n_centres * np.dtype(dtype).itemsize
         need = n_rows * row_bytes
         require_memory(need, f"A Gram matrix of {n_rows:,} × {n_centres:,}", "Use fewer rows.")
-        output = GramOutput(np.zeros((n_rows, n_centres), dtype), is_upper, np.zeros(pool.size))
+        # The threads touch the pages first. Only what they skip needs zeros.
+        matrix = (np.zeros if is_upper else np.empty)((n_rows, n_centres), dtype)
+        output = GramOutput(matrix, is_upper, np.zeros(pool.size))
         row_work = n_centres * left.work_per_value
         chunk = next(slices(max(_LEAST_ROWS, left.left_rows_at_once), row_work, least=TILE_ROWS))
         size = even_chunk_size(pool, n_rows, chunk.stop, TILE_ROWS)
         right = self._packed_as(pool, left.form)
         scratch = BlockScratch(
             packed=left.allocate_left(pool.size, size),
-            gram=aligned_zeros((pool.size, size, 2 * left.chunk_size), self.dtype),
+            gram=aligned_empty((pool.size, size, 2 * left.chunk_size), self.dtype),
         )
         most = pool.size * _BYTES_PER_CALL / max(row_bytes, 1)
         for span in slices(n_rows, row_work / pool.size, most=most, multiple=size * pool.size):

@@ -38,7 +38,8 @@ from ..._gram._kernels.matrix import BlockScratch
 from .pairs import pair_number
 
 NARROW_REGISTERS = 2  # of float64: the queries that `sum_pairs` takes at a time, at the least
-_ROWS_AHEAD, _MOST_PREFETCHED = 2, 256
+CLASSES_AT_ONCE = 8  # whose coefficients against another class lie side by side
+_ROWS_AHEAD, _MOST_PREFETCHED, _LINE = 8, 256, CACHE_LINE_BYTES // 8
 
 
 class PairTerms(NamedTuple):
@@ -110,12 +111,11 @@ def sum_pairs(
         len(starts) - 1,
         decisions.shape[1],
     )
-    ahead = min(starts[chunk.stop], starts[chunk.start] + _MOST_PREFETCHED)
     for second in range(chunk.start + 1, n_classes):
-        for vector in range(starts[chunk.start], ahead, CACHE_LINE_BYTES // 8):
-            prefetch(dual_coef, (second + _ROWS_AHEAD, vector))
+        _prefetch_coefficients(terms, chunk.start, chunk.stop, second)
         for first in range(chunk.start, min(chunk.stop, second)):
             pair = pair_number(first, second, n_classes)
+            _prefetch_pairs(terms, first, second, decisions)
             for query in range(0, n_queries, lanes):
                 store(sums, query, full(lanes, intercepts[pair], sums))
             for own, row in (first, second - 1), (second, first):
@@ -182,63 +182,93 @@ def _product(kind: int, x: Array, z: Array, like: Array) -> float:
 
 
 @kernel
-def add_few_decisions(
+def decide_few(
     params: KernelParams, vectors: Array, terms: PairTerms, X: Array, gram: Array, decisions: Array
 ) -> None:
-    """Add to `decisions` (pairs, rows of X) in float64, from dense rows and without packing.
+    """Write `decisions` (pairs, rows of X) in float64, from dense rows and without packing.
 
-    `gram` (vectors,) is scratch.
+    `gram` (rows of X, vectors) is scratch.
     """
-    starts, dual_coef, lanes = terms.class_starts, terms.dual_coef, lanes_in(1, decisions)
+    lanes, n_classes = lanes_in(1, decisions), len(terms.class_starts) - 1
     zero = full(lanes, 0, decisions)
-    for query in range(len(X)):
-        for first in range(0, len(vectors), lanes):
+    for first in range(0, len(vectors), lanes):
+        for query in range(len(X)):
             products, count = zero, min(lanes, len(vectors) - first)
             for lane in range(count):
                 product = _product(params.kind, X[query], vectors[first + lane], decisions)
                 products = where(positions(lanes) == lane, product, products)
-            store_part(gram, first, apply_kernel(params, products, zero), count)
-        for row in range(len(dual_coef)):
-            for own in range(len(starts) - 1):
-                terms_sum = _dot(dual_coef[row], gram, starts[own], starts[own + 1])
-                decisions[_pair_of(own, row, len(starts) - 1), query] += terms_sum
+            store_part(gram, (query, first), apply_kernel(params, products, zero), count)
+    for top in range(0, n_classes - 1, CLASSES_AT_ONCE):
+        for second in range(top + 1, n_classes):
+            bottom = min(top + CLASSES_AT_ONCE, second)
+            _prefetch_coefficients(terms, top, bottom, second)
+            for first in range(top, bottom):
+                pair = np.uint64(pair_number(first, second, n_classes))
+                _prefetch_pairs(terms, first, second, decisions)
+                for query in range(np.uint64(0), np.uint64(len(X))):
+                    sums = _add_class(zero, terms, first, second - 1, gram, query)
+                    sums = _add_class(sums, terms, second, first, gram, query)
+                    decisions[pair, query] = terms.intercepts[pair] + total(sums)
 
 
 @inline
-def _dot(x: Array, z: Array, start: int, end: int) -> float:
-    """Return x·z over a range, which is often too short to repay the sum across a register."""
-    lanes, result = lanes_in(2, z), 0.0
-    whole = end - (end - start) % lanes
-    if whole > start:
-        sums = full(lanes, 0, z)
-        for at in range(start, whole, lanes):
-            sums = fma(load(x, at, lanes), load(z, at, lanes), sums)
-        result = total(sums)
-    for at in range(np.uint64(whole), np.uint64(end)):
-        result += x[at] * z[at]
-    return result
+def _add_class(
+    sums: Vector, terms: PairTerms, own: int, row: int, gram: Array, query: int
+) -> Vector:
+    """Add the terms of a class's vectors, by one `row` of their coefficients, to the lanes."""
+    at, end = terms.class_starts[np.uint64(own)], terms.class_starts[np.uint64(own + 1)]
+    lanes = lanes_of(sums)
+    while at < end:
+        coef = load_part(terms.dual_coef, (row, at), lanes, end - at)
+        sums = fma(coef, load_part(gram, (query, at), lanes, end - at), sums)
+        at += lanes
+    return sums
+
+
+@inline
+def _prefetch_coefficients(terms: PairTerms, top: int, bottom: int, second: int) -> None:
+    """Fetch those of the classes `top` to `bottom`, against a class that comes after `second`."""
+    start = terms.class_starts[top]
+    end = min(terms.class_starts[bottom], start + _MOST_PREFETCHED) + _LINE
+    for vector in range(start, end, _LINE):
+        prefetch(terms.dual_coef, (second + _ROWS_AHEAD, vector))
+
+
+@inline
+def _prefetch_pairs(terms: PairTerms, first: int, second: int, decisions: Array) -> None:
+    """Fetch for the next pairs of `first`: the CPU doesn't follow so many streams by itself."""
+    pair = pair_number(first, second, len(terms.class_starts) - 1) + 4 * _LINE
+    prefetch(terms.dual_coef, (first, terms.class_starts[np.uint64(second)] + 8 * _LINE))
+    prefetch(terms.intercepts, pair)
+    prefetch(decisions, (pair, 0))
 
 
 @chunked
-def count_votes(chunk: Chunk, decisions: Array, sums: Array) -> None:
+def count_votes(chunk: Chunk, decisions: Array, n_queries: int, sums: Array) -> None:
     """Add the wins and the decisions of the pairs whose first class is in the chunk, by class.
 
-    `sums` is (chunks, 2, classes, queries padded to a register).
+    `decisions` is (pairs × queries,), and `sums` (chunks, 2, classes × queries). So a class's pairs
+    line up with their second classes, and fill the lanes however few the queries are.
     """
     votes, margins = sums[chunk.number, 0], sums[chunk.number, 1]
-    lanes, n_classes = lanes_in(1, sums), len(votes)
+    lanes, n_classes = lanes_in(1, sums), len(votes) // n_queries
+    zero = full(lanes, 0, sums)
     for first in range(chunk.start, chunk.stop):
-        for second in range(first + 1, n_classes):
-            pair = pair_number(first, second, n_classes)
-            for query in range(0, decisions.shape[1], lanes):
-                values = load_part(decisions, (pair, query), lanes, decisions.shape[1] - query)
-                losses = where(values < 0, 1, full(lanes, 0, sums))
-                _add(votes, first, query, 1 - losses)
-                _add(votes, second, query, losses)
-                _add(margins, first, query, values)
-                _add(margins, second, query, 0 - values)
+        n_others, others = n_classes - first - 1, (first + 1) * n_queries
+        start, size = pair_number(first, first + 1, n_classes) * n_queries, n_others * n_queries
+        for at in range(0, size, lanes):
+            values = load_part(decisions, start + at, lanes, size - at)
+            _add(votes, others + at, where(values < 0, 1, zero), size - at)
+            _add(margins, others + at, 0 - values, size - at)
+        for query in range(0, n_queries, lanes):
+            wins, margin, count = zero, zero, n_queries - query
+            for other in range(n_others):
+                values = load_part(decisions, start + other * n_queries + query, lanes, count)
+                wins, margin = wins + where(values < 0, zero, 1), margin + values
+            _add(votes, first * n_queries + query, wins, count)
+            _add(margins, first * n_queries + query, margin, count)
 
 
 @inline
-def _add(sums: Array, row: int, column: int, values: Vector) -> None:
-    store(sums, (row, column), load(sums, (row, column), lanes_of(values)) + values)
+def _add(sums: Array, at: int, values: Vector, count: int) -> None:
+    store_part(sums, at, load_part(sums, at, lanes_of(values), count) + values, count)

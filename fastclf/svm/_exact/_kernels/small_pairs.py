@@ -26,13 +26,13 @@ from .pairs import coef_row, pair_number
 from .probability import N_FOLDS, draw_folds, fit_sigmoid
 from .solve import smo_steps
 from .state import SCAN_REGISTERS, Variables, can_fall, can_rise
+from .transposing import SIDE, mirror_block
 
 ALIGNMENT = tile_width(np.float32)  # of a span of right rows, in any form and precision
 PATIENCE = 20_000  # steps, after which a problem is probably ill-conditioned
 
 _WORK_PER_CALL = 2e9  # of each worker, between two chances for Ctrl-C
 _STEP_WORK, _VARIABLE_WORK = 500, 8  # of a step: its own, and for each variable
-_TRANSPOSED_ROWS = 16
 
 # The rows of a worker's vectors, after those of its `Variables`.
 _Y, _COSTS, _WEIGHTS, _DIAGONAL, _SOLUTION, _DECISIONS = range(4, 10)
@@ -79,7 +79,7 @@ class BatchOptions(NamedTuple):
 class BatchScratch(NamedTuple):
     """Each worker's room for one pair."""
 
-    gram: Array  # (workers, rows, padded rows)
+    gram: Array  # (workers, rows + `SIDE`, padded rows)
     vectors: Array  # (workers, `N_VECTORS`, padded rows)
     folds: Array  # (workers, rows)
     work: Array  # (workers,): what each has done in this call
@@ -140,8 +140,8 @@ def solve_pairs(
             _copy_block(block.larger, starts[a], n_a, starts[a], n_a, gram, 0, 0)
             held = a
         _copy_block(block.across, starts[a], n_a, starts[b], n_b, gram, 0, n_a)
-        _copy_block(block.smaller, starts[b], n_b, starts[b], n_b, gram, n_a, n_a)
         _mirror(gram, n_a, n_a + n_b)
+        _copy_block(block.smaller, starts[b], n_b, starts[b], n_b, gram, n_a, n_a)
         folds = scratch.folds[chunk.worker, : n_a + n_b]
         n_steps = _solve_pair(a, b, classes, gram, vectors, folds, options, output)
         work += (n_steps + n_b) * (_STEP_WORK + _VARIABLE_WORK * (n_a + n_b))
@@ -167,11 +167,13 @@ def _copy_block(
 
 @inline
 def _mirror(gram: Array, split: int, size: int) -> None:
-    """Write the transpose of `gram[:split, split:size]` to `gram[split:size, :split]`."""
-    for top in range(0, split, _TRANSPOSED_ROWS):
-        for j in range(np.uint64(split), np.uint64(size)):
-            for i in range(np.uint64(top), np.uint64(min(top + _TRANSPOSED_ROWS, split))):
-                gram[j, i] = gram[i, j]
+    """Write the transpose of `gram[:split, split:size]` to `gram[split:size, :split]`.
+
+    It overwrites up to a block's side beyond the right edge and the bottom.
+    """
+    for column in range(split, size, SIDE):
+        for row in range(0, split, SIDE):
+            mirror_block(gram, row, column)
 
 
 @inline
