@@ -379,6 +379,15 @@ def test_slow_conjugate_gradients_give_way_to_a_factor(monkeypatch):
     assert_allclose(model.coef_, RidgeClassifier().fit(X, y).coef_, atol=1e-9)
 
 
+def test_columns_in_small_units_are_not_hidden_by_a_majority_in_large_ones():
+    X, y = clusters(3000, 1000, zeros=0.99)
+    scales = np.where(np.arange(1000) < 700, 1e8, 1)
+    model = LSSVC(kernel="linear").fit(sparse.csr_array(X * scales), y)
+    centred, signs = X - X.mean(axis=0), signs_of(y)
+    coef = np.linalg.solve(centred.T @ centred + np.diag(scales**-2.0), centred.T @ signs)
+    assert_allclose(model.coef_ * scales, coef.T, atol=1e-6)
+
+
 @pytest.mark.parametrize(("scale", "is_dual"), [(1, True), (300, False)])
 def test_square_float32_rows_take_the_dual_unless_it_loses_the_ridge(scale, is_dual):
     X, y = clusters(1110, 1100)

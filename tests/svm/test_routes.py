@@ -110,8 +110,8 @@ def test_a_sparse_pair_is_one_working_set(loops):
 
 @pytest.mark.parametrize(("n_queries", "n_calls"), [(4, 1), (5, 0)])
 def test_a_few_queries_skip_the_tile(n_queries, n_calls, monkeypatch):
-    add, calls = decision.add_few_decisions, []
-    monkeypatch.setattr(decision, "add_few_decisions", lambda *a: calls.append(add(*a)))
+    add, calls = decision.decide_few, []
+    monkeypatch.setattr(decision, "decide_few", lambda *a: calls.append(add(*a)))
     X, y = blobs(300, 9, gap=1)
     model, queries = SVC(gamma=0.1).fit(X, y), X[:n_queries] + 0.1
     expected = gram(queries, model.support_vectors_, "rbf", 0.1) @ model.dual_coef_[0]

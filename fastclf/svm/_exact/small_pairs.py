@@ -56,7 +56,8 @@ def solve_small_pairs(
     solutions: PairSolutions,
 ) -> None:
     """Solve the open pairs of small classes, as far as SMO soon can."""
-    sizes, most = solutions.sizes, _largest_small_class(matrix, np.count_nonzero(solutions.sizes))
+    sizes = solutions.sizes
+    most = _largest_small_class(matrix, int(np.count_nonzero(sizes)))
     codes = np.argsort(-sizes, kind="stable")[np.count_nonzero(sizes > most) :]
     lower, higher = np.minimum.outer(codes, codes), np.maximum.outer(codes, codes)
     numbers = pair_number(lower, higher, len(sizes))

@@ -225,8 +225,8 @@ class LSSVC(Classifier):
             self._reset()
         source = source.labelled(codes, len(self.classes_), sample_weight)
         with progress(self.verbose, "LSSVC", len(codes), "rows") as advance:
-            source = self._apply_class_weights(source)
-            self._keep_linear(add_batch(self._history, source, float(self.C), self.n_jobs, advance))
+            batch = self._apply_class_weights(source)
+            self._keep_linear(add_batch(self._history, batch, float(self.C), self.n_jobs, advance))
         self._seen = cast(NormalEquations, self._history).sums[:, -1] > 0
         return self
 

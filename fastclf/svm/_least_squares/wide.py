@@ -1,8 +1,8 @@
 """The problem of `systems` in w, by conjugate gradients, for rows too wide to be summed."""
 
 import functools
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -33,6 +33,9 @@ from .systems import count_units, signs_of
 _MOST_STEPS = 5000
 _FREE_SHARE = 0.25  # of a budget of steps, before their pace is judged
 _PASS_WORK, _ROW_WORK, _VALUE_WORK, _COLUMN_WORK = 2e5, 70, 11, 15
+_CACHED_WEIGHTS, _UNCACHED = 2**17, 2  # beyond which a step waits for memory, so much longer
+_MOST_USED = 0.75  # of the columns, for narrowing to pay
+_MOST_HIDDEN = 100  # the balanced residual, over `tol`
 _SWAMPING = 1000  # a column's squares, over those of all of the bulk of the columns
 _FAR = 1e6  # standard deviations from zero, beyond which a column's products would cancel
 _SHIFTED_VALUES = 2**20  # at once
@@ -42,8 +45,9 @@ def step_work(source: RowSource) -> float:
     """Return the rough work of one step of `solve_wide` for all units, on sparse rows."""
     n_units, (n_rows, n_columns) = count_units(source.n_classes), source.shape
     one_pass = _PASS_WORK + _ROW_WORK * n_rows + _VALUE_WORK * source.size
-    per_unit = _COLUMN_WORK * min(n_columns, source.size)
-    return -(-n_units // MOST_UNITS) * one_pass + n_units * per_unit
+    n_used = min(n_columns, source.size)
+    work = -(-n_units // MOST_UNITS) * one_pass + n_units * _COLUMN_WORK * n_used
+    return work * (1 if n_used * min(n_units, MOST_UNITS) <= _CACHED_WEIGHTS else _UNCACHED)
 
 
 def usual_steps(source: RowSource) -> float:
@@ -56,7 +60,8 @@ def solve_wide(
 ) -> tuple[Array, Array, float]:
     """Return w, b and the largest relative residual.
 
-    Given a `budget` of steps, it gives up as soon as that seems too small.
+    Given a `budget` of steps, it gives up as soon as that seems too small. It then also counts
+    any residual of small columns that the large ones hide.
     """
     (n_rows, n_columns), weight_sums = source.shape, source.weight_sums
     signs = signs_of(np.arange(len(weight_sums)), len(weight_sums))
@@ -71,41 +76,41 @@ def solve_wide(
     shift = np.where(np.abs(mean) > _FAR * np.sqrt(moments.variances[0]), mean, 0)
     diagonal, share = _shrink_swamping_columns(moments.squares[0], source.n_weighted)
     operator, worst = Operator(mean - shift, penalty, 1 / diagonal), 0.0
-    is_far = shift.any()
-
-    def sum_multiples(vectors: Array, offsets: Array) -> Any:
-        return source.reduce(
-            functools.partial(_sum_multiples, shift if is_far else None, vectors, offsets)
-        )
-
+    rows = _Rows(source, shift if shift.any() else None)
     for units in slices(len(signs), most=MOST_UNITS):
-        targets = signs[units].T - intercept[units]
-        solutions, residual = _conjugate_gradients(
-            sum_multiples, operator, targets, share * tol, budget
-        )
-        coef[units, columns], worst = solutions, np.maximum(worst, residual / share)
-        intercept[units] -= dot(solutions, mean)
-        if budget is not None and not worst <= tol:
-            break
-        advance(n_rows * len(solutions) / len(signs), residual=worst)
+        targets = np.ascontiguousarray(signs[units].T - intercept[units])
+        sums, totals = rows.sum_multiples(np.zeros((targets.shape[1], len(mean))), targets)
+        rhs = sums - totals[:, None] * operator.centre
+        state, residual = _conjugate_gradients(rows, operator, rhs, share * tol, budget)
+        coef[units, columns], worst = state.solutions, np.maximum(worst, residual / share)
+        intercept[units] -= dot(state.solutions, mean)
+        if budget is not None:
+            hidden = _balanced_residual(state.residuals, rhs, moments.squares[0] + penalty)
+            if not (worst := np.maximum(worst, hidden / _MOST_HIDDEN)) <= tol:
+                break
+        advance(n_rows * len(rhs) / len(signs), residual=worst)
     return coef, intercept, float(worst)
 
 
+class _Rows(NamedTuple):
+    """The rows of `source`, less a `shift` in any columns that lie far from zero."""
+
+    source: RowSource
+    shift: Array | None
+
+    def sum_multiples(self, vectors: Array, offsets: Array) -> Any:
+        """Return each unit's sums of m x and of m, for the rows' `Multipliers` m."""
+        return self.source.reduce(functools.partial(_sum_multiples, self.shift, vectors, offsets))
+
+
 def _conjugate_gradients(
-    sum_multiples: Callable[[Array, Array], Any],
-    operator: Operator,
-    targets: Array,
-    tol: float,
-    budget: float | None,
-) -> tuple[Array, float]:
-    """Regress on the classes' `targets` (classes, units). Return w and the worst residual."""
-    solutions, offsets = np.zeros((targets.shape[1], len(operator.centre))), np.empty(targets.shape)
-    sums, totals = sum_multiples(solutions, np.ascontiguousarray(targets))
-    residuals = sums - totals[:, None] * operator.centre
-    directions = residuals * operator.inverse
-    require_finite_squares(initial := dot(residuals, directions))
+    rows: _Rows, operator: Operator, rhs: Array, tol: float, budget: float | None
+) -> tuple[Iterates, float]:
+    """Solve for each row of `rhs`. Also return the worst relative residual."""
+    directions, offsets = rhs * operator.inverse, np.empty((rows.source.n_classes, len(rhs)))
+    require_finite_squares(initial := dot(rhs, directions))
     scalars = -dot(directions, operator.centre), initial.copy(), tol**2 * initial
-    state = Iterates(solutions, residuals, directions, *scalars)
+    state = Iterates(np.zeros_like(rhs), rhs.copy(), directions, *scalars)
     scales = 1 / np.where(initial > 0, initial, 1)
     for step in range(_MOST_STEPS + 1):
         worst = float((state.norms * scales).max()) ** 0.5
@@ -113,8 +118,15 @@ def _conjugate_gradients(
         if is_late or step == _MOST_STEPS or not (state.norms > state.limits).any():
             break
         offsets[:] = state.offsets
-        take_steps(SERIAL, len(solutions), 1, operator, *sum_multiples(directions, offsets), state)
-    return solutions, worst
+        take_steps(SERIAL, len(rhs), 1, operator, *rows.sum_multiples(directions, offsets), state)
+    return state, worst
+
+
+def _balanced_residual(residuals: Array, rhs: Array, diagonal: Array) -> float:
+    """Return the worst relative residual with all columns at one scale, so that none is hidden."""
+    scales = 1 / np.where(diagonal > 0, diagonal, np.inf)
+    left, initial = (dot(own * scales, own) for own in (residuals, rhs))
+    return float((left / np.where(initial > 0, initial, 1)).max() ** 0.5)
 
 
 def _is_behind(share: float, residual: float, tol: float) -> bool:
@@ -126,11 +138,14 @@ def _is_behind(share: float, residual: float, tol: float) -> bool:
 
 
 def _without_empty_columns(source: RowSource) -> tuple[RowSource, Array | slice]:
-    """Narrow sparse rows in memory, if that spares most of a step. Also return which are left."""
-    if not (isinstance(source, LocalSource) and 0 < source.size < source.shape[1]):
+    """Narrow sparse rows in memory, if that shortens a step. Also return the columns left."""
+    if not (isinstance(source, LocalSource) and source.is_sparse):
         return source, slice(None)
-    X = source.X
-    columns, indices = np.unique(X.indices, return_inverse=True)
+    X, is_used = source.X, np.zeros(source.shape[1], bool)
+    is_used[X.indices] = True
+    if not 0 < len(columns := np.flatnonzero(is_used)) < _MOST_USED * len(is_used):
+        return source, slice(None)
+    indices = (is_used.cumsum(dtype=X.indices.dtype) - 1)[X.indices]
     narrow = sparse.csr_array((X.data, indices, X.indptr), (X.shape[0], len(columns)))
     labels = source.codes, source.n_classes, source.weights
     return LocalSource(narrow, source.n_jobs).labelled(*labels), columns
@@ -157,7 +172,7 @@ def _shrink_swamping_columns(squares: Array, n_rows: int) -> tuple[Array, float]
 def _sum_multiples(
     shift: Array | None, vectors: Array, offsets: Array, block: Block
 ) -> tuple[Array, Array]:
-    """Return each unit's sums of m (x - shift) and of m, for the rows' `Multipliers` m."""
+    """Do `_Rows.sum_multiples` for one block."""
     whole, (n_units, n_columns) = as_rows(block.X), vectors.shape
     work = whole.size * (4 + 2 * n_units)
     if sparse.issparse(block.X):
