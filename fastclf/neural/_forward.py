@@ -16,6 +16,7 @@ from .._core.parallel import ThreadPool
 from .._core.rows import Matrix
 from .._core.simd import aligned_zeros
 from .._core.tile import TILE_ROWS, register_width, round_up, tile_width
+from ._kernels.few_rows import PIECE_INPUTS, dense_layer
 from ._kernels.predict import (
     FITTED_LAYER,
     INPUT_COLUMNS,
@@ -24,14 +25,15 @@ from ._kernels.predict import (
     ForwardArrays,
     Gains,
     find_gains,
-    forward_layer,
     forward_rows,
+    sparse_layer,
 )
 from ._weights import ACTIVATIONS, Weights
 
 _CHUNK_ROWS, _CHUNK_VALUES = 36 * TILE_ROWS, 2**20  # at most
-# Preparing for the tile costs as much as so many rows taken one by one, and so much work on top.
+# Packing the weights costs as much as so many rows take without it, and so much work on top.
 _FEW_ROWS, _FEW_WORK = 8, 8e5
+_DENSE_SPEED = 4  # dense rows share each load of the weights, which sparse ones can't
 _LEAST_UNITS = 40  # a lone row's sums wait for each other, so fewer units take no less time
 # With more of its values stored, a sparse row is faster on the tile, as a dense one.
 _MOST_SPARSE_DENSITY = 0.3
@@ -50,8 +52,10 @@ def forward(
     n_rows, n_outputs = X.shape[0], len(weights.intercepts[-1])
     require_memory(8 * n_rows * n_outputs, "The result", "Pass fewer rows at once.")
     work, row_work = _work(weights, n_rows, X.size, _LEAST_UNITS)
-    if work < _FEW_ROWS * row_work + _FEW_WORK:
-        parts = iter([_outputs_of_few(pool_for(n_jobs, work), weights, activations, X)])
+    speed = _DENSE_SPEED if isinstance(X, np.ndarray) else 1
+    if work < speed * (_FEW_ROWS * row_work + _FEW_WORK):
+        pool = pool_for(n_jobs, work / speed + row_work)
+        parts = iter([_outputs_of_few(pool, weights, activations, X)])
     else:
         parts = _outputs(weights, activations, X, n_jobs, np.inf)
     if dtype is None:
@@ -78,15 +82,19 @@ def forward_in_slices(
 def _outputs_of_few(
     pool: ThreadPool, weights: Weights, activations: Sequence[str], X: Matrix
 ) -> Array:
-    """Go row by row in float64, which for so few rows costs less than a bound would."""
+    """Go layer by layer in float64, which for so few rows costs less than a bound would."""
     require_finite(X, pool)
     for coef, intercept, activation in zip(*weights, activations, strict=True):
-        values = np.empty((X.shape[0], len(intercept)))
-        layer = read_only(np.ascontiguousarray(coef)), intercept.astype(np.float64)
-        n_strips = len(values) * -(-len(intercept) // STRIP_UNITS)
-        forward_layer(pool, n_strips, 1, as_rows(X), *layer, ACTIVATIONS[activation], values)
-        X = values
-    return values
+        weight_rows = read_only(np.ascontiguousarray(coef))
+        layer = weight_rows, intercept.astype(np.float64), ACTIVATIONS[activation]
+        if isinstance(X, np.ndarray):
+            pieces = np.empty((-(-len(coef) // PIECE_INPUTS), len(X), len(intercept)))
+            dense_layer(pool, as_rows(X.astype(np.float64, copy=False)), *layer, pieces)
+            X = pieces[0]
+        else:
+            rows, X = as_rows(X), np.empty((X.shape[0], len(intercept)))
+            sparse_layer(pool, len(X) * -(-len(intercept) // STRIP_UNITS), 1, rows, *layer, X)
+    return X.copy()  # which frees the other pieces
 
 
 def _outputs(

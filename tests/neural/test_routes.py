@@ -70,12 +70,12 @@ def given_network(sizes, dtype):
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 @pytest.mark.parametrize("sizes", [(700, 100, 3), (530, 131, 300, 17), (1030, 21), (1030, 1, 3)])
 @pytest.mark.parametrize("zeros", [None, 0.5, 0.9])
-def test_few_rows_go_one_by_one_and_only_many_are_drafted(spy, zeros, sizes, dtype):
+def test_few_rows_need_no_packing_and_only_many_are_drafted(spy, zeros, sizes, dtype):
     X = clusters(2000, sizes[0], zeros=zeros or 0)[0].astype(dtype)
     model, passes = given_network(sizes, dtype), spy(_forward, "forward_rows")
     expected = softmax(numpy_outputs(model, X.astype(np.float64)), axis=1)
     routes = []
-    for n_rows in 1, 7, 33, 2000:
+    for n_rows in 1, 7, 33, 100, 2000:
         rows = X[:n_rows] if zeros is None else sparse.csr_array(X[:n_rows])
         probabilities = model.predict_proba(rows)
         routes.append(passes.pop()[3].values.dtype if passes else None)
@@ -83,6 +83,16 @@ def test_few_rows_go_one_by_one_and_only_many_are_drafted(spy, zeros, sizes, dty
         assert_allclose(probabilities, expected[:n_rows], atol=atol)
     assert routes[:2] == [None, None]
     assert routes[-1] == dtype or min(sizes) == 1  # whose few weights aren't worth a bound
+
+
+@pytest.mark.parametrize("n_rows", [1, 2, 3, 8, 11, 30])
+def test_few_very_wide_rows_are_the_same_on_any_pool(spy, n_rows):
+    X = np.random.default_rng(0).standard_normal((n_rows, 5000), np.float32)
+    model, passes = given_network((5000, 301, 3), np.float32), spy(_forward, "forward_rows")
+    one, other = (model.set_params(n_jobs=n).predict_proba(X) for n in (1, 64))
+    assert not passes
+    assert_array_equal(one, other)
+    assert_allclose(one, softmax(numpy_outputs(model, X.astype(np.float64)), axis=1), atol=1e-12)
 
 
 def test_weights_may_be_assigned_in_any_layout_and_type():

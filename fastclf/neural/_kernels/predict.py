@@ -110,7 +110,7 @@ def _row_strips(zero: Vector, X: Matrix, row: int, coef: Array, scores: Array, u
 
 
 @inner
-def _multiply_row(X: Matrix, row: int, coef: Array, scores: Array) -> None:
+def multiply_row(X: Matrix, row: int, coef: Array, scores: Array) -> None:
     """Write `X[row] @ coef` to the start of `scores`."""
     done = _row_strips(full(lanes_in(8, scores), 0, scores), X, row, coef, scores, 0)
     done = _row_strips(full(lanes_in(4, scores), 0, scores), X, row, coef, scores, done)
@@ -171,7 +171,7 @@ def _multiply(inputs: Array, coef: Array, panels: Array, scores: Array, adds: bo
 
 
 @inner
-def _activate(scores: Array, intercept: Array, activation: int, out: Array) -> None:
+def activate(scores: Array, intercept: Array, activation: int, out: Array) -> None:
     """Add the biases to `scores`, and write the units' values to `out`."""
     lanes, n_units = lanes_in(1, scores), len(intercept)
     whole, rest = n_units - n_units % lanes, n_units % lanes
@@ -186,16 +186,16 @@ def _activate(scores: Array, intercept: Array, activation: int, out: Array) -> N
 
 
 @chunked
-def forward_layer(
-    chunk: Chunk, X: Matrix, coef: Array, intercept: Array, activation: int, out: Array
+def sparse_layer(
+    chunk: Chunk, X: Csr, coef: Array, intercept: Array, activation: int, out: Array
 ) -> None:
     """Write one layer's values to `out` (rows, units). An item is `STRIP_UNITS` of one row."""
     for item in range(chunk.start, chunk.stop):
         row, strip = divmod(item, -(-len(intercept) // STRIP_UNITS))
         units = slice(strip * STRIP_UNITS, (strip + 1) * STRIP_UNITS)
         scores = out[row : row + 1, units]
-        _multiply_row(X, row, coef[:, units], scores[0])
-        _activate(scores, intercept[units], activation, scores)
+        multiply_row(X, row, coef[:, units], scores[0])
+        activate(scores, intercept[units], activation, scores)
 
 
 def _copy_columns(X: Matrix, rows: Array, start: int, stop: int, out: Array) -> None:
@@ -247,7 +247,7 @@ def _first_scores(
     inputs = net.inputs[worker, : len(rows)]
     if not inputs.size:
         for slot, row in enumerate(rows):
-            _multiply_row(X, row, coef, scores[slot])
+            multiply_row(X, row, coef, scores[slot])
         for slot in range(len(squares)):
             squares[slot] += _stored_squares(X, rows[slot], gains)
         return
@@ -281,10 +281,10 @@ def forward_rows(
     for number in range(1, len(net.layers)):
         earlier, layer = net.layers[number - 1], net.layers[number]
         inputs, scores = values[:, earlier.column :], values[:, layer.column :]
-        _activate(inputs, _intercept(net, earlier), earlier.activation, inputs)
+        activate(inputs, _intercept(net, earlier), earlier.activation, inputs)
         _multiply(inputs, _coef(net, layer), panels, scores, False)
     last, results = net.layers[-1], out[chunk.start : chunk.stop, :]
-    _activate(values[:, last.column :], _intercept(net, last), last.activation, results)
+    activate(values[:, last.column :], _intercept(net, last), last.activation, results)
     _add_squares(values, gains.of_units, 1.0, squares)
     for slot in range(len(squares)):
         squares[slot] = np.sqrt(squares[slot])
