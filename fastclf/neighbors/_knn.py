@@ -303,8 +303,9 @@ class KNeighborsClassifier(Classifier):
 
     def _add_rows(self, X: Matrix, codes: Array, sample_weight: Any) -> None:
         """Add a batch to the index, with the weights of its votes."""
-        weights = labels.check_weights(sample_weight, len(codes))
-        weights *= labels.class_weights(self.class_weight, self.classes_, codes, weights)[codes]
+        weights = labels.check_weights(sample_weight, len(codes), self.n_jobs)
+        if self.class_weight is not None:
+            weights *= labels.class_weights(self.class_weight, self.classes_, codes, weights)[codes]
         # The caller may write to their array again, as a stream's reader does.
         if sparse.issparse(X) or X.flags.writeable or not is_mapped(X):
             require_memory(2 * X.size * X.dtype.itemsize, "A copy of X", "Pass a memory map.")

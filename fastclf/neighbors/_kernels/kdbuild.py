@@ -51,27 +51,45 @@ def _different_row(X: Array, rows: Array, first: int) -> int:
     return first
 
 
-@chunked
-def _mark_left(
-    chunk: Chunk, X: Array, rows: Array, column: int, threshold: float, marks: Array
-) -> None:
-    """Write to `marks` which of the `rows` go left. Waiting for their values is most of a split."""
-    own, own_marks = rows[chunk.start : chunk.stop], marks[chunk.start :]
-    for i in range(len(own)):
-        own_marks[i] = X[np.uint64(own[i]), np.uint64(column)] <= threshold
-
-
 @inline
-def _partition(rows: Array, marks: Array) -> int:
-    """Put the marked rows first, in their order, and return how many they are. Spoils `marks`."""
-    n_left = 0
+def _copy(source: Array, target: Array) -> None:
+    """Copy to the start of `target`, which may overlap `source` from below."""
+    lanes = lanes_in(1, source)
+    for at in range(0, len(source), lanes):
+        store_part(target, at, load_part(source, at, lanes, len(source) - at), len(source) - at)
+
+
+@chunked
+def _partition_chunk(
+    chunk: Chunk, X: Array, all_rows: Array, column: int, threshold: float, all_marks: Array
+) -> None:
+    """Put first, in their order, those of a chunk's rows that go left. Its first mark counts them.
+
+    Marks come first, since waiting for the rows' values is most of a split.
+    """
+    rows, marks, n_left = all_rows[chunk.start : chunk.stop], all_marks[chunk.start :], 0
+    for i in range(len(rows)):
+        marks[i] = X[np.uint64(rows[i]), np.uint64(column)] <= threshold
     for i in range(len(rows)):
         row, is_left = rows[i], marks[i]
         rows[np.uint64(n_left)], marks[np.uint64(i - n_left)] = row, row
         n_left += is_left
-    right_rows = rows[n_left:]
-    for i in range(len(right_rows)):
-        right_rows[i] = marks[i]
+    _copy(marks[: len(rows) - n_left], rows[n_left:])
+    marks[0] = n_left
+
+
+@inline
+def _join_chunks(rows: Array, marks: Array) -> int:
+    """Put the left rows of all chunks first, and return how many they are."""
+    if len(rows) <= _CHUNK_ROWS:
+        return marks[0]
+    n_left = 0
+    for start in range(0, len(rows), _CHUNK_ROWS):
+        own, count = rows[start : start + _CHUNK_ROWS], marks[start]
+        _copy(own[count:], marks[start - n_left :])
+        _copy(own[:count], rows[n_left:])
+        n_left += count
+    _copy(marks[: len(rows) - n_left], rows[n_left:])
     return n_left
 
 
@@ -93,8 +111,8 @@ def _partition_nodes(chunk: Chunk, pool: ThreadPool, X: Array, build: BuildState
         if column < 0:
             node.left = DUPLICATES
             continue
-        _mark_left(pool, len(rows), _CHUNK_ROWS, X, rows, column, threshold, marks)
-        node.left, node.column, node.threshold = _partition(rows, marks), column, threshold
+        _partition_chunk(pool, len(rows), _CHUNK_ROWS, X, rows, column, threshold, marks)
+        node.left, node.column, node.threshold = _join_chunks(rows, marks), column, threshold
 
 
 @kernel
