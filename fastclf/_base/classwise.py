@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._core.classwise import PADDING, Runs, add_moments, count_rows, finish_moments, place_rows
+from .._core.classwise import PADDING, Runs, add_moments, finish_moments
 from .._core.jit import Array, Kernel, read_only
+from ._kernels.by_class import cut_runs, sort_by_class
 from .inputs import as_dense, as_rows, require_finite, require_finite_squares
 from .memory import require_memory
 from .normal import MOST_PARTIAL_SUMS, count_partial_sums
@@ -20,7 +21,7 @@ ROUNDING = 1e-12  # the share of a variance that float32 rounding can leave in a
 _LEAST_SHARE = 0.01  # of a column's variance, so that a constant class has a finite signal
 # Of sorting a row, of fetching it, and of adding a stored value to sums that may be in no cache.
 _SORT_WORK, _ROW_WORK, _STORED_WORK = 30, 100, 50
-_CHUNK_VALUES = 2**13
+_CHUNK_VALUES, _TALL = 2**13, 2**17
 
 
 class ClassRows(NamedTuple):
@@ -36,30 +37,22 @@ class ClassRows(NamedTuple):
         labels, n_rows = (read_only(block.codes), read_only(block.weights)), len(block.codes)
         pool = pool_for(block.n_jobs, _SORT_WORK * n_rows)
         size = max(_CHUNK_VALUES, 16 * block.n_classes, -(-n_rows // (2 * MOST_PARTIAL_SUMS)))
-        padded = np.zeros((max(-(-n_rows // size), 1), block.n_classes + PADDING), np.intp)
-        count_rows(pool, n_rows, size, *labels, padded)
-        counts = padded[:, :-PADDING]
-        ends = counts.cumsum(axis=0)
-        stops = ends[-1].cumsum()
-        starts, rows = stops - ends[-1], np.empty(stops[-1], np.intp)
-        counts[:] = starts + ends - counts
-        place_rows(pool, n_rows, size, *labels, padded, rows)
-        return cls(rows, starts, stops)
+        counts = np.zeros((-(-n_rows // size), block.n_classes + PADDING), np.intp)
+        bounds, rows = np.empty(block.n_classes + 1, np.intp), np.empty(n_rows, np.intp)
+        sort_by_class(pool, size, *labels, counts, bounds, rows)
+        return cls(rows[: bounds[-1]], bounds[:-1], bounds[1:])
 
     def runs(self, n_extra: int) -> Runs:
         """Give each class a run. Those that are too long get extra runs, after all of those."""
         rows, starts, stops = self
-        classes = np.arange(len(starts))
         if not n_extra or not len(rows):
+            classes = np.arange(len(starts))
             return Runs(rows, starts, stops, classes, classes)
-        longest = -(-len(rows) // (n_extra + 1))
-        extra = classes.repeat(np.maximum(stops - starts - 1, 0) // longest)
-        ordinals = np.arange(1, len(extra) + 1) - extra.searchsorted(extra)
-        codes = np.concatenate([classes, extra])
-        starts = np.concatenate([starts, starts[extra] + longest * ordinals])
+        fields = np.empty((4, len(starts) + n_extra), np.intp)
+        count = cut_runs(starts, stops, -(-len(rows) // (n_extra + 1)), Runs(rows, *fields))
+        starts, stops, codes, first_rows = fields[:, :count]
         # Runs through one part of X follow each other, and so share its cache lines.
-        order = rows.take(starts, mode="clip").argsort()
-        return Runs(rows, starts, np.minimum(starts + longest, stops[codes]), codes, order)
+        return Runs(rows, starts, stops, codes, first_rows.argsort())
 
 
 def sum_by_class(
@@ -70,7 +63,9 @@ def sum_by_class(
     A run has one class, so that its sums stay in the first-level cache.
     """
     X, n_classes = as_rows(block.X), block.n_classes
-    runs = by_class.runs(count_partial_sums(X, 4) - 1)
+    # Threads can't share runs evenly unless they are many, which a tall table affords.
+    n_runs = count_partial_sums(X, 4) * (4 if X.shape[0] >= _TALL else 1)
+    runs = by_class.runs(n_runs - 1)
     sums, pool = np.zeros((len(runs.codes), *shape)), pool_for(block.n_jobs, 4 * X.size)
     work = _ROW_WORK * X.shape[0] + (_STORED_WORK if sparse.issparse(block.X) else 4) * X.size
     for span in slices(len(sums), work / len(sums), multiple=pool.size):

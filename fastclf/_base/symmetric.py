@@ -78,16 +78,26 @@ class OuterProductSum:
         `out` may lack the constant's row and column. With the `codes` of X's rows, each class has
         its own centre.
         """
-        centres, side = read_only(np.atleast_2d(centring.centre)), -(-self._size // _BLOCK)
-        work, least = TILE_WORK * self._size**2 / 2, max(_LEAST_CHUNK, _ROWS_PER_COLUMN * len(out))
+        centres, codes = read_only(np.atleast_2d(centring.centre)), read_only(codes)
+        work = TILE_WORK * self._size**2 / 2
+        if self.shares_blocks(len(rows)):  # whose sums don't depend on the slices
+            work /= self._pool.size
         for span in slices(len(rows), work, multiple=self._depth):
-            own = rows[span], scales[span], sign
-            terms = ScaledRows(X, centres, read_only(codes), centring.constant, *own)
-            n_chunks = limit_partial_sums(len(terms.rows) // least)
-            if n_chunks > side * (side + 1) // 2:
+            terms = ScaledRows(X, centres, codes, centring.constant, rows[span], scales[span], sign)
+            if n_chunks := self._n_row_chunks(len(terms.rows), len(out)):
                 self._add_by_rows(out, terms, n_chunks)
             else:
                 self._add_by_blocks(out, terms)
+
+    def shares_blocks(self, n_rows: int) -> bool:
+        """Tell whether that many rows are summed into one matrix, whatever the slices."""
+        return not self._n_row_chunks(n_rows, self._size - 1)
+
+    def _n_row_chunks(self, n_rows: int, n_columns: int) -> int:
+        """Return how many chunks share the rows, or 0 if the blocks are more."""
+        least, side = max(_LEAST_CHUNK, _ROWS_PER_COLUMN * n_columns), -(-self._size // _BLOCK)
+        n_chunks = limit_partial_sums(n_rows // least)
+        return n_chunks if n_chunks > side * (side + 1) // 2 else 0
 
     def workspace(self, n_workers: int, n_depths: int = 1) -> Workspace:
         """Return scratch with that many sets of panels, each for that many depths of rows."""

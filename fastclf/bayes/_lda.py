@@ -198,7 +198,7 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
         if self.solver == "svd":
             within = scatters.pooled() if scatters.factor is None else None
         gaps = (means - self.xbar_) * (counts > 0)[:, None]
-        whitener = self._whitener(within, gaps * np.sqrt(priors)[:, None])
+        whitener = self._whitener(within, gaps, priors)
         whitened = product(np.vstack([gaps, self.xbar_]), whitener.T, self.n_jobs)
         centres = whitened[:-1]
         self._set_hyperplanes(whitener, centres, whitened[-1], log_prior)
@@ -221,30 +221,37 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
             return LOW_RANK
         return PER_CLASS if self.priors is not None or self.shrinkage == "auto" else POOLED
 
-    def _whitener(self, within: Covariances | None, gaps: Array) -> Array:
+    def _whitener(self, within: Covariances | None, gaps: Array, priors: Array) -> Array:
         """Return W (rank, columns), for the covariance `within` the classes or else their factor.
 
-        gapsᵀ gaps is the covariance between the classes.
+        From a factor, W may suit only the span of the `gaps` between the means and `xbar_`.
         """
+        served, gaps = gaps, gaps * np.sqrt(priors)[:, None]
         scatters, between = self._scatters, dot(gaps.T, gaps.T)
         counts, means, _ = scatters.moments
         least = _whitening.least_eigenvalue(self.tol, scatters.eps, len(between))
         if within is None:
             assert scatters.factor is not None
-            factor = scatters.factor / (counts.sum() or 1) ** 0.5
-            variances = dot(factor.T, factor.T)
+            squares = dot(scatters.factor.T, scatters.factor.T)
+            variances = squares / (counts.sum() or 1)
         else:
             variances = within.variances[0]
         rounding = np.square(_ROUNDING * np.abs(means).max(axis=0))
         varies = variances > np.minimum(rounding, least * between)
-        if within is None:
-            whitener = _whitening.low_rank_whitener(factor * varies, least)
+        # With few rows, some combination of columns separates any classes, by chance.
+        has_rows = varies.sum() <= (counts.sum() - len(counts)) / 2
+        if scatters.factor is not None and within is None:
+            scales = varies / np.sqrt(np.where(varies, squares, 1))
+            needs = None if has_rows else served
+            whitener = _whitening.low_rank_whitener(
+                scatters.factor, scales, least, needs, self.n_jobs
+            )
+            whitener *= counts.sum() ** 0.5
         else:
             whitener = _whitening.truncated_whitener(within, varies, least, self.n_jobs)
         if len(whitener) == len(between):
             return whitener
-        # With few rows, some combination of columns separates any classes, by chance.
-        has_rows = 2 * len(whitener) >= varies.sum() <= (counts.sum() - len(counts)) / 2
+        has_rows &= 2 * len(whitener) >= varies.sum()
         basis, scales = whitener, np.where(varies, variances, between)
         if not has_rows or len(whitener) == varies.sum():
             if varies.all():

@@ -39,6 +39,8 @@ class RoundingBound(NamedTuple):
 
     def clears_by_ridge(self, variances: Array) -> Array:
         """Tell which of the matrices with these `variances` are cleared by regularising alone."""
+        if self._kept == 1:
+            return np.zeros(len(variances), bool)
         ridges = self._ridges(variances)
         amplifications = self._kept * variances / np.where(ridges > 0, ridges, 1)
         return (ridges[:, 0] > 0) & self._clears(amplifications)

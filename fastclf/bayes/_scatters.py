@@ -16,16 +16,20 @@ from .._base.precision import within_float32_range
 from .._base.slicing import slices
 from .._base.source import Block
 from .._base.sums import shared_zeros
-from .._base.threads import TILE_WORK, pool_for
+from .._base.threads import CPU_SLOWNESS, TILE_WORK, pool_for
 from .._core.jit import Array, read_only
 from .._core.scatter import Centring, ScaledRows
+from .._core.simd import aligned_zeros
 from ._covariance import Covariances
 from ._kernels.scatters import add_class_scatters
 from ._rounding import RoundingBound
 
 PER_CLASS, POOLED, LOW_RANK = "each", "pooled", "compact"  # as files hold them
 _WORTH_FLOAT32 = 64  # columns
-_SMALL_CLASS = 4e6  # the work of a class that one thread sums
+# The work of a class that one thread sums, and of one that Ctrl-C can wait for.
+_SMALL_CLASS, _LARGE_CLASS = 4e6, 1e9 / CPU_SLOWNESS
+_MOST_BUFFERS = 4  # for each thread, where it may help with any class
+_CACHED_VALUES = 2**18
 _EPSILON = float(np.finfo(float).eps)
 _FEWER_COLUMNS = "Use fewer columns, for example with TruncatedSVD, or GaussianNB."
 
@@ -33,7 +37,7 @@ _FEWER_COLUMNS = "Use fewer columns, for example with TruncatedSVD, or GaussianN
 class Scatters(NamedTuple):
     """The within-class scatter matrices: one PER_CLASS, or their sum if POOLED.
 
-    The LOW_RANK form is pooled too. While it has fewer rows than columns it holds the centred rows
+    The LOW_RANK form is pooled too. While it has fewer rows than columns it holds them, centred,
     as `factor`, whose product factorᵀ factor is the sum, and no `matrices`.
     """
 
@@ -49,10 +53,7 @@ class Scatters(NamedTuple):
         by_class, n_columns = ClassRows.of(block), block.X.shape[1]
         moments, rows = ClassMoments.of(block, by_class), by_class.rows
         if form == LOW_RANK and len(rows) < n_columns:
-            require_memory(40 * len(rows) * n_columns, "The centred rows", _FEWER_COLUMNS)
-            centred = as_dense(block.X[rows]) - moments.means[block.codes[rows]]
-            centred *= np.sqrt(block.weights[rows, None])
-            return cls(form, moments, None, centred, _EPSILON)
+            return cls(form, moments, None, _factor(block, by_class, moments), _EPSILON)
         matrices = _ScatterSum(block, by_class, moments, form == PER_CLASS).matrices(bound)
         return cls(form, moments, matrices, None, _EPSILON)
 
@@ -110,6 +111,29 @@ class Scatters(NamedTuple):
         return Covariances.of(total, overall.weights)
 
 
+def _factor(block: Block, by_class: ClassRows, moments: ClassMoments) -> Array:
+    """Return rows whose outer products sum to the scatter: each class's, but for its first.
+
+    A class's centred rows depend on each other. A Householder reflection makes the first of them
+    zero, and amounts to centring the others on a point between the mean and that row.
+    """
+    (rows, starts, stops), X = by_class, block.X
+    require_memory(24 * len(rows) * X.shape[1], "The centred rows", _FEWER_COLUMNS)
+    seen = np.flatnonzero(stops > starts)
+    firsts, others = rows[starts[seen]], np.delete(rows, starts[seen])
+    roots = np.sqrt(block.weights[firsts] / moments.weights[seen])[:, None]
+    means = moments.means[seen]
+    shifts = roots / (1 + roots) * (as_dense(X[firsts]) - means)
+    factor, ends = np.empty((len(others), X.shape[1])), np.cumsum((stops - starts)[seen] - 1)
+    for mean, shift, start, end in zip(means, shifts, [0, *ends], ends, strict=False):
+        for span in slices(end - start, most=_CACHED_VALUES / X.shape[1]):
+            own, out = others[start:end][span], factor[start:end][span]
+            np.subtract(as_dense(X[own]), mean, out=out)
+            out -= shift
+            out *= np.sqrt(block.weights[own, None])
+    return factor
+
+
 class _ScatterSum:
     """Sums a block's scatter about the class means, into a matrix a class or one for all."""
 
@@ -158,19 +182,33 @@ class _ScatterSum:
         return groups[is_clear]
 
     def _add(self, groups: Array, dtype: type) -> None:
-        """Sum the matrices `groups`: a large one on all threads, and small ones side by side."""
+        """Sum the matrices `groups`: side by side, but for those that need slices."""
         if not len(groups):
             return
         pool, terms, out = self._pool, self._terms, self._out
         if dtype not in self._summers:  # which appends a constant to each row
             self._summers[dtype] = symmetric.OuterProductSum(pool, out.shape[1] + 1, dtype)
-        summer, is_small = self._summers[dtype], self._work[groups] < _SMALL_CLASS
-        for group in groups[~is_small]:
+        summer, work = self._summers[dtype], self._work[groups]
+        is_beside = work < _SMALL_CLASS
+        if len(groups) > 1:
+            for at in np.flatnonzero(~is_beside & (work < _LARGE_CLASS)):
+                is_beside[at] = summer.shares_blocks(int(self._sizes[groups[at]]))
+        for group in groups[~is_beside]:
             own = slice(*(bound[group] for bound in self._bounds))
             centring, rows = Centring(terms.centres, 0.0), (terms.rows[own], terms.scales[own])
             summer.add(out[group], terms.X, centring, *rows, codes=terms.codes)
             symmetric.mirror(pool, out[group])
-        small = groups[is_small]
-        for span in slices(len(small), _SMALL_CLASS):
-            workspace, classes = summer.workspace(min(pool.size, len(small))), small[span]
-            add_class_scatters(pool, len(classes), 1, terms, classes, self._bounds, workspace, out)
+        if is_beside.any():
+            self._add_side_by_side(summer, groups[is_beside])
+
+    def _add_side_by_side(self, summer: symmetric.OuterProductSum, groups: Array) -> None:
+        pool, work = self._pool, self._work[groups].max()
+        n_workers = min(pool.size, len(groups))
+        n_helping = min(pool.size, _MOST_BUFFERS * pool.size // n_workers)
+        helpers = pool._replace(size=1 if work < _SMALL_CLASS else n_helping)
+        workspace = summer.workspace(n_workers)
+        shape = n_workers * helpers.size, workspace.row_buffers.shape[1]
+        workspace = workspace._replace(row_buffers=aligned_zeros(shape, np.float64))
+        for span in slices(len(groups), work / pool.size):
+            own = self._terms, groups[span], self._bounds, workspace, self._out
+            add_class_scatters(pool, len(groups[span]), 1, helpers, *own)

@@ -38,13 +38,32 @@ def truncated_whitener(within: Covariances, varies: Array, least: float, n_jobs:
     return (vectors[:, values > least] / np.sqrt(values[values > least])).T * scales
 
 
-def low_rank_whitener(factor: Array, least: float) -> Array:
-    """Return the same for Σ = factorᵀ factor, through the smaller matrix factor factorᵀ."""
-    scales = _column_scales(dot(factor.T, factor.T))
-    factor = factor / scales
-    # By NumPy's LAPACK, since SciPy's has threads of its own, which would compete with these.
-    values, vectors = np.linalg.eigh(factor @ factor.T)
-    return (vectors[:, values > least] / values[values > least]).T @ factor / scales
+def low_rank_whitener(
+    factor: Array, scales: Array, least: float, served: Array | None, n_jobs: NJobs
+) -> Array:
+    """Return the same for Σ = factorᵀ factor, through the smaller matrix factor factorᵀ.
+
+    `scales` give the columns the norm 1, or 0 to leave them out. If W need only suit the span
+    of the rows `served`, it may have as few rows itself, and then needs no eigenvalues.
+    """
+    factor = factor * scales
+    # By NumPy's BLAS and LAPACK, since SciPy's have threads of their own, which would compete.
+    gram = factor @ factor.T
+    pool = pool_for(n_jobs, TILE_WORK * len(gram) ** 3 / 6)
+    if served is not None and len(gram) and _factorise_if_above(pool, gram, least):
+        # gram⁻¹ factor is a whitener, of which only the directions of the whitened rows count.
+        whitened = symmetric.solve(gram, served * scales @ factor.T, pool)
+        directions = np.linalg.qr(whitened.T)[0].T
+        return symmetric.solve(gram, directions, pool) @ factor * scales
+    values, vectors = np.linalg.eigh(gram)
+    return (vectors[:, values > least] / values[values > least]).T @ factor * scales
+
+
+def _factorise_if_above(pool: ThreadPool, matrix: Array, least: float) -> bool:
+    """Overwrite `matrix` with its Cholesky factor, unless an eigenvalue is below `least`."""
+    shifted = matrix.copy()
+    np.fill_diagonal(shifted, matrix.diagonal() - least)
+    return symmetric.factorise(pool, shifted) and symmetric.factorise(pool, matrix)
 
 
 def floored_whiteners(

@@ -10,7 +10,7 @@ from sklearn import discriminant_analysis
 
 import fastclf
 from fastclf._base import symmetric
-from fastclf.bayes import _counts, _discretizer, _inference, _mahalanobis
+from fastclf.bayes import _counts, _discretizer, _inference, _mahalanobis, _scatters
 from fastclf.bayes._columns import Column
 from fastclf.reference import bayes as reference
 
@@ -67,6 +67,48 @@ def test_lda_keeps_a_factor_until_the_rows_outnumber_the_columns():
         assert (model._scatters.factor is not None) == has_factor
         expected = discriminant_analysis.LinearDiscriminantAnalysis().fit(X[:stop], y[:stop])
         assert_allclose(model.predict_proba(X), expected.predict_proba(X), atol=1e-8)
+
+
+@needs_mirrored_scikit_learn
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("n_classes", [2, 7])
+def test_wide_lda_needs_eigenvalues_only_if_rows_repeat(n_classes, container):
+    X, y = clusters(450, 3000, n_classes, spread=0.05)
+    repeats = np.random.default_rng(0).integers(3, size=400)
+    repeated = X[:400].repeat(repeats, axis=0), y[:400].repeat(repeats)
+    expected = discriminant_analysis.LinearDiscriminantAnalysis().fit(*repeated)
+    for rows, labels, weights, n_calls in (X[:400], y[:400], repeats, 0), (*repeated, None, 1):
+        with spy(np.linalg, "eigh") as eigh:
+            model = fastclf.LinearDiscriminantAnalysis().fit(container(rows), labels, weights)
+        assert eigh.call_count == n_calls
+        assert_allclose(model.predict_proba(X), expected.predict_proba(X), atol=1e-8)
+        assert_allclose(abs(model.transform(X)), abs(expected.transform(X)), atol=1e-8)
+
+
+def test_large_classes_are_summed_side_by_side_on_any_pool():
+    X, y = clusters(4000, 270, 4, spread=0.1)
+    y[:1500] = 0
+    expected = [np.cov(X[y == code].T, bias=True) for code in range(4)]
+    with spy(_scatters, "add_class_scatters") as kernel:
+        one, other = (
+            fastclf.QuadraticDiscriminantAnalysis(store_covariance=True, n_jobs=n).fit(X, y)
+            for n in (1, 64)
+        )
+    assert kernel.call_args.args[3].size > 1
+    assert_array_equal(one.covariance_, other.covariance_)
+    assert_allclose(one.covariance_, expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("n_rows", [2**17 - 1, 2**17])
+def test_tall_classes_are_summed_in_runs(n_rows):
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(n_rows, 4)), random.choice(4, n_rows, p=[0.7, 0.1, 0.001, 0.199])
+    weights = random.integers(3, size=n_rows) * (y != 1)
+    one, other = (fastclf.GaussianNB(n_jobs=n).fit(X, y, weights) for n in (1, 64))
+    assert_array_equal((one.theta_, one.var_), (other.theta_, other.var_))
+    assert_array_equal(one.class_count_, np.bincount(y, weights))
+    means = [np.average(X, axis=0, weights=weights * (y == code)) for code in (0, 2, 3)]
+    assert_allclose(one.theta_[[0, 2, 3]], means, atol=1e-12)
 
 
 @pytest.mark.parametrize("name", [LDA, QDA, "GaussianNB"])

@@ -1,1 +1,1 @@
-"""What a row has beside its values: `labels`, `weights`, and its scores' `softmax`."""
+"""What a row has beside its values: `labels`, `weights`, its place `by_class`, and a `softmax`."""
