@@ -1,6 +1,12 @@
 import pytest
 
 
+@pytest.fixture(autouse=True)
+def early_tile(monkeypatch):
+    """Send a handful of queries through the tile, which a small model saves for hundreds."""
+    monkeypatch.setattr("fastclf.svm._exact.decision._TILE_SETUP", 0)
+
+
 @pytest.fixture
 def no_batches(monkeypatch):
     """Send even small pairs through the solver and its cache."""

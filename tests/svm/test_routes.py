@@ -108,8 +108,9 @@ def test_a_sparse_pair_is_one_working_set(loops):
     assert set(seen(loops, "n_selected")) == {1984}
 
 
-@pytest.mark.parametrize(("n_queries", "n_calls"), [(4, 1), (5, 0)])
+@pytest.mark.parametrize(("n_queries", "n_calls"), [(1, 1), (40, 1), (300, 0)])
 def test_a_few_queries_skip_the_tile(n_queries, n_calls, monkeypatch):
+    monkeypatch.undo()  # of `early_tile`
     add, calls = decision.decide_few, []
     monkeypatch.setattr(decision, "decide_few", lambda *a: calls.append(add(*a)))
     X, y = blobs(300, 9, gap=1)

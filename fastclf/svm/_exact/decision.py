@@ -43,9 +43,8 @@ from ._kernels.small_pairs import ALIGNMENT, GramBand, fill_band
 from .dual_coef import by_pair
 from .rounding import cleared_rows, squared_terms
 
-_FEW_ROWS = 4  # up to so many, packing the queries for the tile costs more than it saves
-# So many times more where the pairs are most of the work. One costs as much as this many products.
-_FEW_GROWTH, _PAIR_COST = 2, 30
+_FEW_ROWS = 4  # up to so many, packing the vectors for the tile costs more than it saves
+_TILE_SETUP, _PAIR_WORK = 2.5e5, 30  # beside that work, in products; of a pair or a Gram value
 _TERM_COST = 2  # of a coefficient, in products with `coef_`
 _AGREEMENT = 1e-9  # of two routes to a decision, whose margin is 1
 _BATCH_VALUES, _BATCH_WORK = 2**21, 4e9
@@ -118,9 +117,9 @@ def _agree(coef: Matrix, dual_coef: Matrix, vectors: Matrix, n_support: Array) -
 
 def _expanded_decisions(model: Any, params: KernelParams, dtype: str, X: Matrix) -> Iterator[Array]:
     """Yield the decisions from the Gram values with the support vectors."""
-    vectors, n_pairs = model.support_vectors_, len(model.intercept_)
-    few = _FEW_ROWS * (1 + _FEW_GROWTH * n_pairs / (n_pairs + vectors.size / _PAIR_COST))
-    if X.shape[0] <= few and isinstance(X, np.ndarray) and isinstance(vectors, np.ndarray):
+    vectors = model.support_vectors_
+    is_dense = isinstance(X, np.ndarray) and isinstance(vectors, np.ndarray)
+    if is_dense and X.shape[0] <= _most_few_rows(model):
         yield _few_decisions(model, params, X)
     else:
         work = X.shape[0] * (vectors.size / 8 + (3 + len(model.n_support_)) * len(model.support_))
@@ -128,6 +127,13 @@ def _expanded_decisions(model: Any, params: KernelParams, dtype: str, X: Matrix)
         layout, points = reuse(model, _lay_out, pool, vectors, params.kind, X.dtype == "u1")
         dtype = "float64" if layout.form is BytePanels else dtype
         yield from _tiled_decisions(pool, model, params, layout, points, dtype, X)
+
+
+def _most_few_rows(model: Any) -> float:
+    """Return the most queries that are faster without the tile, whose pairs cost thrice as much."""
+    pairs = _PAIR_WORK * len(model.intercept_)
+    query = pairs + _PAIR_WORK * len(model.support_) + model.support_vectors_.size
+    return float(_FEW_ROWS * (1 + (2 * pairs + _TILE_SETUP) / query))
 
 
 def _intercepts_alone(model: Any, n_rows: int) -> Array:

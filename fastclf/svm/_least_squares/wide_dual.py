@@ -27,7 +27,7 @@ from .systems import DualSystem, count_units
 _SAMPLED_ROWS = 16
 _LEAST_GAIN = 8  # of a step of refinement
 _ENTRY_WORK, _INDEXED_WORK = 40, 8  # in float64: of the matrix, and of a product of stored values
-_PACKING_WORK = 400  # of a stored value
+_PACKING_WORK = 550  # of a stored value
 _PASS_WORK, _STORED_WORK = 8, 8  # of a value in a step: by itself, and for each unit if sparse
 
 
