@@ -14,6 +14,7 @@ _covariance   covariance matrices, and shrinking them
 _whitening    whitening by them
 _products     products with a whitener, on our own threads
 _mahalanobis  QDA's distances
+_woodbury     the same for regularised classes with far fewer rows than columns
 
 _network      BayesNetClassifier
 _columns      reading the columns of any table, as text or numbers

@@ -27,22 +27,16 @@ from ._kernels.mahalanobis import Buffers, squared_distances
 _MOST_ROWS_AT_ONCE = 2**14
 
 
-class ClassWhiteners:
-    """Each class's lower triangular W, as `matrices` (classes, columns, columns)."""
+class ClassShapes:
+    """The classes' covariance matrices Σ, in a form that suits prediction."""
 
-    def __init__(self, matrices: Array) -> None:
-        self.matrices = np.asarray(matrices, np.float64)
-        # ½ log det Σ
-        self.half_log_dets = -np.log(self.matrices.diagonal(axis1=1, axis2=2)).sum(axis=1)
+    half_log_dets: Array  # ½ log det Σ
 
     @functools.cached_property
     def eigenpairs(self) -> tuple[list[Array], list[Array]]:
         """Each Σ's falling eigenvalues, and its eigenvectors. Predictions don't need them."""
-        identity = np.eye(self.matrices.shape[1])
-        factors = (linalg.solve_triangular(W, identity, lower=True) for W in self.matrices)
-        svds = [linalg.svd(factor)[:2] for factor in factors]
-        values = [read_only(singular**2) for _, singular in svds]
-        axes = [read_only(vectors) for vectors, _ in svds]
+        pairs = [self._eigenpair(code) for code in range(len(self.half_log_dets))]
+        values, axes = ([read_only(pair[i]) for pair in pairs] for i in range(2))
         self._handed_out = values + axes
         return values, axes
 
@@ -52,6 +46,23 @@ class ClassWhiteners:
         if "eigenpairs" not in vars(self):
             return False
         return not all(map(operator.is_, self._handed_out, operator.add(*self.eigenpairs)))
+
+    def _eigenpair(self, code: int) -> tuple[Array, Array]:
+        raise NotImplementedError
+
+
+class ClassWhiteners(ClassShapes):
+    """Each class's lower triangular W, as `matrices` (classes, columns, columns)."""
+
+    def __init__(self, matrices: Array) -> None:
+        self.matrices = np.asarray(matrices, np.float64)
+        self.half_log_dets = -np.log(self.matrices.diagonal(axis1=1, axis2=2)).sum(axis=1)
+
+    def _eigenpair(self, code: int) -> tuple[Array, Array]:
+        whitener = self.matrices[code]
+        factor = linalg.solve_triangular(whitener, np.eye(len(whitener)), lower=True)
+        axes, singular, _ = linalg.svd(factor)
+        return singular**2, axes
 
 
 class Draft(NamedTuple):

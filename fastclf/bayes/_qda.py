@@ -18,11 +18,19 @@ from .._base.source import RowSource, in_blocks
 from .._base.state import derived, require_fitted, require_shapes
 from .._core.jit import Array
 from .._core.rows import Matrix
-from ._covariance import SHRINKAGE, Shrinkage, check_shrinkage
+from ._covariance import (
+    SHRINKAGE,
+    Covariances,
+    FactoredCovariances,
+    Shrinkage,
+    Stack,
+    check_shrinkage,
+)
 from ._mahalanobis import ClassWhiteners, float32_draft, squared_mahalanobis
 from ._rounding import RoundingBound
 from ._scatters import PER_CLASS, Scatters
 from ._whitening import floored_whiteners, least_eigenvalue
+from ._woodbury import LowRankPrecisions
 
 _WORTH_FLOAT32 = 64  # columns
 _MOST_INFLATION = 1e4  # of a column's variance over its classes' typical one, as by an outlier
@@ -85,6 +93,7 @@ class QuadraticDiscriminantAnalysis(Generative):
     """
 
     _scatters: Scatters
+    _whiteners: ClassWhiteners | LowRankPrecisions
     _least_classes = 2
 
     _constraints: ClassVar[dict[str, constraints.Constraint]] = {
@@ -154,43 +163,67 @@ class QuadraticDiscriminantAnalysis(Generative):
         counts, means, _ = scatters.moments
         self.means_, self.priors_ = means.copy(), priors_of(self.priors, counts)
 
-        covariances = scatters.covariances()
+        least = least_eigenvalue(self.tol, scatters.eps, source.shape[1])
+        self.__dict__.pop("covariance_", None)
+        if scatters.factor is None:
+            self._whiten(self._regularised(scatters.covariances(), source), least)
+            return
+        factored = self._regularised(FactoredCovariances.of(scatters.factor, counts), source)
+        precisions = LowRankPrecisions.of(factored, counts > 0, least, self.n_jobs)
+        if precisions is None:
+            self._whiten(factored.multiplied(), least)
+            return
+        self._whiteners = precisions
+        if self.store_covariance:
+            self._store(factored.multiplied())
+
+    def _regularised(self, covariances: Stack, source: RowSource) -> Stack:
         if self.solver == "svd":
             covariances = covariances.shrunk(float(self.reg_param), 1.0)
-        covariances = Shrinkage(self.shrinkage, source, scatters.moments).apply(covariances)
-        least = least_eigenvalue(self.tol, scatters.eps, source.shape[1])
-        fallback = _fallback_variances(scatters.moments)
+        return Shrinkage(self.shrinkage, source, self._scatters.moments).apply(covariances)
+
+    def _store(self, covariances: Covariances) -> None:
+        codes = range(len(self.classes_))
+        self.covariance_ = [covariances.matrix(code, self.n_jobs) for code in codes]
+
+    def _whiten(self, covariances: Covariances, least: float) -> None:
+        """Keep the whiteners of whole matrices, and warn of those that needed the floor."""
+        counts, fallback = (
+            self._scatters.moments.weights,
+            _fallback_variances(self._scatters.moments),
+        )
         whiteners, is_floored = floored_whiteners(covariances, fallback, least, self.n_jobs)
         self._whiteners = ClassWhiteners(whiteners)
-        self.__dict__.pop("covariance_", None)
         if self.store_covariance:
-            self.covariance_ = [
-                covariances.matrix(code, self.n_jobs) for code in range(len(counts))
-            ]
+            self._store(covariances)
         if singular := self.classes_[is_floored & (counts > 0)].tolist():
             warnings.warn(
                 f"The covariance matrices of the classes {singular[:10]} are not full rank, so "
                 "their least variances were raised to a floor. Drop constant and collinear "
                 f"columns, or raise {'reg_param' if self.solver == 'svd' else 'shrinkage'}.",
-                stacklevel=4,
+                stacklevel=5,
             )
 
     def _log_scores(self, X: Matrix) -> Array:
-        n_classes = len(self._whiteners.matrices)
+        n_classes = len(self._whiteners.half_log_dets)
         require_shapes(self, means_=(n_classes, X.shape[1]), priors_=(n_classes,))
         if self._whiteners.has_replaced_eigenpairs:
             raise ValueError("scalings_ and rotations_ are read-only, but were changed. Fit again.")
-        exact, draft = self._whiteners.matrices, None
-        if X.dtype == np.float32 and X.shape[1] > _WORTH_FLOAT32:
-            draft = derived(self, float32_draft, self._whiteners, self._scatters.moments)
-        if draft is None:
-            distances = squared_mahalanobis(X, self.means_, exact, self.n_jobs)
-        else:
-            distances = draft.squared_mahalanobis(X, self.means_, exact, self.n_jobs)
+        distances = self._squared_distances(X)
         require_finite_scores(distances, X, self.n_jobs)
         is_known = has_model(self._scatters.moments.weights, self.means_)
         log_prior = log_priors(np.asarray(self.priors_), is_known)
         return log_prior - self._whiteners.half_log_dets - distances / 2
+
+    def _squared_distances(self, X: Matrix) -> Array:
+        if isinstance(self._whiteners, LowRankPrecisions):
+            return self._whiteners.squared_mahalanobis(X, np.asarray(self.means_), self.n_jobs)
+        exact, draft = self._whiteners.matrices, None
+        if X.dtype == np.float32 and X.shape[1] > _WORTH_FLOAT32:
+            draft = derived(self, float32_draft, self._whiteners, self._scatters.moments)
+        if draft is None:
+            return squared_mahalanobis(X, self.means_, exact, self.n_jobs)
+        return draft.squared_mahalanobis(X, self.means_, exact, self.n_jobs)
 
 
 def _fallback_variances(moments: ClassMoments) -> Array:

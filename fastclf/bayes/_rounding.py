@@ -30,12 +30,13 @@ class RoundingBound(NamedTuple):
     is_quadratic: bool
     shrinkage: float
     reg_param: float
+    may_regularise: bool
 
     @classmethod
     def of(cls, is_quadratic: bool, shrinkage: Any, reg_param: float = 0.0) -> "RoundingBound":
         """Take the parameters. "auto" may shrink by as little as nothing."""
         amount = 0.0 if shrinkage in (None, "auto") else float(shrinkage)
-        return cls(is_quadratic, amount, float(reg_param))
+        return cls(is_quadratic, amount, float(reg_param), bool(shrinkage or reg_param))
 
     def clears_by_ridge(self, variances: Array) -> Array:
         """Tell which of the matrices with these `variances` are cleared by regularising alone."""

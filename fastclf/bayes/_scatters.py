@@ -4,6 +4,8 @@ Blocks merge exactly, as in Chan, Golub and LeVeque, "Updating formulae and a pa
 for computing sample variances" (1979).
 """
 
+import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +22,7 @@ from .._base.threads import CPU_SLOWNESS, TILE_WORK, pool_for
 from .._core.jit import Array, read_only
 from .._core.scatter import Centring, ScaledRows
 from .._core.simd import aligned_zeros
-from ._covariance import Covariances
+from ._covariance import Covariances, outer_sums
 from ._kernels.scatters import add_class_scatters
 from ._rounding import RoundingBound
 
@@ -30,6 +32,7 @@ _WORTH_FLOAT32 = 64  # columns
 _SMALL_CLASS, _LARGE_CLASS = 4e6, 1e9 / CPU_SLOWNESS
 _MOST_BUFFERS = 4  # for each thread, where it may help with any class
 _CACHED_VALUES = 2**18
+_FACTOR_WORK = 2e7  # what Python spends on a class's factor, in the units of a side cubed
 _EPSILON = float(np.finfo(float).eps)
 _FEWER_COLUMNS = "Use fewer columns, for example with TruncatedSVD, or GaussianNB."
 
@@ -38,22 +41,30 @@ class Scatters(NamedTuple):
     """The within-class scatter matrices: one PER_CLASS, or their sum if POOLED.
 
     The LOW_RANK form is pooled too. While it has fewer rows than columns it holds them, centred,
-    as `factor`, whose product factorᵀ factor is the sum, and no `matrices`.
+    as `factor`, whose product factorᵀ factor is the sum, and no `matrices`. The PER_CLASS form
+    may likewise have a factor for each class, all padded with zeros to one size.
     """
 
     form: str
     moments: ClassMoments
     matrices: Array | None  # (classes or 1, columns, columns)
-    factor: Array | None  # (rows, columns)
+    factor: Array | None  # (rows, columns) or (classes, rows, columns)
     eps: float  # the machine epsilon of any products that no `RoundingBound` has cleared
 
     @classmethod
     def of(cls, form: str, bound: RoundingBound, block: Block) -> "Scatters":
         """Sum one block's rows."""
         by_class, n_columns = ClassRows.of(block), block.X.shape[1]
-        moments, rows = ClassMoments.of(block, by_class), by_class.rows
-        if form == LOW_RANK and len(rows) < n_columns:
-            return cls(form, moments, None, _factor(block, by_class, moments), _EPSILON)
+        moments, sizes = ClassMoments.of(block, by_class), by_class.stops - by_class.starts
+        if form == LOW_RANK and len(by_class.rows) < n_columns:
+            ends = np.maximum(sizes - 1, 0).cumsum()
+            factor = _empty_factor((ends[-1], n_columns))
+            _write_factors(block, by_class, moments, np.split(factor, ends[:-1]))
+            return cls(form, moments, None, factor, _EPSILON)
+        if bound.is_quadratic and bound.may_regularise and _is_low_rank(sizes.max(), n_columns):
+            factor = _empty_factor((len(sizes), max(sizes.max() - 1, 1), n_columns))
+            _write_factors(block, by_class, moments, factor)
+            return cls(form, moments, None, factor, _EPSILON)
         matrices = _ScatterSum(block, by_class, moments, form == PER_CLASS).matrices(bound)
         return cls(form, moments, matrices, None, _EPSILON)
 
@@ -67,8 +78,13 @@ class Scatters(NamedTuple):
         gaps, moments = self.moments.gaps(other.moments), self.moments.merged(other.moments)
         both = self._replace(moments=moments, eps=max(self.eps, other.eps))
         if self.factor is not None and other.factor is not None:
-            factor = np.vstack([self.factor, other.factor, gaps[gaps.any(axis=1)]])
-            if len(factor) < factor.shape[1]:
+            if self.form == PER_CLASS:
+                factor = _without_padding(np.hstack([self.factor, other.factor, gaps[:, None]]))
+                is_small = _is_low_rank(*factor.shape[1:])
+            else:
+                factor = np.vstack([self.factor, other.factor, gaps[gaps.any(axis=1)]])
+                is_small = len(factor) < factor.shape[1]
+            if is_small:
                 return both._replace(factor=factor)
         matrices = self.as_matrices() + other.as_matrices()
         # Not by BLAS, whose threads would still spin while the next block is summed.
@@ -84,9 +100,7 @@ class Scatters(NamedTuple):
         if self.factor is None:
             assert self.matrices is not None
             return self.matrices
-        n_bytes = 32 * self.factor.shape[1] ** 2
-        require_memory(n_bytes, "The covariance matrix", "Use fewer columns.")
-        return (self.factor.T @ self.factor)[None]
+        return outer_sums(self.factor if self.form == PER_CLASS else self.factor[None])
 
     def covariances(self) -> Covariances:
         """Return each class's covariance matrix, in the PER_CLASS form."""
@@ -111,27 +125,42 @@ class Scatters(NamedTuple):
         return Covariances.of(total, overall.weights)
 
 
-def _factor(block: Block, by_class: ClassRows, moments: ClassMoments) -> Array:
-    """Return rows whose outer products sum to the scatter: each class's, but for its first.
+def _is_low_rank(n_rows: int, n_columns: int) -> bool:
+    """Tell whether a class is fitted and scored faster by its rows than by its matrix."""
+    return 4.0 * n_rows**2 * n_columns + _FACTOR_WORK < float(n_columns) ** 3
+
+
+def _empty_factor(shape: tuple[int, ...]) -> Array:
+    require_memory(24 * math.prod(map(int, shape)), "The centred rows", _FEWER_COLUMNS)
+    return np.zeros(shape)
+
+
+def _without_padding(factors: Array) -> Array:
+    """Move each factor's rows of zeros to its end, and drop those that all have."""
+    is_used = factors.any(axis=2)
+    order = np.argsort(~is_used, axis=1, kind="stable")[:, : max(is_used.sum(axis=1).max(), 1)]
+    return factors[np.arange(len(factors))[:, None], order]
+
+
+def _write_factors(
+    block: Block, by_class: ClassRows, moments: ClassMoments, factors: Iterable[Array]
+) -> None:
+    """Write for each class rows whose outer products sum to its scatter: one fewer than it has.
 
     A class's centred rows depend on each other. A Householder reflection makes the first of them
     zero, and amounts to centring the others on a point between the mean and that row.
     """
-    (rows, starts, stops), X = by_class, block.X
-    require_memory(24 * len(rows) * X.shape[1], "The centred rows", _FEWER_COLUMNS)
-    seen = np.flatnonzero(stops > starts)
-    firsts, others = rows[starts[seen]], np.delete(rows, starts[seen])
-    roots = np.sqrt(block.weights[firsts] / moments.weights[seen])[:, None]
-    means = moments.means[seen]
-    shifts = roots / (1 + roots) * (as_dense(X[firsts]) - means)
-    factor, ends = np.empty((len(others), X.shape[1])), np.cumsum((stops - starts)[seen] - 1)
-    for mean, shift, start, end in zip(means, shifts, [0, *ends], ends, strict=False):
-        for span in slices(end - start, most=_CACHED_VALUES / X.shape[1]):
-            own, out = others[start:end][span], factor[start:end][span]
-            np.subtract(as_dense(X[own]), mean, out=out)
+    (all_rows, starts, stops), X = by_class, block.X
+    for code, factor in enumerate(factors):
+        if stops[code] - starts[code] < 2:
+            continue
+        first, others = np.split(all_rows[starts[code] : stops[code]], [1])
+        mean, root = moments.means[code], np.sqrt(block.weights[first] / moments.weights[code])
+        shift = root / (1 + root) * (as_dense(X[first]) - mean)
+        for span in slices(len(others), most=_CACHED_VALUES / X.shape[1]):
+            out = np.subtract(as_dense(X[others[span]]), mean, out=factor[span])
             out -= shift
-            out *= np.sqrt(block.weights[own, None])
-    return factor
+            out *= np.sqrt(block.weights[others[span], None])
 
 
 class _ScatterSum:

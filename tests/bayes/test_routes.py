@@ -5,13 +5,14 @@ from unittest import mock
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import linalg, sparse
-from sklearn import discriminant_analysis
+from scipy import linalg, sparse, stats
+from sklearn import clone, discriminant_analysis
 
 import fastclf
 from fastclf._base import symmetric
 from fastclf.bayes import _counts, _discretizer, _inference, _mahalanobis, _scatters
 from fastclf.bayes._columns import Column
+from fastclf.bayes._woodbury import LowRankPrecisions
 from fastclf.reference import bayes as reference
 
 from ..marks import needs_mirrored_scikit_learn
@@ -83,6 +84,66 @@ def test_wide_lda_needs_eigenvalues_only_if_rows_repeat(n_classes, container):
         assert eigh.call_count == n_calls
         assert_allclose(model.predict_proba(X), expected.predict_proba(X), atol=1e-8)
         assert_allclose(abs(model.transform(X)), abs(expected.transform(X)), atol=1e-8)
+
+
+@pytest.mark.parametrize("container", [np.float32, sparse.csr_array])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"reg_param": 0.05},
+        {"reg_param": 1.0},
+        {"solver": "eigen", "shrinkage": 0.1},
+        {"solver": "eigen", "shrinkage": "auto"},
+    ],
+)
+def test_regularised_qda_on_few_wide_rows_needs_no_matrices(options, container, monkeypatch):
+    X, y = clusters(300, 400, spread=0.1)
+    X, y[:40], X[:, 5] = np.float32(X * np.linspace(1, 9, 400) + 50).astype(float), 0, 3
+    weights = np.random.default_rng(0).integers(3, size=200)
+    model = fastclf.QuadraticDiscriminantAnalysis(store_covariance=True, **options)
+    one, other = (
+        clone(model).set_params(n_jobs=n).fit(container(X[:200]), y[:200], weights) for n in (1, 64)
+    )
+    assert isinstance(one._whiteners, LowRankPrecisions)
+    scores = one.decision_function(container(X))
+    assert_array_equal(scores, other.decision_function(container(X)))
+    assert_allclose(one.decision_function(container(X[:1])), scores[:1])
+
+    monkeypatch.setattr(_scatters, "_FACTOR_WORK", np.inf)
+    whole = model.fit(X[:200], y[:200], weights)
+    assert_allclose(one.covariance_, whole.covariance_, atol=1e-10)
+    assert_allclose(one.scalings_, whole.scalings_, rtol=1e-8)
+    for code, covariance in enumerate(whole.covariance_):
+        densities = stats.multivariate_normal(whole.means_[code], covariance).logpdf(X)
+        expected = densities + np.log(whole.priors_[code]) + 200 * np.log(2 * np.pi)
+        assert_allclose(scores[:, code], expected, rtol=1e-9, atol=1e-6)
+        axes = one.rotations_[code]
+        assert_allclose(axes * one.scalings_[code] @ axes.T, covariance, atol=1e-7)
+
+
+def test_qda_keeps_each_classs_rows_until_they_are_many():
+    X, y = clusters(700, 400, spread=0.1)
+    y[:10], y[10] = 0, 1
+    model = fastclf.QuadraticDiscriminantAnalysis(reg_param=0.1)
+    for start, stop, has_factor in (
+        (0, 11, True),
+        (11, 200, True),
+        (200, 600, False),
+        (600, 610, False),
+    ):
+        model.partial_fit(X[start:stop], y[start:stop], [0, 1, 2])
+        assert isinstance(model._whiteners, LowRankPrecisions) == has_factor
+        expected = reference.QuadraticDiscriminantAnalysis(reg_param=0.1).fit(X[:stop], y[:stop])
+        scores = model.predict_proba(X)[:, : len(expected.classes_)]
+        assert_allclose(scores, expected.predict_proba(X), atol=1e-8)
+
+
+def test_wide_qda_with_a_negligible_ridge_takes_the_floor():
+    X, y = clusters(60, 300)
+    with pytest.warns(UserWarning, match="not full rank") as caught:
+        model = fastclf.QuadraticDiscriminantAnalysis(reg_param=1e-12).fit(X, y)
+    assert caught[0].filename == __file__
+    assert_array_equal(model.predict(X), y)
 
 
 def test_large_classes_are_summed_side_by_side_on_any_pool():

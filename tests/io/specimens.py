@@ -51,6 +51,7 @@ SPECIMENS = {
     "bernoulli": f.BernoulliNB(),
     "lda": f.LinearDiscriminantAnalysis(),
     "qda": f.QuadraticDiscriminantAnalysis(store_covariance=True, reg_param=0.1),
+    "qda-wide": f.QuadraticDiscriminantAnalysis(reg_param=0.1),
     "network": f.BayesNetClassifier("tree", n_bins=3),
     "tree": f.DecisionTreeClassifier(random_state=0),
 }
@@ -60,6 +61,8 @@ SPECIMENS |= examples_beyond(SPECIMENS.values())
 def table_for(name, X=X):
     if name.startswith("hopfield-network"):
         return np.tile(X[:2] > 1, 4)
+    if name == "qda-wide":
+        return np.tile(X, 92)
     if name == "knn-bytes":
         return np.tile(20 * X, 22).astype(np.uint8)
     forms = {"recurrent": np.stack([X, X], 1), "svc-sparse": sparse.csr_array(X)}

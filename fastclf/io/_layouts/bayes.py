@@ -9,6 +9,7 @@ from ...bayes._mahalanobis import ClassWhiteners
 from ...bayes._scatters import LOW_RANK, PER_CLASS, POOLED, Scatters
 from ...bayes._sketch import Sketch
 from ...bayes._structure import topological_order
+from ...bayes._woodbury import LowRankPrecisions
 from .._schema import (
     FLAG,
     NONE,
@@ -65,7 +66,11 @@ _SCATTERS = record(
         noting("has_factor", lambda value: value is None),
         or_none(doubles(lambda sizes: sizes["c"] if sizes["form"] == PER_CLASS else 1, "d", "d")),
     ),
-    factor=when(lambda sizes: sizes["has_factor"], doubles(None, "d"), NONE),
+    factor=when(
+        lambda sizes: sizes["has_factor"],
+        when(lambda sizes: sizes["form"] == PER_CLASS, doubles("c", None, "d"), doubles(None, "d")),
+        NONE,
+    ),
     eps=NUMBER,
 )
 _DISCRIMINANT: Layout = SEVERAL | {
@@ -85,9 +90,17 @@ _LDA: Layout = _DISCRIMINANT | {
 }
 _QDA: Layout = _DISCRIMINANT | {
     "covariance_": optional(each(doubles("d", "d"), "c")),
-    "_whiteners": record(
-        ClassWhiteners,
-        matrices=both(floats("c", "d", "d"), lambda value, _: value.flags.c_contiguous),
+    "_whiteners": either(
+        record(
+            ClassWhiteners,
+            matrices=both(floats("c", "d", "d"), lambda value, _: value.flags.c_contiguous),
+        ),
+        record(
+            LowRankPrecisions,
+            diagonals=doubles("c", "d"),
+            corrections=both(doubles("c", None, "d"), lambda value, _: value.size > 0),
+            half_log_dets=doubles("c"),
+        ),
     ),
 }
 
@@ -149,6 +162,7 @@ MIGRATIONS: Migrations = {(bayes.BayesNetClassifier, 2): _add_no_sketches}
 RECORDS: dict[str, type] = {
     "coding": Discretizer,
     "ellipses": ClassWhiteners,
+    "precisions": LowRankPrecisions,
     "scatters": Scatters,
     "sketch": Sketch,
 }
