@@ -21,7 +21,10 @@ ROUNDING = 1e-12  # the share of a variance that float32 rounding can leave in a
 _LEAST_SHARE = 0.01  # of a column's variance, so that a constant class has a finite signal
 # Of sorting a row, of fetching it, and of adding a stored value to sums that may be in no cache.
 _SORT_WORK, _ROW_WORK, _STORED_WORK = 30, 100, 50
-_CHUNK_VALUES, _TALL = 2**13, 2**17
+_CHUNK_VALUES = 2**13
+# Threads can't share runs evenly unless they are many, which a table of so many rows affords.
+_TALL, _MORE_RUNS = 2**17, 4
+MOST_EXTRA_RUNS = _MORE_RUNS * MOST_PARTIAL_SUMS  # beyond one a class
 
 
 class ClassRows(NamedTuple):
@@ -63,8 +66,7 @@ def sum_by_class(
     A run has one class, so that its sums stay in the first-level cache.
     """
     X, n_classes = as_rows(block.X), block.n_classes
-    # Threads can't share runs evenly unless they are many, which a tall table affords.
-    n_runs = count_partial_sums(X, 4) * (4 if X.shape[0] >= _TALL else 1)
+    n_runs = count_partial_sums(X, 4) * (_MORE_RUNS if X.shape[0] >= _TALL else 1)
     runs = by_class.runs(n_runs - 1)
     sums, pool = np.zeros((len(runs.codes), *shape)), pool_for(block.n_jobs, 4 * X.size)
     work = _ROW_WORK * X.shape[0] + (_STORED_WORK if sparse.issparse(block.X) else 4) * X.size

@@ -16,11 +16,10 @@ from scipy import sparse
 from sklearn.utils import Tags
 
 from .._base import constraints
-from .._base.classwise import ClassRows, sum_by_class
+from .._base.classwise import MOST_EXTRA_RUNS, ClassRows, sum_by_class
 from .._base.generative import VECTOR, Generative, linear_log_scores, log_priors, priors_of
 from .._base.inputs import require_finite
 from .._base.memory import require_memory
-from .._base.normal import MOST_PARTIAL_SUMS
 from .._base.slicing import slices
 from .._base.source import Block, RowSource, in_blocks
 from .._base.state import derived, require_shapes, seed_derived
@@ -86,7 +85,7 @@ class _DiscreteNB(Generative):
     def _count_block(self, block: Block) -> Array:
         """Return one block's totals (classes, columns). The same pass checks its values."""
         X, by_class = block.X, ClassRows.of(block)
-        extremes = np.zeros((block.n_classes + MOST_PARTIAL_SUMS, 2))
+        extremes = np.zeros((block.n_classes + MOST_EXTRA_RUNS, 2))
         # Short rows of counts would share cache lines between threads.
         shape = (X.shape[1] + PADDING * (X.shape[1] < _SHORT_ROW),)
         counts = sum_by_class(add_counts, block, by_class, shape, self._threshold, extremes)

@@ -121,7 +121,7 @@ def test_regularised_qda_on_few_wide_rows_needs_no_matrices(options, container, 
         assert_allclose(axes * one.scalings_[code] @ axes.T, covariance, atol=1e-7)
 
 
-def test_qda_keeps_each_classs_rows_until_they_are_many():
+def test_qda_keeps_the_rows_of_each_class_until_they_are_many():
     X, y = clusters(700, 400, spread=0.1)
     y[:10], y[10] = 0, 1
     model = fastclf.QuadraticDiscriminantAnalysis(reg_param=0.1)
@@ -170,6 +170,14 @@ def test_tall_classes_are_summed_in_runs(n_rows):
     assert_array_equal(one.class_count_, np.bincount(y, weights))
     means = [np.average(X, axis=0, weights=weights * (y == code)) for code in (0, 2, 3)]
     assert_allclose(one.theta_[[0, 2, 3]], means, atol=1e-12)
+
+
+def test_counts_of_a_tall_table_are_checked_in_every_run():
+    X, y = np.ones((2**17, 16), np.float32), np.arange(2**17) % 2
+    assert_array_equal(fastclf.MultinomialNB().fit(X, y).feature_count_, np.full((2, 16), 2**16))
+    X[-1, -1] = -1
+    with pytest.raises(ValueError, match="Negative"):
+        fastclf.MultinomialNB().fit(X, y)
 
 
 @pytest.mark.parametrize("name", [LDA, QDA, "GaussianNB"])
