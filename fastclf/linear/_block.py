@@ -6,7 +6,7 @@ and its Hessian Σ h zzᵀ.
 
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,6 +50,14 @@ def copy_triangles(
         copy_rows(pool, n_rows, 1 + _TILE_VALUES // size, matrices, out, *pairs)
 
 
+class _HessianScratch(NamedTuple):
+    """What adding to a Hessian needs. It is kept, since fresh memory costs page faults."""
+
+    products: symmetric.OuterProductSum
+    rows: Array
+    roots: Array
+
+
 class ScoredBlock:
     """Rows in memory, with each unit's `scores` (units, rows) at `coefs`.
 
@@ -65,7 +73,7 @@ class ScoredBlock:
         hessian_dtype: Any = np.float64,
     ) -> None:
         self.pool, self._hessian_dtype = pool, hessian_dtype
-        self._idle_scatters: list[symmetric.OuterProductSum] = []  # a task needs its own scratch
+        self._idle: list[_HessianScratch] = []  # a task needs its own
         self._stop = threading.Event()
         self.units: Array = np.arange(len(coefs))
         self._X, self._loss, self._centring = as_rows(rows.X), objective.loss, objective.centring
@@ -79,7 +87,7 @@ class ScoredBlock:
 
     def scores_at(self, coefs: Array) -> Array:
         """Return all units' scores (units, rows) at `coefs`."""
-        scores = np.zeros((len(coefs), self._X.shape[0]))
+        scores = shared_zeros(self.pool, (len(coefs), self._X.shape[0]))
         if coefs.any():
             self.write_scores(self.units, coefs, scores)
         return scores
@@ -218,33 +226,34 @@ class ScoredBlock:
 
     def _add_change(self, change: CurvatureChange, counts: Array, matrix: Array) -> None:
         """Add the outer products of the rows whose curvature has changed."""
-        is_few = self._X.shape[0] <= _ROWS_AT_ONCE or counts[:, :2].sum() <= _ROWS_AT_ONCE
-        for span in slices(self._X.shape[0], most=np.inf if is_few else _ROWS_AT_ONCE):
+        n_rows = self._X.shape[0]
+        try:
+            scratch = self._idle.pop()
+        except IndexError:
+            products = symmetric.OuterProductSum(self.pool, self.n_coefs, self._hessian_dtype)
+            most = min(n_rows, _ROWS_AT_ONCE)
+            scratch = _HessianScratch(products, np.empty(most, np.intp), np.empty(most))
+        products, rows, roots = scratch
+        is_few = n_rows <= _ROWS_AT_ONCE or counts[:, :2].sum() <= _ROWS_AT_ONCE
+        for span in slices(n_rows, most=np.inf if is_few else _ROWS_AT_ONCE):
             own = counts[span.start // CHUNK_ROWS : -(-span.stop // CHUNK_ROWS), :2]
             ends = own.T.cumsum()  # the rows that rose come first
             if not ends[-1]:
                 continue
-            starts = np.ascontiguousarray(ends.reshape(2, -1).T - own)
-            rows, roots, count = (
-                np.empty(ends[-1], np.intp),
-                np.empty(ends[-1]),
+            starts, count = (
+                np.ascontiguousarray(ends.reshape(2, -1).T - own),
                 span.stop - span.start,
             )
             newton.list_changes(
                 self.pool, count, CHUNK_ROWS, span.start, change, starts, rows, roots
             )
-            for sign, side in (1.0, slice(starts[0, 1])), (-1.0, slice(starts[0, 1], None)):
-                self._add_outer_products(matrix, rows[side], roots[side], sign)
-
-    def _add_outer_products(self, matrix: Array, rows: Array, scales: Array, sign: float) -> None:
-        try:
-            scatter = self._idle_scatters.pop()
-        except IndexError:
-            scatter = symmetric.OuterProductSum(self.pool, self.n_coefs, self._hessian_dtype)
-        for span in slices(len(rows), TILE_WORK * self.n_coefs**2 / 2):
-            if not self._stop.is_set():
-                scatter.add(matrix, self._X, self._centring, rows[span], scales[span], sign)
-        self._idle_scatters.append(scatter)
+            for sign, side in (1.0, slice(starts[0, 1])), (-1.0, slice(starts[0, 1], ends[-1])):
+                listed, scales = rows[side], roots[side]
+                for part in slices(len(listed), TILE_WORK * self.n_coefs**2 / 2):
+                    if not self._stop.is_set():
+                        terms = listed[part], scales[part], sign
+                        products.add(matrix, self._X, self._centring, *terms)
+        self._idle.append(scratch)
 
     def _for_each(self, task: Callable[[int], None], units: Array) -> None:
         """Let large Hessians overlap, so that one's threads don't idle between its kernels."""

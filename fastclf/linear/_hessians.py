@@ -76,6 +76,7 @@ class IncrementalHessians:
         self._pool, self._problem, self._penalty, self._data = pool, problem, penalty, data
         n_units, size = problem.shape
         self._matrices = np.zeros((n_units, size, size))  # the data term's, in the upper triangle
+        self._diagonals = np.zeros((n_units, size))  # a copy, which is faster to read
         self._peak_traces = np.full(n_units, np.inf)  # infinite for a matrix that is out of date
         self._n_steps = 0
         at_once = min(n_units, max(pool.size, _CACHED_VALUES // size**2))
@@ -101,10 +102,12 @@ class IncrementalHessians:
         matrices, peaks = self._matrices, self._peak_traces
         diagonals = matrices.diagonal(axis1=1, axis2=2)
         peaks[self._data.update_hessians(units[peaks[units] < np.inf], matrices)] = np.inf
-        traces = diagonals[units].sum(axis=1)
+        self._diagonals[units] = diagonals[units]
+        traces = self._diagonals[units].sum(axis=1)
         if len(stale := units[~(traces >= _CANCELLED * peaks[units])]):
             self._data.build_hessians(stale, matrices)
-            peaks[stale], traces = 0, diagonals[units].sum(axis=1)
+            peaks[stale], self._diagonals[stale] = 0, diagonals[stale]
+            traces = self._diagonals[units].sum(axis=1)
         peaks[units] = np.maximum(peaks[units], traces)
 
     def _whole(self, unit: int) -> Array:
@@ -121,13 +124,12 @@ class IncrementalHessians:
         """Return Newton's directions under the L2 penalty, with the units side by side."""
         pool, penalties, factors = self._pool, self._penalty.hessians, self._factors[: len(units)]
         copy_triangles(pool, self._matrices, units, factors, np.arange(len(units)))
-        diagonals = np.einsum("uii->ui", factors)  # a view
-        if penalties.ndim == 2:
-            diagonals += penalties[units]
-        else:
+        if penalties.ndim == 3:
             factors += penalties[units]
-        require_no_overflow(diagonals)
-        diagonals *= 1 + _JITTER * diagonals.shape[1]
+            penalties = penalties.diagonal(axis1=1, axis2=2)
+        require_no_overflow(diagonals := self._diagonals[units] + penalties[units])
+        size = diagonals.shape[1]
+        factors.reshape(len(units), -1)[:, :: size + 1] = diagonals * (1 + _JITTER * size)
         for at in np.flatnonzero(~symmetric.factorise_each(pool, factors)):
             symmetric.factorise_with_jitter(pool, self._whole(units[at]), factors[at])
         solve_each(pool, len(units), 1, factors, directions := -gradients)
@@ -164,6 +166,7 @@ class SmallHessians(IncrementalHessians):
             matrix.flat[:: len(matrix) + 1] += self._penalty.hessians[unit]
             if (direction := _solve_by_lapack(matrix, gradients[at])) is None:
                 self._data.build_hessians(units[at : at + 1], self._matrices)
+                self._diagonals[unit] = self._matrices[unit].diagonal()
                 direction = self._solve_one(unit, gradients[at])
             directions[at] = direction
         return directions
