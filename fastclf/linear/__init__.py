@@ -20,16 +20,20 @@ _origin        columns far from the origin: when to free the intercept, or to ce
 _dual          the dual solver: coordinate descent with shrinking
 _interior_point  what finishes the hinges where that is slow
 _newton        the primal solver: Newton's method, over any source of rows
+_small         its steps on a small table, in one kernel
 _hessians      its directions: by Cholesky, conjugate gradients or coordinate descent
+_row_hessians  those for fewer rows than columns, by the rows' Gram matrix
 _lasso         those under the L1 penalty
 _data_term     its loss over all rows: from scores kept in memory, or recomputed in each pass
 _block         the loss, gradient and Hessian of one block of rows
 
 _kernels       sgd (the perceptron's epoch), units (one row against its weights),
+               perceptron (the plain rule's epoch on short rows, and the shuffle),
                drafts (their float32 copy, and rows' lengths), predict,
                losses (each smooth loss and its derivatives),
                newton (scores, gradients and curvatures), matrices (copies and solutions),
-               line_search, lasso (Newton's step under the L1 penalty), dual (coordinate descent)
+               line_search, lasso (Newton's step under the L1 penalty), dual (coordinate descent),
+               small (all of a unit's steps), centred (rows less a centre), fetch (rows ahead)
 """
 
 from ._linear_svc import LinearSVC

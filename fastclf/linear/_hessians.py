@@ -144,34 +144,6 @@ class IncrementalHessians:
         return direction_by_hessian(self._pool, hessian, coefs, gradient, self._n_steps)
 
 
-class SmallHessians(IncrementalHessians):
-    """Matrices so small that building one anew is faster than finding out what has changed."""
-
-    def __init__(
-        self, pool: ThreadPool, problem: Problem, penalty: Quadratic, data: KeptScores
-    ) -> None:
-        super().__init__(pool, problem, penalty, data)
-        X, (centre, constant) = problem.local.X, problem.objective.centring
-        self._block, self._columns = data.block, np.empty((len(centre) + 1, len(X)))
-        self._columns[:-1] = (X - centre).T
-        self._columns[-1] = constant
-
-    def directions(self, units: Array, coefs: Array, gradients: Array) -> Array:
-        directions = np.empty_like(gradients)
-        for at, unit in enumerate(units.tolist()):
-            curvatures = self._block.curvatures(unit)
-            is_curved = curvatures > 0
-            columns = self._columns.compress(is_curved, axis=1)
-            matrix = (columns * curvatures.compress(is_curved)) @ columns.T
-            matrix.flat[:: len(matrix) + 1] += self._penalty.hessians[unit]
-            if (direction := _solve_by_lapack(matrix, gradients[at])) is None:
-                self._data.build_hessians(units[at : at + 1], self._matrices)
-                self._diagonals[unit] = self._matrices[unit].diagonal()
-                direction = self._solve_one(unit, gradients[at])
-            directions[at] = direction
-        return directions
-
-
 class ImplicitHessians:
     """For wide data: conjugate gradients, which only multiply by the Hessians."""
 

@@ -29,7 +29,6 @@ from ._hessians import (
     Hessians,
     ImplicitHessians,
     IncrementalHessians,
-    SmallHessians,
     hessian_dtype,
 )
 from ._kernels.line_search import LineSearch
@@ -40,10 +39,9 @@ from ._stopping import ConvergenceMonitor, Evaluation, has_converged, objectives
 _BYTES_PER_SCORE = 16
 # Units that advance together get this much memory, or a quarter of the input's if that is more.
 _LEAST_GROUP_BYTES = 2**26
-_SMALL = 100_000  # products in a Hessian
-_LINE_TOL = 1e-3
+LINE_TOL = 1e-3
 # With the Hessian at hand, three more digits cost about one more step.
-_EXPLICIT_TOL_FACTOR = 1e-3
+EXPLICIT_TOL_FACTOR = 1e-3
 
 
 class NewtonOptions(NamedTuple):
@@ -104,14 +102,10 @@ def _choose_hessians(
     matrices: Callable[[], Hessians]
     matrices = functools.partial(IncrementalHessians, pool, problem, penalty, data)
     if isinstance(data, KeptScores):
-        X, is_l1 = problem.local.X, problem.objective.is_l1
-        if is_l1 and not is_explicit:
+        if problem.objective.is_l1 and not is_explicit:
             return ColumnHessians(problem, penalty, data)
-        is_small = isinstance(X, np.ndarray) and X.size * X.shape[1] < _SMALL
         if options.by_rows:
             matrices = functools.partial(RowHessians, problem, penalty, data)
-        elif is_explicit and is_small and not is_l1 and penalty.hessians.ndim == 2:
-            return SmallHessians(pool, problem, penalty, data)
     if is_explicit:
         return matrices()
     implicit = ImplicitHessians(penalty, data, n_products)
@@ -135,7 +129,7 @@ class _Newton:
             self._data = RecomputedScores(pool, problem, self._coefs, is_explicit)
         self._hessians = _choose_hessians(problem, penalty, self._data, options)
         has_exact_steps = n_products <= FEW_PASSES and not problem.objective.is_l1
-        tol = problem.tol * (_EXPLICIT_TOL_FACTOR if has_exact_steps else 1)
+        tol = problem.tol * (EXPLICIT_TOL_FACTOR if has_exact_steps else 1)
         self._monitor = ConvergenceMonitor(starts, tol, problem.max_iter, advance)
         # Of the smooth part, where each unit has stopped.
         self._values, self._gradients = np.empty(len(starts)), np.empty(starts.shape)
@@ -191,7 +185,7 @@ class _Newton:
             first_slopes=dot(at.gradients, directions),
             penalty_slopes=dot(at.penalty_gradients, directions),
             penalty_curvatures=dot(penalty.hessian_product(directions), directions),
-            tol=_LINE_TOL,
+            tol=LINE_TOL,
         )
         if self._objective.is_l1:
             # The norm is convex, so up to the full step it is at most its chord. Only the full

@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state
 from .._base.progress import Advance
 from .._base.threads import pool_for
 from .._core.jit import Array
-from . import _newton
+from . import _newton, _small
 from ._costs import (
     FEW_PASSES,
     MOST_PASSES,
@@ -81,8 +81,16 @@ def solve_primal(
     if problem.local and n_products > FEW_PASSES and not (problem.objective.is_l1 or starts.any()):
         for stage in _continuation(problem):
             starts = _newton.minimise(stage, penalty, starts, extra)[0].coefs
-    solution = _newton.minimise(problem, penalty, starts, newton)[0]
-    if not (problem.objective.is_l1 or (penalty_origins is not None and penalty_origins.any())):
+    is_plain = not (
+        problem.objective.is_l1 or (penalty_origins is not None and penalty_origins.any())
+    )
+    n_iter = np.zeros(1)
+    if is_plain and not n_products and _small.is_small(problem):
+        starts, n_iter = _small.take_steps(pool, problem, starts)
+    rest = problem._replace(max_iter=problem.max_iter - int(n_iter.max()))
+    solution = _newton.minimise(rest, penalty, starts, newton)[0]
+    solution = solution._replace(n_iter=solution.n_iter + n_iter)
+    if is_plain:
         for unit in _short_units(problem, solution)[:, None]:
             _reach_hard_margin(problem.only(unit), solution, unit, extra)
     return solution

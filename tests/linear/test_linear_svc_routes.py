@@ -9,7 +9,16 @@ from sklearn.exceptions import ConvergenceWarning
 from fastclf import LinearSVC
 from fastclf._base import slicing, symmetric
 from fastclf._base.source import LocalSource, MapSource
-from fastclf.linear import _block, _costs, _dual, _hessians, _linear_svc, _newton, _row_hessians
+from fastclf.linear import (
+    _block,
+    _costs,
+    _dual,
+    _hessians,
+    _linear_svc,
+    _newton,
+    _row_hessians,
+    _small,
+)
 from fastclf.reference import linear_svm as reference
 
 from ..samples import clusters
@@ -82,12 +91,18 @@ def test_hessians_of_many_columns_are_float32_where_that_is_precise_enough(scale
     assert [arguments[-1] for arguments in scatters] == [dtype]
 
 
-def test_small_hessians_are_built_anew(spy):
-    X, y = clusters(150, 4)
-    small, sums = spy(_hessians.SmallHessians, "directions"), spy(symmetric.OuterProductSum, "add")
-    assert_optimal(LinearSVC(tol=1e-12).fit(X, y), X, y)
-    assert small
-    assert not sums
+@each_container
+@pytest.mark.parametrize("shape", [(150, 4, 3), (3000, 20, 40), (400, 101, 2)], ids=str)
+@pytest.mark.usefixtures("eager_threads")
+def test_a_small_table_takes_all_its_steps_in_a_kernel(container, shape, spy, monkeypatch):
+    (X, y), steps = clusters(*shape, spread=0.5), spy(_newton._Newton, "_step")
+    options = {"tol": 1e-10, "penalize_intercept": True}
+    one, many = (LinearSVC(n_jobs=n, **options).fit(container(X), y) for n in (1, 8))
+    assert_optimal(one, X, y)
+    assert_array_equal(one.coef_, many.coef_)
+    assert not steps
+    monkeypatch.setattr(_small, "_MOST_VALUES", 0)
+    assert LinearSVC(**options).fit(container(X), y).n_iter_ == one.n_iter_ > 1
 
 
 def test_a_hessian_of_many_rows_is_updated_by_the_few_that_change(spy):

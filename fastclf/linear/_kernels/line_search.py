@@ -93,7 +93,7 @@ def _loss_from_table(lines: TabulatedLines, at: int, step: float) -> tuple[float
 
 
 @inner
-def _best_step(search: LineSearch, lines: Any, at: int) -> float:
+def best_step(search: LineSearch, lines: Any, at: int) -> float:
     """Run Newton's method on the slope along one line, within a shrinking bracket."""
     first_slope = search.first_slopes[at]
     if not first_slope < 0:
@@ -122,7 +122,7 @@ def _best_step(search: LineSearch, lines: Any, at: int) -> float:
 def search_lines(chunk: Chunk, search: LineSearch, lines: Any, steps: Array) -> None:
     """Write the best step along each line to `steps` (lines,)."""
     for at in range(chunk.start, chunk.stop):
-        steps[at] = _best_step(search, lines, at)
+        steps[at] = best_step(search, lines, at)
 
 
 @chunked
