@@ -17,13 +17,12 @@ from ._problem import Problem
 
 WIDEST = 4096  # columns of a matrix that is held
 FEW_PASSES = 100  # which seldom suffice, unless the rows are short or separable
-# Matrices that cost more passes than this are never reached, so they need no room.
-MOST_PASSES = 50_000
 _NARROW = 256
 _GRAM_STEP_PASSES = 80  # four for each step
 _LARGEST_TRACE = 1e13  # of a Hessian, beyond which Woodbury's identity cancels
 _LEAST_PASSES, _PASSES_BY_HEIGHT = 12, 20  # on the easiest data; more for each row to a column
 _RAMP = 3
+_USEFUL_PASSES = 5  # fewer leave Newton's method a worse start than zeros
 _INTERIOR_STEPS = 30
 
 
@@ -41,14 +40,14 @@ def hessian_passes(source: RowSource) -> float:
 
 
 def gram_passes(problem: Problem) -> float:
-    """Return the same for steps by the rows' Gram matrix, or infinity if Hessians are better."""
+    """Return the same for steps by the rows' Gram matrix, or infinity where that won't serve."""
     source, objective = problem.source, problem.objective
     if not problem.local or objective.is_l1 or source.shape[1] <= _NARROW:
         return math.inf
     n_rows, n_columns = source.n_weighted, source.shape[1]
     time = n_rows**3 / 8 + n_columns * n_rows * (3 + n_rows / 50) / problem.shape[0]
     passes = _GRAM_STEP_PASSES + time / _pass_time(source)
-    if not 0 < n_rows <= WIDEST or passes > min(hessian_passes(source), MOST_PASSES):
+    if not 0 < n_rows <= WIDEST or passes > min(hessian_passes(source), problem.max_iter):
         return math.inf
     with np.errstate(over="ignore", invalid="ignore"):
         trace = problem.cost_sum * objective.positive_weights.max() * problem.mean_squares().sum()
@@ -66,7 +65,8 @@ def passes_before_hessians(problem: Problem) -> int:
     if spare > 0 and _RAMP * (spare - needed) < affordable:
         with np.errstate(over="ignore", invalid="ignore"):
             needed = min(needed, 4 * problem.mean_squares().sum() * problem.cost_sum / n_rows)
-    return int(max(0, min(affordable, _RAMP * (spare - needed))))
+    n_passes = min(affordable, _RAMP * (spare - needed))
+    return int(n_passes) if n_passes >= _USEFUL_PASSES else 0
 
 
 def interior_point_passes(problem: Problem) -> float:

@@ -27,7 +27,7 @@ _LEAST_CHOSEN, _GROWTH = 128, 1.5  # coefficients; times the nonzero ones
 _PRODUCTS_PER_VALUE = 1000  # in a Hessian, which take as long as `_DATA_PASSES`
 _MOST_ROUNDS, _ROUND_PASSES = 10, 30
 _JITTER = 1e-10  # of the diagonal. With less, rounding drifts where the minimum isn't unique.
-_EXACT_WORK = 1e8  # in a round, as the cubes of the systems' sizes
+_EXACT_WORK = 2e7  # in a round, as the cubes of the systems' sizes
 _USUAL_STEPS = 7  # of Newton's method
 _TRIALS = 6  # lengths of an exact step
 
@@ -59,20 +59,14 @@ def direction_by_few_columns(
         return None
     chosen, direction = np.sort(np.argsort(needs, kind="stable")[-size:]), np.zeros_like(coefs)
     hessian = _hessian_of(pool, model, chosen, rows)
-    # The next step chooses anew, so this one deserves less work.
     direction[chosen] = direction_by_hessian(
-        pool, hessian, coefs[chosen], gradient[chosen], n_steps, _EXACT_WORK / 5
+        pool, hessian, coefs[chosen], gradient[chosen], n_steps
     )
     return direction
 
 
 def direction_by_hessian(
-    pool: ThreadPool,
-    hessian: Array,
-    coefs: Array,
-    gradient: Array,
-    n_steps: int,
-    exact_work: float = _EXACT_WORK,
+    pool: ThreadPool, hessian: Array, coefs: Array, gradient: Array, n_steps: int
 ) -> Array:
     """Descend and take exact steps, for Newton's step `n_steps`. `hessian` has both triangles."""
     # Updates may have left rounding, of either sign, where a column has no curvature.
@@ -86,7 +80,7 @@ def direction_by_hessian(
         # Even a small violation may be far from the minimum, which shows in Newton's steps.
         if is_last and n_steps <= _USUAL_STEPS:
             break
-        for _ in range(1 + int(exact_work / (np.count_nonzero(iterate.solution) + 100) ** 3)):
+        for _ in range(1 + int(_EXACT_WORK / (np.count_nonzero(iterate.solution) + 100) ** 3)):
             if not _step_exactly(pool, model, iterate):
                 break
         if is_last:

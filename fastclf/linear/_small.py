@@ -56,9 +56,10 @@ def _allocate(problem: Problem, rows: Array, n_workers: int) -> Scratch:
     own = problem.objective.only(np.zeros_like(workers))  # copies, which the kernel overwrites
     targets = own.targets(source.codes[rows], source.weights[rows])
     scores, rates = np.empty((2, n_workers, len(rows)))
+    losses, slopes, penalty_slopes, curvatures = np.zeros((4, n_workers))
     sums = np.empty((n_workers, -(-len(rows) // CHUNK_ROWS), 3))
     return Scratch(
-        LineSearch(*np.zeros((4, n_workers)), LINE_TOL),
+        LineSearch(losses, slopes, penalty_slopes, curvatures, LINE_TOL),
         ScoredLines(own.loss, targets, workers, scores, rates, np.zeros(n_workers), SERIAL, sums),
         np.empty((n_workers, len(rows)), np.uintp),
         np.empty((n_workers, 3, len(rows))),

@@ -13,7 +13,6 @@ from .._core.jit import Array
 from . import _newton, _small
 from ._costs import (
     FEW_PASSES,
-    MOST_PASSES,
     WIDEST,
     gram_passes,
     hessian_passes,
@@ -26,9 +25,10 @@ from ._interior_point import InteriorPoint, fits_in_memory
 from ._problem import SMOOTH_LOSSES, Problem, Quadratic, Solution
 from ._stopping import has_converged
 
+# Matrices that cost more passes than this are never reached, so they need no room.
+_MOST_PASSES = 50_000
 _LONG_ROW_BYTES = 2**12
 _DOMINANT = 3  # a mean square, over the sum of the other columns'
-_L1_WIDTH = 2  # columns for each row
 _FINISH_FACTOR = 5  # times `max_iter`: the passes that the interior-point method may cost
 _MOST_STAGES, _STAGE_TOL = 12, 0.1
 _SLACK_SHARE, _LAST_STEPS = 0.1, 3  # of `tol`; at the real C
@@ -141,12 +141,12 @@ def _products_before_hessians(problem: Problem) -> float:
     # From a disk or a cluster, passes cost too much to try.
     if not problem.local:
         return 0 if is_tall(source.shape) else math.inf
-    is_too_wide = source.shape[1] > WIDEST or hessian_passes(source) > MOST_PASSES
+    is_too_wide = source.shape[1] > WIDEST or hessian_passes(source) > _MOST_PASSES
     if is_too_wide and gram_passes(problem) == math.inf:
         return math.inf
     if problem.objective.is_l1:
-        # Descent on a Hessian pays unless it is much larger than the data, or dear to sum.
-        is_cheap = not source.is_sparse and source.shape[1] <= _L1_WIDTH * source.shape[0]
+        # Descent on a Hessian pays unless it is larger than the data, or dear to sum.
+        is_cheap = not source.is_sparse and source.shape[1] <= source.shape[0]
         return 0 if is_cheap or hessian_passes(source) <= FEW_PASSES else math.inf
     return passes_before_hessians(problem)
 

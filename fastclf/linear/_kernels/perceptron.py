@@ -4,6 +4,8 @@ On short rows, most of a step in `sgd` goes to adding up each unit's lanes and t
 a stored value meets all the units in one instruction, and so do the margins and the losses.
 """
 
+from typing import Any
+
 import numpy as np
 
 from ..._core.jit import Array, inline, kernel
@@ -29,6 +31,7 @@ from .sgd import Dataset
 
 MOST_UNITS = 8  # of a task: a column's weights then fill a cache line
 _NEAR, _FAR = 8, 16  # how many steps ahead a row's values are fetched, and its other figures
+_unsigned: Any = np.uintp  # which spares Numba a test for negative indices
 
 
 @inline
@@ -55,15 +58,15 @@ def _steps(
     positive_steps, negative_steps = rates * class_weights, zeros - rates
     last = dataset.ranges[task, 1] - 1
     for position in range(dataset.ranges[task, 0], last + 1):
-        far = np.uintp(order[np.uintp(min(position + _FAR, last))])
+        far = _unsigned(order[_unsigned(min(position + _FAR, last))])
         prefetch(dataset.labels, far)
         prefetch(dataset.weights, far)
         prefetch_span(X, far)
-        prefetch_values(X, np.uintp(order[np.uintp(min(position + _NEAR, last))]))
-        row = np.uintp(order[np.uintp(position)])
+        prefetch_values(X, _unsigned(order[_unsigned(min(position + _NEAR, last))]))
+        row = _unsigned(order[_unsigned(position)])
         start, stop = row_span(X, row)
         s0 = s1 = s2 = zeros  # sums that take turns, so that none waits for its last term
-        for at in range(np.uintp(start), np.uintp(stop)):
+        for at in range(_unsigned(start), _unsigned(stop)):
             column, value = entry(X, row, at)
             s0, s1, s2 = s1, s2, fma(value, load(weights, (column, 0), lanes), s0)
         scores, is_positive = s0 + s1 + s2 + biases, labels == dataset.labels[row]
@@ -74,7 +77,7 @@ def _steps(
         if lanes_where(steps > 0) | lanes_where(steps < 0):
             steps = steps * dataset.weights[row]
             biases = fma(steps, bias_input, biases)
-            for at in range(np.uintp(start), np.uintp(stop)):
+            for at in range(_unsigned(start), _unsigned(stop)):
                 column, value = entry(X, row, at)
                 store(weights, (column, 0), fma(value, steps, load(weights, (column, 0), lanes)))
     for u in range(len(units)):

@@ -61,7 +61,7 @@ def _list_nonzero(values: Array, rows: Array) -> int:
         value = values[row]
         rows[count], values[count] = row, value
         count += np.uintp(value != 0)
-    return np.intp(count)
+    return int(np.intp(count))
 
 
 @inner
