@@ -56,7 +56,7 @@ class Scatters(NamedTuple):
         """Sum one block's rows."""
         by_class, n_columns = ClassRows.of(block), block.X.shape[1]
         moments, sizes = ClassMoments.of(block, by_class), by_class.stops - by_class.starts
-        if form == LOW_RANK and len(by_class.rows) < n_columns:
+        if form == LOW_RANK and len(by_class.rows) - np.count_nonzero(sizes) < n_columns:
             ends = np.maximum(sizes - 1, 0).cumsum()
             factor = _empty_factor((ends[-1], n_columns))
             _write_factors(block, by_class, moments, np.split(factor, ends[:-1]))

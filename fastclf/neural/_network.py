@@ -19,7 +19,7 @@ from ._kernels.layers import LAYER, SPARSE, NetworkArrays
 from ._weights import ACTIVATIONS, Weights
 
 # With more of its values stored, a sparse row is faster on the tile, as a dense one.
-_MOST_SPARSE_DENSITY = 0.1
+_MOST_SPARSE_DENSITY = 0.16
 _SAMPLE_ROWS = 64
 
 

@@ -71,6 +71,16 @@ def test_lda_keeps_a_factor_until_the_rows_outnumber_the_columns():
 
 
 @needs_mirrored_scikit_learn
+@pytest.mark.parametrize("n_rows", [100, 102, 103, 110])
+def test_lda_keeps_a_factor_while_the_matrix_must_be_singular(n_rows):
+    X, y = clusters(n_rows, 100, zeros=0)
+    model = fastclf.LinearDiscriminantAnalysis().fit(X, y)
+    assert (model._scatters.factor is not None) == (n_rows < 103)
+    expected = discriminant_analysis.LinearDiscriminantAnalysis().fit(X, y)
+    assert_allclose(model.coef_, expected.coef_, atol=1e-6 * abs(expected.coef_).max())
+
+
+@needs_mirrored_scikit_learn
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("n_classes", [2, 7])
 def test_wide_lda_needs_eigenvalues_only_if_rows_repeat(n_classes, container):
