@@ -36,7 +36,7 @@ from .threads import CPU_SLOWNESS, TILE_WORK
 _BAND = 256
 _BLOCK = 64  # the side of a block that is worth a chunk, on any CPU
 _LEAST_CHUNK, _ROWS_PER_COLUMN = 256, 4  # for the rows of a chunk to pay for a matrix of its own
-_MOST_PACKED = 2**21  # values in the panels that the threads share, beyond one depth of rows
+_MOST_PACKED = 2**20  # values in the panels that the threads share, beyond one depth of rows
 _LEAST_PANELS = 32  # in one call, to be worth packing the rows for
 _CHUNK_VALUES = 2**13
 _FEW_SOLVED = 4  # right-hand sides

@@ -240,7 +240,8 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
         varies = variances > np.minimum(rounding, least * between)
         # With few rows, some combination of columns separates any classes, by chance.
         has_rows = varies.sum() <= (counts.sum() - len(counts)) / 2
-        if scatters.factor is not None and within is None:
+        if within is None:
+            assert scatters.factor is not None
             scales = varies / np.sqrt(np.where(varies, squares, 1))
             needs = None if has_rows else served
             whitener = _whitening.low_rank_whitener(

@@ -227,9 +227,12 @@ class Index:
             return True
         if self._brute_force or (X.dtype == np.uint8 and self.takes_bytes):
             return False
-        shape, dtype = self._data.shape, np.result_type(X.dtype, self._data.dtype)
-        saving = ScanSearch.cycles(*shape, dtype) - BruteForceSearch.cycles(*shape, dtype)
-        return (self._n_queries + n_to_come) * saving < BruteForceSearch.build_cycles(*shape)
+        (n_rows, n_columns), dtype = self._data.shape, np.result_type(X.dtype, self._data.dtype)
+        scan, tile = (
+            own.cycles(n_rows, n_columns, dtype) for own in (ScanSearch, BruteForceSearch)
+        )
+        n_queries = self._n_queries + n_to_come
+        return n_queries * (scan - tile) < BruteForceSearch.build_cycles(n_rows, n_columns)
 
     def _prefers_tree(self, pool: ThreadPool, X: Matrix, heaps: Heaps, n_to_come: int) -> bool:
         """Once the queries are many enough to pay for a kd-tree, try it on a few of them."""
