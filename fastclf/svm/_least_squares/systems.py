@@ -32,7 +32,7 @@ from ..._core.scatter import Centring
 from ._kernels.sums import add_sparse_products, centred_system, class_sums
 
 _CHUNK_VALUES = 2**16
-_SPARSE_PRODUCT_WORK = 12  # in the units of `_base.threads`
+_SPARSE_PRODUCT_WORK = 9  # in the units of `_base.threads`
 _LEAST_SPARSE_COLUMNS = 24
 _MOST_CACHED_COLUMNS = 2000  # beyond which scattered sums wait for memory
 

@@ -32,7 +32,7 @@ from .systems import count_units, signs_of
 
 _MOST_STEPS = 5000
 _FREE_SHARE = 0.25  # of a budget of steps, before their pace is judged
-_PASS_WORK, _ROW_WORK, _VALUE_WORK, _COLUMN_WORK = 2e5, 70, 11, 15
+_PASS_WORK, _ROW_WORK, _VALUE_WORK, _COLUMN_WORK = 2e5, 70, 11, 18
 _CACHED_WEIGHTS, _UNCACHED = 2**17, 2  # beyond which a step waits for memory, so much longer
 _MOST_USED = 0.75  # of the columns, for narrowing to pay
 _MOST_HIDDEN = 100  # the balanced residual, over `tol`
@@ -51,8 +51,9 @@ def step_work(source: RowSource) -> float:
 
 
 def usual_steps(source: RowSource) -> float:
-    """Guess the steps. Rows that are far fewer than the columns are nearly orthogonal."""
-    return 20 + 30 * min(1, source.n_weighted / source.shape[1])
+    """Guess the steps: fewest if the rows are few and have many values, so nearly orthonormal."""
+    n_rows = source.n_weighted
+    return 20 + 30 * min(1, n_rows / source.shape[1] + 5 * n_rows / max(source.size, 1))
 
 
 def solve_wide(
