@@ -10,7 +10,7 @@ import pytest
 from ..cases import BY_NAME, FAMILIES
 from ..compare.results import RESULTS
 from ..machine import Limits, description
-from . import busy, cores, corners, large_svc, ourselves, shapes, special_paths, sweep
+from . import busy, cores, corners, large_svc, ourselves, shapes, special_paths, sweep, switches
 
 _COMPARE = Path(__file__).parents[1] / "compare"
 _AVX2 = {
@@ -93,6 +93,7 @@ SECTIONS = {
     "avx2": Section("With AVX2 only", on_avx2, _AVX2),
     "shapes": Section("Any shape, and one row", shapes.table),
     "sweep": Section("One axis at a time", sweep.table),
+    "switches": Section("Switches of route", switches.table),
     "corners": Section("Many classes, text labels and wide rows", corners.table),
     "busy": Section("A busy machine", busy.table, {"NUMBA_NUM_THREADS": str(busy.MANY_THREADS)}),
     "float64": Section("float64", ourselves.precisions),

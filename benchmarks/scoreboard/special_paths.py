@@ -98,11 +98,14 @@ _PATHS = [
     ("LinearSVC: float32 Hessians; Fashion-MNIST",
      lambda: _fit(f.LinearSVC(C=0.1), replace(FASHION, n_rows=30000)),
      "linear._hessians._WORTH_FLOAT32", _NEVER),
-    ("LinearSVC: small Hessians built anew; iris",
+    ("LinearSVC: all steps in one kernel; iris",
      lambda: partial(f.LinearSVC(penalize_intercept=True).fit, *load_iris(return_X_y=True)),
-     "linear._hessians._SMALL", 0),
+     "linear._small._MOST_VALUES", 0),
     ("LinearSVC: rising costs on wide data; word counts",
      _raw_text, "linear._solvers._MOST_STAGES", 0),
+    ("Perceptron: units in lanes; covtype",
+     lambda: _fit(f.Perceptron(max_iter=10, tol=None), COVTYPE),
+     "linear._sgd_units._MOST_LANE_COLUMNS", 0),
     ("Linear models: predictions from a float32 draft; covtype",
      lambda: _predict(f.Perceptron(), COVTYPE), "linear._predictions._MANY_SCORES", _NEVER),
     ("Networks: few queries without the tile; digits",
@@ -133,8 +136,7 @@ def _without(setting, value, job):
 def table():
     yield (
         "The time with each path turned off by its threshold, over the time with it. A path stays\n"
-        "only if it gains 1.2× or more on some CPU: the linear scores do on a Zen 5, and the\n"
-        "float32 start on a Zen 3.\n"
+        "only if it gains 1.2× or more on some CPU: the float32 start does on a Zen 3.\n"
     )
     yield header("Path; data", "Gain")
     for title, make, setting, value in _PATHS:

@@ -21,7 +21,7 @@ from .threads import NJobs, pool_for
 FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 _MOST_SPARSE_COLUMNS = 2**32
 _NUMERIC = re.compile(r"(u?int|float|double|bool)(\d|ean|\[|$)", re.IGNORECASE)
-_FEW_VALUES, _SCAN_CHUNK = 2**13, 2**18
+_FEW_VALUES, _SCAN_CHUNK = 2**13, 2**16
 _LEAST_BYTE_COLUMNS = 64  # with fewer, products are the smaller part of the work
 
 
