@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 
 from fastclf import SVC
 from fastclf._core.parallel import SERIAL
-from fastclf.svm._exact import shrinking
+from fastclf.svm._exact import driver, shrinking
 from fastclf.svm._exact._kernels.state import Updates
 from fastclf.svm._exact._kernels.update import update_gradient
 from fastclf.svm._exact.cache import RowCache
@@ -38,13 +38,13 @@ def assert_at_the_optimum(model, X, labels, slack=1e-8):
 @pytest.fixture
 def loops(monkeypatch):
     """The size, the relaxation and the boxes of each call of the compiled loop."""
-    smo_loop, calls = shrinking.smo_loop, []
+    smo_loop, calls = driver.smo_loop, []
 
     def spy(pool, matrix, state, workspace, settings):
         calls.append((len(state.rows), settings.relaxation, matrix.segments[0].boxes.size))
         return smo_loop(pool, matrix, state, workspace, settings)
 
-    monkeypatch.setattr(shrinking, "smo_loop", spy)
+    monkeypatch.setattr(driver, "smo_loop", spy)
     return calls
 
 
@@ -60,9 +60,24 @@ def test_a_sample_may_miss_nearly_all_of_a_class():
     assert_at_the_optimum(SVC(gamma=0.3).fit(X, y), X, y)
 
 
+@pytest.mark.parametrize("is_misled", [False, True])
+def test_far_rows_wait_for_the_end(is_misled, monkeypatch):
+    catch_up, n_waiting = shrinking.Shrinking._catch_up_nearest, []
+
+    def spy(self, part, aside, slack, *rest):
+        waiting = catch_up(self, part, aside, -slack if is_misled else slack, *rest)
+        n_waiting.append(len(waiting))
+        return waiting
+
+    monkeypatch.setattr(shrinking.Shrinking, "_catch_up_nearest", spy)
+    X, y = blobs(80_000, 3, gap=4)
+    assert_at_the_optimum(SVC(gamma=0.05).fit(X, y), X, y)
+    assert max(n_waiting) > len(y) / 2
+
+
 @pytest.mark.usefixtures("eager_threads")
 def test_many_free_variables_overshoot_and_shrink_early(loops, monkeypatch):
-    monkeypatch.setattr(shrinking, "_USUAL_CACHE_BYTES", 1e6)
+    monkeypatch.setattr(driver, "_USUAL_CACHE_BYTES", 1e6)
     X, y = blobs(3000, 8, gap=0.6)
     model = SVC(C=10, gamma=0.2, n_jobs=1).fit(X, y)
     assert_optimal(model, gram_of(model, X), y)

@@ -11,7 +11,16 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fastclf import SVC
 from fastclf._base import machine
-from fastclf.svm._exact import budget, ill_conditioned, one_vs_one, shrinking, svc
+from fastclf.svm._exact import (
+    budget,
+    driver,
+    ill_conditioned,
+    large_pairs,
+    one_vs_one,
+    refinement,
+    svc,
+    work,
+)
 
 from ..samples import blobs, clusters
 from .oracle import assert_optimal, gram_of, pair_problems
@@ -23,7 +32,7 @@ GB, LEAST = 2**30, 200 * 2**20
 def clock(monkeypatch):
     """Each look at it takes a second."""
     ticks = itertools.count()
-    for module in svc, shrinking, ill_conditioned, one_vs_one:
+    for module in svc, driver, work, ill_conditioned, one_vs_one, refinement:
         monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: next(ticks)))
 
 
@@ -73,7 +82,7 @@ def test_ample_time_gives_the_optimum():
 
 @pytest.mark.usefixtures("clock")
 def test_a_draft_that_there_is_no_time_to_finish_stands_with_a_warning(monkeypatch):
-    monkeypatch.setattr(one_vs_one, "_WORTH_FLOAT32_START", 0)
+    monkeypatch.setattr(large_pairs, "_WORTH_DRAFTING", 0)
     X, y = blobs(1000, 3, gap=1)
     K, n_short = gram_of(SVC(), X), 0
     for max_time in range(1, 16):
@@ -97,17 +106,17 @@ def test_the_interior_point_method_stops_too():
 
 
 def test_the_bar_follows_the_gram_values(monkeypatch):
-    smo_loop, work, shown = shrinking.smo_loop, [0], []
+    smo_loop, done, shown = driver.smo_loop, [0], []
 
     def counted(pool, matrix, state, *rest):
         outcome = smo_loop(pool, matrix, state, *rest)
-        work[0] += len(state.rows) * int(state.status[0]["n_updates"])
+        done[0] += len(state.rows) * int(state.status[0]["n_updates"])
         return outcome
 
     def advance(amount, **_):
-        shown.append((amount, work[0]))
+        shown.append((amount, done[0]))
 
-    monkeypatch.setattr(shrinking, "smo_loop", counted)
+    monkeypatch.setattr(driver, "smo_loop", counted)
     monkeypatch.setattr(svc, "progress", lambda *_: contextlib.nullcontext(advance))
     X, y = blobs(8000, 12, gap=0.4)
     SVC(C=10).fit(X.astype(np.float32), y)
@@ -118,7 +127,7 @@ def test_the_bar_follows_the_gram_values(monkeypatch):
 
 def claim(sizes, work_per_value=30, **options):
     matrix = SimpleNamespace(dtype=np.dtype(np.float64), work_per_value=work_per_value)
-    return budget.extra_cache_bytes(SVC(**options), matrix, sizes)
+    return budget.extra_cache_bytes(SVC(**options), SimpleNamespace(draft=matrix), sizes)
 
 
 @pytest.fixture
@@ -134,7 +143,7 @@ def test_the_cache_grows_only_where_that_pays_and_is_allowed():
         with job as extra:
             assert extra == 0
     with claim([20_000, 20_000]) as extra:
-        assert LEAST + extra == 10_000**2 * 8 + 1e8
+        assert LEAST + extra == pytest.approx(6400**2 * 8 + 1e8)
 
 
 @pytest.mark.usefixtures("eight_cores_and_gigabytes")

@@ -12,12 +12,15 @@ schedule         which of those run together, and with what share of the threads
 problem          one dual problem, in LIBSVM's general form, and its solution
 solver           its solver, by SMO on working sets
 shrinking        which variables that works on: a sample first, and then those that may yet move
+driver           its calls of the compiled steps, and how exact their sums must be
+work             the Gram values done and to come, for the progress bar and the deadline
 workspace        the solver's memory
 cache            the cache of Gram rows, which the solver's caller owns
 ill_conditioned  when SMO hands a problem over to the next two
 low_rank         explicit features: the rows, or a Cholesky factor of their Gram matrix
 interior_point   Mehrotra's method on those
 rounding         the bound that says where float32 Gram values suffice
+refinement       where they don't: the check in float64 of the variables near a violation
 dual_coef        the pairs' solutions, in LIBSVM's layout of `dual_coef_`
 probability      Platt scaling on held-out decisions, and pairwise coupling
 decision         the routes to a fitted model's decisions

@@ -40,6 +40,10 @@ class RowCache:
         """The row of the data that each column stands for."""
         return np.concatenate(self._columns)
 
+    @property
+    def n_columns(self) -> int:
+        return sum(segment.size for segment in self.segments)
+
     def divide(self, *sizes: int) -> None:
         """Drop all segments, and share the memory between new ones of up to `sizes` columns."""
         self.segments, self._columns, self._shares = [], [], []
@@ -81,26 +85,31 @@ class RowCache:
         for segment in self.segments:
             segment.slots.is_pinned[:] = False
 
-    def restricted(self, pool: ThreadPool, kept: Array, n_slots: int) -> "RowCache":
+    def restricted(
+        self, pool: ThreadPool, kept: Array, n_slots: int, matrix: KernelMatrix
+    ) -> "RowCache":
         """Return a cache of only `columns[kept]`, for rising `kept`, in memory taken from this one.
 
-        It has up to `n_slots` rows, and is valid until this one is next used.
+        It has up to `n_slots` rows of `matrix`, which is this one's in either precision, and is
+        valid until this one is next used.
         """
-        cache, start = RowCache(self.matrix, 0), 0
+        cache, start = RowCache(matrix, 0), 0
         for segment, columns, share in zip(
             self.segments, self._columns, self._shares, strict=False
         ):
             first, stop = kept.searchsorted([start, start + segment.size])
-            n_values = n_slots * self._row_width(stop - first)
-            cache._shares.append(_lend(segment.slots, share, n_values))
+            n_values = (
+                n_slots * cache._row_width(stop - first) * matrix.dtype.itemsize // share.itemsize
+            )
+            cache._shares.append(_lend(segment.slots, share, n_values).view(matrix.dtype))
             cache.push(pool, columns[kept[first:stop] - start])
             start += segment.size
         return cache
 
-    def for_kernels(self, negligible: float = 0.0) -> CachedMatrix:
+    def for_kernels(self, negligible: float = 0.0, is_rough: bool = False) -> CachedMatrix:
         """View the cache as the compiled steps take it."""
-        matrix = self.matrix
-        return CachedMatrix(matrix.params, matrix.points, tuple(self.segments), negligible)
+        params, points = self.matrix.params, self.matrix.points
+        return CachedMatrix(params, points, tuple(self.segments), negligible, is_rough)
 
     def _row_width(self, n_columns: int) -> int:
         """Pad to an odd number of panels, so a strip of many rows spreads over the CPU's cache."""

@@ -37,7 +37,7 @@ def solve_svc(solver: Solver, problem: DualProblem, cache: RowCache, report: Rep
     except TimeoutError:
         return first
     if second is None or second.weights is None:
-        rest = problem._replace(start=problem.y * (second or first).coef)
+        rest = problem._replace(start=problem.y * (second or first).coef, sums=None)
         second = solver.solve(rest, cache, report, max_steps - first.n_steps)
     return second._replace(n_steps=first.n_steps + second.n_steps)
 

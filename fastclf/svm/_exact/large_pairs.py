@@ -13,7 +13,6 @@ import numpy as np
 
 from ..._base.progress import Advance
 from ..._base.threads import concurrent_threads, pool_for, run_tasks
-from .._gram._kernels.blocks import PrecomputedColumns
 from .._gram.kernel_matrix import KernelMatrix
 from ._kernels.pairs import pair_number
 from ._kernels.probability import draw_folds, fit_sigmoid
@@ -21,13 +20,17 @@ from .cache import RowCache
 from .dual_coef import PairSolutions
 from .ill_conditioned import solve_svc
 from .pair_options import OneVsOneOptions
-from .problem import DualProblem
-from .rounding import squared_terms
+from .problem import DualProblem, Report, Solution
+from .refinement import Solvers, needs_refinement, refine
 from .schedule import Run, schedule
 from .solver import Solver
 from .training import RowCosts
 
 _SHARE_BEFORE_FOLDS = 0.24  # of the time, which grows with the square of the rows
+# In a smaller pair, checking a draft in float64 costs more than float32 saves.
+_WORTH_DRAFTING = 6000
+# A draft that is likely to be checked leaves room for its rounding: going on in float64 is dear.
+_SELDOM_CLEARED, _DRAFT_SHARE = 40_000, 0.7  # rows, and of `tol`
 
 
 def solve_large_pairs(
@@ -37,33 +40,45 @@ def solve_large_pairs(
     options: OneVsOneOptions,
     solutions: PairSolutions,
 ) -> None:
-    """Solve all the open pairs."""
+    """Solve all the open pairs, as exactly as float64 does. In a float32 `matrix`, to `tol`."""
+    is_large = np.sort(solutions.sizes)[-2:].sum() >= _WORTH_DRAFTING
+    draft = matrix.draft if is_large and options.start is None else matrix
     pairs = solutions.first[solutions.is_open], solutions.second[solutions.is_open]
     n_threads = concurrent_threads(options.n_jobs)
-    runs, n_open = schedule(matrix, solutions.sizes, pairs, n_threads, cache_bytes)
-    solver = _RunSolver(matrix, data, options, solutions)
+    runs, n_open = schedule(draft, solutions.sizes, pairs, n_threads, cache_bytes)
+    solver = _RunSolver(draft, draft.dtype == matrix.dtype, data, options, solutions)
     run_tasks(solver.solve, runs, n_open, solver.stop)
 
 
 class _RunSolver:
-    """Solves runs of pairs on any threads. Each thread keeps its memory from run to run."""
+    """Solves runs of pairs on any threads. Each thread keeps its memory from run to run.
+
+    If a float32 `matrix` is trusted, a solution on it stands where its rounding is within `tol`.
+    """
 
     def __init__(
         self,
         matrix: KernelMatrix,
+        is_trusted: bool,
         data: RowCosts,
         options: OneVsOneOptions,
         solutions: PairSolutions,
     ) -> None:
         self.matrix, self.data, self.options, self.solutions = matrix, data, options, solutions
         self.stop, self._own = threading.Event(), threading.local()
+        self.is_trusted, self.is_draft = (
+            is_trusted,
+            matrix.allows_float32 and matrix.dtype == np.float32,
+        )
+        self.exact = matrix.astype(np.float64) if self.is_draft else matrix
 
     def solve(self, run: Run) -> None:
         """Solve the pairs of a run, all through the larger class's one segment of the cache."""
         own, by_class, pool = self._own, self.data.by_class, pool_for(self.options.n_jobs)
         pool = pool._replace(size=min(pool.size, run.n_threads))
-        if not hasattr(own, "solver") or own.solver.pool != pool:
-            own.solver = Solver(self.matrix, pool, self.options.settings)
+        if not hasattr(own, "solvers") or own.solvers.draft.pool != pool:
+            settings = self.options.settings
+            own.solvers = Solvers(*(Solver(m, pool, settings) for m in (self.matrix, self.exact)))
         if not hasattr(own, "cache") or own.cache_bytes < run.cache_bytes:
             own.cache, own.cache_bytes = RowCache(self.matrix, run.cache_bytes), run.cache_bytes
         cache = own.cache
@@ -71,11 +86,24 @@ class _RunSolver:
         cache.push(pool, by_class[run.larger])
         for other in run.others:
             cache.push(pool, by_class[other])
-            self._solve_pair(own.solver, cache, run.larger, other)
+            self._solve_pair(own.solvers, cache, run.larger, other)
             cache.pop()
         cache.pop()
 
-    def _solve_pair(self, solver: Solver, cache: RowCache, a: int, b: int) -> None:
+    def _solve(
+        self, solvers: Solvers, problem: DualProblem, cache: RowCache, report: Report
+    ) -> Solution:
+        solver, tol = solvers.draft, self.options.settings.tol
+        if self.is_draft and (not self.is_trusted or len(problem.y) >= _SELDOM_CLEARED):
+            solver = solver.with_settings(tol=_DRAFT_SHARE * tol)
+        solution = solve_svc(solver, problem, cache, report)
+        if not self.is_draft or solution.weights is not None:  # which owe nothing to Gram values
+            return solution
+        if self.is_trusted and not needs_refinement(cache, solution, tol):
+            return solution
+        return refine(solvers, problem, cache, solution, report)
+
+    def _solve_pair(self, solvers: Solvers, cache: RowCache, a: int, b: int) -> None:
         """Solve the pair whose classes are in `cache`, and fit its sigmoid if one is wanted."""
         data, options, solutions, rows = self.data, self.options, self.solutions, cache.columns
         pair, n_a = pair_number(min(a, b), max(a, b), len(data.by_class)), len(data.by_class[a])
@@ -88,7 +116,7 @@ class _RunSolver:
             start = np.clip(start / max(1, (np.abs(start) / costs).max()), -costs, costs)
         share = 1.0 if options.fold_seed is None else _SHARE_BEFORE_FOLDS
         progress = _PairProgress(options.advance, self.stop, 0.0, share)
-        solution = solve_svc(solver, DualProblem(y, -1.0, costs, start), cache, progress.report)
+        solution = self._solve(solvers, DualProblem(y, -1.0, costs, start), cache, progress.report)
 
         if options.fold_seed is not None:
             decisions, folds = solution.decisions.copy(), np.empty(len(y), np.int64)
@@ -100,7 +128,7 @@ class _RunSolver:
                 # A row that may not move is held out, and its gradient still gives its decision.
                 held_out = folds == fold
                 problem = DualProblem(y, -1.0, costs * ~held_out)
-                others = solve_svc(solver, problem, cache, progress.report)
+                others = self._solve(solvers, problem, cache, progress.report)
                 decisions[held_out] = others.decisions[held_out]
             kept["slope"], kept["offset"] = fit_sigmoid(decisions, y, data.weights[rows])
         progress.finish(solution.violation)
@@ -111,11 +139,8 @@ class _RunSolver:
         kept["duality_gap"], kept["squares"] = solution.duality_gap, 0.0
         kept["n_steps"] += solution.n_steps
         solutions.weights.pop(pair, None)
-        if solution.weights is not None:  # which owe nothing to the Gram values
+        if solution.weights is not None:
             solutions.weights[pair] = solution.weights
-        elif self.matrix.dtype == np.float32 and self.matrix.form is not PrecomputedColumns:
-            norms = self.matrix.points.norms[rows].astype(np.float64)
-            kept["squares"] = squared_terms(self.matrix.params, coef, norms).sum()
         solutions.is_open[pair] = False
 
 

@@ -30,6 +30,7 @@ class DualProblem(NamedTuple):
     p: Array | float
     C: Array
     start: Array | None = None  # α. None is zero
+    sums: Array | None = None  # K @ (y * start), if that is known
 
 
 class SmoParams(NamedTuple):
@@ -51,6 +52,12 @@ class Solution(NamedTuple):
     violation: float
     duality_gap: float
     weights: Array | None = None  # Σ coef x, where a linear problem was solved for that itself
+    is_rough: bool = False  # whether `rough_sums` went into it
+
+    @property
+    def sums(self) -> Array:
+        """K @ coef."""
+        return self.decisions - self.intercept
 
 
 def intercept_of(state: State, n_free: int, free_sum: float) -> float:
@@ -60,6 +67,15 @@ def intercept_of(state: State, n_free: int, free_sum: float) -> float:
     # With one sign only, it may be that no variable can rise, or that none can fall.
     ends = [end for end in state.status[0].item()[:2] if not math.isinf(end)]
     return sum(ends) / len(ends) if ends else 0.0
+
+
+def slack_of(state: State, indices: Array | slice, intercept: float) -> Array:
+    """Return how far some variables' gradient is from letting them move: 0 or less if it does."""
+    coef, neg_gradient, lower, upper = (values[indices] for values in state.variables)
+    excess = neg_gradient - intercept
+    return np.minimum(
+        np.where(coef < upper, -excess, np.inf), np.where(coef > lower, excess, np.inf)
+    )
 
 
 def solution_of(state: State, at_zero: Array, n_steps: int = 0) -> Solution:

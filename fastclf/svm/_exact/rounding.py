@@ -7,7 +7,7 @@ times a factor for x.
 
 import numpy as np
 
-from ..._base.precision import float32_suffices, within_float32_range
+from ..._base.precision import float32_error, within_float32_range
 from ..._core.jit import Array
 from .._gram._kernels.blocks import LINEAR, POLY, SIGMOID, KernelParams
 
@@ -31,10 +31,15 @@ def cleared_rows(
     """Return which rows of those squared `norms` may use float32, given the summed terms."""
     if not within_float32_range(norms.max()):
         return np.zeros(len(norms), bool)
+    return rounding_bound(params, squares, norms) < tolerance
+
+
+def rounding_bound(params: KernelParams, squares: Array | float, norms: Array) -> Array:
+    """Return the bound for rows of those squared `norms`, given the summed terms."""
     is_product = params.kind in (LINEAR, POLY, SIGMOID)
     with np.errstate(over="ignore", invalid="ignore"):
         sizes = _size_with_itself(params, norms) if is_product else np.ones(len(norms))
-        return float32_suffices(np.sqrt(squares * sizes), tolerance)
+        return float32_error(np.sqrt(squares * sizes))
 
 
 def _size_with_itself(params: KernelParams, norms: Array) -> Array:

@@ -6,6 +6,9 @@ variables they work on. Large working sets and shrinking follow Joachims, "Makin
 learning practical" (1999).
 """
 
+import copy
+from typing import Any
+
 import numpy as np
 
 from ..._core.jit import Array
@@ -14,9 +17,10 @@ from ..._core.simd import aligned_zeros
 from ..._core.tile import round_up
 from .._gram.kernel_matrix import KernelMatrix
 from ._kernels.loop import Workspace
-from ._kernels.state import Updates, Variables
+from ._kernels.state import State, Updates, Variables
 from ._kernels.update import update_gradient
 from .cache import RowCache
+from .driver import Driver, updates_of
 from .problem import DualProblem, Report, SmoParams, Solution, solution_of
 from .shrinking import Shrinking
 from .workspace import PADDING, new_state, new_workspace, working_set_capacity
@@ -34,16 +38,26 @@ class Solver:
     ) -> Solution:
         """Solve `problem` on the columns of `cache`, which must be of this solver's matrix."""
         y, n = problem.y, len(problem.y)
-        signed_C, at_zero = y * problem.C, y * -problem.p  # the negative gradient at β = 0
-        lower, upper = np.minimum(signed_C, 0), np.maximum(signed_C, 0)
-        state = new_state(cache.columns, Variables(np.zeros(n), at_zero, lower, upper))
+        coef = np.zeros(n) if problem.start is None else y * problem.start
+        state = first_state(cache, problem, coef, problem.sums)
         cache.unpin()
-        settings = self.settings._replace(
-            max_steps=self.max_steps(n) if max_steps is None else max_steps
-        )
-        shrinking = Shrinking(self.pool, cache, self.workspace, settings, at_zero, report)
-        shrinking.solve(state, None if problem.start is None else y * problem.start)
-        return solution_of(state, at_zero, shrinking.n_steps)
+        limit = self.max_steps(n) if max_steps is None else max_steps
+        driver, at_zero = self.with_settings(max_steps=limit).driver(cache, report), y * -problem.p
+        if problem.sums is None and coef.any():
+            driver.subtract(cache, updates := updates_of(state, coef), state.variables.neg_gradient)
+            driver.count(len(updates.rows))
+        Shrinking(driver, at_zero).solve(state)
+        return solution_of(state, at_zero, driver.work.n_steps)._replace(is_rough=driver.was_rough)
+
+    def with_settings(self, **changes: Any) -> "Solver":
+        """Return a solver with other settings, which shares this one's scratch."""
+        solver = copy.copy(self)
+        solver.settings = self.settings._replace(**changes)
+        return solver
+
+    def driver(self, cache: RowCache, report: Report) -> Driver:
+        """Return a driver of this solver's steps, on the columns of `cache`."""
+        return Driver(self.pool, self.matrix, cache, self.workspace, self.settings, report)
 
     def max_steps(self, n_variables: int) -> int:
         """Return the usual limit on the steps for a problem of that size."""
@@ -65,3 +79,11 @@ class Solver:
         if capacity not in self._workspaces:
             self._workspaces[capacity] = new_workspace(self.matrix, capacity, self.pool.size)
         return self._workspaces[capacity]
+
+
+def first_state(cache: RowCache, problem: DualProblem, coef: Array, sums: Array | None) -> State:
+    """Return the state at `coef`. Without `sums`, or `K @ coef`, its gradient is that at 0."""
+    signed_C, at_zero = problem.y * problem.C, problem.y * -problem.p
+    lower, upper = np.minimum(signed_C, 0), np.maximum(signed_C, 0)
+    neg_gradient = at_zero if sums is None else at_zero - sums
+    return new_state(cache.columns, Variables(coef, neg_gradient, lower, upper))

@@ -38,7 +38,7 @@ class TrainingMatrix(NamedTuple):
     """The training rows' kernel matrix."""
 
     exact: KernelMatrix  # in float64, unless it is the user's own
-    float32: KernelMatrix | None  # a cheaper one, where that may be close enough
+    float32: KernelMatrix | None  # a cheaper one, for float32 rows where that may be close enough
     trusts_float32: bool  # whether a solution on that one stands, if its rounding is within `tol`
     layout: GramLayout | None  # None for a precomputed or callable kernel
     cache_bytes: float  # what is left of `cache_size` for Gram rows
@@ -96,17 +96,16 @@ def training_matrix(
 
     least = least_dtype(params, points.norms[weights > 0], costs.max(), model.tol)
     exact = KernelMatrix.of(params, layout, points, np.float64)
-    if least == np.float64 or X.dtype == np.uint8:  # whose products would be no faster in float32
-        return TrainingMatrix(exact, None, False, layout, cache_bytes)
-    float32 = KernelMatrix.of(params, layout, points, least)
-    return TrainingMatrix(exact, float32, X.dtype == least, layout, cache_bytes)
+    exact = replace(exact, allows_float32=least == np.float32)
+    float32 = exact.draft if X.dtype == least == np.float32 else None
+    return TrainingMatrix(exact, float32, float32 is not None, layout, cache_bytes)
 
 
 def in_local_order(
     matrix: TrainingMatrix, data: RowCosts, n_jobs: int | None
 ) -> tuple[TrainingMatrix, RowCosts]:
     """Put neighbouring rows of a class together, if many Gram values can then be skipped."""
-    by_class = order_by_locality(matrix.float32 or matrix.exact, data.by_class, n_jobs)
+    by_class = order_by_locality(matrix.exact.draft, data.by_class, n_jobs)
     if by_class is None:
         return matrix, data
     exact = replace(matrix.exact, is_ordered=True)

@@ -60,12 +60,14 @@ def new_workspace(matrix: KernelMatrix, capacity: int, n_workers: int) -> Worksp
         update=UpdateScratch(
             plan=np.zeros((3, capacity), np.int64),
             packed=matrix.allocate_left(1, n_rows)[0],
+            rough=np.empty((capacity, 2), matrix.dtype),
             fresh=aligned_zeros((n_workers, capacity, chunk_size), matrix.dtype),
             least_chunk=matrix.least_chunk_size,
             near=NearUpdates(
                 is_far=np.empty((n_box_words(matrix.n_rows), n_near), np.int64),
                 rows=np.empty((n_workers, n_near), np.int64),
                 deltas=np.empty((n_workers, n_near)),
+                rough=np.empty((n_workers, n_near, 2), matrix.dtype),
                 packed=matrix.allocate_left(n_workers, n_near),
             ),
         ),

@@ -1,6 +1,6 @@
 """Rows made ready for blocks of Gram values: their precision, and the buffers of their form."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +9,7 @@ from ..._base.inputs import as_rows
 from ..._base.precision import float32_suffices, within_float32_range
 from ..._core.jit import Array
 from ..._core.parallel import ThreadPool
-from ..._core.simd import aligned_zeros
+from ..._core.simd import aligned_empty, aligned_zeros
 from ..._core.tile import TILE_ROWS, register_width, round_up, tile_width
 from ..._core.words import n_words
 from ._kernels.blocks import (
@@ -42,23 +42,34 @@ class KernelMatrix:
     params: KernelParams
     points: Points
     form: type
+    exact_norms: Array  # those of the points, before any rounding to float32
     product_cost: float = 0  # in columns on the tile
     is_ordered: bool = False  # whether its columns come in the order of `locality`
+    allows_float32: bool = False  # whether a solver may draft in that
 
     @classmethod
     def of(cls, params: KernelParams, layout: GramLayout, points: Points, dtype: Any) -> Self:
         """Return the matrix of `points`, which `layout` has placed, with values in `dtype`."""
-        # A norm that overflows belongs to a row without weight, or shows in the result.
-        with np.errstate(over="ignore"):
-            points = points._replace(norms=points.norms.astype(dtype))
-        return cls(params, points, layout.form, layout.product_cost)
+        return cls(params, points, layout.form, points.norms, layout.product_cost).astype(dtype)
 
     @classmethod
     def precomputed(cls, matrix: Array) -> Self:
         """Wrap the user's own square matrix."""
         norms = np.empty(len(matrix), matrix.dtype)
         points = Points(as_rows(matrix), np.empty(0), norms, NO_COMMON_COLUMNS)
-        return cls(KernelParams(LINEAR, 0.0, 0.0, 0), points, PrecomputedColumns)
+        return cls(KernelParams(LINEAR, 0.0, 0.0, 0), points, PrecomputedColumns, norms)
+
+    def astype(self, dtype: Any) -> Self:
+        """Return the same matrix with values in `dtype`."""
+        # A norm that overflows belongs to a row without weight, or shows in the result.
+        with np.errstate(over="ignore"):
+            norms = self.exact_norms.astype(dtype, copy=False)
+        return replace(self, points=self.points._replace(norms=norms))
+
+    @property
+    def draft(self) -> Self:
+        """The same matrix in the least precision that it allows."""
+        return self.astype(np.float32) if self.allows_float32 else self
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -124,13 +135,16 @@ class KernelMatrix:
         return np.empty((n_workers, n_rows, self.packed_columns), self._packed_dtype)
 
     def allocate_right(self, n_rows: int, among: Array | None = None) -> RightRows:
-        """Allocate room to pack any `n_rows` right rows, or any of those listed."""
+        """Allocate room to pack any `n_rows` right rows, or exactly those listed."""
         X, width = self.points.X, self._panel_width
         if self.form is PrecomputedColumns:
-            return PrecomputedColumns(np.empty(n_rows, np.int64))
+            return PrecomputedColumns(np.empty(n_rows, np.int64), np.empty(0, self.dtype))
         norms = np.zeros(round_up(n_rows, width), self.dtype)
         depth = self.packed_columns + 1 if self.form is BytePanels else len(self.points.centre)
-        panels = aligned_zeros((len(norms) // width, depth, width), self._packed_dtype)
+        # The threads that pack the rows are then the first to touch their pages.
+        allocate = aligned_zeros if among is None or self.form is InvertedIndex else aligned_empty
+        panels = allocate((len(norms) // width, depth, width), self._packed_dtype)
+        panels[-1:] = 0
         if self.form is not InvertedIndex:
             return self.form(panels, norms)
         lengths = np.diff(X.indptr) if among is None else X.indptr[among + 1] - X.indptr[among]

@@ -16,6 +16,7 @@ from ..._gram._kernels.blocks import (
     pack_left,
 )
 from ..._gram._kernels.boxes import BOX_ROWS, WORD_BITS, find_far_boxes
+from ..._gram._kernels.rough_sums import subtract_rough_sums, write_rough_terms
 from .state import Updates
 
 _LOOKAHEAD = 16
@@ -58,6 +59,7 @@ class CachedMatrix(NamedTuple):
     points: Points
     segments: tuple[Segment, ...]
     negligible: float  # the most that skipping a box may leave out of one update of a value
+    is_rough: bool  # whether to take `rough_sums`, which go past the cache
 
 
 class NearUpdates(NamedTuple):
@@ -66,17 +68,28 @@ class NearUpdates(NamedTuple):
     is_far: Array  # (words, updates), with a bit for each box
     rows: Array  # (workers, updates)
     deltas: Array
+    rough: Array  # (workers, updates, 2)
     packed: Array  # (workers, updates, packed columns)
 
 
 class UpdateScratch(NamedTuple):
-    """Room for the most updates of one call."""
+    """Room for the updates that are applied together."""
 
     plan: Array  # (3, updates)
     packed: Array  # (updates, packed columns)
+    rough: Array  # (updates, 2)
     fresh: Array  # (workers, updates, columns in a chunk): the Gram values that no slot has
     least_chunk: int  # of columns
     near: NearUpdates
+
+
+class _Terms(NamedTuple):
+    """The updates' deltas, and those of their rows that aren't cached."""
+
+    params: KernelParams
+    missing: LeftRows
+    deltas: Array
+    rough: Array  # from `write_rough_terms`, or empty
 
 
 @kernel
@@ -88,25 +101,42 @@ def update_gradient(
     neg_gradient: Array,
 ) -> None:
     """Subtract `K[:, updates.rows] @ updates.deltas` from `neg_gradient` (variables,)."""
-    params, points, segments, negligible = matrix
+    (rows, deltas, is_free), size = updates, len(scratch.packed)
+    for at in range(0, len(rows), size):
+        some = Updates(rows[at : at + size], deltas[at : at + size], is_free[at : at + size])
+        _apply_updates(pool, matrix, some, scratch, neg_gradient)
+
+
+@inner
+def _apply_updates(
+    pool: ThreadPool,
+    matrix: CachedMatrix,
+    updates: Updates,
+    scratch: UpdateScratch,
+    neg_gradient: Array,
+) -> None:
+    """Do that for as many updates as `scratch` has room for."""
+    params, points, segments, negligible, is_rough = matrix
     start, deltas = 0, updates.deltas
     for segment in segments:
         size, own = segment.size, neg_gradient[start:]
-        n_missing = _assign_slots(segment.slots, updates, scratch.plan)
-        missing = LeftRows(points, scratch.plan[_MISSING][:n_missing], scratch.packed)
-        _pack_missing(pool, n_missing, _PACKED_AT_ONCE, segment.right, missing)
+        rows = updates.rows
+        if not is_rough:
+            rows = scratch.plan[_MISSING][: _assign_slots(segment.slots, updates, scratch.plan)]
+        n_missing, missing = len(rows), LeftRows(points, rows, scratch.packed)
+        terms = _Terms(params, missing, deltas, scratch.rough[: n_missing * is_rough])
+        _pack_missing(pool, n_missing, _PACKED_AT_ONCE, segment.right, terms)
         if segment.boxes.size:
-            terms, is_far = (points, updates.rows, deltas), scratch.near.is_far
+            each, is_far = (points, rows, deltas), scratch.near.is_far
             find_far_boxes(
-                pool, n_missing, _PACKED_AT_ONCE, params, terms, negligible, segment.boxes, is_far
+                pool, n_missing, _PACKED_AT_ONCE, params, each, negligible, segment.boxes, is_far
             )
-            chunk_size = _BOXES_AT_ONCE * BOX_ROWS
-            _update_boxes(pool, size, chunk_size, params, missing, segment, deltas, scratch, own)
+            _update_boxes(pool, size, _BOXES_AT_ONCE * BOX_ROWS, terms, segment, scratch, own)
         else:
             chunk_size = scratch.fresh.shape[2]
             if pool.size > 1 and size < _CHUNKS_PER_THREAD * pool.size * chunk_size:
                 chunk_size = scratch.least_chunk
-            _update_columns(pool, size, chunk_size, params, missing, segment, deltas, scratch, own)
+            _update_columns(pool, size, chunk_size, terms, segment, scratch, own)
         start += size
 
 
@@ -143,44 +173,31 @@ def _assign_slots(slots: Slots, updates: Updates, plan: Array) -> int:
 
 
 @chunked
-def _pack_missing(chunk: Chunk, right: RightRows, missing: LeftRows) -> None:
-    points, rows, packed = missing
-    pack_left(right, LeftRows(points, rows[chunk.start : chunk.stop], packed[chunk.start :]))
+def _pack_missing(chunk: Chunk, right: RightRows, terms: _Terms) -> None:
+    params, (points, rows, packed), deltas, rough = terms
+    own = LeftRows(points, rows[chunk.start : chunk.stop], packed[chunk.start :])
+    pack_left(right, own)
+    if len(rough):
+        write_rough_terms(params.gamma, own, deltas[chunk.start :], rough[chunk.start :])
 
 
 @chunked
 def _update_columns(
-    chunk: Chunk,
-    params: KernelParams,
-    missing: LeftRows,
-    segment: Segment,
-    deltas: Array,
-    scratch: UpdateScratch,
-    neg_gradient: Array,
+    chunk: Chunk, terms: _Terms, segment: Segment, scratch: UpdateScratch, neg_gradient: Array
 ) -> None:
-    """Compute a chunk of the missing Gram rows, and use it while it is near the core."""
     fresh, span = scratch.fresh[chunk.worker], (chunk.start, chunk.stop)
-    gram_block(segment.right, span, params, missing, fresh)
-    _subtract_rows(span, scratch.plan, segment.slots.values, fresh, deltas, neg_gradient)
+    _update_span(span, terms, segment, scratch.plan, fresh, neg_gradient)
 
 
 @chunked
 def _update_boxes(
-    chunk: Chunk,
-    params: KernelParams,
-    missing: LeftRows,
-    segment: Segment,
-    deltas: Array,
-    scratch: UpdateScratch,
-    neg_gradient: Array,
+    chunk: Chunk, terms: _Terms, segment: Segment, scratch: UpdateScratch, neg_gradient: Array
 ) -> None:
     """Update the columns of some boxes, each by the updates that are near enough to matter."""
-    near, fresh, cached = scratch.near, scratch.fresh[chunk.worker], segment.slots.values
-    rows, kept, packed = (
-        near.rows[chunk.worker],
-        near.deltas[chunk.worker],
-        near.packed[chunk.worker],
-    )
+    params, missing, deltas, rough = terms
+    near, fresh = scratch.near, scratch.fresh[chunk.worker]
+    rows, kept = near.rows[chunk.worker], near.deltas[chunk.worker]
+    packed, kept_rough = near.packed[chunk.worker], near.rough[chunk.worker, : len(rough)]
     lanes, length = lanes_in(1, packed), packed.shape[1]
     for start in range(chunk.start, chunk.stop, BOX_ROWS):
         word, bit = divmod(start // BOX_ROWS, WORD_BITS)
@@ -191,14 +208,34 @@ def _update_boxes(
         for at in range(count):
             update = rows[at]
             rows[at], kept[at] = missing.rows[update], deltas[update]
+            if len(rough):
+                kept_rough[at, 0], kept_rough[at, 1] = rough[update, 0], rough[update, 1]
             for lane in range(0, length, lanes):
                 values = load_part(missing.packed, (update, lane), lanes, length - lane)
                 store_part(packed, (at, lane), values, length - lane)
         if count:
             span = start, min(start + BOX_ROWS, chunk.stop)
             left = LeftRows(missing.points, rows[:count], packed)
-            gram_block(segment.right, span, params, left, fresh)
-            _subtract_rows(span, scratch.plan, cached, fresh, kept[:count], neg_gradient)
+            own = _Terms(params, left, kept[:count], kept_rough)
+            _update_span(span, own, segment, scratch.plan, fresh, neg_gradient)
+
+
+@inner
+def _update_span(
+    span: tuple[int, int],
+    terms: _Terms,
+    segment: Segment,
+    plan: Array,
+    fresh: Array,
+    neg_gradient: Array,
+) -> None:
+    """Compute a span of the missing Gram rows, and use it while it is near the core."""
+    params, missing, deltas, rough = terms
+    if len(rough):
+        subtract_rough_sums(segment.right, span, params.gamma, missing, rough, fresh, neg_gradient)
+    else:
+        gram_block(segment.right, span, params, missing, fresh)
+        _subtract_rows(span, plan, segment.slots.values, fresh, deltas, neg_gradient)
 
 
 @inner

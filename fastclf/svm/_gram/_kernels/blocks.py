@@ -82,13 +82,14 @@ class BytePanels(NamedTuple):
     """Right rows of uint8, transposed for the tile's integer products."""
 
     values: Array  # (panels, words + 1, tile width)
-    norms: Array  # float64, as the Gram values are
+    norms: Array
 
 
 class PrecomputedColumns(NamedTuple):
     """Right rows as the numbers of their columns in the user's Gram matrix."""
 
     columns: Array
+    norms: Array  # empty
 
 
 RightRows = Any  # the right operand, in one of the five forms
@@ -150,7 +151,7 @@ def _apply_to_panel(
     """Apply the kernel to a tile's width of `out`. The left rows' norms are `norms[rows]`."""
     width = lanes_in(TILE_REGISTERS, out)
     own = load(right_norms, 0, width)
-    for i in range(len(rows)):
+    for i in range(0 if params.kind == LINEAR else len(rows)):
         products = load(out, (i, column), width)
         store(out, (i, column), apply_kernel(params, products, own + norms[rows[i]]))
 
@@ -296,9 +297,9 @@ def _gram_block_bytes(
         panel, column = right.values[j // width], j - span[0]
         for first in range(0, len(rows), TILE_ROWS):
             store_tile(out, first, column, offset_tile(packed, first, panel), len(rows))
-        for half in range(0, width, width // 2):  # a tile of int32 is two of float64
-            norms = right.norms[j + half :]
-            _apply_to_panel(params, left.points.norms, rows, norms, out, column + half)
+        for part in range(0, width, lanes_in(TILE_REGISTERS, out)):  # two, in float64
+            norms = right.norms[j + part :]
+            _apply_to_panel(params, left.points.norms, rows, norms, out, column + part)
 
 
 # A precomputed matrix.

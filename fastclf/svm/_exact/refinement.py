@@ -1,0 +1,113 @@
+"""From a draft on float32 Gram values to a solution that meets the conditions in float64.
+
+Rounding can only matter to a variable that is free, or nearer to a violation than its gradient's
+error. Only those get their gradient again in float64. If they then violate the conditions, the
+solver goes on from there, which may bring others near.
+"""
+
+import math
+import time
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._core.jit import Array
+from .cache import RowCache
+from .driver import updates_of
+from .ill_conditioned import solve_svc
+from .problem import DualProblem, Report, Solution, slack_of, solution_of
+from .rounding import cleared_rows, rounding_bound, squared_terms
+from .solver import Solver, first_state
+
+# The bound leaves out rough sums. So near is this many times the bound, or the largest error seen.
+_SAFETY = 4
+_SMALL_CORRECTION, _CORRECTED_SHARE = 10, 0.9  # of `tol`: the violation before one, and after
+_MOST_SLOTS = 1024  # each of which the draft's cache loses
+
+
+class Solvers(NamedTuple):
+    """The solvers of one kernel matrix, in float32 and in float64."""
+
+    draft: Solver
+    exact: Solver
+
+
+def needs_refinement(cache: RowCache, draft: Solution, tol: float) -> bool:
+    """Tell whether a draft's rounding may exceed `tol`."""
+    matrix = cache.matrix
+    norms = matrix.exact_norms[cache.columns]
+    squares = squared_terms(matrix.params, draft.coef, norms).sum()
+    return draft.is_rough or not cleared_rows(matrix.params, squares, norms, tol).all()
+
+
+def refine(
+    solvers: Solvers, problem: DualProblem, cache: RowCache, draft: Solution, report: Report
+) -> Solution:
+    """Finish a `draft` from the float32 `cache`, if there is time."""
+    settings = solvers.exact.settings
+
+    def pause(violation: float, _: float) -> None:
+        report(violation, 1.0)
+        if time.monotonic() >= settings.deadline:
+            raise TimeoutError
+
+    try:
+        return _Refinement(solvers, problem, cache, pause).finish(draft)
+    except TimeoutError:  # The draft stands, but isn't known to be within `tol`.
+        return draft._replace(violation=max(draft.violation, settings.tol))
+
+
+class _Refinement:
+    def __init__(
+        self, solvers: Solvers, problem: DualProblem, cache: RowCache, report: Report
+    ) -> None:
+        self.solvers, self.problem, self.cache, self.report = solvers, problem, cache, report
+        self.driver = solvers.exact.driver(cache, report)
+        self.norms = cache.matrix.exact_norms[cache.columns]
+        self.room = self.driver.tol  # for the violation, beside the error of exact gradients
+
+    def finish(self, solution: Solution) -> Solution:
+        problem, driver, n = self.problem, self.driver, len(self.norms)
+        error = self._bound(solution.coef) + driver.settings.tol - driver.tol
+        at_zero, is_exact = problem.y * -problem.p, np.zeros(n, bool)
+        while True:
+            state = first_state(self.cache, problem, solution.coef, solution.sums)
+            slack = slack_of(state, slice(n), solution.intercept) - abs(solution.violation)
+            # A variable that can't move is held out, and its decision is wanted.
+            is_near = ~(slack > _SAFETY * error) | (problem.C == 0)
+            if not len(near := np.flatnonzero(is_near & ~is_exact)):
+                return solution
+            self.report(math.inf, 1.0)
+            values = driver.updated(near, at_zero[near], updates_of(state, solution.coef))
+            error = max(error, np.abs(values - state.variables.neg_gradient[near]).max())
+            state.variables.neg_gradient[near], is_exact[near] = values, True
+            solution = solution_of(state, at_zero, solution.n_steps)
+            if solution.violation >= self.room:
+                solution = self._corrected(solution)
+                if solution.weights is not None or not solution.violation < self.room:
+                    return solution
+
+    def _corrected(self, start: Solution) -> Solution:
+        """Solve on. Float32 Gram values will do for a change so small that it rounds to little."""
+        (draft, exact), room = self.solvers, self.room
+        if start.violation < _SMALL_CORRECTION * room:
+            solution = self._solve_on(draft, self.cache, start, _CORRECTED_SHARE * room)
+            skipped = self.driver.settings.tol - self.driver.tol
+            room -= 2 * _SAFETY * self._bound(solution.coef - start.coef) + skipped
+            if solution.violation < room:
+                self.room = room
+                return solution
+        places = np.arange(len(start.coef))
+        return self._solve_on(exact, self.driver.restricted(places, _MOST_SLOTS), start, self.room)
+
+    def _solve_on(self, solver: Solver, cache: RowCache, start: Solution, tol: float) -> Solution:
+        limit = solver.settings.max_steps
+        solver = solver.with_settings(tol=tol, max_steps=limit - start.n_steps * (limit >= 0))
+        problem = self.problem._replace(start=self.problem.y * start.coef, sums=start.sums)
+        solution = solve_svc(solver, problem, cache, self.report)
+        return solution._replace(n_steps=start.n_steps + solution.n_steps)
+
+    def _bound(self, coef: Array) -> float:
+        params = self.cache.matrix.params
+        squares = squared_terms(params, coef, self.norms).sum()
+        return float(rounding_bound(params, squares, self.norms).max())
