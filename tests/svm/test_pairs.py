@@ -162,12 +162,34 @@ def test_a_linear_model_of_many_classes_decides_by_its_vectors_unless_they_cance
     X, y = classes_of([2] * 50, 60)
     model = SVC(kernel="linear", decision_function_shape="ovo").fit(container(X + offset), y)
     queries = X[:n_queries] + offset + 0.5
-    assert decision._are_vectors_cheaper(model) == is_expanded
+    assert decision._are_vectors_cheaper(model, queries) == (n_queries > 1)
+    assert decision._agree(model, container(queries)) == is_expanded
     expected = queries @ dense(model.coef_).T + model.intercept_
     assert_allclose(model.decision_function(container(queries)), expected, atol=1e-7)
     model.coef_ = 2 * dense(model.coef_)
     expected = queries @ model.coef_.T + model.intercept_
     assert_allclose(model.decision_function(container(queries)), expected, atol=1e-7)
+
+
+@pytest.mark.parametrize("name", ["coef_", "dual_coef_", "support_vectors_", "intercept_"])
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_a_linear_model_follows_its_weights_whatever_is_edited_in_place(name, container):
+    X, y = classes_of([2] * 50, 60)
+    model = SVC(kernel="linear", decision_function_shape="ovo").fit(container(X), y)
+    queries = container(X + 0.5)
+    assert decision._are_vectors_cheaper(model, queries)
+    model.predict(queries)
+    edited = getattr(model, name)
+    (edited.data if sparse.issparse(edited) else edited)[7] += 0.01
+    expected = (X + 0.5) @ dense(model.coef_).T + model.intercept_
+    assert_allclose(model.decision_function(queries), expected, atol=1e-9)
+
+
+def test_a_weight_on_a_column_that_no_vector_has_counts():
+    X, y = classes_of([2] * 50, 60)
+    model = SVC(kernel="linear", decision_function_shape="ovo").fit(X * (np.arange(60) > 0), y)
+    model.coef_[3, 0] = 1
+    assert_allclose(model.decision_function(X), X @ model.coef_.T + model.intercept_, atol=1e-9)
 
 
 def test_a_precomputed_kernel_of_many_classes():

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from ..._base.inputs import as_dense, as_floats, check_table
+from ..._base.normal import dot
 from ..._base.precision import SCORE_TOLERANCE
-from ..._base.scores import linear_scores
+from ..._base.scores import linear_scores, require_weights_for
 from ..._base.slicing import even_chunk_size, slices
-from ..._base.state import derived
 from ..._base.sums import add_up, shared_zeros
 from ..._base.threads import NJobs, pool_for
 from ..._core.jit import Array, read_only
@@ -40,12 +40,12 @@ from ._kernels.decision import (
     sum_pairs,
 )
 from ._kernels.small_pairs import ALIGNMENT, GramBand, fill_band
-from .dual_coef import by_pair
 from .rounding import cleared_rows, squared_terms
 
 _FEW_ROWS = 4  # up to so many, packing the vectors for the tile costs more than it saves
 _TILE_SETUP, _PAIR_WORK = 2.5e5, 30  # beside that work, in products; of a pair or a Gram value
 _TERM_COST = 2  # of a coefficient, in products with `coef_`
+_CHECKING_COST = 4  # of `_agree`, in queries that meet `coef_`
 _AGREEMENT = 1e-9  # of two routes to a decision, whose margin is 1
 _BATCH_VALUES, _BATCH_WORK = 2**21, 4e9
 # A batch should fill some tiles, unless its rows are so long that memory matters more.
@@ -85,7 +85,7 @@ def _built_in_decisions(model: Any, params: KernelParams, dtype: str, X: Matrix)
     """Yield the decisions of `model` under a built-in kernel, by the fastest route for `X`."""
     if not len(model.support_):
         yield _intercepts_alone(model, X.shape[0])
-    elif params.kind == LINEAR and not _are_vectors_cheaper(model):
+    elif params.kind == LINEAR and not (_are_vectors_cheaper(model, X) and _agree(model, X)):
         for batch in slices(
             X.shape[0], most=_BATCH_VALUES / len(model.intercept_), least=_LEAST_BATCH
         ):
@@ -96,23 +96,29 @@ def _built_in_decisions(model: Any, params: KernelParams, dtype: str, X: Matrix)
         yield from _expanded_decisions(model, params, dtype, X)
 
 
-def _are_vectors_cheaper(model: Any) -> bool:
-    """Tell whether a linear model's vectors are far fewer than its pairs, and decide as well."""
-    vectors, n_terms = model.support_vectors_, math.prod(model.dual_coef_.shape)
-    if model.coef_.size <= vectors.size + _TERM_COST * n_terms:
-        return False
-    return derived(model, _agree, model.coef_, model.dual_coef_, vectors, model.n_support_)
+def _are_vectors_cheaper(model: Any, X: Matrix) -> bool:
+    """Tell whether a linear model's vectors are far fewer than its pairs, and repay a check."""
+    by_vectors = model.support_vectors_.size + _TERM_COST * math.prod(model.dual_coef_.shape)
+    return bool(X.shape[0] * by_vectors < (X.shape[0] - _CHECKING_COST) * model.coef_.size)
 
 
-def _agree(coef: Matrix, dual_coef: Matrix, vectors: Matrix, n_support: Array) -> bool:
-    """Tell whether the weights and the vectors give one decision, on a mixture of the vectors.
+def _agree(model: Any, X: Matrix) -> bool:
+    """Tell whether the vectors decide as `coef_` does, on a random mixture of the queries.
 
-    They don't where the vectors' terms cancel: far from the origin, or in an ill-conditioned pair.
+    They don't if either has been edited, or where the vectors' terms cancel: far from the origin,
+    or in an ill-conditioned pair. This is Freivalds's check of a matrix product.
     """
-    factors = np.random.default_rng(0).normal(size=vectors.shape[0]) / vectors.shape[0] ** 0.5
-    query = vectors.T @ factors
-    expanded = by_pair(as_dense(dual_coef), n_support) @ (vectors @ query)
-    return bool(np.abs(expanded - coef @ query).max() < _AGREEMENT)
+    require_weights_for(X, model.coef_, model.intercept_)
+    factors = np.random.default_rng(0).normal(size=X.shape[0]) / X.shape[0] ** 0.5
+    with np.errstate(all="ignore"):
+        query = _times(X.T, factors)
+        gram = _times(model.support_vectors_, query)[None]
+        gaps = next(_precomputed_decisions(model, gram, slice(None)))[:, 0] - model.intercept_
+        return bool(np.abs(gaps - _times(model.coef_, query)).max() < _AGREEMENT)
+
+
+def _times(matrix: Any, vector: Array) -> Array:
+    return dot(matrix, vector) if isinstance(matrix, np.ndarray) else matrix @ vector
 
 
 def _expanded_decisions(model: Any, params: KernelParams, dtype: str, X: Matrix) -> Iterator[Array]:
