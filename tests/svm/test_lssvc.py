@@ -1,3 +1,4 @@
+import copy
 import pickle
 
 import numpy as np
@@ -5,7 +6,6 @@ import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.linear_model import LinearRegression, RidgeClassifier
 
@@ -348,7 +348,7 @@ def test_sparse_rows_take_a_factor_if_there_are_many_classes(shape, n_classes, r
     results = spy(monkeypatch, linear_fits, route)
     X, y = clusters(*shape, n_classes, zeros=0.99)
     model = LSSVC(kernel="linear", C=0.1).fit(sparse.csr_array(X), y)
-    assert results[-1] is model._history or results[-1][0] is model.coef_
+    assert results[-1][0] is model.coef_ or results[-1][0] is model._history.centre
     errors = signs_of(y) - scores(model, X)
     assert_allclose(0.1 * errors.T @ X, model.coef_, atol=1e-3)
     assert_allclose(errors.sum(axis=0), 0, atol=1e-3)
@@ -379,37 +379,89 @@ def test_slow_conjugate_gradients_give_way_to_a_factor(monkeypatch):
     assert_allclose(model.coef_, RidgeClassifier().fit(X, y).coef_, atol=1e-9)
 
 
-def test_columns_in_small_units_are_not_hidden_by_a_majority_in_large_ones():
-    X, y = clusters(3000, 1000, zeros=0.99)
-    scales = np.where(np.arange(1000) < 700, 1e8, 1)
-    model = LSSVC(kernel="linear").fit(sparse.csr_array(X * scales), y)
+@pytest.fixture(params=["a factor", "no factor"])
+def with_and_without_a_factor(request, monkeypatch):
+    if request.param == "no factor":
+        monkeypatch.setattr(linear_fits, "_NARROW", 0)
+        monkeypatch.setattr(linear_fits, "_LARGEST_FACTOR", 0)
+
+
+def ridge_scores(X, y):
+    """Return the scores of C=1 by a QR factor, whose rounding doesn't depend on the units."""
     centred, signs = X - X.mean(axis=0), signs_of(y)
-    coef = np.linalg.solve(centred.T @ centred + np.diag(scales**-2.0), centred.T @ signs)
-    assert_allclose(model.coef_ * scales, coef.T, atol=1e-6)
+    Q = np.linalg.qr(np.vstack([centred, np.eye(X.shape[1])]))[0][: len(X)]
+    return Q @ (Q.T @ (signs - signs.mean(axis=0))) + signs.mean(axis=0)
+
+
+@pytest.mark.parametrize("shape", [(2000, 800), (700, 800)], ids=["tall", "wide"])
+@pytest.mark.usefixtures("with_and_without_a_factor")
+def test_columns_in_small_units_are_not_hidden_by_a_majority_in_large_ones(shape):
+    X, y = clusters(*shape, zeros=0.98)
+    X[:, :450] *= 1e8
+    model = LSSVC(kernel="linear").fit(sparse.csr_array(X), y)
+    assert_allclose(scores(model, X), ridge_scores(X, y), atol=1e-5)
+
+
+def test_columns_that_stay_hidden_are_warned_of(monkeypatch):
+    monkeypatch.setattr(wide, "_close_gaps", lambda squares: 1.0)
+    monkeypatch.setattr(wide, "_MOST_STEPS", 100)
+    monkeypatch.setattr(linear_fits, "_NARROW", 0)
+    monkeypatch.setattr(linear_fits, "_LARGEST_FACTOR", 0)
+    X, y = clusters(1000, 100, zeros=0.9)
+    X[:, :70] *= 1e14
+    with pytest.warns(ConvergenceWarning, match="residual of"):
+        LSSVC(kernel="linear").fit(sparse.csr_array(X), y)
+
+
+@pytest.mark.usefixtures("with_and_without_a_factor")
+def test_the_small_difference_of_two_large_columns_is_not_hidden():
+    X, y = clusters(2500, 800, 2, zeros=0.98)
+    X *= 1e3
+    X[:, 1] = X[:, 0] + (X[:, 0] != 0) * (2 * y - 1) * 1e-2
+    model = LSSVC(kernel="linear").fit(sparse.csr_array(X), y)
+    assert_allclose(scores(model, X), ridge_scores(X, y), atol=1e-4)
 
 
 @pytest.mark.parametrize(("scale", "is_dual"), [(1, True), (300, False)])
-def test_square_float32_rows_take_the_dual_unless_it_loses_the_ridge(scale, is_dual):
+def test_square_float32_rows_take_the_dual_unless_it_loses_the_ridge(scale, is_dual, monkeypatch):
+    sums = spy(monkeypatch, linear_fits, "normal_equations_of")
     X, y = clusters(1110, 1100)
     X = np.float32(scale * X)
     model = LSSVC(kernel="linear").fit(X, y)
-    assert isinstance(model._history, linear_fits.UnsummedRows) == is_dual
+    assert bool(sums) != is_dual
     expected = RidgeClassifier().fit(X.astype(float), y).decision_function(X.astype(float))
     assert_allclose(model.decision_function(X), expected, atol=1e-5)
 
 
+def sent_by(model, how, path):
+    """Return the model as it arrives elsewhere, and the bytes that stand for it."""
+    if how == "save":
+        save(model, path)
+        return load(path), path.read_bytes()
+    if how == "pickle":
+        return pickle.loads(sent := pickle.dumps(model)), sent
+    other = copy.deepcopy(model)
+    return other, pickle.dumps(other._history._held)
+
+
+@pytest.mark.parametrize("how", ["save", "pickle", "deepcopy"])
 @pytest.mark.parametrize(("n_rows", "zeros"), [(100, 0), (100, 0.99), (2000, 0.99)])
-def test_a_stream_goes_on_from_a_fit_that_took_no_sums(n_rows, zeros, tmp_path):
+def test_a_fit_that_took_no_sums_shares_no_rows_and_can_go_on(
+    n_rows, zeros, how, tmp_path, monkeypatch
+):
     X, y = clusters(n_rows + 50, 1024, zeros=zeros)
     X, weights = sparse.csr_array(X) if zeros else X, np.arange(len(y)) % 4
-    model = LSSVC(kernel="linear", C=0.1, class_weight={0: 2})
-    expected = clone(model).partial_fit(X, y, [0, 1, 2], weights).coef_
-    first = X[50:].copy()
-    model.fit(first, y[50:], weights[50:])
-    assert isinstance(model._history, linear_fits.UnsummedRows)
+    options = {"kernel": "linear", "C": 0.1, "class_weight": {0: 2}}
+    expected = LSSVC(**options).partial_fit(X, y, [0, 1, 2], weights).coef_
+    sums, first = spy(monkeypatch, linear_fits, "normal_equations_of"), X[50:].copy()
+    model, kept = (LSSVC(**options).fit(first, y[50:], weights[50:]) for _ in range(2))
+    assert not sums
+    row = (first[[0]].data if zeros else first[0]).tobytes()
+    assert row in pickle.dumps(first)
     first *= 0
-    save(model, tmp_path / "model")
-    for own in load(tmp_path / "model"), model:
+    other, sent = sent_by(model, how, tmp_path / "model")
+    assert row not in sent
+    for own in other, model, kept:
         own.partial_fit(X[:50], y[:50], sample_weight=weights[:50])
         assert_allclose(own.coef_, expected, atol=1e-9)
 

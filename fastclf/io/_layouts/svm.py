@@ -7,9 +7,8 @@ from ...svm._exact.reserve import StreamRows
 from ...svm._features._kernels.products import QuadraticTerms
 from ...svm._gram._kernels.blocks import KernelParams
 from ...svm._gram.params import KINDS
+from ...svm._least_squares.history import History
 from ...svm._least_squares.kernel_fits import KernelFunction
-from ...svm._least_squares.linear_fits import UnsummedRows
-from ...svm._least_squares.systems import NormalEquations
 from .._schema import (
     ABSENT,
     FLAG,
@@ -60,11 +59,6 @@ def _is_built_in(sizes: Sizes) -> bool:
 
 _SUPPORT = indices("m", below=lambda sizes: np.inf if _is_built_in(sizes) else sizes["d"])
 _VECTORS = when(_is_built_in, table("m", "d"), doubles(0, 0))
-_LABELLED_ROWS = {
-    "X": table("r", "d"),
-    "codes": indices("r", below=lambda sizes: sizes["c"]),
-    "weights": non_negative("r"),
-}
 _SVC: Layout = SEVERAL | {
     "_fixed": fixed("kernel"),
     "_kernel_params": or_none(_KERNEL_PARAMS),
@@ -86,7 +80,15 @@ _SVC: Layout = SEVERAL | {
     "_present": SEEN,
     "_support_weights": non_negative("m"),
     "_sigmoids": or_none(doubles(_pairs, 2)),
-    "_reserve": optional(record(StreamRows, **_LABELLED_ROWS, numbers=indices("r"))),
+    "_reserve": optional(
+        record(
+            StreamRows,
+            X=table("r", "d"),
+            codes=indices("r", below=lambda sizes: sizes["c"]),
+            weights=non_negative("r"),
+            numbers=indices("r"),
+        )
+    ),
 }
 
 
@@ -95,12 +97,11 @@ def _has_support(sizes: Sizes) -> bool:
 
 
 _SUMS = record(
-    NormalEquations,
+    History,
     centre=doubles("d"),
     scatter=doubles(n_wider, n_wider),
     sums=doubles("c", n_wider),
 )
-_UNSUMMED_ROWS = record(UnsummedRows, **_LABELLED_ROWS)
 _LSSVC: Layout = SEVERAL | {
     "_fixed": fixed("kernel"),
     "_seen": SEEN,
@@ -114,7 +115,7 @@ _LSSVC: Layout = SEVERAL | {
             )
         ),
     ),
-    "_history": or_none(either(_SUMS, _UNSUMMED_ROWS)),
+    "_history": or_none(_SUMS),
     "intercept_": floats(n_units),
     "coef_": when(_has_support, ABSENT, floats(n_units, "d")),
     "support_": when(_has_support, both(_SUPPORT, lambda value, _: len(value) > 0), ABSENT),
@@ -135,10 +136,9 @@ _QUADRATIC_FEATURES: Layout = COLUMNS | {
 RECORDS: dict[str, type] = {
     "form": QuadraticTerms,
     "machine": KernelFunction,
-    "moments": NormalEquations,
+    "moments": History,
     "similarity": KernelParams,
     "stream_rows": StreamRows,
-    "unsummed_rows": UnsummedRows,
 }
 RENAMED: dict[type, dict[str, str]] = {
     svm.SVC: {"_similarity": "_kernel_params"},

@@ -14,10 +14,11 @@ import numpy as np
 from ..._base.machine import memory_limit
 from ..._base.memory import require_memory
 from ..._base.progress import Advance
-from ..._base.source import Block, LocalSource, RowSource
+from ..._base.source import LocalSource, RowSource
 from ..._base.threads import TILE_WORK, NJobs, pool_for
 from ..._core.jit import Array
-from .systems import NormalEquations, normal_equations_of, summing_work
+from .history import History
+from .systems import normal_equations_of, summing_work
 from .wide import solve_wide, step_work, usual_steps
 from .wide_dual import dual_work, solve_wide_dual
 
@@ -27,24 +28,13 @@ _LARGEST_FACTOR = 16384
 _ENTRY_WORK, _SETUP_WORK = 35, 1.5e6  # of the normal equations' matrices; of any other route
 
 
-class UnsummedRows(NamedTuple):
-    """The rows of a fit that took no sums, which they stand in for."""
-
-    X: Any
-    codes: Array
-    weights: Array
-
-
-History = NormalEquations | UnsummedRows | None  # what `partial_fit` adds to
-
-
 class LinearFit(NamedTuple):
     """The result of a fit."""
 
     coef: Array
     intercept: Array
     residual: float = 0.0  # of conjugate gradients
-    history: History = None
+    history: History | None = None
 
 
 def fit_linear(
@@ -53,35 +43,32 @@ def fit_linear(
     """Try the routes that promise to cost less than the normal equations, and then a sure one."""
     (n_rows, n_columns), keeps_history = source.shape, _keeps_history(source)
     by_sums = functools.partial(add_batch, None, source, C, n_jobs, advance)
-    if keeps_history and (math.isinf(C) or not _can_keep_rows(source)):
+    has_room = _equations_bytes(source) <= memory_limit()
+    if keeps_history and (math.isinf(C) or not has_room or not _can_keep_rows(source)):
         return by_sums()
-    can_sum = keeps_history or (
-        n_columns <= min(n_rows, _LARGEST_FACTOR) and _equations_bytes(source) <= memory_limit()
-    )
+    can_sum = keeps_history or (has_room and n_columns <= min(n_rows, _LARGEST_FACTOR))
     sure_work = _equations_work(source) if can_sum else math.inf
     with np.errstate(all="ignore"):
         for work, route in _trials(source, C, tol, sure_work, advance):
             if _SETUP_WORK + work < sure_work and (found := route()):
-                fitted = LinearFit(*found)
-                return fitted._replace(history=source.reduce(_copied) if keeps_history else None)
+                history = source.reduce(History.deferred) if keeps_history else None
+                return LinearFit(*found)._replace(history=history)
         if not can_sum:
             return LinearFit(*solve_wide(source, 1 / C, tol, advance))
     return by_sums()
 
 
 def add_batch(
-    history: History, source: RowSource, C: float, n_jobs: NJobs, advance: Advance
+    history: History | None, source: RowSource, C: float, n_jobs: NJobs, advance: Advance
 ) -> LinearFit:
     """Solve the normal equations of `source` and of the rows before it."""
     cure = "Use fewer columns, or use fit and not partial_fit."
     require_memory(_equations_bytes(source), "The normal equations", cure)
     equations = source.reduce(normal_equations_of, advance=advance)
-    if isinstance(history, UnsummedRows):
-        history = normal_equations_of(Block(*history, source.n_classes, n_jobs))
     if history is not None:
-        equations = history.merged(equations)
+        equations = history.equations().merged(equations)
     pool = pool_for(n_jobs, TILE_WORK * (source.shape[1] + 1) ** 3 / 3)
-    return LinearFit(*equations.solve(pool, 1 / C), history=equations)
+    return LinearFit(*equations.solve(pool, 1 / C), history=History(*equations))
 
 
 def _trials(
@@ -119,10 +106,6 @@ def _is_in_memory(source: RowSource) -> bool:
 def _can_keep_rows(source: RowSource) -> bool:
     """Tell whether the rows are at hand, and have no more values than two matrices of sums."""
     return _is_in_memory(source) and source.size + source.shape[0] <= 2 * source.shape[1] ** 2
-
-
-def _copied(block: Block) -> UnsummedRows:
-    return UnsummedRows(*block.take(np.flatnonzero(block.weights))[:3])
 
 
 def _equations_bytes(source: RowSource) -> int:

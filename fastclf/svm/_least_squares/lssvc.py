@@ -22,9 +22,10 @@ from ..._base.state import fitting, require_fitted, require_shapes, require_unch
 from ..._core.jit import Array
 from .._gram.params import KERNEL_CONSTRAINTS, KINDS
 from .._gram.user_kernels import require_square
+from .history import History
 from .kernel_fits import KernelFunction, expansion_scores, fit_expansion
-from .linear_fits import History, LinearFit, add_batch, fit_linear
-from .systems import NormalEquations, count_units
+from .linear_fits import LinearFit, add_batch, fit_linear
+from .systems import count_units
 
 
 class LSSVC(Classifier):
@@ -100,7 +101,7 @@ class LSSVC(Classifier):
     classes_: Array
     coef_: Array
     intercept_: Array
-    _history: History = None  # which `partial_fit` adds to
+    _history: History | None = None  # which `partial_fit` adds to
     _kernel_function: KernelFunction | None = None  # None for the linear kernel
     _seen: Array  # for each class, whether it has had a row of any weight
 
@@ -227,7 +228,7 @@ class LSSVC(Classifier):
         with progress(self.verbose, "LSSVC", len(codes), "rows") as advance:
             batch = self._apply_class_weights(source)
             self._keep_linear(add_batch(self._history, batch, float(self.C), self.n_jobs, advance))
-        self._seen = cast(NormalEquations, self._history).sums[:, -1] > 0
+        self._seen = cast(History, self._history).sums[:, -1] > 0
         return self
 
     @in_blocks

@@ -35,8 +35,9 @@ _FREE_SHARE = 0.25  # of a budget of steps, before their pace is judged
 _PASS_WORK, _ROW_WORK, _VALUE_WORK, _COLUMN_WORK = 2e5, 70, 11, 18
 _CACHED_WEIGHTS, _UNCACHED = 2**17, 2  # beyond which a step waits for memory, so much longer
 _MOST_USED = 0.75  # of the columns, for narrowing to pay
-_MOST_HIDDEN = 100  # the balanced residual, over `tol`
-_SWAMPING = 1000  # a column's squares, over those of all of the bulk of the columns
+_MOST_BALANCED, _MOST_ERROR = 100, 1000  # over `tol`: see `_Goal`
+_LEAST_RESIDUAL = 1e-12  # worth seeking beyond `tol`, since further steps may follow rounding
+_SWAMPING = 1000  # a column's squares, over those of the next, or of all of the bulk of them
 _FAR = 1e6  # standard deviations from zero, beyond which a column's products would cancel
 _SHIFTED_VALUES = 2**20  # at once
 
@@ -61,8 +62,8 @@ def solve_wide(
 ) -> tuple[Array, Array, float]:
     """Return w, b and the largest relative residual.
 
-    Given a `budget` of steps, it gives up as soon as that seems too small. It then also counts
-    any residual of small columns that the large ones hide.
+    Given a `budget` of steps, it gives up as soon as that seems too small. The result then
+    also counts the bound on the scores' error, since a factor is there to do better.
     """
     (n_rows, n_columns), weight_sums = source.shape, source.weight_sums
     signs = signs_of(np.arange(len(weight_sums)), len(weight_sums))
@@ -75,20 +76,22 @@ def solve_wide(
     moments = source.reduce(_column_moments)
     mean, intercept = moments.means[0], np.average(signs, axis=1, weights=weight_sums)
     shift = np.where(np.abs(mean) > _FAR * np.sqrt(moments.variances[0]), mean, 0)
-    diagonal, share = _shrink_swamping_columns(moments.squares[0], source.n_weighted)
-    operator, worst = Operator(mean - shift, penalty, 1 / diagonal), 0.0
+    squares = moments.squares[0]
+    closing = _close_gaps(squares + penalty)
+    shrinking, share = _shrink_swamping_columns(squares / closing, source.n_weighted)
+    operator, worst = Operator(mean - shift, penalty, 1 / (closing * shrinking)), 0.0
+    balance = 1 / np.where(squares > 0, squares + penalty, np.inf)
+    goal = _Goal(tol, share, balance, penalty * weight_sums.sum())
     rows = _Rows(source, shift if shift.any() else None)
     for units in slices(len(signs), most=MOST_UNITS):
         targets = np.ascontiguousarray(signs[units].T - intercept[units])
         sums, totals = rows.sum_multiples(np.zeros((targets.shape[1], len(mean))), targets)
         rhs = sums - totals[:, None] * operator.centre
-        state, residual = _conjugate_gradients(rows, operator, rhs, share * tol, budget)
-        coef[units, columns], worst = state.solutions, np.maximum(worst, residual / share)
+        state, residual = _conjugate_gradients(rows, operator, rhs, goal, budget)
+        coef[units, columns], worst = state.solutions, np.maximum(worst, residual)
         intercept[units] -= dot(state.solutions, mean)
-        if budget is not None:
-            hidden = _balanced_residual(state.residuals, rhs, moments.squares[0] + penalty)
-            if not (worst := np.maximum(worst, hidden / _MOST_HIDDEN)) <= tol:
-                break
+        if budget is not None and not worst <= tol:
+            break
         advance(n_rows * len(rhs) / len(signs), residual=worst)
     return coef, intercept, float(worst)
 
@@ -104,30 +107,50 @@ class _Rows(NamedTuple):
         return self.source.reduce(functools.partial(_sum_multiples, self.shift, vectors, offsets))
 
 
+class _Goal(NamedTuple):
+    """When to stop. A small residual isn't enough: it may hide what only small columns, or only
+    the differences of large ones, can fit. Two more measures, at the scale of `tol`, show that.
+    """
+
+    tol: float
+    share: float  # of the residual's norm, that the bulk of the columns has
+    balance: Array  # which puts the columns' squares at one scale
+    convexity: float  # the ridge, times the rows' total weight
+
+    def balanced_residuals(self, residuals: Array, rhs: Array) -> Array:
+        """Return each unit's relative residual with all columns at one scale."""
+        left, initial = (dot(own * self.balance, own) for own in (residuals, rhs))
+        return np.sqrt(left / np.where(initial > 0, initial, 1)) / _MOST_BALANCED
+
+    def error_bounds(self, residuals: Array) -> Array:
+        """Bound the root mean square error of the rows' scores by the duality gap, if any."""
+        return np.sqrt(dot(residuals, residuals) / (self.convexity or np.inf)) / _MOST_ERROR
+
+
 def _conjugate_gradients(
-    rows: _Rows, operator: Operator, rhs: Array, tol: float, budget: float | None
+    rows: _Rows, operator: Operator, rhs: Array, goal: _Goal, budget: float | None
 ) -> tuple[Iterates, float]:
     """Solve for each row of `rhs`. Also return the worst relative residual."""
     directions, offsets = rhs * operator.inverse, np.empty((rows.source.n_classes, len(rhs)))
     require_finite_squares(initial := dot(rhs, directions))
-    scalars = -dot(directions, operator.centre), initial.copy(), tol**2 * initial
+    norms, limits = initial.copy(), (goal.share * goal.tol) ** 2 * initial
+    scalars = -dot(directions, operator.centre), norms, limits
     state = Iterates(np.zeros_like(rhs), rhs.copy(), directions, *scalars)
     scales = 1 / np.where(initial > 0, initial, 1)
     for step in range(_MOST_STEPS + 1):
-        worst = float((state.norms * scales).max()) ** 0.5
-        is_late = budget is not None and _is_behind(step / budget, worst, tol)
-        if is_late or step == _MOST_STEPS or not (state.norms > state.limits).any():
-            break
+        worst = float((norms * scales).max()) ** 0.5
+        is_late = budget is not None and _is_behind(step / budget, worst, goal.share * goal.tol)
+        if (is_last := is_late or step == _MOST_STEPS) or not (norms > limits).any():
+            balanced = goal.balanced_residuals(state.residuals, rhs)
+            hidden = np.maximum(balanced, goal.error_bounds(state.residuals))
+            short = hidden > goal.tol
+            lowered = norms[short] * (goal.tol / hidden[short] / 2) ** 2
+            limits[short] = np.maximum(lowered, _LEAST_RESIDUAL**2 * initial[short])
+            if is_last or not (norms > limits).any():
+                break
         offsets[:] = state.offsets
         take_steps(SERIAL, len(rhs), 1, operator, *rows.sum_multiples(directions, offsets), state)
-    return state, worst
-
-
-def _balanced_residual(residuals: Array, rhs: Array, diagonal: Array) -> float:
-    """Return the worst relative residual with all columns at one scale, so that none is hidden."""
-    scales = 1 / np.where(diagonal > 0, diagonal, np.inf)
-    left, initial = (dot(own * scales, own) for own in (residuals, rhs))
-    return float((left / np.where(initial > 0, initial, 1)).max() ** 0.5)
+    return state, float(np.max(balanced if budget is None else hidden, initial=worst / goal.share))
 
 
 def _is_behind(share: float, residual: float, tol: float) -> bool:
@@ -154,6 +177,19 @@ def _without_empty_columns(source: RowSource) -> tuple[RowSource, Array | slice]
 
 def _column_moments(block: Block) -> ClassMoments:
     return ClassMoments.of(block._replace(codes=np.zeros_like(block.codes), n_classes=1))
+
+
+def _close_gaps(squares: Array) -> Array | float:
+    """Return divisors that bring groups of columns in very different units near each other.
+
+    A group has one divisor, which keeps its own weights the shortest that fit.
+    """
+    rising = np.sort(squares[squares > 0])
+    gaps = rising[1:] / rising[:-1] / _SWAMPING
+    if not (is_wide := gaps > 1).any():
+        return 1.0
+    groups = np.searchsorted(rising[1:][is_wide], squares, "right")
+    return np.append(1, gaps[is_wide]).cumprod()[groups]
 
 
 def _shrink_swamping_columns(squares: Array, n_rows: int) -> tuple[Array, float]:
