@@ -30,7 +30,7 @@ from ._mahalanobis import ClassWhiteners, float32_draft, squared_mahalanobis
 from ._rounding import RoundingBound
 from ._scatters import PER_CLASS, Scatters
 from ._whitening import floored_whiteners, least_eigenvalue
-from ._woodbury import LowRankPrecisions
+from ._woodbury import LowRankPrecisions, invert_factored
 
 _WORTH_FLOAT32 = 64  # columns
 _MOST_INFLATION = 1e4  # of a column's variance over its classes' typical one, as by an outlier
@@ -169,11 +169,15 @@ class QuadraticDiscriminantAnalysis(Generative):
             self._whiten(self._regularised(scatters.covariances(), source), least)
             return
         factored = self._regularised(FactoredCovariances.of(scatters.factor, counts), source)
-        precisions = LowRankPrecisions.of(factored, counts > 0, least, self.n_jobs)
-        if precisions is None:
-            self._whiten(factored.multiplied(), least)
+        inverted = invert_factored(factored, counts > 0, least, self.n_jobs)
+        # Either way, the model must not keep the factor as it is: the centred training rows.
+        if inverted is None:
+            whole = factored.multiplied()
+            self._scatters = scatters._replace(matrices=whole.sums, factor=None)
+            self._whiten(whole, least)
             return
-        self._whiteners = precisions
+        self._whiteners, rotated = inverted
+        self._scatters = scatters._replace(factor=rotated)
         if self.store_covariance:
             self._store(factored.multiplied())
 
@@ -188,15 +192,13 @@ class QuadraticDiscriminantAnalysis(Generative):
 
     def _whiten(self, covariances: Covariances, least: float) -> None:
         """Keep the whiteners of whole matrices, and warn of those that needed the floor."""
-        counts, fallback = (
-            self._scatters.moments.weights,
-            _fallback_variances(self._scatters.moments),
-        )
+        moments = self._scatters.moments
+        fallback = _fallback_variances(moments)
         whiteners, is_floored = floored_whiteners(covariances, fallback, least, self.n_jobs)
         self._whiteners = ClassWhiteners(whiteners)
         if self.store_covariance:
             self._store(covariances)
-        if singular := self.classes_[is_floored & (counts > 0)].tolist():
+        if singular := self.classes_[is_floored & (moments.weights > 0)].tolist():
             warnings.warn(
                 f"The covariance matrices of the classes {singular[:10]} are not full rank, so "
                 "their least variances were raised to a floor. Drop constant and collinear "

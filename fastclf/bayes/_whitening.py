@@ -46,7 +46,8 @@ def low_rank_whitener(
     `scales` give the columns the norm 1, or 0 to leave them out. If W need only suit the span
     of the rows `served`, it may have as few rows itself, and then needs no eigenvalues.
     """
-    factor = factor * scales
+    factor = factor[factor.any(axis=1)]
+    factor *= scales
     # By NumPy's BLAS and LAPACK, since SciPy's have threads of their own, which would compete.
     gram = factor @ factor.T
     pool = pool_for(n_jobs, TILE_WORK * len(gram) ** 3 / 6)

@@ -1,20 +1,22 @@
 """Regularised QDA on classes with far fewer rows than columns, without any matrix of columns.
 
-Such a covariance matrix is Σ = FᵀF + D, for the class's centred rows F and a diagonal D. With
-I + F D⁻¹Fᵀ = UᵀU, Woodbury's identity gives Σ⁻¹ = D⁻¹ - BᵀB for B = U⁻ᵀF D⁻¹, and
-det Σ = det D (det U)².
+Such a covariance matrix is Σ = FᵀF + D, for a factor F of few rows and a diagonal D. If F is
+rotated so that F D⁻¹Fᵀ is a diagonal Λ, Woodbury's identity gives Σ⁻¹ = D⁻¹ - BᵀB for
+B = (I + Λ)^-½ F D⁻¹, and det Σ = det D det(I + Λ).
+
+A Cholesky factor would be cheaper than that rotation, but B would then give away the training
+rows, as the unrotated F does. After it, both tell no more than Σ.
 """
 
 import functools
 
 import numpy as np
 
-from .._base import symmetric
 from .._base.inputs import as_dense, require_finite
 from .._base.normal import dot
 from .._base.scores import linear_scores
 from .._base.slicing import slices
-from .._base.threads import TILE_WORK, NJobs, pool_for
+from .._base.threads import NJobs
 from .._core.jit import Array
 from .._core.rows import Matrix
 from ._covariance import FactoredCovariances
@@ -38,32 +40,6 @@ class LowRankPrecisions(ClassShapes):
         """How many rows of each correction come before its padding of zeros, or at least 1."""
         return [1 + np.flatnonzero(own.any(axis=1)).max(initial=0) for own in self.corrections]
 
-    @classmethod
-    def of(
-        cls, covariances: FactoredCovariances, is_seen: Array, least: float, n_jobs: NJobs
-    ) -> "LowRankPrecisions | None":
-        """Invert the matrices, unless D is too small for that, or to keep them above `least`."""
-        all_rows, factors, variances, ridges = covariances
-        ridges = np.where(is_seen[:, None], ridges, 1)
-        if not (ridges > np.maximum(least * variances, np.finfo(float).tiny)).all():
-            return None
-        if (variances / ridges).sum(axis=1).max() > _MOST_TRACE:
-            return None
-        corrections, half_log_dets = np.zeros(all_rows.shape), np.log(ridges).sum(axis=1) / 2
-        for code, padded in enumerate(all_rows):
-            if not len(rows := padded[padded.any(axis=1)]):
-                continue
-            roots = np.sqrt(ridges[code])
-            rows *= np.sqrt(factors[code]) / roots
-            gram = product_in_strips(rows, rows.T, n_jobs) + np.eye(len(rows))
-            pool = pool_for(n_jobs, TILE_WORK * len(rows) ** 3 / 6)
-            symmetric.factorise(pool, gram)
-            half_log_dets[code] += np.log(gram.diagonal()).sum()
-            symmetric.invert_factors(pool, gram[None], np.ones((1, len(rows))))
-            products = product_in_strips(gram, rows, n_jobs)
-            np.divide(products, roots, out=corrections[code, : len(rows)])
-        return cls(1 / ridges, corrections, half_log_dets)
-
     def squared_mahalanobis(self, X: Matrix, means: Array, n_jobs: NJobs) -> Array:
         """Return (rows, classes)."""
         require_finite(X, n_jobs)
@@ -85,3 +61,30 @@ class LowRankPrecisions(ClassShapes):
         correction = self.corrections[code]
         values, axes = np.linalg.eigh(np.diag(self.diagonals[code]) - correction.T @ correction)
         return 1 / values, axes
+
+
+def invert_factored(
+    covariances: FactoredCovariances, is_seen: Array, least: float, n_jobs: NJobs
+) -> tuple[LowRankPrecisions, Array] | None:
+    """Return the inverses and the rotated rows.
+
+    Return None if D is too small for that, or to keep the matrices above `least`.
+    """
+    all_rows, factors, variances, ridges = covariances
+    ridges = np.where(is_seen[:, None], ridges, 1)
+    if not (ridges > np.maximum(least * variances, np.finfo(float).tiny)).all():
+        return None
+    if (variances / ridges).sum(axis=1).max() > _MOST_TRACE:
+        return None
+    rotated, corrections = np.zeros(all_rows.shape), np.zeros(all_rows.shape)
+    half_log_dets = np.log(ridges).sum(axis=1) / 2
+    for code, padded in enumerate(all_rows):
+        if not len(rows := padded[padded.any(axis=1)]):
+            continue
+        values, vectors = np.linalg.eigh(product_in_strips(rows / ridges[code], rows.T, n_jobs))
+        values = factors[code] * np.maximum(values, 0)
+        half_log_dets[code] += np.log1p(values).sum() / 2
+        rotated[code, : len(rows)] = rows = product_in_strips(vectors.T, rows, n_jobs)
+        rows *= np.sqrt(factors[code] / (1 + values))[:, None]
+        np.divide(rows, ridges[code], out=corrections[code, : len(rows)])
+    return LowRankPrecisions(1 / ridges, corrections, half_log_dets), rotated

@@ -10,7 +10,7 @@ from sklearn import clone, discriminant_analysis
 
 import fastclf
 from fastclf._base import symmetric
-from fastclf.bayes import _counts, _discretizer, _inference, _mahalanobis, _scatters
+from fastclf.bayes import _counts, _discretizer, _inference, _mahalanobis, _scatters, _whitening
 from fastclf.bayes._columns import Column
 from fastclf.bayes._woodbury import LowRankPrecisions
 from fastclf.reference import bayes as reference
@@ -71,11 +71,13 @@ def test_lda_keeps_a_factor_until_the_rows_outnumber_the_columns():
 
 
 @needs_mirrored_scikit_learn
-@pytest.mark.parametrize("n_rows", [100, 102, 103, 110])
-def test_lda_keeps_a_factor_while_the_matrix_must_be_singular(n_rows):
+@pytest.mark.parametrize("n_rows", [99, 100, 102, 103, 110])
+def test_lda_fits_by_a_factor_while_the_matrix_must_be_singular(n_rows):
     X, y = clusters(n_rows, 100, zeros=0)
-    model = fastclf.LinearDiscriminantAnalysis().fit(X, y)
-    assert (model._scatters.factor is not None) == (n_rows < 103)
+    with spy(_whitening, "low_rank_whitener") as whitener:
+        model = fastclf.LinearDiscriminantAnalysis().fit(X, y)
+    assert whitener.called == (n_rows < 103)
+    assert (model._scatters.factor is not None) == (n_rows < 100)  # which holds training rows
     expected = discriminant_analysis.LinearDiscriminantAnalysis().fit(X, y)
     assert_allclose(model.coef_, expected.coef_, atol=1e-6 * abs(expected.coef_).max())
 
@@ -131,7 +133,7 @@ def test_regularised_qda_on_few_wide_rows_needs_no_matrices(options, container, 
         assert_allclose(axes * one.scalings_[code] @ axes.T, covariance, atol=1e-7)
 
 
-def test_qda_keeps_the_rows_of_each_class_until_they_are_many():
+def test_qda_keeps_a_factor_for_each_class_until_its_rows_are_many():
     X, y = clusters(700, 400, spread=0.1)
     y[:10], y[10] = 0, 1
     model = fastclf.QuadraticDiscriminantAnalysis(reg_param=0.1)
@@ -146,6 +148,28 @@ def test_qda_keeps_the_rows_of_each_class_until_they_are_many():
         expected = reference.QuadraticDiscriminantAnalysis(reg_param=0.1).fit(X[:stop], y[:stop])
         scores = model.predict_proba(X)[:, : len(expected.classes_)]
         assert_allclose(scores, expected.predict_proba(X), atol=1e-8)
+
+
+@pytest.mark.filterwarnings("ignore:The covariance matrices")
+@pytest.mark.parametrize("n_batches", [1, 3])
+@pytest.mark.parametrize("reg_param", [1e-12, 0.1, 1.0])
+def test_wide_qda_keeps_no_more_of_its_rows_than_their_means_and_covariances(reg_param, n_batches):
+    X, y = clusters(90, 400, zeros=0)
+    others, random = X.copy(), np.random.default_rng(0)
+    for code in range(3):  # Rotate the rows about their mean.
+        basis = linalg.null_space(np.ones((1, sum(y == code))))
+        rotation = stats.ortho_group.rvs(basis.shape[1], random_state=random)
+        others[y == code] = X[y == code].mean(axis=0) + basis @ rotation @ basis.T @ X[y == code]
+    states = []
+    for table in X, others:
+        model = fastclf.QuadraticDiscriminantAnalysis(reg_param=reg_param)
+        for rows in np.array_split(np.arange(90), n_batches):
+            model.partial_fit(table[rows], y[rows], [0, 1, 2])
+        arrays = model._scatters.matrices, model._scatters.factor, *vars(model._whiteners).values()
+        states.append([abs(own) for own in arrays if np.ndim(own) == 3])
+    assert len(states[0]) == 2
+    for one, other in zip(*states, strict=True):
+        assert_allclose(one, other, atol=1e-6 * one.max())
 
 
 def test_wide_qda_with_a_negligible_ridge_takes_the_floor():
