@@ -19,7 +19,15 @@ from .._core.jit import Array
 from .._core.parallel import ThreadPool
 from .._core.rows import Matrix, values_of
 from .._core.tile import TILE_ROWS
-from ._kernels.distances import EUCLIDEAN, HAMMING, LEVEL_WORK, MANHATTAN, MINKOWSKI, QueryBatch
+from ._kernels.distances import (
+    CHEBYSHEV,
+    EUCLIDEAN,
+    HAMMING,
+    LEVEL_WORK,
+    MANHATTAN,
+    MINKOWSKI,
+    QueryBatch,
+)
 from ._kernels.heaps import push_distances, sort_heaps
 from ._metrics import DistanceMetric, pairwise_distances
 from ._searches import (
@@ -60,6 +68,8 @@ def _dense_enough(kind: int, n_columns: int) -> float:
     """
     if kind in (MANHATTAN, HAMMING):  # a scan has a cost for each value, and one for each row
         return math.sqrt(0.011 + 1.3 / n_columns)
+    if kind == CHEBYSHEV:  # for which a kd-tree prunes well in few columns
+        return _DENSE_ENOUGH * min(1, (n_columns - 40) / 80)
     # Other powers have no bound that prunes dense rows well.
     return 0.75 if kind == MINKOWSKI else _DENSE_ENOUGH
 

@@ -200,6 +200,13 @@ def test_well_filled_sparse_rows_are_searched_as_dense(metric, zeros, cls, runs)
     assert [type(search) for search, _ in runs] == [cls]
 
 
+@pytest.mark.parametrize(("n_columns", "stays_sparse"), [(30, False), (60, True)])
+def test_narrow_sparse_rows_are_searched_as_dense_for_chebyshev(n_columns, stays_sparse, runs):
+    X = clusters(3300, n_columns, zeros=0.99)[0]
+    assert_exact(X[:3000], X[3000:], sparse.csr_array, "chebyshev")
+    assert isinstance(runs[-1][0], InvertedIndexSearch) == stays_sparse
+
+
 def test_queries_in_a_large_map_are_converted_in_batches(reads, tmp_path):
     X = np.random.default_rng(0).integers(-99, 99, size=(34000, 130), dtype=np.int8)
     assert_exact(X[:200], on_disk(X, tmp_path))
