@@ -167,6 +167,13 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
         offsets = -dot(axes, self.xbar_) * self._is_centred
         return linear_scores(X, axes, offsets, self.n_jobs).astype(X.dtype, copy=False)
 
+    def __getstate__(self) -> dict[str, Any]:
+        # Only here, since the rotation costs more than the fit.
+        state = super().__getstate__()
+        if "_scatters" not in state:
+            return state
+        return state | {"_scatters": state["_scatters"].without_rows()}
+
     def _require_enough_rows(self, n_rows: int) -> None:
         if n_rows == len(self.classes_):
             raise ValueError(
@@ -199,7 +206,7 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
             within = scatters.pooled() if scatters.factor is None else None
         gaps = (means - self.xbar_) * (counts > 0)[:, None]
         whitener = self._whitener(within, gaps, priors)
-        self._scatters = scatters.compacted()  # since a factor gives away the training rows
+        self._scatters = scatters.compacted()
         whitened = product(np.vstack([gaps, self.xbar_]), whitener.T, self.n_jobs)
         centres = whitened[:-1]
         self._set_hyperplanes(whitener, centres, whitened[-1], log_prior)

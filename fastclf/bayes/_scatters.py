@@ -101,6 +101,16 @@ class Scatters(NamedTuple):
             return self
         return self._replace(matrices=self.as_matrices(), factor=None)
 
+    def without_rows(self) -> "Scatters":
+        """Rotate a LOW_RANK factor to its principal axes, which tell no more than the matrix."""
+        if self.form != LOW_RANK or self.factor is None:
+            return self
+        is_used, factor = self.factor.any(axis=1), np.zeros(self.factor.shape)
+        rows = self.factor[is_used]
+        scaled = rows / np.maximum(np.linalg.norm(rows, axis=0), np.finfo(float).tiny)
+        factor[is_used] = np.linalg.eigh(scaled @ scaled.T)[1].T @ rows
+        return self._replace(factor=factor)
+
     def as_matrices(self) -> Array:
         """Return the matrices, multiplying out the factor if need be."""
         if self.factor is None:

@@ -43,9 +43,8 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         )
     check_parameters(model)
     parameters, encoder = model.get_params(deep=False), Encoder()
-    state = {
-        key: own for key, own in vars(model).items() if key not in {*parameters, _OUTPUT, _REQUESTS}
-    }
+    apart = {*parameters, _OUTPUT, _REQUESTS}
+    state = {key: own for key, own in model.__getstate__().items() if key not in apart}
     header = {"library": "fastclf", "format": FORMAT, "release": __version__, "class": name}
     for title, values in {
         "parameters": parameters,

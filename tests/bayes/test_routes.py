@@ -1,5 +1,6 @@
 """Each route that a size switches on, at its real size, against an independent oracle."""
 
+import pickle
 from unittest import mock
 
 import numpy as np
@@ -77,7 +78,7 @@ def test_lda_fits_by_a_factor_while_the_matrix_must_be_singular(n_rows):
     with spy(_whitening, "low_rank_whitener") as whitener:
         model = fastclf.LinearDiscriminantAnalysis().fit(X, y)
     assert whitener.called == (n_rows < 103)
-    assert (model._scatters.factor is not None) == (n_rows < 100)  # which holds training rows
+    assert (model._scatters.factor is not None) == (n_rows < 100)
     expected = discriminant_analysis.LinearDiscriminantAnalysis().fit(X, y)
     assert_allclose(model.coef_, expected.coef_, atol=1e-6 * abs(expected.coef_).max())
 
@@ -150,18 +151,39 @@ def test_qda_keeps_a_factor_for_each_class_until_its_rows_are_many():
         assert_allclose(scores, expected.predict_proba(X), atol=1e-8)
 
 
+def with_the_same_moments(X, y):
+    """Rotate each class's rows about their mean."""
+    others, random = X.copy(), np.random.default_rng(0)
+    for code in np.unique(y):
+        basis = linalg.null_space(np.ones((1, sum(y == code))))
+        rotation = stats.ortho_group.rvs(basis.shape[1], random_state=random)
+        others[y == code] = X[y == code].mean(axis=0) + basis @ rotation @ basis.T @ X[y == code]
+    return others
+
+
+@pytest.mark.parametrize("is_pickled", [False, True])
+def test_wide_lda_is_stored_without_its_rows_and_still_carries_on(is_pickled, tmp_path):
+    def stored(model):
+        if is_pickled:
+            return pickle.loads(pickle.dumps(model))
+        fastclf.save(model, tmp_path / "model.npz")
+        return fastclf.load(tmp_path / "model.npz")
+
+    X, y = clusters(90, 400, zeros=0)
+    X[:, :5], lda = 0, fastclf.LinearDiscriminantAnalysis
+    tables = X[:60], with_the_same_moments(X[:60], y[:60])
+    one, other = (stored(lda().fit(table, y[:60])) for table in tables)
+    assert_allclose(abs(one._scatters.factor), abs(other._scatters.factor), atol=1e-8)
+    assert_allclose(one.partial_fit(X[60:], y[60:]).coef_, lda().fit(X, y).coef_, atol=1e-8)
+
+
 @pytest.mark.filterwarnings("ignore:The covariance matrices")
 @pytest.mark.parametrize("n_batches", [1, 3])
 @pytest.mark.parametrize("reg_param", [1e-12, 0.1, 1.0])
 def test_wide_qda_keeps_no_more_of_its_rows_than_their_means_and_covariances(reg_param, n_batches):
     X, y = clusters(90, 400, zeros=0)
-    others, random = X.copy(), np.random.default_rng(0)
-    for code in range(3):  # Rotate the rows about their mean.
-        basis = linalg.null_space(np.ones((1, sum(y == code))))
-        rotation = stats.ortho_group.rvs(basis.shape[1], random_state=random)
-        others[y == code] = X[y == code].mean(axis=0) + basis @ rotation @ basis.T @ X[y == code]
     states = []
-    for table in X, others:
+    for table in X, with_the_same_moments(X, y):
         model = fastclf.QuadraticDiscriminantAnalysis(reg_param=reg_param)
         for rows in np.array_split(np.arange(90), n_batches):
             model.partial_fit(table[rows], y[rows], [0, 1, 2])
