@@ -9,7 +9,7 @@ method for large-scale linear SVM", 2008), with v = Σ α y z:
 A free intercept adds the constraint Σ α y = 0, which a step on one α can't keep. So each round
 penalises the intercept's distance from its last value (Rockafellar, "Augmented Lagrangians and
 applications of the proximal point algorithm in convex programming", 1976), and ends by shrinking
-the α of the class that outweighs the other.
+the α of the class that outweighs the other. The last intercept is then minimised over exactly.
 
 Crammer and Singer's problem has an α for each row and class, and a visit solves for all of a row's
 (Keerthi, Sundararajan, Chang, Hsieh and Lin, "A sequential dual method for large scale multi-class
@@ -31,6 +31,7 @@ from .._base.threads import concurrent_threads, pool_for, run_tasks
 from .._core.jit import Array
 from .._core.simd import aligned_zeros
 from .._core.tile import round_up
+from ._data_term import KeptScores
 from ._kernels.centred import CentredRows
 from ._kernels.dual import (
     PASS_STATE,
@@ -53,6 +54,7 @@ _ROUND_PASSES = 20
 # move faster, but makes the rows more alike.
 _INTERCEPT_SHARE = 0.25
 _CHUNK_WORK = 5e5
+_SCORES_AT_ONCE = 2**18
 _WORTH_TASKS = 2e5  # values, times units
 
 
@@ -69,6 +71,10 @@ class DualSolver:
         self._problem, self._n_jobs, self._seed, self._advance = problem, n_jobs, seed, advance
         source, objective = problem.local, problem.objective
         X, (centre, constant) = source.X, objective.centring
+        # A free intercept makes up for any centre, and rows are read faster without a near one.
+        self._skipped_centre = np.zeros(len(centre))
+        if objective.frees_intercept and dot(centre, centre) < problem.mean_squares().sum():
+            self._skipped_centre, centre = centre, self._skipped_centre
         if source.is_sparse or not centre.any():
             X = as_rows(centred(X, centre))
         else:
@@ -112,7 +118,11 @@ class DualSolver:
         is_large = self._problem.source.size * len(starts) > _WORTH_TASKS
         n_threads = min(len(starts), concurrent_threads(self._n_jobs)) if is_large else 1
         run_tasks(solve_unit, range(len(starts)), n_threads, self._stop)
-        return Solution(coefs, *figures)
+        solution = Solution(coefs, *figures)
+        if objective.frees_intercept:
+            for units in slices(len(starts), most=_SCORES_AT_ONCE / len(codes)):
+                self._minimise_intercepts(solution, units)
+        return solution
 
     def _solve_crammer_singer(self, starts: Array, alphas: Array | None) -> Solution:
         codes, costs = self._examples.codes, self._examples.costs
@@ -143,13 +153,30 @@ class DualSolver:
         _, constant, _, codes, costs = self._examples
         negative, positive = np.bincount(codes == dual.label, costs, 2) * (1, dual.positive_weight)
         if dual.alphas.any() and positive and negative:
-            dual.coefs[-1] = start[-1] / constant
+            dual.coefs[-1] = (start[-1] - dot(dual.coefs[:-1], self._skipped_centre)) / constant
         else:  # the best model without weights
             dual.alphas[:], dual.coefs[:] = 0, start
             dual.coefs[-1] = (positive - negative) / (positive + negative) / constant
         figures = self._run_rounds(dual, start)
-        dual.coefs[-1] *= constant
+        dual.coefs[-1] = constant * dual.coefs[-1] + dot(dual.coefs[:-1], self._skipped_centre)
         return figures
+
+    def _minimise_intercepts(self, solution: Solution, units: slice) -> None:
+        """Make free intercepts exact. Under a small C, an error within `tol` would outweigh w·x."""
+        problem, codes, costs = self._problem.only(units), *self._examples[-2:]
+        data = KeptScores(self._pool, problem, solution.coefs[units], np.float64)
+        is_positive = codes == problem.objective.labels[:, None]
+        costs = np.where(is_positive, problem.objective.positive_weights[:, None] * costs, costs)
+
+        def losses() -> Array:
+            slacks = (1 - np.where(is_positive, 1, -1) * data.block.scores).clip(0)
+            return dot(costs * slacks, slacks)
+
+        before, zeros = losses(), np.zeros(len(costs))
+        solution.coefs[units, -1] += data.minimise_intercepts(data.block.units, zeros, zeros)
+        gains = (before - losses()).clip(0, solution.gaps[units])
+        solution.objectives[units] -= gains
+        solution.gaps[units] -= gains
 
     def _balance(self, dual: OneVsRestDual) -> None:
         """Make Σ α y zero, and keep the intercept."""

@@ -81,9 +81,7 @@ def solve_primal(
     if problem.local and n_products > FEW_PASSES and not (problem.objective.is_l1 or starts.any()):
         for stage in _continuation(problem):
             starts = _newton.minimise(stage, penalty, starts, extra)[0].coefs
-    is_plain = not (
-        problem.objective.is_l1 or (penalty_origins is not None and penalty_origins.any())
-    )
+    is_plain = not (problem.objective.is_l1 or np.any(penalty.coefs, where=penalty.hessians > 0))
     n_iter = np.zeros(1)
     if is_plain and not n_products and _small.is_small(problem):
         starts, n_iter = _small.take_steps(pool, problem, starts)
@@ -211,9 +209,8 @@ def _reach_hard_margin(
     # No slack is above the objective over its row's cost.
     while solution.objectives[unit] < slack * row_cost / 2:
         factor = solution.objectives[unit].item() / (slack * row_cost)
-        soft = _newton.minimise(problem.cheaper(factor), penalty, np.zeros(problem.shape), options)[
-            0
-        ]
+        cheaper = problem.cheaper(factor)
+        soft = _newton.minimise(cheaper, penalty, np.zeros(problem.shape), options)[0]
         last = problem._replace(max_iter=min(problem.max_iter, _LAST_STEPS))
         hard = _newton.minimise(last, penalty, (1 + slack) * soft.coefs, options)[0]
         before = solution.objectives[unit]

@@ -103,7 +103,7 @@ def test_a_free_intercept_is_optimal_wherever_the_origin_is(shape, container, sh
     model = LinearSVC(penalize_intercept=False, tol=1e-12).fit(container(X), y)
     slope, intercept_slope = slopes(model, X, y)
     assert_allclose(slope, -model.coef_, atol=1e-4)
-    assert_allclose(intercept_slope, 0, atol=1e-4 if shape == SHAPES["wide"] else 1e-8)
+    assert_allclose(intercept_slope, 0, atol=1e-8)
     far = LinearSVC(penalize_intercept=False, tol=1e-6).fit(container(X + shift), y)
     assert_allclose(far.decision_function(X + shift), model.decision_function(X), atol=0.01)
 

@@ -141,11 +141,35 @@ def test_the_dual_frees_the_intercept_of_wide_rows(container, n_positive, C, spy
     assert not newton
 
 
-def test_the_dual_with_a_free_intercept_resumes_and_serves_a_class_without_weight():
+@each_container
+def test_the_duals_intercept_is_exact_where_a_small_cost_makes_all_scores_small(container, spy):
+    X, y = clusters(80, 4200, 2, spread=0.1)[0] / 100, np.arange(80) % 2
+    newton, model = spy(_newton, "minimise"), LinearSVC(C=1e-6, penalize_intercept=False)
+    for seed in range(3):
+        assert model.set_params(random_state=seed).fit(container(X), y).score(X, y) == 1
+    assert not newton
+
+
+def test_the_dual_reads_sparse_rows_in_place_if_their_centre_is_near(spy):
+    X, y = clusters(60, 4200, spread=0.1, zeros=0.8)
+    solves, X = spy(_dual.DualSolver, "solve"), sparse.csr_array(np.abs(X))
+    model = LinearSVC(penalize_intercept=False, class_weight={1: 3}, C=1e-3, tol=0.1).fit(X, y)
+    assert model._centre.any()
+    assert np.shares_memory(solves[0][0]._examples.X.data, X.data)
+    signs = reference.signs_of(y)
+    costs = model.C * np.where(signs > 0, [1, 3, 1], 1)
+    slacks = (1 - signs * model.decision_function(X)).clip(0)
+    assert_allclose((costs * signs * slacks).sum(axis=0), 0, atol=1e-14)
+    penalties = np.square(model.coef_).sum(axis=1) / 2
+    assert_allclose(model.objective_, penalties + (costs * slacks**2).sum(axis=0))
+
+
+@pytest.mark.parametrize("shift", [0.3, 3], ids=["near", "far"])
+def test_the_dual_with_a_free_intercept_resumes_and_serves_a_class_without_weight(shift):
     X, y = clusters(60, 4200, spread=0.1)
-    model = LinearSVC(penalize_intercept=False, warm_start=True, random_state=0).fit(X + 3, y)
-    assert model.fit(X + 3, y).n_iter_ == 0
-    model.fit(X + 3, y, sample_weight=y < 2)
+    model = LinearSVC(penalize_intercept=False, warm_start=True, random_state=0).fit(X + shift, y)
+    assert model.fit(X + shift, y).n_iter_ == 0
+    model.fit(X + shift, y, sample_weight=y < 2)
     assert (model.objective_[2], model.intercept_[2]) == (0, -1)
     assert_allclose(model.objective_[1], free_minimum(X[y < 2], y[y < 2], 1), rtol=1e-4)
 
