@@ -140,8 +140,7 @@ class IncrementalHessians:
         return self._solve(np.array([unit]), gradient[None])[0] if direction is None else direction
 
     def _lasso_direction(self, unit: int, coefs: Array, gradient: Array) -> Array:
-        hessian = symmetric.mirror(self._pool, self._whole(unit))
-        return direction_by_hessian(self._pool, hessian, coefs, gradient, self._n_steps)
+        return direction_by_hessian(self._pool, self._whole(unit), coefs, gradient, self._n_steps)
 
 
 class ImplicitHessians:

@@ -59,16 +59,25 @@ def direction_by_few_columns(
         return None
     chosen, direction = np.sort(np.argsort(needs, kind="stable")[-size:]), np.zeros_like(coefs)
     hessian = _hessian_of(pool, model, chosen, rows)
-    direction[chosen] = direction_by_hessian(
-        pool, hessian, coefs[chosen], gradient[chosen], n_steps
-    )
+    direction[chosen] = _descend_and_step(pool, hessian, coefs[chosen], gradient[chosen], n_steps)
     return direction
 
 
 def direction_by_hessian(
     pool: ThreadPool, hessian: Array, coefs: Array, gradient: Array, n_steps: int
 ) -> Array:
-    """Descend and take exact steps, for Newton's step `n_steps`. `hessian` has both triangles."""
+    """Take Newton's step `n_steps`, by the part of `hessian`'s upper triangle that it needs."""
+    direction = np.zeros_like(coefs)
+    if len(free := _working_set(coefs, gradient)):
+        part = symmetric.mirror(pool, hessian[free].take(free, axis=1))
+        direction[free] = _descend_and_step(pool, part, coefs[free], gradient[free], n_steps)
+    return direction
+
+
+def _descend_and_step(
+    pool: ThreadPool, hessian: Array, coefs: Array, gradient: Array, n_steps: int
+) -> Array:
+    """Return the direction that descent and exact steps find. `hessian` has both triangles."""
     # Updates may have left rounding, of either sign, where a column has no curvature.
     diagonal = hessian.diagonal()
     ridge = _JITTER * np.where(diagonal > 0, diagonal, diagonal.max() + 1) - diagonal.clip(max=0)
@@ -102,10 +111,15 @@ def _hessian_of(pool: ThreadPool, model: QuadraticModel, chosen: Array, rows: Ar
     return symmetric.mirror(pool, hessian)
 
 
+def _working_set(coefs: Array, gradient: Array) -> Array:
+    """Return the coefficients that may move: all but the zeros that are optimal."""
+    return np.flatnonzero((coefs != 0) | (np.abs(gradient) > 1))
+
+
 def _start(model: QuadraticModel) -> tuple[Iterate, float]:
     """Return the first iterate, and the violation at which to stop."""
     coefs, gradient, columns = model[:3]
-    working_set = np.flatnonzero((coefs != 0) | (np.abs(gradient) > 1))
+    working_set = _working_set(coefs, gradient)
     violations = np.where(coefs, np.abs(gradient + np.sign(coefs)), np.abs(gradient) - 1)
     iterate = Iterate(working_set, np.empty_like(coefs), coefs.copy(), np.zeros(columns.shape[1]))
     return iterate, float(_TOL * violations[working_set].sum())
