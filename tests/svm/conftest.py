@@ -1,10 +1,17 @@
 import pytest
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def early_tile(monkeypatch):
     """Send a handful of queries through the tile, which a small model saves for hundreds."""
     monkeypatch.setattr("fastclf.svm._exact.decision._TILE_SETUP", 0)
+
+
+@pytest.fixture(params=["default", "tile"])
+def each_decision_route(request):
+    """Decide on some dozens of queries by either route."""
+    if request.param == "tile":
+        request.getfixturevalue("early_tile")
 
 
 @pytest.fixture

@@ -17,6 +17,8 @@ from fastclf.svm._gram.layout import GramLayout
 from ..samples import clusters
 from .oracle import assert_optimal, dense, gram_of
 
+pytestmark = pytest.mark.usefixtures("early_tile")
+
 
 def layout_of(X):
     return GramLayout(SERIAL, X, np.ones(X.shape[0]), RBF, 0)

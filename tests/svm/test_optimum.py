@@ -48,6 +48,7 @@ def test_the_optimum_is_libsvms(options, n_classes, is_sparse):
 
 
 @each_kernel
+@pytest.mark.usefixtures("each_decision_route")
 def test_against_the_reference(options):
     X, y = clusters(150)
     ours = SVC(tol=1e-8, decision_function_shape="ovo", break_ties=False, **options).fit(X, y)

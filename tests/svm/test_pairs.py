@@ -139,6 +139,7 @@ def test_a_long_batch_pauses_for_ctrl_c(monkeypatch):
 
 @pytest.mark.parametrize("n_queries", [1, 3, 5, 17, 150])
 @pytest.mark.parametrize("n_classes", [decision._MANY_CLASSES - 1, decision._MANY_CLASSES])
+@pytest.mark.usefixtures("each_decision_route")
 def test_decisions_and_votes_of_many_classes(n_classes, n_queries):
     X, y = classes_of(1 + np.arange(n_classes) % 9)
     X, queries = X.astype(np.float32), np.float32(X[:n_queries] + 0.1)
@@ -151,6 +152,16 @@ def test_decisions_and_votes_of_many_classes(n_classes, n_queries):
         sums[:, pair] += np.column_stack([own, -own])
     scores = model.set_params(decision_function_shape="ovr").decision_function(queries)
     assert_allclose(scores, votes + sums / (3 * (np.abs(sums) + 1)), atol=1e-12)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "poly", "exponential", "sigmoid"])
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.float64])
+def test_a_small_model_decides_on_dozens_of_queries_without_the_tile(kernel, dtype, monkeypatch):
+    monkeypatch.delattr(decision, "_tiled_decisions")
+    X, y = classes_of([1, 9, 17, 30], 19)
+    X = np.clip(100 + 10 * X, 0, 255).astype(dtype)
+    model = SVC(kernel=kernel, gamma=1e-5, decision_function_shape="ovo").fit(X, y)
+    assert_allclose(model.decision_function(X[::-1]), exact_decisions(model, X[::-1]), atol=1e-9)
 
 
 @pytest.mark.parametrize("n_queries", [1, 40])

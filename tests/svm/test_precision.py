@@ -15,6 +15,8 @@ from fastclf.svm._exact.solver import Solver
 from ..samples import clusters
 from .oracle import assert_optimal, dense, gram_of
 
+pytestmark = pytest.mark.usefixtures("early_tile")
+
 
 def exact_decisions(model, X):
     vectors = dense(model.support_vectors_).astype(float)

@@ -14,6 +14,8 @@ from fastclf.svm._gram.layout import GramLayout
 from ..samples import clusters
 from .test_forms import documents, pixels
 
+pytestmark = pytest.mark.usefixtures("each_decision_route")
+
 CASES = {
     "svc": (SVC, clusters),
     "svc-sparse": (SVC, lambda: documents(90)),
@@ -51,6 +53,7 @@ def assert_edit_takes_effect(model, X, edit):
     assert_array_equal(after, outputs(copy.deepcopy(model), X))
 
 
+@pytest.mark.usefixtures("early_tile")
 def test_the_layout_is_built_once_and_never_pickled(fitted, monkeypatch):
     (model, X), build, builds = fitted, GramLayout.__init__, []
     monkeypatch.setattr(GramLayout, "__init__", lambda *a: builds.append(1) or build(*a))

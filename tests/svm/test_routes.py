@@ -110,7 +110,6 @@ def test_a_sparse_pair_is_one_working_set(loops):
 
 @pytest.mark.parametrize(("n_queries", "n_calls"), [(1, 1), (40, 1), (300, 0)])
 def test_a_few_queries_skip_the_tile(n_queries, n_calls, monkeypatch):
-    monkeypatch.undo()  # of `early_tile`
     add, calls = decision.decide_few, []
     monkeypatch.setattr(decision, "decide_few", lambda *a: calls.append(add(*a)))
     X, y = blobs(300, 9, gap=1)

@@ -19,6 +19,7 @@ from ..samples import blobs, clusters
 @pytest.mark.parametrize("n_classes", [2, 4, 9])
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_matrix])
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
+@pytest.mark.usefixtures("each_decision_route")
 def test_attributes_and_scores_are_scikit_learns(n_classes, container, kernel):
     X, y = clusters(180, n_classes=n_classes)
     options = {"kernel": kernel, "tol": 1e-9, "class_weight": "balanced"}
@@ -154,6 +155,7 @@ def test_a_problem_that_is_cut_short_reports_its_true_gap():
 @pytest.mark.parametrize("kernel", ["linear", "rbf", "exponential"])
 @pytest.mark.parametrize("shift", [1e5, 1.7e9])
 @pytest.mark.parametrize("n_empty", [None, 0, 300])
+@pytest.mark.usefixtures("each_decision_route")
 def test_far_from_the_origin(kernel, shift, n_empty):
     def held(X):
         return X if n_empty is None else sparse.csr_array(np.pad(X, [(0, 0), (0, n_empty)]))
@@ -169,6 +171,7 @@ def test_far_from_the_origin(kernel, shift, n_empty):
 @pytest.mark.parametrize(
     ("dtype", "unit"), [("f8", 1e-100), ("f8", 1e100), ("f4", 1e-25), ("f4", 1e25)]
 )
+@pytest.mark.usefixtures("each_decision_route")
 def test_the_default_gamma_makes_units_irrelevant(kernel, dtype, unit):
     X, y = clusters()
     expected = SVC(kernel=kernel).fit(X, y).decision_function(X)
