@@ -40,9 +40,6 @@ from .state import (
 
 # LIBSVM's τ: it stands in for a pair's curvature where the Gram matrix is singular or indefinite.
 _TAU = 1e-12
-# A set is solved only to this share of the violation: the other variables will shift its optimum.
-# Among very many free variables they shift it more, and a rough solution changes fewer.
-_VIOLATION_SHARE, _RELAXED_SHARE = 0.2, 0.6
 _STEPS_PER_VARIABLE = 4
 _STEPS_WHEN_WHOLE = 100_000
 # Of the fall in the stretched objective. A solution that lowers the true one by less is dropped.
@@ -61,8 +58,7 @@ def solve_working_set(
     status, sub, diagonal = state.status[0], working_set.variables, working_set.diagonal
     count, most, tol, excess = status["n_selected"], _STEPS_WHEN_WHOLE, settings.tol, 0.0
     if len(state.rows) > len(working_set.indices):
-        share = _RELAXED_SHARE if settings.relaxation > 1 else _VIOLATION_SHARE
-        tol = max(tol, share * (status["Gmax"] - status["Gmin"]))
+        tol = max(tol, settings.violation_share * (status["Gmax"] - status["Gmin"]))
         most = _STEPS_PER_VARIABLE * count
         excess = settings.relaxation - 1 if status["n_kept"] else 0.0
     most = min(most, settings.max_steps - status["n_steps"])

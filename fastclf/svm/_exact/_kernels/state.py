@@ -56,6 +56,8 @@ class LoopSettings(NamedTuple):
     max_steps: int
     max_updates: int  # in one call
     relaxation: float = 1.0
+    # A set is solved only to this share of the violation: the others will shift its optimum.
+    violation_share: float = 0.2
 
 
 class Updates(NamedTuple):
