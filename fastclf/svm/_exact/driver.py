@@ -26,9 +26,9 @@ _PACKED_BYTES = 2**24  # of the rows that catch up together
 _USUAL_CACHE_BYTES = 1e8
 _LEAST_CACHED_ROWS = 512  # as a working set has
 
-# Of the violation, to which a set is solved among very many free variables. A rough solution takes
-# fewer updates, but more sets, whose own Gram values are never cached.
-_CHEAP_SHARE, _DEAR_SHARE = 0.6, 0.3
+# Of the violation, to which a set is solved among very many free variables. A looser solution takes
+# more sets and fewer repeated updates, which pays only where those aren't cached.
+_RELAXED_SHARE, _ROUGH_SHARE = 0.3, 0.6
 
 _SKIPPED_SHARE = 0.01  # of `tol`: the most that all skipped Gram values may add to a gradient
 _USUAL_UPDATES = 8  # of each variable
@@ -73,11 +73,11 @@ class Driver:
         status, n, work = state.status[0], len(state.rows), self.work
         n_calls = math.ceil(max(n / 8, 1000) * n * self.matrix.work_per_value / _WORK_PER_CALL)
         max_updates = int(max(n / 8, 1000) / n_calls) + 1
+        workspace, is_rough = self.workspace(n), self._is_rough(n_free, n)
         settings = LoopSettings(tol, self.settings.max_steps, max_updates, relaxation)
         if relaxation > 1:
-            share = _CHEAP_SHARE if is_cheap(self.matrix) else _DEAR_SHARE
+            share = _ROUGH_SHARE if is_rough else _RELAXED_SHARE
             settings = settings._replace(violation_share=share)
-        workspace, is_rough = self.workspace(n), self._is_rough(n_free, n)
         for call in range(n_calls):
             if call:
                 work.report()
