@@ -5,7 +5,8 @@ inputs            from the user's table to a matrix that a kernel can trust
 columns           recording and comparing a table's columns
 precision         the one rule for when float32 will do
 sparse_interface  the class of sparse attributes and results
-labels            class labels, sample weights and class weights
+labels            class labels: their codes, matching predictions, holding out rows
+weights           sample weights and class weights
 label_checks      what a label may be
 encoding          from many labels to classes and codes, by a hash table in `_kernels`
 classifier        the base of every classifier, with its `score`

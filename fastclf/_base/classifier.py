@@ -8,6 +8,7 @@ from sklearn.metrics import accuracy_score
 
 from . import label_checks, labels
 from .state import on_snapshot, snapshot_of
+from .weights import check_weights
 
 
 class Classifier(ClassifierMixin, BaseEstimator):
@@ -40,7 +41,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         if predictions.ndim == 1:
             return labels.accuracy(labels.match_labels(y, predictions), sample_weight)
         label_checks.refuse_masked(y, "y")
-        weights = labels.check_weights(sample_weight, len(predictions))
+        weights = check_weights(sample_weight, len(predictions))
         return float(accuracy_score(y, predictions, sample_weight=weights))
 
     def _predicts_text(self) -> bool:

@@ -15,6 +15,7 @@ from .scores import argmax_scores, class_probabilities, linear_scores
 from .slicing import slices
 from .source import LocalSource, RowSource, in_blocks, open_source
 from .state import fitting, require_fitted
+from .weights import require_some_weight
 
 # `predict` keeps a block's scores in the cache, if its rows still pay for preparing the model.
 _MOST_SCORES, _LEAST_ROWS = 2**20, 2**11
@@ -58,7 +59,7 @@ class Generative(Classifier):
             y, source.shape[0], self._least_classes, self.n_jobs
         )
         source = source.labelled(codes, len(self.classes_), sample_weight)
-        labels.require_some_weight(source.weights)
+        require_some_weight(source.weights)
         self._require_enough_rows(len(codes))
         self._learn(source, is_first=True)
         return self

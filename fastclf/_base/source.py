@@ -22,13 +22,13 @@ from sklearn.utils.random import sample_without_replacement
 from .._core.jit import Array, read_only
 from .._core.rows import Matrix
 from .inputs import FLOATS, as_rows, check_table, counting_rows_from, holds_bytes, require_finite
-from .labels import check_weights, weight_sums
 from .mapped import block_rows, is_large_map
 from .memory import require_memory
 from .progress import Advance, no_progress
 from .slicing import slices
 from .state import on_snapshot
 from .threads import NJobs
+from .weights import check_weights, weight_sums
 
 Sum = TypeVar("Sum")
 Method = TypeVar("Method", bound=Callable[..., Any])

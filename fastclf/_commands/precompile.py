@@ -13,6 +13,7 @@ from tqdm import tqdm
 
 from .._base import labels
 from .._base.threads import thread_count
+from .._base.weights import MANY_WEIGHTS, check_weights, weight_sums
 from .._core import cache
 from .._models import MODELS, Model
 
@@ -44,8 +45,8 @@ def _compile(job: _Job) -> None:
 
 def _encode_many_labels() -> None:
     for dtype in "u1", "u2", "u4", "u8":
-        codes = labels.encode_labels(np.arange(n := labels.MANY_WEIGHTS).astype(dtype) % 2, n)[1]
-    labels.weight_sums(codes, labels.check_weights(None, n), 2, 1)
+        codes = labels.encode_labels(np.arange(n := MANY_WEIGHTS).astype(dtype) % 2, n)[1]
+    weight_sums(codes, check_weights(None, n), 2, 1)
 
 
 def _labels(n_rows: int) -> Any:

@@ -4,8 +4,9 @@ from typing import Any
 
 from sklearn.base import clone
 
-from .._base import constraints, labels
+from .._base import constraints
 from .._base.generative import Generative
+from .._base.weights import require_some_weight
 from ..linear import LinearSVC, Perceptron
 from ..neural import MLPClassifier
 from ..svm import LSSVC
@@ -57,7 +58,7 @@ def fit(
     )
     fresh = clone(model)
     source = DaskSource(fresh, X, y, sample_weight)
-    labels.require_some_weight(source.weight_sums)
+    require_some_weight(source.weight_sums)
     if isinstance(model, Perceptron | MLPClassifier):
         is_warm = model.warm_start and hasattr(model, "classes_")
         fit_by_mixing(fresh, source, n_shards, model if is_warm else None)

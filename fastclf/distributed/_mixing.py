@@ -21,6 +21,7 @@ from .._base import labels, mixing
 from .._base.progress import progress
 from .._base.source import Block
 from .._base.stopping import Plateau
+from .._base.weights import class_weights
 from .._core.jit import Array
 from ..linear import Perceptron
 from ._alignment import broadcast
@@ -83,7 +84,7 @@ def _blocks(source: DaskSource, n_shards: int, random: Any) -> Iterator[tuple[Ta
 def _model_for_workers(model: Any, source: DaskSource, earlier: Any, random: Any) -> Any:
     """Copy `model` with its first weights, to take blocks: class codes, and unnamed columns."""
     codes = np.arange(source.n_classes)
-    factors = labels.class_weights(model.class_weight, model.classes_, codes, source.weight_sums)
+    factors = class_weights(model.class_weight, model.classes_, codes, source.weight_sums)
     if earlier is None:
         learner = clone(model)
     else:

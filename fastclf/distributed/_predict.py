@@ -13,9 +13,9 @@ from sklearn.base import is_classifier
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._base import labels
 from .._base.inputs import NotFiniteError, counting_rows_from
 from .._base.sparse_interface import in_sparse_interface
+from .._base.weights import check_weights, require_some_weight
 from .._core.jit import Array
 from ..svm import QuadraticFeatures
 from ._alignment import broadcast, line_up, require_dask_table
@@ -121,13 +121,13 @@ def score(model: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
     shared = broadcast(_for_workers(model))
     chunks = line_up(X, y, sample_weight)
     right, total = np.sum(compute(*(delayed(_count_right)(shared, *own) for own in chunks)), axis=0)
-    labels.require_some_weight(np.atleast_1d(total))
+    require_some_weight(np.atleast_1d(total))
     return float(right / total)
 
 
 def _count_right(model: Any, start: int, X: Any, y: Any, sample_weight: Any) -> Array:
     """Return the weight of the rows that are predicted right, and that of all."""
-    weights = labels.check_weights(sample_weight, X.shape[0])
+    weights = check_weights(sample_weight, X.shape[0])
     with counting_rows_from(start):
         accuracy = model.score(X, y, sample_weight=weights) if weights.any() else 0
     return np.array([accuracy, 1]) * weights.sum()

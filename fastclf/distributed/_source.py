@@ -16,6 +16,7 @@ from .._base import labels
 from .._base.inputs import check_table, counting_rows_from
 from .._base.progress import no_progress
 from .._base.source import Block, RowSource, Sum, merge, sample_positions
+from .._base.weights import check_weights
 from .._core.jit import Array
 from ._alignment import line_up
 
@@ -41,7 +42,7 @@ class _ChunkSummary(NamedTuple):
 def _summarise(start: int, X: Any, y: Any, sample_weight: Any) -> _ChunkSummary:
     try:
         classes, codes = labels.encode_labels(y, X.shape[0], 1)
-        weights = labels.check_weights(sample_weight, len(codes))
+        weights = check_weights(sample_weight, len(codes))
     except ValueError as error:
         raise ValueError(f"In the chunk that starts at row {start}: {error}") from None
     max_weights = np.zeros(len(classes))
@@ -70,7 +71,7 @@ class _Reader(NamedTuple):
     def read(self, X: Any, y: Any, sample_weight: Any) -> Block:
         check = getattr(self.model, "_checked", functools.partial(check_table, self.model))
         codes = np.searchsorted(self.classes, np.ravel(np.asarray(y, self.classes.dtype)))
-        weights = labels.check_weights(sample_weight, len(codes)) * self.factors[codes]
+        weights = check_weights(sample_weight, len(codes)) * self.factors[codes]
         return Block(check(X, reset=False), codes, weights, len(self.classes))
 
 

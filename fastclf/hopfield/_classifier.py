@@ -14,6 +14,7 @@ from .._base.memory import require_memory
 from .._base.progress import no_progress, progress
 from .._base.source import in_blocks
 from .._base.state import fitting, require_fitted, require_shapes
+from .._base.weights import check_weights, class_weights, require_some_weight
 from .._core.jit import Array
 from .._core.rows import Matrix
 from ._dense import DenseMemory, pack_bits
@@ -144,9 +145,9 @@ class HopfieldClassifier(Classifier):
         """
         X = check_table(self, X, reset=True)
         self.classes_, codes = labels.encode_labels(y, X.shape[0])
-        weights = labels.check_weights(sample_weight, X.shape[0])
-        weights *= labels.class_weights(self.class_weight, self.classes_, codes, weights)[codes]
-        labels.require_some_weight(weights)
+        weights = check_weights(sample_weight, X.shape[0])
+        weights *= class_weights(self.class_weight, self.classes_, codes, weights)[codes]
+        require_some_weight(weights)
         rows = np.flatnonzero(weights)
         codes, weights = codes[rows], weights[rows] / weights.max()
         self._fit_encoding(X, rows, weights)

@@ -15,6 +15,7 @@ from .._base.progress import progress
 from .._base.scores import linear_scores
 from .._base.source import LocalSource, MapSource, RowSource, open_source
 from .._base.state import fitting, require_shapes, require_unchanged
+from .._base.weights import class_weights, one_vs_rest, require_some_weight
 from .._core.jit import Array
 from .._core.scatter import Centring
 from ._costs import FEW_PASSES, hessian_passes, is_tall
@@ -262,7 +263,7 @@ class LinearSVC(Hyperplanes):
         self._reset()
         problem = self._make_problem(source)
         del source  # whose weights the problem may have replaced
-        labels.require_some_weight(self._seen)
+        require_some_weight(self._seen)
         solve = functools.partial(self._solve, is_warm=is_warm, was_mapped=was_mapped)
         with self._solver_options(problem) as options:
             if self._chooses_origin:
@@ -354,12 +355,12 @@ class LinearSVC(Hyperplanes):
     def _make_problem(self, source: RowSource) -> Problem:
         """Turn the parameters into a problem over `source`. Note its classes."""
         codes, weight_sums = np.arange(source.n_classes), source.weight_sums
-        factors = labels.class_weights(self.class_weight, self.classes_, codes, weight_sums)
+        factors = class_weights(self.class_weight, self.classes_, codes, weight_sums)
         common = np.ones(len(codes))  # the factors that hold in every unit
         if self._is_joint:
             unit_labels, positive_weights, common = codes, common, factors
         else:
-            unit_labels, positive_weights = labels.one_vs_rest(factors, codes, common)
+            unit_labels, positive_weights = one_vs_rest(factors, codes, common)
         source, weight_sums = source.reweighted(common), weight_sums * common
         self._seen = self._seen | (weight_sums > 0)
         is_free = bool(

@@ -24,6 +24,7 @@ from .._base.scores import class_probabilities
 from .._base.source import LocalSource, in_blocks, open_source
 from .._base.state import fitting, on_snapshot
 from .._base.stopping import Plateau
+from .._base.weights import class_weights, one_vs_rest, require_some_weight
 from .._core.jit import Array
 from ._hyperplanes import Hyperplanes
 from ._kernels.sgd import DELTA, PERCEPTRON, SIGMOID, StepParams
@@ -289,7 +290,7 @@ class Perceptron(Hyperplanes):
                 ConvergenceWarning,
                 stacklevel=3,
             )
-        labels.require_some_weight(self._seen)
+        require_some_weight(self._seen)
         return self
 
     @fitting
@@ -420,8 +421,8 @@ class Perceptron(Hyperplanes):
     def _train(self, source: LocalSource, coef: Any, intercept: Any, max_iter: int) -> bool:
         """Run the solver, from those weights if given. Keep its result, and say if it converged."""
         codes, weights, random = source.codes, source.weights, check_random_state(self.random_state)
-        factors = labels.class_weights(self.class_weight, self.classes_, codes, weights)
-        positive_classes, class_weights = labels.one_vs_rest(factors, codes, weights)
+        factors = class_weights(self.class_weight, self.classes_, codes, weights)
+        positive_classes, positive_weights = one_vs_rest(factors, codes, weights)
         shape = len(positive_classes), source.shape[1]
         initial = self._initial_weights(shape, coef, intercept, random)
         average, scaling = self._average, self._scaling if self.eta0 == "auto" else None
@@ -429,7 +430,7 @@ class Perceptron(Hyperplanes):
             source, average = scaling.source(source), average and average.mapped(scaling.inwards)
             initial = initial if coef is None else scaling.inwards(initial)
         result = fit_sgd(
-            OneVsRest(source, positive_classes, class_weights),
+            OneVsRest(source, positive_classes, positive_weights),
             Checkpoint(initial, average, self._max_squared_norm),
             self._options(max_iter),
             random,

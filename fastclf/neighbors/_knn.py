@@ -19,6 +19,7 @@ from .._base.source import LocalSource, open_source
 from .._base.sparse_interface import in_sparse_interface
 from .._base.state import derived, fitting, on_snapshot, require_fitted
 from .._base.threads import pool_for
+from .._base.weights import check_weights, class_weights, require_some_weight
 from .._core.jit import Array, read_only
 from .._core.rows import Matrix
 from ._index import Index, TrainingRows, require_distances
@@ -163,7 +164,7 @@ class KNeighborsClassifier(Classifier):
         self.classes_, codes = labels.encode_labels(y, X.shape[0], self._least_classes, self.n_jobs)
         self._reset(X)
         self._add_rows(X, codes, sample_weight)
-        labels.require_some_weight(self._index.training.weights)
+        require_some_weight(self._index.training.weights)
         return self
 
     @available_if(_is_not_precomputed)
@@ -303,9 +304,9 @@ class KNeighborsClassifier(Classifier):
 
     def _add_rows(self, X: Matrix, codes: Array, sample_weight: Any) -> None:
         """Add a batch to the index, with the weights of its votes."""
-        weights = labels.check_weights(sample_weight, len(codes), self.n_jobs)
+        weights = check_weights(sample_weight, len(codes), self.n_jobs)
         if self.class_weight is not None:
-            weights *= labels.class_weights(self.class_weight, self.classes_, codes, weights)[codes]
+            weights *= class_weights(self.class_weight, self.classes_, codes, weights)[codes]
         # The caller may write to their array again, as a stream's reader does.
         if sparse.issparse(X) or X.flags.writeable or not is_mapped(X):
             require_memory(2 * X.size * X.dtype.itemsize, "A copy of X", "Pass a memory map.")

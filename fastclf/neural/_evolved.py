@@ -12,6 +12,7 @@ from .._base import constraints, labels
 from .._base.inputs import check_table
 from .._base.progress import progress
 from .._base.state import fitting, require_unchanged
+from .._base.weights import check_weights, class_weights, require_some_weight
 from .._core.jit import Array
 from . import _epochs, _feed_forward, _weights
 from ._evolution import EvolutionParams, InitialNetwork, LabelledRows, evolve
@@ -217,11 +218,11 @@ class EvolvedMLPClassifier(FeedForwardClassifier):
 
     def _row_weights(self, codes: Array, sample_weight: Any) -> Array:
         """Combine the sample weights, any balance that `fitness` needs, and the class weights."""
-        weights = labels.check_weights(sample_weight, len(codes))
+        weights = check_weights(sample_weight, len(codes))
         balance = "balanced" if self.fitness == "balanced_accuracy" else None
         for class_weight in balance, self.class_weight:
-            weights *= labels.class_weights(class_weight, self.classes_, codes, weights)[codes]
-        labels.require_some_weight(weights)
+            weights *= class_weights(class_weight, self.classes_, codes, weights)[codes]
+        require_some_weight(weights)
         return weights / weights.max()
 
     def _warn_if_poor(self, has_converged: bool, priors: Array) -> None:

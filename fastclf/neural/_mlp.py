@@ -16,6 +16,7 @@ from .._base.scaling import ROWS_TO_JUDGE, measure_columns
 from .._base.source import LocalSource, merge, open_source
 from .._base.state import fitting, require_unchanged
 from .._base.stopping import Plateau
+from .._base.weights import check_weights, class_weights, require_some_weight
 from .._core.jit import Array
 from . import _epochs, _feed_forward, _lbfgs, _optimizer, _weights
 from ._backprop import TrainingSet, ValidationSet, train_minibatches
@@ -320,7 +321,7 @@ class MLPClassifier(FeedForwardClassifier):
         else:
             self._initialize(source, y, sample_weight, random)
         weights = self._row_weights(y, sample_weight)
-        labels.require_some_weight(weights)
+        require_some_weight(weights)
         source = source.labelled(_one_label(y), len(self.classes_), weights)
         self._adopt(ColumnScaling.for_rows(source, self.standardize), keeps_scores=is_warm)
         data = self._training_set(source, y, weights, random)
@@ -380,7 +381,7 @@ class MLPClassifier(FeedForwardClassifier):
     ) -> None:
         """Take the classes and the initial weights."""
         self.classes_, self._is_multilabel = y.classes, y.indicators is not None
-        rows = np.flatnonzero(labels.check_weights(sample_weight, len(y.codes)))
+        rows = np.flatnonzero(check_weights(sample_weight, len(y.codes)))
         dtype = np.float64 if self.solver == "lbfgs" else training_dtype(source, rows)
         weights = self._initial_weights(source.shape[1], random).astype(dtype)
         self._reset(weights, are_given=self.initial_weights is not None)
@@ -448,8 +449,8 @@ class MLPClassifier(FeedForwardClassifier):
             raise ValueError(f"y must have {kind}, as it had when training began.")
         if is_multilabel and self.class_weight is not None:
             raise ValueError("class_weight needs one label a row. Pass sample_weight instead.")
-        weights = labels.check_weights(sample_weight, len(y.codes))
-        factors = labels.class_weights(self.class_weight, self.classes_, y.codes, weights)
+        weights = check_weights(sample_weight, len(y.codes))
+        factors = class_weights(self.class_weight, self.classes_, y.codes, weights)
         return weights * factors[y.codes]
 
     def _training_set(

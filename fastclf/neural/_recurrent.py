@@ -10,6 +10,7 @@ from .._base.classifier import Classifier
 from .._base.progress import progress
 from .._base.scores import argmax_scores, class_probabilities, class_scores
 from .._base.state import fitting, on_snapshot, require_fitted, require_shapes, require_unchanged
+from .._base.weights import check_weights, class_weights, require_some_weight
 from .._core.jit import Array, read_only
 from . import _epochs, _optimizer, _weights
 from ._bptt import BpttParams, SequenceTrainingSet, predict_sequences, train_through_time
@@ -216,7 +217,7 @@ class RecurrentClassifier(Classifier):
         require_unchanged(self, *_FIXED, reset=True)
         self._initialize(sequences, random)
         weights = self._label_weights(sequences, codes, sample_weight)
-        labels.require_some_weight(weights)
+        require_some_weight(weights)
         network, data = self._prepare_training(sequences, None, codes, weights)
         has_converged = self._train(network, data, random, self.max_iter)
         if not has_converged and self.tol is not None:
@@ -396,7 +397,7 @@ class RecurrentClassifier(Classifier):
     def _label_weights(self, sequences: Sequences, codes: Array, sample_weight: Any) -> Array:
         """Return each label's sample weight times its class weight."""
         weights = self._repeated_weights(sequences, sample_weight)
-        factors = labels.class_weights(self.class_weight, self.classes_, codes, weights)
+        factors = class_weights(self.class_weight, self.classes_, codes, weights)
         return weights * factors[codes]
 
     def _initialize(self, sequences: Sequences, random: Any) -> None:
@@ -486,4 +487,4 @@ class RecurrentClassifier(Classifier):
 def _sequence_weights(sequences: Sequences, sample_weight: Any) -> Array:
     if isinstance(sample_weight, list | tuple) and any(map(np.ndim, sample_weight)):
         raise ValueError("sample_weight takes one number for each sequence, not for each step.")
-    return labels.check_weights(sample_weight, len(sequences.lengths))
+    return check_weights(sample_weight, len(sequences.lengths))

@@ -14,6 +14,7 @@ from .._base.classifier import Classifier
 from .._base.inputs import check_table, require_finite
 from .._base.source import Block, in_blocks
 from .._base.state import fitting, on_snapshot, require_fitted
+from .._base.weights import check_weights, class_weights, require_some_weight
 from .._core.jit import Array
 from ._growth import grow_tree
 from ._kernels.state import TreeParams
@@ -179,9 +180,9 @@ class DecisionTreeClassifier(Classifier):
         X = check_table(self, X, reset=True, finite=False)
         require_finite(X, self.n_jobs, allow_nan=True)
         self.classes_, codes = labels.encode_labels(y, X.shape[0], self._least_classes, self.n_jobs)
-        weights = labels.check_weights(sample_weight, len(codes))
-        weights *= labels.class_weights(self.class_weight, self.classes_, codes, weights)[codes]
-        labels.require_some_weight(weights)
+        weights = check_weights(sample_weight, len(codes))
+        weights *= class_weights(self.class_weight, self.classes_, codes, weights)[codes]
+        require_some_weight(weights)
         # In a unit that keeps their squares in range, and that rounds nothing.
         unit = 2.0 ** (math.frexp(weights.max())[1] - 1)
         if not (weights := weights / unit).all():

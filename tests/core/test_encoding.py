@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from fastclf._base import labels
 from fastclf._base.encoding import MANY_LABELS, factorise
 from fastclf._base.label_checks import check_labels
+from fastclf._base.weights import MANY_WEIGHTS, check_weights, weight_sums
 
 N = 3 * MANY_LABELS + 5
 
@@ -125,9 +126,9 @@ def test_one_fraction_among_many_labels_is_refused():
 
 
 def test_many_weights_are_summed_alike_on_any_threads():
-    n_rows, random = labels.MANY_WEIGHTS + 3, np.random.default_rng(0)
+    n_rows, random = MANY_WEIGHTS + 3, np.random.default_rng(0)
     codes, weights = random.integers(6, size=n_rows), random.random(n_rows)
-    one, many = (labels.weight_sums(codes, weights, 7, n_jobs) for n_jobs in (1, 8))
+    one, many = (weight_sums(codes, weights, 7, n_jobs) for n_jobs in (1, 8))
     assert_array_equal(one, many)
     assert_allclose(one, np.bincount(codes, weights, 7), rtol=1e-12)
-    assert_array_equal(labels.check_weights(None, n_rows, 8), np.ones(n_rows))
+    assert_array_equal(check_weights(None, n_rows, 8), np.ones(n_rows))

@@ -20,6 +20,7 @@ from ..._base.scores import require_finite_scores
 from ..._base.source import in_blocks
 from ..._base.sparse_interface import in_sparse_interface
 from ..._base.state import fitting, on_snapshot, require_fitted, require_shapes, require_unchanged
+from ..._base.weights import check_weights, class_weights
 from ..._core.jit import Array
 from .._gram._kernels.blocks import KernelParams
 from .._gram.layout import GramLayout
@@ -233,7 +234,7 @@ class SVC(Classifier):
         self.classes_, codes = labels.encode_labels(y, n_rows, n_jobs=self.n_jobs)
         self.shape_fit_ = getattr(X, "shape", (n_rows,))
         require_unchanged(self, "kernel", reset=True)
-        self._solve(X, codes, labels.check_weights(sample_weight, n_rows))
+        self._solve(X, codes, check_weights(sample_weight, n_rows))
         return self
 
     @available_if(_has_built_in_kernel)
@@ -263,7 +264,7 @@ class SVC(Classifier):
         is_first = not hasattr(self, "classes_")
         X = check_table(self, X, reset=is_first)
         self.classes_, codes = labels.encode_batch(self, y, X.shape[0], classes)
-        weights = labels.check_weights(sample_weight, X.shape[0])
+        weights = check_weights(sample_weight, X.shape[0])
         require_unchanged(self, "kernel", reset=is_first)
         n_seen = 0 if is_first else self.shape_fit_[0]
         rows, start = StreamRows(X, codes, weights, n_seen + np.arange(X.shape[0])), None
@@ -376,7 +377,7 @@ class SVC(Classifier):
         deadline = time.monotonic() + float(self.max_time or math.inf)
         n_classes, n_pairs = len(self.classes_), math.comb(len(self.classes_), 2)
         refuse_too_many_classes(n_classes, len(codes))
-        self.class_weight_ = labels.class_weights(self.class_weight, self.classes_, codes, weights)
+        self.class_weight_ = class_weights(self.class_weight, self.classes_, codes, weights)
         data = training_rows(codes, self.class_weight_, weights, self.C)
         has_begun = start is not None and start.any()
         earlier = self._kernel_params if has_begun and isinstance(self.gamma, str) else None

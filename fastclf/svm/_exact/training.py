@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..._base import labels
 from ..._base.memory import require_memory
 from ..._base.threads import pool_for
+from ..._base.weights import require_some_weight
 from ..._core.jit import Array
 from .._gram._kernels.blocks import LINEAR
 from .._gram.kernel_matrix import KernelMatrix, least_dtype
@@ -58,7 +58,7 @@ def refuse_too_many_classes(n_classes: int, n_rows: int) -> None:
 def training_rows(codes: Array, class_weight: Array, sample_weight: Array, C: float) -> RowCosts:
     """Work out each row's cost, and sort the rows that have one by class."""
     weights = sample_weight * class_weight[codes]
-    labels.require_some_weight(weights)
+    require_some_weight(weights)
     with np.errstate(over="ignore"):
         costs = np.minimum(min(C, _HARD_MARGIN) * weights, _HARD_MARGIN)
     rows = np.flatnonzero(costs)

@@ -19,6 +19,7 @@ from ..._base.scores import argmax_scores, class_scores, linear_scores
 from ..._base.source import LocalSource, RowSource, in_blocks, open_source
 from ..._base.sparse_interface import in_sparse_interface
 from ..._base.state import fitting, require_fitted, require_shapes, require_unchanged
+from ..._base.weights import class_weights, require_some_weight
 from ..._core.jit import Array
 from .._gram.params import KERNEL_CONSTRAINTS, KINDS
 from .._gram.user_kernels import require_square
@@ -296,7 +297,7 @@ class LSSVC(Classifier):
             raise ValueError("C=inf needs kernel='linear'. Other kernels need a finite C.")
         self._reset()
         source = self._apply_class_weights(source)
-        labels.require_some_weight(source.weight_sums)
+        require_some_weight(source.weight_sums)
         with progress(self.verbose, "LSSVC", source.shape[0], "rows") as advance:
             if self.kernel != "linear":
                 self._fit_expansion(source, advance)
@@ -313,7 +314,7 @@ class LSSVC(Classifier):
         """Return `source` under `class_weight`."""
         codes = np.arange(source.n_classes)
         return source.reweighted(
-            labels.class_weights(self.class_weight, self.classes_, codes, source.weight_sums)
+            class_weights(self.class_weight, self.classes_, codes, source.weight_sums)
         )
 
     def _keep_linear(self, fitted: LinearFit) -> None:
