@@ -15,6 +15,8 @@ from .._core.scatter import Centring
 from .slicing import slices
 from .sums import add_up, shared_zeros
 
+Operator = Callable[[Array], Array]
+
 MOST_PARTIAL_SUMS, _LEAST_CHUNK_VALUES = 64, 2**15
 # Every fit pays for its partial sums, and few have over 16 threads. So more must be that much
 # cheaper.
@@ -76,13 +78,13 @@ def _uncentred_product(
 
 
 def conjugate_gradients(
-    product: Callable[[Array], Array], rhs: Array, diagonal: Array, tol: float, max_iter: int
+    product: Operator, rhs: Array, precondition: Operator, tol: float, max_iter: int
 ) -> tuple[Array, float]:
-    """Solve `product(x) = rhs`, preconditioned by a rough `diagonal`.
+    """Solve `product(x) = rhs`, where `precondition` is a rough inverse of `product`.
 
     Return x, and its relative residual: below `tol` unless the iterations ran out.
     """
-    solution, residual, direction = np.zeros_like(rhs), rhs.copy(), rhs / diagonal
+    solution, residual, direction = np.zeros_like(rhs), rhs.copy(), precondition(rhs)
     initial = norm = dot(residual, direction)
     for _ in range(max_iter):
         if norm <= tol**2 * initial:
@@ -92,7 +94,7 @@ def conjugate_gradients(
             break
         solution += norm / curvature * direction
         residual -= norm / curvature * image
-        preconditioned = residual / diagonal
+        preconditioned = precondition(residual)
         previous, norm = norm, dot(residual, preconditioned)
         direction = preconditioned + norm / previous * direction
     return solution, float(norm / (initial or 1)) ** 0.5

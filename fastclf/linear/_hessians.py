@@ -173,8 +173,9 @@ class ImplicitHessians:
         preconditioner = (ridges + _DIAGONAL_SHARE * hessians.diagonals).ravel()
         preconditioner[preconditioner == 0] = 1
         norms = np.sqrt(dot(gradients, gradients))[:, None]
+        rhs = (-gradients / norms).ravel()
         solution, _ = conjugate_gradients(
-            product, (-gradients / norms).ravel(), preconditioner, _INNER_TOL, self._most_steps
+            product, rhs, lambda own: own / preconditioner, _INNER_TOL, self._most_steps
         )
         return norms * solution.reshape(gradients.shape)
 

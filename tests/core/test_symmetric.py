@@ -117,7 +117,7 @@ def test_conjugate_gradients_solve_the_normal_equations(n_columns, container):
     solution, residual = normal.conjugate_gradients(
         lambda vector: normal.normal_product(SERIAL, *centred, weights, vector),
         Z[0],
-        Z.std(0) + 1,
+        lambda residual: residual / (Z.std(0) + 1),
         1e-12,
         999,
     )

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
+from scipy import linalg, sparse
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.linear_model import LinearRegression, RidgeClassifier
 
@@ -530,3 +530,30 @@ def test_sparse_support_vectors_follow_the_setting(setting, cls, route):
         model = LSSVC(random_state=0, **route).fit(sparse.coo_array(X), y)
     assert type(model.support_vectors_) is cls
     assert_allclose(scores(model, cls(X)), scores(model.fit(X, y), X), atol=1e-9)
+
+
+def short_events(spread):
+    """Rows of a start, another column and an end. Their labels follow the duration."""
+    random = np.random.default_rng(0)
+    durations, others = random.exponential(size=2000), random.standard_normal(2000)
+    starts = 1.7e9 + spread * random.standard_normal(2000)
+    y = np.digitize(durations + 0.3 * others, [0.5, 1.5])
+    return np.column_stack([starts, others, starts + durations]), y
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("spread", [1e6, 3e7, 1e9])
+def test_a_linear_fit_finds_the_small_difference_of_two_large_columns(spread, container):
+    (X, y), weights = short_events(spread), np.arange(2000) % 3
+    model = LSSVC(kernel="linear").fit(container(X), y, weights)
+    expected = RidgeClassifier(solver="svd").fit(X - X.mean(axis=0), y, weights)
+    scores = expected.decision_function(X - X.mean(axis=0))
+    assert_allclose(model.decision_function(X), scores, atol=1e-4)
+
+
+def test_a_stream_names_the_column_that_its_sums_have_lost():
+    X, y = short_events(3e7)
+    model = LSSVC(kernel="linear").partial_fit(X[:1000], y[:1000], [0, 1, 2])
+    with pytest.warns(linalg.LinAlgWarning, match="column 2 is within rounding") as caught:
+        model.partial_fit(X[1000:], y[1000:])
+    assert caught[0].filename == __file__

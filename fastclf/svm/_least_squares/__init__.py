@@ -5,6 +5,7 @@ systems      the problem, and its primal and dual systems
 linear_fits  the fits under the linear kernel: which system to solve
 history      what those keep for `partial_fit`
 wide         the primal system of wide rows, by conjugate gradients
+refinement   mending the primal solution, where its sums have lost a column to rounding
 wide_dual    the dual system of wide rows that are few
 kernel_fits  the fits under a kernel (exact, Nyström, pruned), and their scores
 rounding     how far float32 may have moved those scores

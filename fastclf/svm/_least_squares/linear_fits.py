@@ -15,9 +15,11 @@ from ..._base.machine import memory_limit
 from ..._base.memory import require_memory
 from ..._base.progress import Advance
 from ..._base.source import LocalSource, RowSource
+from ..._base.sums import shared_zeros
 from ..._base.threads import TILE_WORK, NJobs, pool_for
 from ..._core.jit import Array
 from .history import History
+from .refinement import needs_refining, refine, warn_of_lost_columns
 from .systems import normal_equations_of, summing_work
 from .wide import solve_wide, step_work, usual_steps
 from .wide_dual import dual_work, solve_wide_dual
@@ -68,7 +70,15 @@ def add_batch(
     if history is not None:
         equations = history.equations().merged(equations)
     pool = pool_for(n_jobs, TILE_WORK * (source.shape[1] + 1) ** 3 / 3)
-    return LinearFit(*equations.solve(pool, 1 / C), history=History(*equations))
+    factor = shared_zeros(pool, (source.shape[1], source.shape[1]))
+    np.fill_diagonal(factor, 1)
+    coef, intercept = equations.solve(pool, 1 / C, factor)
+    if math.isfinite(C) and needs_refining(equations, factor):
+        if history is None:
+            coef, intercept = refine(source, equations, factor, 1 / C, coef)
+        else:
+            warn_of_lost_columns(equations, factor)
+    return LinearFit(coef, intercept, history=History(*equations))
 
 
 def _trials(

@@ -60,6 +60,15 @@ class NormalEquations(NamedTuple):
         size, centre = block.X.shape[1] + 1, median_row(block.X, block.weights)
         return cls(centre, np.zeros((size, size)), np.zeros((block.n_classes, size)))
 
+    @property
+    def mean(self) -> Array:
+        return self.centre + self.scatter[:-1, -1] / (self.scatter[-1, -1] or 1.0)
+
+    @property
+    def squares(self) -> Array:
+        """Each column's sum of squares about the centre."""
+        return self.scatter.diagonal()[:-1]
+
     def add(self, pool: ThreadPool, block: Block, dtype: Any = np.float64) -> None:
         """Add the block's rows, multiplying in `dtype`."""
         if self._skips_zeros(block.X):
@@ -113,10 +122,8 @@ class NormalEquations(NamedTuple):
         sums = self.sums + other.sums + other.sums[:, -1:] * shift
         return NormalEquations(self.centre, scatter, sums)
 
-    def solve(
-        self, pool: ThreadPool, ridge: float, penalty: Array | None = None
-    ) -> tuple[Array, Array]:
-        """Minimise the squared errors plus `ridge` times wᵀw, or times wᵀ penalty w.
+    def solve(self, pool: ThreadPool, ridge: float, penalty: Array) -> tuple[Array, Array]:
+        """Minimise the squared errors plus `ridge` times wᵀ penalty w.
 
         `penalty` is overwritten with the Cholesky factor of the system in w.
         """
@@ -124,8 +131,6 @@ class NormalEquations(NamedTuple):
         mean, rhs = self.scatter[:-1, -1] / total, self._signed_sums()
         rhs, mean_signs = rhs[:, :-1] - rhs[:, -1:] * mean, rhs[:, -1] / total
         size, matrix = len(mean), shared_zeros(pool, (len(mean), len(mean)))
-        if penalty is None:
-            np.fill_diagonal(penalty := shared_zeros(pool, matrix.shape), 1)
         scatter = read_only(np.ascontiguousarray(self.scatter))
         centred_system(pool, size, 1 + _CHUNK_VALUES // size, scatter, mean, ridge, penalty, matrix)
         if ridge:

@@ -75,14 +75,12 @@ def solve_wide(
     # With the origin at the mean, the intercept is a problem of its own.
     moments = source.reduce(_column_moments)
     mean, intercept = moments.means[0], np.average(signs, axis=1, weights=weight_sums)
-    shift = np.where(np.abs(mean) > _FAR * np.sqrt(moments.variances[0]), mean, 0)
-    squares = moments.squares[0]
+    rows, squares = ShiftedRows.of(source, mean, moments.variances[0]), moments.squares[0]
     closing = _close_gaps(squares + penalty)
     shrinking, share = _shrink_swamping_columns(squares / closing, source.n_weighted)
-    operator, worst = Operator(mean - shift, penalty, 1 / (closing * shrinking)), 0.0
+    operator, worst = Operator(mean - rows.shift, penalty, 1 / (closing * shrinking)), 0.0
     balance = 1 / np.where(squares > 0, squares + penalty, np.inf)
     goal = _Goal(tol, share, balance, penalty * weight_sums.sum())
-    rows = _Rows(source, shift if shift.any() else None)
     for units in slices(len(signs), most=MOST_UNITS):
         targets = np.ascontiguousarray(signs[units].T - intercept[units])
         sums, totals = rows.sum_multiples(np.zeros((targets.shape[1], len(mean))), targets)
@@ -96,15 +94,20 @@ def solve_wide(
     return coef, intercept, float(worst)
 
 
-class _Rows(NamedTuple):
+class ShiftedRows(NamedTuple):
     """The rows of `source`, less a `shift` in any columns that lie far from zero."""
 
     source: RowSource
-    shift: Array | None
+    shift: Array
+
+    @classmethod
+    def of(cls, source: RowSource, mean: Array, variances: Array) -> "ShiftedRows":
+        return cls(source, np.where(np.abs(mean) > _FAR * np.sqrt(variances), mean, 0))
 
     def sum_multiples(self, vectors: Array, offsets: Array) -> Any:
         """Return each unit's sums of m x and of m, for the rows' `Multipliers` m."""
-        return self.source.reduce(functools.partial(_sum_multiples, self.shift, vectors, offsets))
+        shift = self.shift if self.shift.any() else None
+        return self.source.reduce(functools.partial(_sum_multiples, shift, vectors, offsets))
 
 
 class _Goal(NamedTuple):
@@ -128,7 +131,7 @@ class _Goal(NamedTuple):
 
 
 def _conjugate_gradients(
-    rows: _Rows, operator: Operator, rhs: Array, goal: _Goal, budget: float | None
+    rows: ShiftedRows, operator: Operator, rhs: Array, goal: _Goal, budget: float | None
 ) -> tuple[Iterates, float]:
     """Solve for each row of `rhs`. Also return the worst relative residual."""
     directions, offsets = rhs * operator.inverse, np.empty((rows.source.n_classes, len(rhs)))
@@ -209,7 +212,7 @@ def _shrink_swamping_columns(squares: Array, n_rows: int) -> tuple[Array, float]
 def _sum_multiples(
     shift: Array | None, vectors: Array, offsets: Array, block: Block
 ) -> tuple[Array, Array]:
-    """Do `_Rows.sum_multiples` for one block."""
+    """Do `ShiftedRows.sum_multiples` for one block."""
     whole, (n_units, n_columns) = as_rows(block.X), vectors.shape
     work = whole.size * (4 + 2 * n_units)
     if sparse.issparse(block.X):
