@@ -4,7 +4,6 @@ Pairs of small classes are solved in compiled batches, by `small_pairs`. The oth
 a batch leaves open, go through the solver and its cache, by `large_pairs`.
 """
 
-import math
 import time
 
 import numpy as np
@@ -18,18 +17,14 @@ from .rounding import cleared_rows
 from .small_pairs import solve_small_pairs
 from .training import RowCosts, TrainingMatrix
 
-# In a smaller pair, computing the support vectors' Gram rows twice costs more than float32 saves.
-_WORTH_FLOAT32_START = 6000
-_FLOAT32_SHARE = 0.7  # of the time
-
 
 def fit_one_vs_one(
     matrix: TrainingMatrix, data: RowCosts, options: OneVsOneOptions
 ) -> PairSolutions:
     """Solve every pair of classes: first with float32 Gram values, where those may serve.
 
-    For float32 rows, a pair's draft stands if its rounding is within `tol`. Any other pair is then
-    finished in float64.
+    For float32 rows, a pair's draft stands if its rounding is within `tol`. Any other small pair is
+    then finished in float64. `large_pairs` drafts and finishes its own.
     """
     solutions = PairSolutions(data.by_class)
     has_rows = solutions.is_open.copy()
@@ -44,29 +39,20 @@ def fit_one_vs_one(
                 route(gram, matrix.cache_bytes, data, own, solutions)
 
     is_unlimited = options.settings.max_steps < 0
-    is_large = np.sort(solutions.sizes)[-2:].sum() >= _WORTH_FLOAT32_START
-    is_worth_start = is_unlimited and options.start is None and is_large
-    if matrix.float32 is None or not (matrix.trusts_float32 or is_worth_start):
+    if matrix.float32 is None:
         solve(matrix.exact, options, 1.0)
         return solutions
 
-    if matrix.trusts_float32:
-        solve(matrix.float32, options, share := 1.0)
-        norms, squares = matrix.exact.points.norms, solutions.pairs["squares"]
-        largest, tol = solutions.largest_by_pair(norms), options.settings.tol
-        solutions.is_open = has_rows & ~cleared_rows(matrix.exact.params, squares, largest, tol)
-    else:
-        # With a deadline, the draft may have to stand, and so needs its own sigmoids.
-        seed = options.fold_seed if options.settings.deadline < math.inf else None
-        solve(matrix.float32, options._replace(fold_seed=seed), share := _FLOAT32_SHARE)
-        solutions.is_open = has_rows
-
+    solve(matrix.float32, options, 1.0)
+    norms, squares = matrix.exact.points.norms, solutions.pairs["squares"]
+    largest, tol = solutions.largest_by_pair(norms), options.settings.tol
+    solutions.is_open = has_rows & ~cleared_rows(matrix.exact.params, squares, largest, tol)
     if is_unlimited or time.monotonic() >= options.settings.deadline:
         options = options._replace(start=solutions.dual_coef)
     else:  # Start afresh, since the draft has used up some of the steps.
         solutions.pairs["n_steps"][solutions.is_open] = 0
     try:
-        solve(matrix.exact, options._replace(advance=_until_deadline(options)), 1 - share)
+        solve(matrix.exact, options._replace(advance=_until_deadline(options)), 0.0)
     except TimeoutError:  # The drafts stand, but aren't known to be within `tol`.
         violations = solutions.pairs["violation"]
         np.maximum(violations, options.settings.tol, out=violations, where=solutions.is_open)

@@ -398,7 +398,7 @@ class SVC(Classifier):
         self._kernel_params = None
         if matrix.layout is not None:
             self._kernel_params = matrix.exact.params
-            self._dtype = "float32" if matrix.trusts_float32 else "float64"
+            self._dtype = "float64" if matrix.float32 is None else "float32"
         self._present = np.array([len(rows) > 0 for rows in data.by_class])
         (self.support_, dual_coef), pairs = solutions.support(), solutions.pairs
         self.n_support_ = np.bincount(codes[self.support_], minlength=n_classes).astype(np.int32)

@@ -39,7 +39,6 @@ class TrainingMatrix(NamedTuple):
 
     exact: KernelMatrix  # in float64, unless it is the user's own
     float32: KernelMatrix | None  # a cheaper one, for float32 rows where that may be close enough
-    trusts_float32: bool  # whether a solution on that one stands, if its rounding is within `tol`
     layout: GramLayout | None  # None for a precomputed or callable kernel
     cache_bytes: float  # what is left of `cache_size` for Gram rows
 
@@ -79,7 +78,7 @@ def training_matrix(
     if not is_built_in(model.kernel):
         gram = call_kernel(model.kernel, X, X, model.n_jobs) if callable(model.kernel) else X
         require_square(gram)
-        return TrainingMatrix(KernelMatrix.precomputed(gram), None, False, None, cache_bytes)
+        return TrainingMatrix(KernelMatrix.precomputed(gram), None, None, cache_bytes)
 
     kind, weights = KINDS[model.kernel], sample_weight * (costs > 0)
     if kind == LINEAR:
@@ -98,7 +97,7 @@ def training_matrix(
     exact = KernelMatrix.of(params, layout, points, np.float64)
     exact = replace(exact, allows_float32=least == np.float32)
     float32 = exact.draft if X.dtype == least == np.float32 else None
-    return TrainingMatrix(exact, float32, float32 is not None, layout, cache_bytes)
+    return TrainingMatrix(exact, float32, layout, cache_bytes)
 
 
 def in_local_order(
