@@ -52,6 +52,11 @@ def _two_classes():
     return partial(f.SVC(C=10).fit, X[y % 6 == 0], y[y % 6 == 0])
 
 
+def _two_halves():
+    X, y, *_ = FASHION.load()
+    return partial(f.SVC(C=10).fit, X, y % 2)
+
+
 def _stored_pixels():
     X, y, *_ = _SOME_PIXELS.load()
     return partial(f.SVC().fit, sparse.csr_array(X), y)
@@ -84,6 +89,11 @@ _PATHS = [
     ("SVC: over-relaxation; 60,000 rows of clusters",
      lambda: partial(f.SVC(C=10).fit, *generated.clusters(60000)),
      "svm._exact.shrinking._RELAXATION", 1.0),
+    ("SVC: rough sums; 60,000 rows of clusters",
+     lambda: partial(f.SVC(C=10).fit, *generated.clusters(60000)),
+     "svm._exact.driver.is_cheap", lambda matrix: False),
+    ("SVC: far rows catch up last; Fashion-MNIST, even against odd classes",
+     _two_halves, "svm._exact.shrinking._LEAST_BATCH", _NEVER),
     ("SVC: skipping far rows; 60,000 rows of jittered covtype",
      lambda: partial(f.SVC(C=10, gamma=1).fit, *generated.jittered_covtype(60000)),
      "svm._gram.locality._MOST_NEAR_SHARE", 0),

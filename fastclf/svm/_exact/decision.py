@@ -21,6 +21,7 @@ from ..._core.parallel import ThreadPool
 from ..._core.rows import Matrix
 from ..._core.simd import aligned_zeros
 from ..._core.tile import TILE_ROWS, register_width, round_up, tile_width
+from .._gram._kernels.bands import ALIGNMENT, GramBand, fill_band
 from .._gram._kernels.blocks import LINEAR, BytePanels, KernelParams, LeftRows, Points
 from .._gram._kernels.matrix import BlockScratch
 from .._gram.centres import UNCENTRED_PRODUCT
@@ -39,7 +40,6 @@ from ._kernels.decision import (
     largest_squares,
     sum_pairs,
 )
-from ._kernels.small_pairs import ALIGNMENT, GramBand, fill_band
 from .rounding import cleared_rows, squared_terms
 
 _FEW_ROWS = 4  # up to so many, packing the vectors for the tile costs more than it saves

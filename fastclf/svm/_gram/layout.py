@@ -135,8 +135,13 @@ class GramLayout:
         """Renumber the columns that the reference uses. All others share one, which it doesn't."""
         if (used := self._used_columns) is None:
             return X
-        found = np.searchsorted(used, X.indices)
-        indices = np.where(np.append(used, -1)[found] == X.indices, found, len(used))
+        if 16 * X.nnz > X.shape[1]:  # enough values to repay a table of all columns
+            places = np.full(X.shape[1], len(used), X.indices.dtype)
+            places[used] = np.arange(len(used))
+            indices = places[X.indices]
+        else:
+            found = np.searchsorted(used, X.indices)
+            indices = np.where(np.append(used, -1)[found] == X.indices, found, len(used))
         return sparse.csr_array((X.data, indices, X.indptr), (X.shape[0], len(used) + 1))
 
 

@@ -20,15 +20,13 @@ from ...._core.simd import (
     total,
     where,
 )
-from ...._core.tile import tile_width
-from ..._gram._kernels.blocks import KernelParams, LeftRows, RightRows, gram_block, pack_left
+from ..._gram._kernels.bands import GramBand
 from .pairs import coef_row, pair_number
 from .probability import N_FOLDS, draw_folds, fit_sigmoid
 from .solve import smo_steps
 from .state import SCAN_REGISTERS, Variables, can_fall, can_rise
 from .transposing import SIDE, mirror_block
 
-ALIGNMENT = tile_width(np.float32)  # of a span of right rows, in any form and precision
 PATIENCE = 20_000  # steps, after which a problem is probably ill-conditioned
 
 _WORK_PER_CALL = 2e9  # of each worker, between two chances for Ctrl-C
@@ -49,14 +47,6 @@ class SmallClasses(NamedTuple):
     weights: Array
     rounding: Array  # for each row: `rounding.squared_terms` of a unit coefficient
     is_pending: Array  # (classes, classes): the pairs that haven't been tried, above the diagonal
-
-
-class GramBand(NamedTuple):
-    """The Gram values of consecutive rows, each with a range of columns of its own."""
-
-    first_row: int
-    origins: Array  # for each row: the column of its first value
-    values: Array
 
 
 class PairBlock(NamedTuple):
@@ -91,28 +81,6 @@ class BatchOutput(NamedTuple):
     dual_coef: Array
     pairs: Array
     is_open: Array
-
-
-@chunked
-def fill_band(
-    chunk: Chunk,
-    params: KernelParams,
-    left: LeftRows,
-    right: RightRows,
-    spans: tuple[Array, Array],
-    band: GramBand,
-) -> None:
-    """Write a chunk of the band: each row from its start in `spans` to its end. Both must rise.
-
-    `left.packed` has a first axis for the workers.
-    """
-    origin, end = spans[0][chunk.start] // ALIGNMENT * ALIGNMENT, spans[1][chunk.stop - 1]
-    for row in range(chunk.start, chunk.stop):
-        band.origins[row] = origin
-    if spans[0][chunk.start] < end:
-        own = LeftRows(left.points, left.rows[chunk.start : chunk.stop], left.packed[chunk.worker])
-        pack_left(right, own)
-        gram_block(right, (origin, end), params, own, band.values[chunk.start :])
 
 
 @chunked
