@@ -21,6 +21,7 @@ from ..._core.simd import aligned_zeros
 from ..._core.tile import TILE_ROWS, round_up
 from .._gram._kernels.bands import ALIGNMENT, GramBand, fill_band
 from .._gram._kernels.blocks import LINEAR, LeftRows, PrecomputedColumns
+from .._gram._kernels.transposing import SIDE
 from .._gram.kernel_matrix import KernelMatrix
 from ._kernels.pairs import pair_number
 from ._kernels.small_pairs import (
@@ -32,7 +33,6 @@ from ._kernels.small_pairs import (
     SmallClasses,
     solve_pairs,
 )
-from ._kernels.transposing import SIDE
 from .dual_coef import PairSolutions
 from .pair_options import OneVsOneOptions
 from .rounding import squared_terms

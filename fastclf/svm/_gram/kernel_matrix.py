@@ -27,6 +27,7 @@ from ._kernels.blocks import (
     run_pack_right,
 )
 from ._kernels.inverted_index import InvertedIndex
+from ._kernels.transposing import SIDE
 from .layout import NO_COMMON_COLUMNS, GramLayout
 
 _CACHED_COLUMNS = 128  # of a panel, which then stays in the first-level cache
@@ -130,8 +131,8 @@ class KernelMatrix:
             return np.tanh(gamma * norms + coef0)
         return norms if kind == LINEAR else np.ones(len(rows))
 
-    def allocate_left(self, n_workers: int, n_rows: int = TILE_ROWS) -> Array:
-        """Allocate room for each worker to pack `n_rows` left rows."""
+    def allocate_left(self, n_workers: int, n_rows: int = SIDE) -> Array:
+        """Allocate room for each worker to pack `n_rows` left rows, or to transpose right ones."""
         return np.empty((n_workers, n_rows, self.packed_columns), self._packed_dtype)
 
     def allocate_right(self, n_rows: int, among: Array | None = None) -> RightRows:

@@ -10,7 +10,6 @@ pairs     the order of the pairs of classes, and what is kept of each
 decision  prediction: each pair's decision, and the vote
 
 small_pairs  whole pairs of small classes, by the SMO of step 2
-transposing  the transpose of a block, for those
 probability  a pair's folds and sigmoid, and the coupling of all pairs
 
 Each step can be called from Python too. Only the third knows the form of the rows.

@@ -13,6 +13,7 @@ from ..._gram._kernels.blocks import (
     pack_left,
     pack_right,
 )
+from ..._gram._kernels.transposing import SIDE, transpose_block
 from .select import select_working_set
 from .solve import solve_working_set
 from .state import LoopSettings, State, Updates, WorkingSet
@@ -20,7 +21,8 @@ from .update import CachedMatrix, UpdateScratch, update_gradient
 
 CONVERGED, PAUSED, STUCK = range(3)
 
-_MOST_TILES = 8  # of rows, in a chunk
+_MOST_TILES, _MIRRORED_AT_ONCE = 8, 2 * SIDE  # of rows, in a chunk
+_WORTH_MIRRORING = 150  # columns. With fewer, a Gram value is computed as soon as it is copied.
 
 
 class Workspace(NamedTuple):
@@ -79,14 +81,32 @@ def fill_working_set_gram(
     pack_right(right, pool, matrix.points, rows, workspace.buffers)
     left = LeftRows(matrix.points, rows, workspace.update.packed)
     size = TILE_ROWS * min(count // (2 * TILE_ROWS * pool.size) + 1, _MOST_TILES)
-    _fill_rows(pool, count, size, matrix.params, left, right, workspace.gram)
+    is_mirrored = len(matrix.points.centre) >= _WORTH_MIRRORING
+    _fill_rows(pool, count, size, matrix.params, left, right, is_mirrored, workspace.gram)
+    if is_mirrored:
+        _mirror_lower_triangle(pool, count, _MIRRORED_AT_ONCE, count, workspace.gram)
 
 
 @chunked
 def _fill_rows(
-    chunk: Chunk, params: KernelParams, left: LeftRows, right: RightRows, gram: Array
+    chunk: Chunk,
+    params: KernelParams,
+    left: LeftRows,
+    right: RightRows,
+    is_mirrored: bool,
+    gram: Array,
 ) -> None:
+    """Write whole rows, or each up to the end of its block on the diagonal, the longest first."""
     points, rows, packed = left
-    own = LeftRows(points, rows[chunk.start : chunk.stop], packed[chunk.start :])
+    start, stop = len(rows) - chunk.stop, len(rows) - chunk.start
+    own = LeftRows(points, rows[start:stop], packed[start:])
+    n_columns = min(stop + -stop % SIDE, len(rows)) if is_mirrored else len(rows)
     pack_left(right, own)
-    gram_block(right, (0, len(rows)), params, own, gram[chunk.start :])
+    gram_block(right, (0, n_columns), params, own, gram[start:])
+
+
+@chunked
+def _mirror_lower_triangle(chunk: Chunk, size: int, gram: Array) -> None:
+    for row in range(chunk.start, chunk.stop, SIDE):
+        for column in range(row + SIDE, size, SIDE):
+            transpose_block(gram, column, row, gram, (row, column))

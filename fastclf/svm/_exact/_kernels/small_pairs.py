@@ -21,11 +21,11 @@ from ...._core.simd import (
     where,
 )
 from ..._gram._kernels.bands import GramBand
+from ..._gram._kernels.transposing import SIDE, transpose_block
 from .pairs import coef_row, pair_number
 from .probability import N_FOLDS, draw_folds, fit_sigmoid
 from .solve import smo_steps
 from .state import SCAN_REGISTERS, Variables, can_fall, can_rise
-from .transposing import SIDE, mirror_block
 
 PATIENCE = 20_000  # steps, after which a problem is probably ill-conditioned
 
@@ -141,7 +141,7 @@ def _mirror(gram: Array, split: int, size: int) -> None:
     """
     for column in range(split, size, SIDE):
         for row in range(0, split, SIDE):
-            mirror_block(gram, row, column)
+            transpose_block(gram, row, column, gram, (column, row))
 
 
 @inline

@@ -20,14 +20,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...._core.cpu import REGISTER_BYTES
+from ...._core.cpu import CACHE_LINE_BYTES, REGISTER_BYTES
 from ...._core.jit import Array, implements, inline, kernel
 from ...._core.parallel import Chunk, ThreadPool, chunked
-from ...._core.rows import Matrix, read_row
+from ...._core.rows import Matrix, prefetch_row, read_row
 from ...._core.simd import Vector, fma, full, lanes_in, lanes_of, load, maximum, sqrt, store, where
 from ...._core.tile import TILE_REGISTERS, TILE_ROWS, offset_tile, store_tile, tile
 from ...._core.vmath import exp_nonpositive, tanh
 from ...._core.words import pack_panel_words, pack_row_words
+from .transposing import SIDE, transpose_block
 
 LINEAR, POLY, RBF, SIGMOID, EXPONENTIAL = range(5)
 
@@ -98,7 +99,7 @@ RightRows = Any  # the right operand, in one of the five forms
 def pack_right(
     right: RightRows, pool: ThreadPool, points: Points, rows: Array, buffers: Array
 ) -> None:
-    """Write `points[rows]` to `right`. `buffers` (workers, tile rows, columns) is scratch."""
+    """Write `points[rows]` to `right`. `buffers` (workers, `SIDE`, columns) is scratch."""
 
 
 def pack_left(right: RightRows, left: LeftRows) -> None:
@@ -164,18 +165,20 @@ def _pack_panel(
     chunk: Chunk, points: Points, rows: Array, buffers: Array, panels: Array, norms: Array
 ) -> None:
     """Write a chunk of `rows`, centred and transposed, to its panel, and theirs to `norms`."""
-    panel, buffer = panels[chunk.number], buffers[chunk.worker]
-    # A few rows at a time, so that each line of the panel is visited a few times, not 64.
-    for first in range(chunk.start, chunk.stop, TILE_ROWS):
-        count = min(TILE_ROWS, chunk.stop - first)
+    n_columns, width = panels.shape[1:]
+    panel, buffer = panels[chunk.start // width], buffers[chunk.worker]
+    for first in range(chunk.start, chunk.stop, SIDE):
+        count, lane = min(SIDE, chunk.stop - first), first % width
         for i in range(count):
+            prefetch_row(points.X, rows[min(first + i + SIDE // 2, chunk.stop - 1)])
             read_row(points.X, rows[first + i], points.centre, buffer[i])
             norms[first + i] = points.norms[rows[first + i]]
-        lane = np.uint64(first - chunk.start)
-        for column in range(panel.shape[0]):
-            for i in range(TILE_ROWS):
-                if i < count:
-                    panel[column, lane + np.uint64(i)] = buffer[i, column]
+        n_in_blocks = n_columns - n_columns % SIDE if count == SIDE else 0
+        for column in range(0, n_in_blocks, SIDE):
+            transpose_block(buffer, 0, column, panel, (column, lane))
+        for column in range(n_in_blocks, n_columns):
+            for i in range(count):
+                panel[column, lane + i] = buffer[i, column]
 
 
 @implements(pack_right, DensePanels)
@@ -184,7 +187,10 @@ def _pack_right_dense(
     right: DensePanels, pool: ThreadPool, points: Points, rows: Array, buffers: Array
 ) -> None:
     panels, norms = right
-    _pack_panel(pool, len(rows), panels.shape[2], points, rows, buffers, panels, norms)
+    size = panels.shape[2]
+    if len(rows) < size * pool.size:
+        size = min(size, CACHE_LINE_BYTES // panels.itemsize)
+    _pack_panel(pool, len(rows), size, points, rows, buffers, panels, norms)
 
 
 @implements(pack_left, DensePanels)

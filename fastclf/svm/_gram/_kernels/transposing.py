@@ -12,8 +12,8 @@ SIDE = 8  # of a block, on any CPU: LLVM splits its rows for narrower registers
 
 
 @inline
-def mirror_block(matrix: Array, row: int, column: int) -> None:
-    """Write the transpose of the block at (`row`, `column`) to (`column`, `row`)."""
+def transpose_block(matrix: Array, row: int, column: int, out: Array, at: tuple[int, int]) -> None:
+    """Write the transpose of the block at (`row`, `column`) to `out`, from `at` on."""
     columns = _transposed(
         (
             load(matrix, (row, column), SIDE),
@@ -27,7 +27,7 @@ def mirror_block(matrix: Array, row: int, column: int) -> None:
         )
     )
     for i in range(SIDE):
-        store(matrix, (column + i, row), columns[i])
+        store(out, (at[0] + i, at[1]), columns[i])
 
 
 @intrinsic
