@@ -206,7 +206,6 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
             within = scatters.pooled() if scatters.factor is None else None
         gaps = (means - self.xbar_) * (counts > 0)[:, None]
         whitener = self._whitener(within, gaps, priors)
-        self._scatters = scatters.compacted()
         whitened = product(np.vstack([gaps, self.xbar_]), whitener.T, self.n_jobs)
         centres = whitened[:-1]
         self._set_hyperplanes(whitener, centres, whitened[-1], log_prior)

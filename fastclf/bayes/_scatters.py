@@ -41,9 +41,9 @@ class Scatters(NamedTuple):
     """The within-class scatter matrices: one PER_CLASS, or their sum if POOLED.
 
     The LOW_RANK form is pooled too. While it has fewer rows than columns it holds them, centred,
-    as `factor`, whose product factorᵀ factor is the sum, and no `matrices`. One row of each class
-    is zero there. The PER_CLASS form may likewise have a factor for each class, all padded with
-    zeros to one size.
+    as `factor`, whose product factorᵀ factor is the sum, and no `matrices`. That takes one row
+    fewer for each class. The PER_CLASS form may likewise have a factor for each class, all padded
+    with zeros to one size.
     """
 
     form: str
@@ -57,9 +57,9 @@ class Scatters(NamedTuple):
         """Sum one block's rows."""
         by_class, n_columns = ClassRows.of(block), block.X.shape[1]
         moments, sizes = ClassMoments.of(block, by_class), by_class.stops - by_class.starts
-        if form == LOW_RANK and len(by_class.rows) - np.count_nonzero(sizes) < n_columns:
-            factor = _empty_factor((len(by_class.rows), n_columns))
-            _write_factors(block, by_class, moments, np.split(factor, by_class.stops[:-1]))
+        if form == LOW_RANK and (ends := np.maximum(sizes - 1, 0).cumsum())[-1] < n_columns:
+            factor = _empty_factor((ends[-1], n_columns))
+            _write_factors(block, by_class, moments, np.split(factor, ends[:-1]))
             return cls(form, moments, None, factor, _EPSILON)
         if bound.is_quadratic and bound.may_regularise and _is_low_rank(sizes.max(), n_columns):
             factor = _empty_factor((len(sizes), max(sizes.max() - 1, 1), n_columns))
@@ -94,12 +94,6 @@ class Scatters(NamedTuple):
             else:
                 matrices += np.einsum("ki,kj->ij", gaps[span], gaps[span])
         return both._replace(matrices=matrices, factor=None)
-
-    def compacted(self) -> "Scatters":
-        """Replace a LOW_RANK factor by its matrix, unless the factor is smaller."""
-        if self.factor is None or len(self.factor) < self.factor.shape[1]:
-            return self
-        return self._replace(matrices=self.as_matrices(), factor=None)
 
     def without_rows(self) -> "Scatters":
         """Rotate a LOW_RANK factor to its principal axes, which tell no more than the matrix."""

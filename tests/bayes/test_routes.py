@@ -77,8 +77,7 @@ def test_lda_fits_by_a_factor_while_the_matrix_must_be_singular(n_rows):
     X, y = clusters(n_rows, 100, zeros=0)
     with spy(_whitening, "low_rank_whitener") as whitener:
         model = fastclf.LinearDiscriminantAnalysis().fit(X, y)
-    assert whitener.called == (n_rows < 103)
-    assert (model._scatters.factor is not None) == (n_rows < 100)
+    assert whitener.called == (model._scatters.factor is not None) == (n_rows < 103)
     expected = discriminant_analysis.LinearDiscriminantAnalysis().fit(X, y)
     assert_allclose(model.coef_, expected.coef_, atol=1e-6 * abs(expected.coef_).max())
 
@@ -175,6 +174,15 @@ def test_wide_lda_is_stored_without_its_rows_and_still_carries_on(is_pickled, tm
     one, other = (stored(lda().fit(table, y[:60])) for table in tables)
     assert_allclose(abs(one._scatters.factor), abs(other._scatters.factor), atol=1e-8)
     assert_allclose(one.partial_fit(X[60:], y[60:]).coef_, lda().fit(X, y).coef_, atol=1e-8)
+
+
+def test_lda_carries_on_from_a_stored_batch_with_one_row_a_class(tmp_path):
+    X, y = clusters(60, 100, zeros=0)
+    is_first, lda = np.zeros(60, bool), fastclf.LinearDiscriminantAnalysis
+    is_first[np.unique(y, return_index=True)[1]] = True
+    fastclf.save(lda().partial_fit(X[is_first], y[is_first], [0, 1, 2]), tmp_path / "model.npz")
+    model = fastclf.load(tmp_path / "model.npz").partial_fit(X[~is_first], y[~is_first])
+    assert_allclose(model.coef_, lda().fit(X, y).coef_, atol=1e-8)
 
 
 @pytest.mark.filterwarnings("ignore:The covariance matrices")
