@@ -4,7 +4,7 @@ import numpy as np
 
 from ..._core.jit import Array
 from ..._core.parallel import ThreadPool
-from ..._core.simd import aligned_zeros
+from ..._core.simd import aligned_empty
 from ..._core.tile import tile_width
 from .._gram._kernels.blocks import PrecomputedColumns
 from .._gram.kernel_matrix import KernelMatrix
@@ -53,7 +53,7 @@ class RowCache:
             n_slots = 0
         if len(self._memory) < n_slots * sum(widths):
             del self._memory  # or both would be held at once
-            self._memory = aligned_zeros(n_slots * sum(widths), dtype)
+            self._memory = aligned_empty(n_slots * sum(widths), dtype)
         start = 0
         for width in widths:
             self._shares.append(self._memory[start : start + n_slots * width])
