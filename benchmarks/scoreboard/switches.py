@@ -4,6 +4,8 @@ import warnings
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 import fastclf
 
 from ..measures import best_times, header, marked, row
@@ -38,15 +40,25 @@ class Switch(NamedTuple):
         text = f"{n_rows} × {n_columns}, {n_classes} classes"
         return text if density == "1" else f"{text}, density {density}"
 
-    def job(self, shape):
+    def tables(self):
+        """Where it can be, the smaller is a part of the larger, so that it is as hard to fit."""
+        smaller, larger = self.shapes
+        X, y = table_of(larger)
+        if self.step.keys() & {"n_classes", "density"}:
+            return table_of(smaller), (X, y)
+        extra = np.arange(smaller.n_rows, larger.n_rows) % larger.n_classes
+        kept = np.delete(np.arange(len(y)), [np.argmax(y == code) for code in extra])
+        return (X[kept][:, : smaller.n_columns].copy(), y[kept]), (X, y)
+
+    def job(self, table):
         model = getattr(fastclf, self.model)(**self.parameters)
         if hasattr(model, "random_state"):
             model.random_state = 0
-        return partial(fit_and_predict, model, *table_of(shape))
+        return partial(fit_and_predict, model, *table)
 
 
 _LDA, _QDA = "LinearDiscriminantAnalysis", "QuadraticDiscriminantAnalysis"
-_KNN, _LINEAR = "KNeighborsClassifier", {"kernel": "linear"}
+_KNN, _LINEAR, _MAX = "KNeighborsClassifier", {"kernel": "linear"}, {"metric": "chebyshev"}
 _TEN_EPOCHS, _SHRUNK = {"max_iter": 10, "tol": None}, {"solver": "eigen", "shrinkage": 0.1}
 _FIVE_EPOCHS = {"max_iter": 5, "n_iter_no_change": 5}
 _ROW, _COLUMN, _CLASS = {"n_rows": 1}, {"n_columns": 1}, {"n_classes": 1}
@@ -64,11 +76,11 @@ SWITCHES = [
     Switch("Perceptron", "Units in lanes, or apart", Shape(10000, 96, 10), _COLUMN, _TEN_EPOCHS),
     Switch("Perceptron", "One task or two", Shape(10000, 20, 8), _CLASS, _TEN_EPOCHS),
     Switch("Perceptron", "A float32 draft", Shape(10000, 204, 10), _COLUMN, _TEN_EPOCHS),
-    Switch("LSSVC", "Sums or the dual", Shape(100, 203), _COLUMN, _LINEAR),
-    Switch("LSSVC", "The dual or sums", Shape(1387, 1000), _ROW, _LINEAR),
-    Switch("LSSVC", "Sums or conjugate gradients", Shape(3000, 792, 3, 0.1), _COLUMN, _LINEAR),
-    Switch("LSSVC", "The dual or conjugate gradients", Shape(455, 10000, 3, 0.001), _ROW, _LINEAR),
-    Switch("LSSVC", "Stored values or all", Shape(3000, 300, 3, 0.135), {"density": 0.01}, _LINEAR),
+    Switch("LSSVC", "Sums or the dual", Shape(100, 153), _COLUMN, _LINEAR),
+    Switch("LSSVC", "The dual or sums", Shape(1391, 1000), _ROW, _LINEAR),
+    Switch("LSSVC", "Sums or conjugate gradients", Shape(3000, 918, 3, 0.1), _COLUMN, _LINEAR),
+    Switch("LSSVC", "The dual or conjugate gradients", Shape(773, 10000, 3, 0.001), _ROW, _LINEAR),
+    Switch("LSSVC", "Stored values or all", Shape(3000, 300, 3, 0.14), {"density": 0.015}, _LINEAR),
     Switch("LSSVC", "Nyström in float64 or float32", Shape(3999, 60), _ROW, {"n_centers": 1000}),
     Switch("SVC", "Pairs in a batch, or apart", Shape(720, 20, 2), {"n_rows": 2}),
     Switch("SVC", "Pairs in a batch, or apart", Shape(4320, 20, 10), {"n_rows": 10}),
@@ -79,8 +91,8 @@ SWITCHES = [
     Switch(_KNN, "Whole rows or pieces", Shape(3000, 512), _COLUMN),
     Switch(_KNN, "Stored values or all", Shape(3000, 1000, 3, 0.058), {"density": 0.004}),
     Switch(_KNN, "Stored values or all", Shape(3000, 1000, 3, 0.108), {"density": 0.006}, {"p": 1}),
-    Switch(_KNN, "Stored values or all", Shape(3000, 80, 3, 0.028), {"density": 0.004},
-           {"metric": "chebyshev"}),
+    Switch(_KNN, "Stored values or all", Shape(3000, 80, 3, 0.077), {"density": 0.006}, _MAX),
+    Switch(_KNN, "All values or the stored", Shape(3000, 69, 3, 0.03), _COLUMN, _MAX),
     Switch(_LDA, "A factor or the matrix", Shape(1002, 1000), _ROW),
     Switch(_LDA, "A float32 draft", Shape(30000, 64), _COLUMN),
     Switch(_LDA, "A float32 draft", Shape(7999, 500), _ROW),
@@ -104,7 +116,7 @@ def table(switches=SWITCHES):
     yield header("Model", "Routes", "Rows × columns", "Times", "Ratio")
     with warnings.catch_warnings(action="ignore"):
         for switch in switches:
-            times = best_times(*map(switch.job, switch.shapes))
+            times = best_times(*map(switch.job, switch.tables()), n_rounds=5)
             ratio = max(times) / min(times)
             line = row(
                 switch.title,

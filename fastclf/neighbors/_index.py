@@ -69,7 +69,7 @@ def _dense_enough(kind: int, n_columns: int) -> float:
     if kind in (MANHATTAN, HAMMING):  # a scan has a cost for each value, and one for each row
         return math.sqrt(0.011 + 1.3 / n_columns)
     if kind == CHEBYSHEV:  # for which a kd-tree prunes well in few columns
-        return _DENSE_ENOUGH * min(1, (n_columns - 40) / 80)
+        return 0.08 if n_columns >= 70 else 0.0
     # Other powers have no bound that prunes dense rows well.
     return 0.75 if kind == MINKOWSKI else _DENSE_ENOUGH
 

@@ -188,8 +188,8 @@ def test_images_take_brute_force_on_bytes(runs):
     [
         ("euclidean", 0.93, BruteForceSearch),
         ("euclidean", 0.95, InvertedIndexSearch),
-        ("chebyshev", 0.93, ScanSearch),
-        ("chebyshev", 0.95, InvertedIndexSearch),
+        ("chebyshev", 0.91, ScanSearch),
+        ("chebyshev", 0.93, InvertedIndexSearch),
         ("cityblock", 0.87, ScanSearch),
         ("cityblock", 0.89, InvertedIndexSearch),
     ],
@@ -200,7 +200,7 @@ def test_well_filled_sparse_rows_are_searched_as_dense(metric, zeros, cls, runs)
     assert [type(search) for search, _ in runs] == [cls]
 
 
-@pytest.mark.parametrize(("n_columns", "stays_sparse"), [(30, False), (60, True)])
+@pytest.mark.parametrize(("n_columns", "stays_sparse"), [(69, False), (70, True)])
 def test_narrow_sparse_rows_are_searched_as_dense_for_chebyshev(n_columns, stays_sparse, runs):
     X = clusters(3300, n_columns, zeros=0.99)[0]
     assert_exact(X[:3000], X[3000:], sparse.csr_array, "chebyshev")

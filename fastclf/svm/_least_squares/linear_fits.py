@@ -27,7 +27,7 @@ from .wide_dual import dual_work, solve_wide_dual
 # `partial_fit` can follow a fit up to this width, and beyond it for tall and fairly dense data.
 _NARROW, _LEAST_DENSITY = 1024, 0.05
 _LARGEST_FACTOR = 16384
-_ENTRY_WORK, _SETUP_WORK = 35, 1.5e6  # of the normal equations' matrices; of any other route
+_ENTRY_WORK, _SETUP_WORK = 35, 6e5  # of the normal equations' matrices; of any other route
 
 
 class LinearFit(NamedTuple):
