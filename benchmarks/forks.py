@@ -1,8 +1,10 @@
 """Jobs in forked processes, which inherit the data and the warm kernels, and can be ended."""
 
 import contextlib
+import itertools
 import math
 import multiprocessing
+import operator
 import os
 import signal
 import time
@@ -46,18 +48,25 @@ def companions(job, count):
         yield running
 
 
+def side_by_side(*jobs):
+    """Return the results of jobs that start together, each in a process of its own."""
+    with contextlib.ExitStack() as stack:
+        pipes = [stack.enter_context(_sending(map(operator.call, [job]))) for job in jobs]
+        return [pipe.recv() for pipe in pipes]
+
+
 @contextlib.contextmanager
-def _repeating(job):
-    """Run `job` over and over in another process. Yield the pipe that its times come through."""
-    times, sender = multiprocessing.Pipe(duplex=False)
+def _sending(results):
+    """Go through an iterator in another process. Yield the pipe that its items come through."""
+    pipe, sender = multiprocessing.Pipe(duplex=False)
 
-    def repeat():
-        while True:
-            sender.send(seconds(job))
+    def send():
+        for result in results:
+            sender.send(result)
 
-    with _forked(repeat):
+    with _forked(send):
         sender.close()  # so that a failure there ends the pipe
-        yield times
+        yield pipe
 
 
 def best_within(job, patience, least_seconds=0.3):
@@ -66,7 +75,7 @@ def best_within(job, patience, least_seconds=0.3):
     A run that is longer than `least_seconds` is repeated once, since the first may load code.
     """
     times, end = [], time.perf_counter() + least_seconds
-    with _repeating(job) as pipe:
+    with _sending(map(seconds, itertools.repeat(job))) as pipe:
         while (len(times) < 2 or time.perf_counter() < end) and pipe.poll(patience):
             times.append(pipe.recv())
     return min(times, default=math.inf)

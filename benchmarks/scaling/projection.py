@@ -29,6 +29,12 @@ class Projection(NamedTuple):
     def serial_share(self):
         return self.serial / self.work
 
+    def scaled(self, factor):
+        """The same on a machine that takes `factor` times as long."""
+        work, serial, seconds = (factor * own for own in (self.work, self.serial, self.seconds))
+        parts = [Part(factor * own.seconds, factor * own.work, own.name) for own in self.parts]
+        return Projection(self.n_workers, work, serial, seconds, parts)
+
     def __str__(self):
         lines = [
             f"Work {self.work:.4g} s, {self.serial_share:.1%} serial. Projected on "

@@ -1,5 +1,6 @@
 """What more cores buy: measured on those of this machine, and projected beyond."""
 
+import math
 import time
 from collections.abc import Callable
 from functools import partial
@@ -14,7 +15,7 @@ from fastclf._base.threads import thread_count
 
 from .. import generated
 from ..cases import ADULT, COVTYPE, FASHION
-from ..forks import companions
+from ..forks import companions, side_by_side
 from ..measures import SETTLING_SECONDS, header, marked, mean_times, row, seconds
 from ..scaling import project
 from ..scaling.costs import Costs, measure_costs
@@ -22,7 +23,9 @@ from ..scaling.projection import Projection
 
 _PROJECTED = 16, 64
 _MOST_REPLAY_ERROR = 0.1
-_SHORT, _LONG = 0.6, 4  # seconds. Jobs get nine rounds below these, five between, and three above.
+# By a fit's seconds on all cores: its rounds, and whether its measures on one thread run at once.
+_ROUNDS = (0.6, 9, False), (2, 5, False), (20, 3, True), (math.inf, 1, True)
+_WARM_UP_ROWS = 50_000  # at most. Half as many load all the kernels.
 
 
 class Fit(NamedTuple):
@@ -100,34 +103,57 @@ def _time(run, n_jobs):
 
 
 class _Round(NamedTuple):
-    """Every measure once, in this order. A ratio within a round cancels the machine's drift."""
+    """Every measure once. A ratio within a round cancels the machine's drift."""
 
     times: list  # on each of the `_thread_counts`
-    beside_others: float  # on one thread
+    alone: float  # on one thread
+    beside_others: float
     replayed: Projection  # on all cores
-    alone: float
-    projected: Projection
+    projected: list  # on each of `_PROJECTED`
 
     @property
     def independent(self):
         return self.alone / self.beside_others
 
 
-def _rounds(run, costs):
-    counts, first = _thread_counts(), seconds(run, None)
+def _rounds_in_turn(run, records, n_rounds):
+    counts = _thread_counts()
     with companions(partial(_repeat, run, 1), counts[-1] - 1) as others:
-        for _ in range(9 if first < _SHORT else 5 if first < _LONG else 3):
+        for _ in range(n_rounds):
             times = [_time(run, count) for count in counts]
             with others():
                 beside_others = _time(run, 1)
-            replayed, alone = project(partial(run, None), counts[-1], costs), _time(run, 1)
-            projected = project(partial(run, None), _PROJECTED[0], costs)
-            yield _Round(times, beside_others, replayed, alone, projected)
+            replayed, alone = records[0](), _time(run, 1)
+            yield _Round(times, alone, beside_others, replayed, [own() for own in records[1:]])
+
+
+def _rounds_at_once(run, records, n_rounds):
+    """To save time, the records are the separate fits that keep the other cores busy."""
+    counts, jobs = _thread_counts(), [partial(_repeat, run, 1), *records]
+    jobs += jobs[:1] * (-len(jobs) % counts[-1])
+    for _ in range(n_rounds):
+        times, alone, results = [_time(run, count) for count in counts], _time(run, 1), []
+        for start in range(0, len(jobs), counts[-1]):
+            results += side_by_side(*jobs[start : start + counts[-1]])
+        replayed, *projected = (
+            own.scaled(alone / results[0]) for own in results[1 : 1 + len(records)]
+        )
+        yield _Round(times, alone, results[0], replayed, projected)
+
+
+def _rounds(fit, costs):
+    data = fit.load()
+    run, step = partial(fit.run, data), 1 + len(data[0]) // _WARM_UP_ROWS
+    fit.run([own[::step].copy() for own in data], None)
+    first = math.inf if fit in LARGE_SVCS else seconds(run, None)
+    counts = _thread_counts()[-1], *_PROJECTED
+    records = [partial(project, partial(run, None), count, costs) for count in counts]
+    _, n_rounds, is_at_once = next(own for own in _ROUNDS if first <= own[0])
+    return list((_rounds_at_once if is_at_once else _rounds_in_turn)(run, records, n_rounds))
 
 
 def _cells(fit, costs):
-    run, counts = partial(fit.run, fit.load()), _thread_counts()
-    rounds = list(_rounds(run, costs))
+    rounds, counts = _rounds(fit, costs), _thread_counts()
     alone = median(own.alone for own in rounds)
     yield f"{alone:.3g} s"
     speed_ups = np.median([np.divide(own.alone, own.times) for own in rounds], axis=0)
@@ -139,15 +165,16 @@ def _cells(fit, costs):
     yield f"{raw:.0%} / {independent:.0%} = {marked(efficiency, is_miss=is_miss)}"
 
     errors = [own.replayed.seconds / own.independent / own.times[-1] - 1 for own in rounds]
-    error = f"{median(errors):+.0%} ({min(errors):+.0%} to {max(errors):+.0%})"
-    yield marked(error, is_miss=abs(round(median(errors), 2)) > _MOST_REPLAY_ERROR)
+    extremes = f" ({min(errors):+.0%} to {max(errors):+.0%})" * (len(errors) > 1)
+    is_miss = abs(round(median(errors), 2)) > _MOST_REPLAY_ERROR
+    yield marked(f"{median(errors):+.0%}{extremes}", is_miss=is_miss)
 
-    yield f"{median(own.projected.serial_share for own in rounds):.1%}"
-    speed_up = round(median(own.alone / own.projected.seconds for own in rounds), 1)
+    yield f"{median(own.projected[0].serial_share for own in rounds):.1%}"
+    ratios = [[own.alone / projected.seconds for projected in own.projected] for own in rounds]
+    speed_up, *further = np.median(ratios, axis=0).round(1)
     yield marked(f"{speed_up}× ({fit.speed_up}×)", is_miss=speed_up < fit.speed_up)
-    most = (project(partial(run, None), _PROJECTED[1], costs) for _ in rounds[::3])
-    yield f"{alone / median(own.seconds for own in most):.1f}×"
-    print(fit.title, rounds[-1].projected, sep="\n", flush=True)
+    yield from (f"{own}×" for own in further)
+    print(fit.title, rounds[-1].projected[0], sep="\n", flush=True)
 
 
 def table(fits=FITS):
@@ -158,8 +185,8 @@ def table(fits=FITS):
         f"Here {costs}.\n**The last two columns are [projections](measuring.md#more-cores), not "
         f"measurements**, for memory that gives {Costs().bandwidth / 1e9:.0f} GB/s.\n"
         "The efficiency is that of one fit on all cores, over that of a separate fit on each.\n"
-        "Figures are medians of 3 to 9 rounds, and the replay's error has their range. "
-        "k-NN includes its queries.\n"
+        "Figures are medians of up to 9 rounds, and the replay's error has their range.\n"
+        "The longest fits run once. k-NN includes its queries.\n"
     )
     yield header(
         "Fit",
