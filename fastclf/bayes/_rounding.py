@@ -21,7 +21,7 @@ from .._core.parallel import ThreadPool
 from .._core.scatter import Centring
 
 # With fewer rows to a column, inverting C costs more than float32 saves.
-_WORTH_INVERTING = 16
+_WORTH_INVERTING = 10
 
 
 class RoundingBound(NamedTuple):

@@ -137,7 +137,7 @@ class Scatters(NamedTuple):
 
 def _is_low_rank(n_rows: int, n_columns: int) -> bool:
     """Tell whether a class is fitted and scored faster by its rows than by its matrix."""
-    return 8.0 * n_rows**2 * n_columns + _FACTOR_WORK < float(n_columns) ** 3
+    return 11.0 * n_rows**2 * n_columns + _FACTOR_WORK < float(n_columns) ** 3
 
 
 def _empty_factor(shape: tuple[int, ...]) -> Array:

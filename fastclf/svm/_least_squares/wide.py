@@ -54,7 +54,7 @@ def step_work(source: RowSource) -> float:
 def usual_steps(source: RowSource) -> float:
     """Guess the steps: fewest if the rows are few and have many values, so nearly orthonormal."""
     n_rows = source.n_weighted
-    return 20 + 30 * min(1, n_rows / source.shape[1] + 5 * n_rows / max(source.size, 1))
+    return 25 + 40 * min(1, n_rows / source.shape[1] + 5 * n_rows / max(source.size, 1))
 
 
 def solve_wide(
