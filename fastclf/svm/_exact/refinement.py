@@ -37,7 +37,8 @@ def needs_refinement(cache: RowCache, draft: Solution, tol: float) -> bool:
     matrix = cache.matrix
     norms = matrix.exact_norms[cache.columns]
     squares = squared_terms(matrix.params, draft.coef, norms).sum()
-    return draft.is_rough or not cleared_rows(matrix.params, squares, norms, tol).all()
+    largest = norms.max(keepdims=True)  # whose bound is the largest
+    return draft.is_rough or not cleared_rows(matrix.params, squares, largest, tol)[0]
 
 
 def refine(
