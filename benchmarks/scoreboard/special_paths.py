@@ -18,8 +18,9 @@ from .. import generated
 from ..case import OURS
 from ..cases import A9A, ADULT, BY_NAME, COVTYPE, DIGITS, FASHION, NEWS
 from ..datasets import Data, read
-from ..measures import best_times, header, row
+from ..measures import best_times, header, marked, row
 
+_LEAST_GAIN = 1.2
 _NEVER = math.inf
 _SOME_PIXELS = replace(FASHION, n_rows=10000)
 _SPAM = Data("sms_spam_counts", 4460, 7783, 2, is_sparse=True)
@@ -145,8 +146,8 @@ def _without(setting, value, job):
 
 def table():
     yield (
-        "The time with each path turned off by its threshold, over the time with it. A path stays\n"
-        "only if it gains 1.2× or more on some CPU: the float32 start does on a Zen 3.\n"
+        "The time with each path turned off by its threshold, over the time with it "
+        f"({_LEAST_GAIN}×).\nSVC's sample and rough sums are there for larger sets than these.\n"
     )
     yield header("Path; data", "Gain")
     for title, make, setting, value in _PATHS:
@@ -156,4 +157,5 @@ def table():
                 (_without(setting, value, job), best_times(job, n_rounds=1)[0]) for _ in range(3)
             ]
         without, with_it = map(min, *rounds)
-        yield row(title, f"{without / with_it:.1f}×")
+        gain = round(without / with_it, 1)
+        yield row(title, marked(f"{gain}×", is_miss=gain < _LEAST_GAIN))
