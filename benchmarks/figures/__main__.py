@@ -2,6 +2,7 @@ import argparse
 
 from . import (
     bayes,
+    cluster,
     hopfield,
     large,
     linear,
@@ -12,7 +13,7 @@ from . import (
     svm,
 )
 
-FAMILIES = linear, svm, neural, hopfield, neighbors, bayes, large, pictures, start_up
+FAMILIES = linear, svm, neural, hopfield, neighbors, bayes, large, cluster, pictures, start_up
 FIGURES = {figure.__name__: figure for family in FAMILIES for figure in family.FIGURES}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks.figures")

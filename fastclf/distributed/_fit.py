@@ -1,27 +1,13 @@
-"""Which model fits on a cluster, and which way."""
+"""`distributed.fit`."""
 
 from typing import Any
 
 from sklearn.base import clone
 
 from .._base import constraints
-from .._base.generative import Generative
 from .._base.weights import require_some_weight
-from ..linear import LinearSVC, Perceptron
-from ..neural import MLPClassifier
-from ..svm import LSSVC
-from ._mixing import fit_by_mixing
+from ._routes import learn, require_scalable
 from ._source import DaskSource
-
-_NYSTROEM = "LSSVC(n_centers=2000), Nyström's method"
-_NEAREST = {
-    "SVC": _NYSTROEM,
-    "KNeighborsClassifier": f"NearestCentroid, or {_NYSTROEM}",
-    "HopfieldClassifier": "NearestCentroid",
-    "DecisionTreeClassifier": "BayesNetClassifier('tree')",
-    "EvolvedMLPClassifier": "MLPClassifier",
-    "RecurrentClassifier": "MLPClassifier on windows of the steps",
-}
 
 
 def fit(
@@ -51,7 +37,7 @@ def fit(
     estimator
         `model` itself, fitted.
     """
-    _require_scalable(model)
+    require_scalable(model)
     constraints.check_parameters(model)
     constraints.require(
         n_shards, constraints.integer(1) | constraints.NONE, "n_shards", "distributed.fit"
@@ -59,36 +45,6 @@ def fit(
     fresh = clone(model)
     source = DaskSource(fresh, X, y, sample_weight)
     require_some_weight(source.weight_sums)
-    if isinstance(model, Perceptron | MLPClassifier):
-        is_warm = model.warm_start and hasattr(model, "classes_")
-        fit_by_mixing(fresh, source, n_shards, model if is_warm else None)
-    else:
-        fresh._learn(source, is_first=True)
+    learn(fresh, source, n_shards, model)
     model.__dict__ = vars(fresh)
     return model
-
-
-def _require_scalable(model: Any) -> None:
-    if advice := _advice(model):
-        raise ValueError(f"This {type(model).__name__} can't be fitted on a cluster. Use {advice}.")
-
-
-def _advice(model: Any) -> str | None:
-    if isinstance(model, Generative):
-        return "metric='euclidean'" if getattr(model, "metric", "") == "manhattan" else None
-    if isinstance(model, LinearSVC):
-        return (
-            None
-            if model._has_default_objective
-            else "penalty='l2', loss='squared_hinge' and multi_class='ovr'"
-        )
-    if isinstance(model, LSSVC):
-        if callable(model.kernel) or model.kernel == "precomputed":
-            return "a built-in kernel"
-        return None if model.kernel == "linear" or model.n_centers else _NYSTROEM
-    if isinstance(model, Perceptron | MLPClassifier):
-        if getattr(model, "solver", "") == "lbfgs":
-            return "solver='adam'"
-        return "early_stopping=False" if model.early_stopping else None
-    local = "its own fit on a sample, and then distributed.transform or distributed.predict"
-    return _NEAREST.get(type(model).__name__, local)

@@ -1,0 +1,55 @@
+"""Which model fits on a cluster, and which way."""
+
+from typing import Any
+
+from .._base.generative import Generative
+from ..linear import LinearSVC, Perceptron
+from ..neural import MLPClassifier
+from ..svm import LSSVC
+from ._mixing import fit_by_mixing
+from ._source import DaskSource
+
+_NYSTROEM = "LSSVC(n_centers=2000), Nyström's method"
+_NEAREST = {
+    "SVC": _NYSTROEM,
+    "KNeighborsClassifier": f"NearestCentroid, or {_NYSTROEM}",
+    "HopfieldClassifier": "NearestCentroid",
+    "DecisionTreeClassifier": "BayesNetClassifier('tree')",
+    "EvolvedMLPClassifier": "MLPClassifier",
+    "RecurrentClassifier": "MLPClassifier on windows of the steps",
+}
+
+
+def learn(model: Any, source: DaskSource, n_shards: int | None, earlier: Any) -> None:
+    """Train `model`, a fresh clone of `earlier`."""
+    if isinstance(model, Perceptron | MLPClassifier):
+        is_warm = earlier.warm_start and hasattr(earlier, "classes_")
+        fit_by_mixing(model, source, n_shards, earlier if is_warm else None)
+    else:
+        model._learn(source, is_first=True)
+
+
+def require_scalable(model: Any) -> None:
+    if advice := _advice(model):
+        raise ValueError(f"This {type(model).__name__} can't be fitted on a cluster. Use {advice}.")
+
+
+def _advice(model: Any) -> str | None:
+    if isinstance(model, Generative):
+        return "metric='euclidean'" if getattr(model, "metric", "") == "manhattan" else None
+    if isinstance(model, LinearSVC):
+        return (
+            None
+            if model._has_default_objective
+            else "penalty='l2', loss='squared_hinge' and multi_class='ovr'"
+        )
+    if isinstance(model, LSSVC):
+        if callable(model.kernel) or model.kernel == "precomputed":
+            return "a built-in kernel"
+        return None if model.kernel == "linear" or model.n_centers else _NYSTROEM
+    if isinstance(model, Perceptron | MLPClassifier):
+        if getattr(model, "solver", "") == "lbfgs":
+            return "solver='adam'"
+        return "early_stopping=False" if model.early_stopping else None
+    local = "its own fit on a sample, and then distributed.transform or distributed.predict"
+    return _NEAREST.get(type(model).__name__, local)
