@@ -32,8 +32,14 @@ _AMBIGUOUS_INDEX = (
 )
 
 
+class Column(NamedTuple):
+    """Labels or weights that are a column of X, and so no feature."""
+
+    name: Any
+
+
 class Chunk(NamedTuple):
-    """Some whole rows, as delayed values, and the number of the first."""
+    """Some whole rows, as lazy values, and the number of the first."""
 
     start: int
     X: Any
@@ -55,8 +61,8 @@ def broadcast(value: Any) -> Any:
     return delayed(value, traverse=False)
 
 
-def line_up(X: Any, y: Any, sample_weight: Any) -> list[Chunk]:
-    """Return the chunks of X that have rows, each with its labels and its weights."""
+def line_up(X: Any, y: Any, sample_weight: Any) -> tuple[list[Chunk], int]:
+    """Return the chunks of X that have rows, with their labels and weights, and the rows in all."""
     require_dask_table(X)
     vectors = {"y": y, "sample_weight": sample_weight}
     columns = {name: own for name, own in vectors.items() if _names_a_column(name, own, X)}
@@ -74,11 +80,17 @@ def line_up(X: Any, y: Any, sample_weight: Any) -> list[Chunk]:
     for name, own in others.items():
         matched[name] = _match(name, own, table)
     for name, column in columns.items():
-        matched[name] = [chunk[column] for chunk in table.chunks]
-    dropped = list(columns.values())
-    features = [chunk.drop(columns=dropped) if dropped else chunk for chunk in table.chunks]
-    chunks = map(Chunk, table.edges.tolist(), features, *matched.values())
-    return list(itertools.compress(chunks, np.diff(table.edges)))
+        matched[name] = [Column(column)] * len(table.chunks)
+    chunks = map(Chunk, table.edges.tolist(), table.chunks, *matched.values())
+    return list(itertools.compress(chunks, np.diff(table.edges))), int(table.edges[-1])
+
+
+def feature_columns(X: Any, y: Any, sample_weight: Any) -> Any:
+    """Return the features of X without any row, as far as the client knows them."""
+    require_dask_table(X)
+    vectors = {"y": y, "sample_weight": sample_weight}
+    names = [own for name, own in vectors.items() if _names_a_column(name, own, X)]
+    return X._meta.drop(columns=names) if names else X._meta
 
 
 def _names_a_column(name: str, value: Any, X: Any) -> bool:

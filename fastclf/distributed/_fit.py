@@ -6,12 +6,21 @@ from sklearn.base import clone
 
 from .._base import constraints
 from .._base.weights import require_some_weight
+from ._alignment import feature_columns
+from ._chunks import Chunks
 from ._routes import learn, require_scalable
 from ._source import DaskSource
+from ._text import refuse_text
 
 
 def fit(
-    model: Any, X: Any, y: Any, sample_weight: Any = None, *, n_shards: int | None = None
+    model: Any,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    *,
+    n_shards: int | None = None,
+    verbose: int = 0,
 ) -> Any:
     """Fit `model` to a Dask array or frame, and return it, as an ordinary fitted estimator.
 
@@ -31,6 +40,8 @@ def fit(
     n_shards : int or None, default=None
         How many copies train at once, for the two that are averaged. None chooses by the number
         of rows, so that a seed gives the same model on any cluster.
+    verbose : int, default=0
+        Whether a bar follows each pass through the chunks. The model's own `verbose` shows it too.
 
     Returns
     -------
@@ -42,9 +53,13 @@ def fit(
     constraints.require(
         n_shards, constraints.integer(1) | constraints.NONE, "n_shards", "distributed.fit"
     )
-    fresh = clone(model)
-    source = DaskSource(fresh, X, y, sample_weight)
-    require_some_weight(source.weight_sums)
-    learn(fresh, source, n_shards, model)
+    refuse_text(model, feature_columns(X, y, sample_weight))
+    fresh, chunks = clone(model), Chunks(X, y, sample_weight)
+    with (
+        chunks.showing_progress(verbose or getattr(model, "verbose", 0), type(model).__name__),
+        DaskSource(fresh, chunks) as source,
+    ):
+        require_some_weight(source.weight_sums)
+        learn(fresh, source, n_shards, model)
     model.__dict__ = vars(fresh)
     return model

@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 from dask import array as da
-from dask.base import compute
-from dask.delayed import delayed
 from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.utils import get_tags
@@ -18,10 +16,13 @@ from .._base.sparse_interface import in_sparse_interface
 from .._base.weights import check_weights, require_some_weight
 from .._core.jit import Array
 from ..svm import QuadraticFeatures
-from ._alignment import broadcast, line_up, require_dask_table
+from ._alignment import broadcast, feature_columns, require_dask_table
+from ._chunks import Chunks
+from ._graph import Layer
 from ._index import has_index
 from ._lineage import lineage_of
 from ._source import float_dtype
+from ._text import refuse_text
 
 
 def predict(model: Any, X: Any) -> Any:
@@ -118,9 +119,13 @@ def score(model: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
     if not is_classifier(model):
         raise TypeError(f"{type(model).__name__} is no classifier, so it has no accuracy.")
     check_is_fitted(model)
-    shared = broadcast(_for_workers(model))
-    chunks = line_up(X, y, sample_weight)
-    right, total = np.sum(compute(*(delayed(_count_right)(shared, *own) for own in chunks)), axis=0)
+    refuse_text(model, feature_columns(X, y, sample_weight))
+    chunks = Chunks(X, y, sample_weight)
+    layer = Layer("score", chunks.graph)
+    shared = layer.share(_for_workers(model))
+    placed = zip(chunks, chunks.holders(), strict=True)
+    counts = [layer.add(_count_right, shared, *chunk, near=near) for chunk, near in placed]
+    right, total = np.sum(layer.compute(counts), axis=0)
     require_some_weight(np.atleast_1d(total))
     return float(right / total)
 
@@ -225,6 +230,7 @@ def _map_chunks(model: Any, method: str, X: Any) -> Any:
     require_dask_table(X)
     if not get_tags(model).input_tags.two_d_array:
         raise ValueError(f"{type(model).__name__} takes no table, so it can't take a Dask one.")
+    refuse_text(model, X._meta)
     task = _ChunkMethod(model, method, X)
     if not isinstance(X, da.Array):
         return X.map_partitions(_apply, broadcast(task), meta=task(X._meta))

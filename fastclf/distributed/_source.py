@@ -2,23 +2,25 @@
 
 import copy
 import functools
-from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, Self
 
 import numpy as np
-from dask.base import compute
-from dask.delayed import delayed
-from scipy import sparse
+from dask.delayed import Delayed, unpack_collections
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import TaskRef
 from sklearn.base import clone
-from sklearn.utils.validation import validate_data
 
 from .._base import labels
-from .._base.inputs import check_table, counting_rows_from
+from .._base.columns import check_columns
+from .._base.inputs import counting_rows_from
 from .._base.progress import no_progress
 from .._base.source import Block, RowSource, Sum, merge, sample_positions
-from .._base.weights import check_weights
 from .._core.jit import Array
-from ._alignment import line_up
+from ._chunks import Chunks
+from ._graph import Layer, graph_of, release
+from ._reading import Reader, Summary, check_chunk
 
 _MERGED_AT_ONCE = 8
 
@@ -29,78 +31,56 @@ def float_dtype(table: Any) -> Any:
     return np.float32 if all(own == np.float32 for own in types) else np.float64
 
 
-class _ChunkSummary(NamedTuple):
-    """What the first pass finds in one chunk."""
-
-    columns: Any  # the chunk without its rows
-    n_rows: int
-    size: int
-    classes: Array
-    class_stats: Array  # for each class: its summed weight, its weighted rows, its largest weight
-
-
-def _summarise(start: int, X: Any, y: Any, sample_weight: Any) -> _ChunkSummary:
-    try:
-        classes, codes = labels.encode_labels(y, X.shape[0], 1)
-        weights = check_weights(sample_weight, len(codes))
-    except ValueError as error:
-        raise ValueError(f"In the chunk that starts at row {start}: {error}") from None
-    max_weights = np.zeros(len(classes))
-    np.maximum.at(max_weights, codes, weights)
-    class_stats = np.array(
-        [np.bincount(codes, weights), np.bincount(codes, weights > 0), max_weights]
-    )
-    columns = copy.deepcopy((X.tocsr() if sparse.issparse(X) else X)[:0])
-    return _ChunkSummary(columns, len(codes), X.size, classes, class_stats)
-
-
-def _union(classes: list[Array], least: int) -> Array:
-    # NumPy would join signed and unsigned integers as floats, and numbers and text as text.
-    is_mixed = len({own.dtype.kind for own in classes}) > 1
-    found = np.concatenate(classes, dtype=object if is_mixed else None)
-    return labels.encode_labels(found, len(found), least)[0]
-
-
-class _Reader(NamedTuple):
-    """Turns a chunk into a Block, on a worker."""
-
-    model: Any
-    classes: Array
-    factors: Array
-
-    def read(self, X: Any, y: Any, sample_weight: Any) -> Block:
-        check = getattr(self.model, "_checked", functools.partial(check_table, self.model))
-        codes = np.searchsorted(self.classes, np.ravel(np.asarray(y, self.classes.dtype)))
-        weights = check_weights(sample_weight, len(codes)) * self.factors[codes]
-        return Block(check(X, reset=False), codes, weights, len(self.classes))
-
-
-def _on_chunk(read: Any, function: Callable[..., Any], start: int, chunk: Any, *first: Any) -> Any:
-    with counting_rows_from(start):
-        return function(*first, read(*chunk))
-
-
 class DaskSource(RowSource):
     """Rows on a cluster, a block for each chunk.
 
-    Creating it takes one pass, and sets the model's `classes_` and its record of the columns.
+    Creating it takes one pass, and sets the model's `classes_` and its record of the columns. The
+    workers keep the rows' codes and weights until it is closed, as a context manager does.
     """
 
-    def __init__(self, model: Any, X: Any, y: Any, sample_weight: Any) -> None:
-        self._chunks = line_up(X, y, sample_weight)
-        summaries = compute(*(delayed(_summarise)(*chunk) for chunk in self._chunks))
+    def __init__(self, model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> None:
+        self._chunks = chunks = X if isinstance(X, Chunks) else Chunks(X, y, sample_weight)
+        checker, layer = clone(model).set_params(n_jobs=1), Layer("check", chunks.graph)
+        self._holders = chunks.holders()
+        self._checked = [
+            layer.add(check_chunk, checker, *chunk, near=near)
+            for chunk, near in zip(chunks, self._holders, strict=True)
+        ]
+        self._kept = layer.keep(self._checked)
+        self._graph = graph_of(self._kept, chunks.graph if chunks.is_tied else chunks.table_graph)
+        try:
+            layer = Layer("summary", graph_of(self._kept))
+            tasks = [layer.add(operator.attrgetter("summary"), own) for own in self._checked]
+            self._learn_from(chunks.run(layer, tasks, tasks), model, checker)
+        except BaseException:
+            self.close()
+            raise
+
+    def _learn_from(self, summaries: Sequence[Summary], model: Any, checker: Any) -> None:
         classes = _union([own.classes for own in summaries], getattr(model, "_least_classes", 2))
         self._class_stats = np.zeros((3, len(summaries), len(classes)))
         for at, summary in enumerate(summaries):
             codes = np.searchsorted(classes, summary.classes.astype(classes.dtype))
             self._class_stats[:, at, codes] = summary.class_stats
-        self.columns, checker = summaries[0].columns, clone(model).set_params(n_jobs=1)
-        for own in model, checker:
-            validate_data(own, self.columns, skip_check_array=True)
-        model.classes_, self._reader = classes, _Reader(checker, classes, np.ones(len(classes)))
-        self.shape = sum(own.n_rows for own in summaries), model.n_features_in_
-        self.n_classes, self.size = len(classes), sum(own.size for own in summaries)
-        self.dtype, self.is_sparse = float_dtype(self.columns), sparse.issparse(self.columns)
+            check_columns(model, summary.columns, reset=not at)
+        model.classes_, self.n_classes, self.columns = classes, len(classes), summaries[0].columns
+        self.starts = np.array([chunk.start for chunk in self._chunks])
+        self.shape = self._chunks.n_rows, model.n_features_in_
+        self.size = sum(own.size for own in summaries)
+        self.dtype = np.result_type(*{own.dtype for own in summaries})
+        self.is_sparse = any(own.is_sparse for own in summaries)
+        form = self.dtype, self.is_sparse, self._chunks.is_shuffled
+        self._reader = Reader(checker, classes, np.ones(len(classes)), *form)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Free what the workers keep."""
+        release(self._kept.values())
 
     @property
     def weight_sums(self) -> Array:
@@ -124,37 +104,67 @@ class DaskSource(RowSource):
         other._reader = self._reader._replace(factors=self._reader.factors * factors)
         return other
 
-    def task(self, at: int, function: Callable[..., Any], *lazy: Any) -> Any:
+    def task(self, at: int, function: Callable[..., Any], *lazy: Any) -> Delayed:
         """Call `function` on the `lazy` values and then the Block of that chunk, lazily."""
-        start, *chunk = self._chunks[at]
-        # As a node of its own, the function would pull chunks to whichever worker held it.
-        function_of_chunk = functools.partial(_on_chunk, self._reader.read, function, start)
-        return delayed(function_of_chunk)(chunk, *lazy)
+        unpacked = list(map(unpack_collections, lazy))
+        inputs = [own for _, collections in unpacked for own in collections]
+        graphs = [HighLevelGraph.from_collections(f"inputs-{own.key}", {}, [own]) for own in inputs]
+        layer = Layer("block", HighLevelGraph.merge(self._graph, *graphs))
+        return layer.delayed(self.add(layer, at, function, *(own for own, _ in unpacked)))
+
+    def layer(self, name: str) -> Layer:
+        """Return an empty layer, to `add` tasks to."""
+        self._holders[:] = self._chunks.holders()
+        return Layer(name, self._graph)
+
+    def add(self, layer: Layer, at: int, function: Any, *first: Any) -> TaskRef:
+        """Do what `task` does in a `layer`, whose nodes the function and its arguments may be."""
+        start, X, *vectors = self._chunks[at]
+        chunk = self._checked[at], X, *(vectors if self._chunks.is_tied else ())
+        on_chunk = functools.partial(_on_chunk, self._reader, start, len(first))
+        # Or else the scheduler would move the chunk to a worker that holds the other arguments.
+        return layer.add(on_chunk, function, *first, *chunk, near=self._holders[at])
 
     def reduce(self, measure: Callable[[Block], Sum], **overrides: Any) -> Sum:
-        sums = [self.task(at, measure) for at in range(len(self._chunks))]
+        layer = self.layer("measure")
+        shared = layer.share(measure)
+        sums = tasks = [self.add(layer, at, shared) for at in range(len(self._chunks))]
         while len(sums) > 1:
-            groups = (
-                sums[at : at + _MERGED_AT_ONCE] for at in range(0, len(sums), _MERGED_AT_ONCE)
-            )
-            sums = [delayed(functools.reduce)(merge, group) for group in groups]
-        result = sums[0].compute()
+            firsts = range(0, len(sums), _MERGED_AT_ONCE)
+            sums = [layer.merge(_merged, sums[at : at + _MERGED_AT_ONCE]) for at in firsts]
+        (result,) = self._chunks.run(layer, sums, tasks)
         overrides.get("advance", no_progress)(self.shape[0])
         return result
 
     def sample(self, count: int | None, random_state: Any) -> tuple[Block, Array, Array]:
         positions = sample_positions(self.n_weighted, count, random_state)
         ends = self.counts.cumsum()
-        chunk_of = np.searchsorted(ends, positions, "right")
-        positions = positions - (ends - self.counts)[chunk_of]
-        tasks = (
-            self.task(
-                at, functools.partial(_take, positions[chunk_of == at], self._chunks[at].start)
-            )
-            for at in np.unique(chunk_of)
-        )
-        blocks, numbers = zip(*compute(*tasks), strict=True)
+        parts = np.split(positions, positions.searchsorted(ends[:-1]))
+        firsts, layer = ends - self.counts, self.layer("sample")
+        tasks = [
+            self.add(layer, at, _take, own - firsts[at], self.starts[at])
+            for at, own in enumerate(parts)
+            if len(own)
+        ]
+        blocks, numbers = zip(*self._chunks.run(layer, tasks, tasks), strict=True)
         return Block.joined(blocks), np.arange(len(positions)), np.concatenate(numbers)
+
+
+def _union(classes: list[Array], least: int) -> Array:
+    # NumPy would join signed and unsigned integers as floats, and numbers and text as text.
+    is_mixed = len({own.dtype.kind for own in classes}) > 1
+    found = np.concatenate(classes, dtype=object if is_mixed else None)
+    return labels.encode_labels(found, len(found), least)[0]
+
+
+def _on_chunk(reader: Reader, start: int, n_first: int, function: Any, *arguments: Any) -> Any:
+    block = reader.read(start, *arguments[n_first:])
+    with counting_rows_from(start):
+        return function(*arguments[:n_first], block)
+
+
+def _merged(*sums: Any) -> Any:
+    return functools.reduce(merge, sums)
 
 
 def _take(positions: Array, start: int, block: Block) -> tuple[Block, Array]:

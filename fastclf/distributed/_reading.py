@@ -1,0 +1,127 @@
+"""On a worker: checking a chunk once, and reading it as a Block in each pass.
+
+The check keeps only the rows' class codes and weights, so the rows themselves are never held
+twice. Those are right only while X comes in the same order, which a shuffle or a random loader
+doesn't promise. So a checksum of some rows goes with them, and a chunk that fails it is new.
+"""
+
+import copy
+import zlib
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.utils import get_tags
+
+from .._base import labels
+from .._base.inputs import check_table, counting_rows_from
+from .._base.source import Block
+from .._base.weights import check_weights
+from .._core.jit import Array
+from ..neighbors import KNeighborsClassifier
+from ..svm import SVC
+
+_CHECKSUM_ROWS = 64
+
+
+class Summary(NamedTuple):
+    """What the client learns of one chunk."""
+
+    columns: Any  # the chunk without its rows
+    dtype: Any  # once checked
+    is_sparse: bool
+    size: int
+    classes: Array
+    class_stats: Array  # for each class: its summed weight, its weighted rows, its largest weight
+
+
+class Checked(NamedTuple):
+    """What stays with the workers of one chunk."""
+
+    summary: Summary
+    codes: Array  # among the chunk's own classes, in the smallest type
+    weights: Array | None
+    is_ready: bool  # whether the model takes X as it is
+    checksum: int
+
+
+def check_chunk(model: Any, start: int, X: Any, y: Any, sample_weight: Any) -> Checked:
+    """Check a chunk for an unfitted `model`, and encode its labels."""
+    try:
+        classes, codes = labels.encode_labels(y, X.shape[0], 1)
+        weights = check_weights(sample_weight, len(codes))
+    except ValueError as error:
+        raise ValueError(f"In the chunk that starts at row {start}: {error}") from None
+    with counting_rows_from(start):
+        table = _converted(model, X, finite=True)
+    max_weights = np.zeros(len(classes))
+    np.maximum.at(max_weights, codes, weights)
+    stats = np.array([np.bincount(codes, weights), np.bincount(codes, weights > 0), max_weights])
+    columns = copy.deepcopy((X.tocsr() if sparse.issparse(X) else X)[:0])
+    dtype = getattr(table, "dtype", np.dtype(np.float64))
+    return Checked(
+        Summary(columns, dtype, sparse.issparse(table), table.size, classes, stats),
+        codes.astype(np.min_scalar_type(len(classes))),
+        None if sample_weight is None else weights,
+        table is X or _shares_its_arrays(table, X),
+        _checksum(X),
+    )
+
+
+class Reader(NamedTuple):
+    """Turns a chunk into a Block. All blocks get one type and form, though the chunks differ."""
+
+    model: Any
+    classes: Array
+    factors: Array
+    dtype: Any
+    is_sparse: bool
+    is_shuffled: bool
+
+    def read(self, start: int, checked: Checked, X: Any, *vectors: Any) -> Block:
+        """Read a chunk. It needs its `vectors`, y and the weights, if they change order with X."""
+        if self.is_shuffled or _checksum(X) != checked.checksum:
+            if vectors:
+                checked = check_chunk(self.model, start, X, *vectors)
+            else:
+                with counting_rows_from(start):
+                    X = _converted(self.model, X, finite=True)
+        if not checked.is_ready:
+            X = _converted(self.model, X, finite=False)
+        own = checked.summary.classes.astype(self.classes.dtype)
+        codes = np.searchsorted(self.classes, own).take(checked.codes)
+        weights = self.factors.take(codes)
+        if checked.weights is not None:
+            weights *= checked.weights
+        return Block(self._in_common_form(X), codes, weights, len(self.classes))
+
+    def _in_common_form(self, X: Any) -> Any:
+        if get_tags(self.model).input_tags.string:
+            return X
+        X = X.astype(self.dtype, copy=False)
+        return sparse.csr_array(X) if self.is_sparse else X
+
+
+def _converted(model: Any, X: Any, *, finite: bool) -> Any:
+    """Return X as the model's `fit` would take it. The client compares the chunks' columns."""
+    model = clone(model)
+    if hasattr(model, "_checked"):  # whose own passes notice NaN
+        return model._checked(X, reset=True)
+    keeps_bytes = isinstance(model, SVC | KNeighborsClassifier)
+    return check_table(model, X, reset=True, finite=finite, keeps_bytes=keeps_bytes)
+
+
+def _shares_its_arrays(table: Any, X: Any) -> bool:
+    is_csr = sparse.issparse(X) and X.format == table.format == "csr"
+    return is_csr and np.may_share_memory(table.data, X.data)
+
+
+def _checksum(X: Any) -> int:
+    rows = slice(None, None, 1 + X.shape[0] // _CHECKSUM_ROWS)
+    if sparse.issparse(X):
+        sample = X.tocsr()[rows]
+        return zlib.crc32(sample.data.tobytes() + sample.indices.tobytes())
+    sample = np.asarray(getattr(X, "iloc", X)[rows])
+    is_text = sample.dtype.kind in "OT"
+    return zlib.crc32(repr(sample.tolist()).encode() if is_text else sample.tobytes())
