@@ -11,6 +11,7 @@ from dask.base import compute, is_dask_collection
 from dask.delayed import delayed
 
 from .._core.jit import Array
+from ._composites import is_ours
 from ._index import ChunkIndex, IndexSummary, has_index, look_up, lookup_table
 from ._lineage import Lineage, lineage_of
 
@@ -47,9 +48,10 @@ class Chunk(NamedTuple):
     sample_weight: Any
 
 
-def require_dask_table(X: Any) -> None:
-    """Refuse anything but a Dask frame or a 2-D Dask array."""
-    if not is_dask_collection(X) or getattr(X, "ndim", 0) != 2:
+def require_dask_table(model: Any, X: Any) -> None:
+    """Refuse anything but a Dask frame or a 2-D Dask array, or for others' models documents too."""
+    shapes = (2,) if is_ours(model) else (1, 2)
+    if not is_dask_collection(X) or getattr(X, "ndim", 0) not in shapes:
         raise TypeError(
             f"X must be a Dask frame or a 2-D Dask array, not {type(X).__name__} of "
             f"{getattr(X, 'ndim', 'no')} dimension(s). For local data, call the model's own method."
@@ -63,7 +65,6 @@ def broadcast(value: Any) -> Any:
 
 def line_up(X: Any, y: Any, sample_weight: Any) -> tuple[list[Chunk], int]:
     """Return the chunks of X that have rows, with their labels and weights, and the rows in all."""
-    require_dask_table(X)
     vectors = {"y": y, "sample_weight": sample_weight}
     columns = {name: own for name, own in vectors.items() if _names_a_column(name, own, X)}
     # Optimised apart, two collections would each repeat a shuffle, or any other random step.
@@ -85,9 +86,9 @@ def line_up(X: Any, y: Any, sample_weight: Any) -> tuple[list[Chunk], int]:
     return list(itertools.compress(chunks, np.diff(table.edges))), int(table.edges[-1])
 
 
-def feature_columns(X: Any, y: Any, sample_weight: Any) -> Any:
+def feature_columns(model: Any, X: Any, y: Any, sample_weight: Any) -> Any:
     """Return the features of X without any row, as far as the client knows them."""
-    require_dask_table(X)
+    require_dask_table(model, X)
     vectors = {"y": y, "sample_weight": sample_weight}
     names = [own for name, own in vectors.items() if _names_a_column(name, own, X)]
     return X._meta.drop(columns=names) if names else X._meta

@@ -1,11 +1,12 @@
 """The lined-up chunks of X, y and the weights, as the arguments of tasks."""
 
 import contextlib
+import copy
 import functools
 import operator
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Self
 
 from dask.core import get_dependencies
 from dask.delayed import Delayed
@@ -13,9 +14,11 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 from distributed import Future
 
+from .._base.inputs import counting_rows_from
 from .._base.progress import Advance, progress
+from .._base.source import Sum
 from ._alignment import Chunk, Column, line_up
-from ._graph import Layer, current_client
+from ._graph import Layer, current_client, graph_of, nothing, release
 from ._lineage import lineage_of
 
 
@@ -25,14 +28,14 @@ class _Bar:
     def __init__(self, advance: Advance) -> None:
         self._advance, self._n_passes, self._n_done = advance, 0, 0
 
-    def begin_pass(self) -> None:
-        """Go back to no chunk."""
+    def begin_pass(self) -> Callable[[], None]:
+        """Go back to no chunk. Return what counts one."""
         self._n_passes += 1
         self._advance(-self._n_done, **{"pass": self._n_passes})
         self._n_done = 0
+        return self._count
 
-    def count(self) -> None:
-        """Count a chunk as done."""
+    def _count(self) -> None:
         self._n_done += 1
         self._advance(1)
 
@@ -43,7 +46,7 @@ class Chunks(Sequence[Chunk]):
     A part may be a nested task, which runs inside the one that takes it, unseen by the scheduler.
     """
 
-    bar: _Bar | None = None
+    _bar: _Bar | None = None
 
     def __init__(self, X: Any, y: Any, sample_weight: Any) -> None:
         lined, self.n_rows = line_up(X, y, sample_weight)
@@ -68,15 +71,63 @@ class Chunks(Sequence[Chunk]):
     def showing_progress(self, verbose: int, title: str) -> Iterator[None]:
         """Let a bar follow the chunks of each pass."""
         with progress(verbose, title, len(self), "chunks") as advance:
-            self.bar = _Bar(advance) if verbose else None
+            self._bar = _Bar(advance) if verbose else None
             yield
 
-    def run(self, layer: Layer, results: Sequence[TaskRef], tasks: Sequence[TaskRef]) -> list[Any]:
-        """Compute the `results` of a pass, which has those `tasks` for the chunks."""
-        if self.bar is None:
-            return layer.compute(results)
-        self.bar.begin_pass()
-        return layer.compute(results, tasks, self.bar.count)
+    def run(
+        self, layer: Layer, tasks: Sequence[TaskRef], results: Sequence[TaskRef] = ()
+    ) -> list[Any]:
+        """Make a pass of the chunks' `tasks`. Return their own results, or else those `results`."""
+        return layer.compute(results or tasks, tasks, self._bar.begin_pass() if self._bar else None)
+
+    def keep(
+        self, layer: Layer, tasks: Sequence[TaskRef], describe: Callable[[Any], Any] = nothing
+    ) -> tuple[dict[Any, Any], list[Any]]:
+        """Make a pass whose results stay with the workers. Return them, and what describes each."""
+        kept = layer.keep(tasks)
+        try:
+            layer = Layer("describe", graph_of(kept))
+            return kept, self.run(layer, [layer.add(describe, own) for own in tasks])
+        except BaseException:
+            release(kept.values())
+            raise
+
+    def reduce(self, measure: Callable[[Any, Any, Any], Sum]) -> Sum:
+        """Call `measure` on each chunk's X, y and weights, and merge the results."""
+        layer = Layer("measure", self.graph)
+        tasks = self._map(layer, measure)
+        return self.run(layer, tasks, [layer.total(tasks)])[0]
+
+    @contextlib.contextmanager
+    def prepared(self, prepare: Callable[[Any], Any], *, is_kept: bool) -> Iterator[Self]:
+        """Yield the chunks with X through `prepare`: once if that `is_kept`, or in each pass."""
+        other, kept = copy.copy(self), dict[Any, Any]()
+        if is_kept:
+            # The labels stay with their rows, so that they are lost and computed again together.
+            layer = Layer("prepare", self.graph)
+            tasks = self._map(layer, functools.partial(_prepare_chunk, prepare))
+            kept, _ = self.keep(layer, tasks)
+            other._chunks = [
+                Chunk(chunk.start, *(Task(None, operator.getitem, own, at) for at in range(3)))
+                for chunk, own in zip(self, tasks, strict=True)
+            ]
+            other.graph = other.table_graph = graph_of(kept)
+            other._persisted, other.is_tied = list(kept.values()), True
+        else:
+            layer = Layer("prepare", self.table_graph)
+            shared = layer.share(prepare)
+            other._chunks = [
+                own._replace(X=Task(None, operator.call, shared, own.X)) for own in self
+            ]
+            other.table_graph, other.graph = layer.graph, graph_of({}, self.graph, layer.graph)
+        try:
+            yield other
+        finally:
+            release(kept.values())
+
+    def _map(self, layer: Layer, function: Callable[[Any, Any, Any], Any]) -> list[TaskRef]:
+        shared, placed = layer.share(function), zip(self, self.holders(), strict=True)
+        return [layer.add(_on_parts, shared, *chunk, near=near) for chunk, near in placed]
 
     def holders(self) -> list[Sequence[str]]:
         """Return the workers that hold each chunk, if it is persisted."""
@@ -100,6 +151,15 @@ def _as_arguments(chunk: Chunk) -> Chunk:
 
     features = Task(None, functools.partial(_without, names), table) if names else table
     return Chunk(chunk.start, features, argument(chunk.y), argument(chunk.sample_weight))
+
+
+def _on_parts(function: Callable[..., Any], start: int, *parts: Any) -> Any:
+    with counting_rows_from(start):
+        return function(*parts)
+
+
+def _prepare_chunk(prepare: Callable[[Any], Any], X: Any, *vectors: Any) -> tuple[Any, ...]:
+    return prepare(X), *vectors
 
 
 def _without(names: list[Any], frame: Any) -> Any:

@@ -4,6 +4,7 @@ A pass is one layer of plain tasks on top of a graph that is built once. Dask's 
 merge and optimise a graph for each chunk, which takes longer than a small chunk's work.
 """
 
+import functools
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -16,6 +17,10 @@ from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import DataNode, Task, TaskRef
 from distributed import Client, Future, as_completed
 
+from .._base.machine import free_memory
+from .._base.source import merge
+
+_MERGED_AT_ONCE = 8
 # Wide weights make a large graph, about which the user can do nothing.
 _NO_SIZE_WARNING = {"distributed.admin.large-graph-warning-threshold": 2**62}
 
@@ -24,6 +29,16 @@ def current_client() -> Client | None:
     """Return the client that computes, or None if Dask's own threads or processes do."""
     owner = getattr(get_scheduler(), "__self__", None)
     return owner if isinstance(owner, Client) else None
+
+
+def cluster_memory() -> float:
+    """Return the bytes that all workers may use, or without a client those that are free here."""
+    client = current_client()
+    return client.run_on_scheduler(_summed_limits) if client else free_memory()
+
+
+def _summed_limits(dask_scheduler: Any) -> float:
+    return sum(worker.memory_limit for worker in dask_scheduler.workers.values())
 
 
 class Layer:
@@ -38,11 +53,10 @@ class Layer:
         self, function: Callable[..., Any], *arguments: Any, near: Sequence[str] = ()
     ) -> TaskRef:
         """Add a task, which prefers the workers that it is `near`."""
-        key = self._new_key(self._name)
-        self._tasks[key] = Task(key, function, *arguments)
+        task = self._add(self._name, function, *arguments)
         if near:
-            self._workers[key] = list(near)
-        return TaskRef(key)
+            self._workers[task.key] = list(near)
+        return task
 
     def share(self, value: Any) -> TaskRef:
         """Add a value as a node of its own, which each worker fetches once for all its tasks."""
@@ -52,9 +66,15 @@ class Layer:
 
     def merge(self, function: Callable[..., Any], results: Sequence[TaskRef]) -> TaskRef:
         """Add a task that calls `function` on some `results`."""
-        key = self._new_key("merge")
-        self._tasks[key] = Task(key, function, *results)
-        return TaskRef(key)
+        return self._add("merge", function, *results)
+
+    def total(self, results: Sequence[TaskRef]) -> TaskRef:
+        """Add tasks that add up the `results`, in an order that no cluster changes."""
+        while len(results) > 1:
+            firsts = range(0, len(results), _MERGED_AT_ONCE)
+            groups = [results[at : at + _MERGED_AT_ONCE] for at in firsts]
+            results = [self.merge(_merged, own) for own in groups]
+        return results[0]
 
     @property
     def graph(self) -> HighLevelGraph:
@@ -82,7 +102,7 @@ class Layer:
         if client is None:
             return self._compute_locally(keys, watched, on_done)
         # A future of the task itself would keep its result from being freed.
-        signs = [self.merge(_nothing, [own]).key for own in watched] if on_done else []
+        signs = [self._add("done", nothing, own).key for own in watched] if on_done else []
         futures = self._submit(client, keys + signs)
         try:
             if on_done:
@@ -98,6 +118,11 @@ class Layer:
         if client is None:
             return dict(zip(keys, map(DataNode, keys, self.compute(results)), strict=True))
         return dict(zip(keys, self._submit(client, keys), strict=True))
+
+    def _add(self, name: str, function: Callable[..., Any], *arguments: Any) -> TaskRef:
+        key = self._new_key(name)
+        self._tasks[key] = Task(key, function, *arguments)
+        return TaskRef(key)
 
     def _new_key(self, name: str) -> tuple[str, int]:
         return f"{name}-{self._token}", len(self._tasks)
@@ -132,5 +157,9 @@ def release(values: Iterable[Any]) -> None:
             value.release()
 
 
-def _nothing(result: Any) -> None:
-    pass
+def nothing(result: Any) -> None:
+    """Do nothing, as a task that shows when another has ended."""
+
+
+def _merged(*results: Any) -> Any:
+    return functools.reduce(merge, results)

@@ -1,27 +1,30 @@
 """A fitted model's results for a Dask array or frame, chunk by chunk."""
 
-import copy
+import functools
 import math
 from typing import Any
 
 import numpy as np
 from dask import array as da
+from dask.delayed import delayed
 from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._base.inputs import NotFiniteError, counting_rows_from
+from .._base.inputs import NotFiniteError
 from .._base.sparse_interface import in_sparse_interface
 from .._base.weights import check_weights, require_some_weight
 from .._core.jit import Array
 from ..svm import QuadraticFeatures
 from ._alignment import broadcast, feature_columns, require_dask_table
 from ._chunks import Chunks
-from ._graph import Layer
+from ._composites import is_ours, steps_of
+from ._copies import copy_for_workers
 from ._index import has_index
 from ._lineage import lineage_of
 from ._source import float_dtype
+from ._step_input import for_step
 from ._text import refuse_text
 
 
@@ -119,40 +122,32 @@ def score(model: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
     if not is_classifier(model):
         raise TypeError(f"{type(model).__name__} is no classifier, so it has no accuracy.")
     check_is_fitted(model)
-    refuse_text(model, feature_columns(X, y, sample_weight))
-    chunks = Chunks(X, y, sample_weight)
-    layer = Layer("score", chunks.graph)
-    shared = layer.share(_for_workers(model))
-    placed = zip(chunks, chunks.holders(), strict=True)
-    counts = [layer.add(_count_right, shared, *chunk, near=near) for chunk, near in placed]
-    right, total = np.sum(layer.compute(counts), axis=0)
+    refuse_text(model, feature_columns(model, X, y, sample_weight))
+    count_right = functools.partial(_count_right, copy_for_workers(model))
+    right, total = Chunks(X, y, sample_weight).reduce(count_right)
     require_some_weight(np.atleast_1d(total))
     return float(right / total)
 
 
-def _count_right(model: Any, start: int, X: Any, y: Any, sample_weight: Any) -> Array:
+def _count_right(model: Any, X: Any, y: Any, sample_weight: Any) -> Array:
     """Return the weight of the rows that are predicted right, and that of all."""
     weights = check_weights(sample_weight, X.shape[0])
-    with counting_rows_from(start):
-        accuracy = model.score(X, y, sample_weight=weights) if weights.any() else 0
+    given = {} if sample_weight is None else {"sample_weight": weights}
+    accuracy = model.score(_input_of(model, X), y, **given) if weights.any() else 0
     return np.array([accuracy, 1]) * weights.sum()
 
 
-def _for_workers(model: Any) -> Any:
-    """Copy `model`, to run on one thread."""
-    if model.get_params().keys() != model.get_params(deep=False).keys():
-        model = copy.deepcopy(model)
-    else:
-        model = copy.copy(model)
-        vars(model).pop("_sklearn_output_config", None)
-    return model.set_params(**{name: 1 for name in model.get_params() if name.endswith("n_jobs")})
+def _input_of(model: Any, chunk: Any) -> Any:
+    return chunk if is_ours(model) else for_step(chunk)
 
 
 class _ChunkMethod:
     """Applies the method to a chunk."""
 
     def __init__(self, model: Any, method: str, X: Any) -> None:
-        model = _for_workers(model)
+        self._model = model = copy_for_workers(model)
+        if is_ours(model):
+            vars(model).pop("_sklearn_output_config", None)
         self._method, self._is_frame = getattr(model, method), not isinstance(X, da.Array)
         if self._method.__module__.startswith("fastclf."):
             self.empty = _empty_result(model, method, X)
@@ -180,7 +175,7 @@ class _ChunkMethod:
 
     def _apply(self, chunk: Any) -> Any:
         try:
-            result = self._method(chunk)
+            result = self._method(_input_of(self._model, chunk))
         except NotFiniteError as error:
             raise ValueError(f"In one chunk, whose own rows are counted here: {error}") from None
         if not sparse.issparse(result):
@@ -189,7 +184,8 @@ class _ChunkMethod:
 
 
 def _is_by_pair(model: Any, method: str) -> bool:
-    return method == "decision_function" and getattr(model, "decision_function_shape", "") == "ovo"
+    shape = getattr(steps_of(model)[-1], "decision_function_shape", "")
+    return method == "decision_function" and shape == "ovo"
 
 
 def _empty_result(model: Any, method: str, X: Any) -> Any:
@@ -215,11 +211,14 @@ def _empty_result(model: Any, method: str, X: Any) -> Any:
 
 def _first_row(X: Any) -> Any:
     """Fetch a row, since nothing else shows the type and the width of a pipeline's result."""
-    chunks = X.rechunk({1: -1}).to_delayed().ravel() if isinstance(X, da.Array) else X.to_delayed()
-    for chunk in chunks:
-        if (row := chunk[:1].compute()).shape[0]:
+    for chunk in X.to_delayed().ravel() if isinstance(X, da.Array) else X.to_delayed():
+        if (row := delayed(_head)(chunk).compute()).shape[0]:
             return row
     raise ValueError("X has no rows.")
+
+
+def _head(chunk: Any) -> Any:
+    return (chunk.tocsr() if sparse.issparse(chunk) else getattr(chunk, "iloc", chunk))[:1]
 
 
 def _apply(chunk: Any, task: Any) -> Any:
@@ -227,14 +226,15 @@ def _apply(chunk: Any, task: Any) -> Any:
 
 
 def _map_chunks(model: Any, method: str, X: Any) -> Any:
-    require_dask_table(X)
-    if not get_tags(model).input_tags.two_d_array:
+    require_dask_table(model, X)
+    if is_ours(model) and not get_tags(model).input_tags.two_d_array:
         raise ValueError(f"{type(model).__name__} takes no table, so it can't take a Dask one.")
     refuse_text(model, X._meta)
+    X = X.rechunk({1: -1}) if isinstance(X, da.Array) and X.ndim == 2 else X
     task = _ChunkMethod(model, method, X)
     if not isinstance(X, da.Array):
         return X.map_partitions(_apply, broadcast(task), meta=task(X._meta))
-    X, widths = X.rechunk({1: -1}), task.empty.shape[1:]
+    widths = task.empty.shape[1:]
     chunks = list(X.to_delayed(optimize_graph=False).ravel())
     if lineage_of(chunks, asks_scheduler=False).is_unrepeatable:
         raise ValueError(
@@ -246,6 +246,7 @@ def _map_chunks(model: Any, method: str, X: Any) -> Any:
         _apply,
         broadcast(task),
         chunks=(X.chunks[0], *zip(widths)),
-        drop_axis=[] if widths else 1,
+        drop_axis=[1] if X.ndim > task.empty.ndim else [],
+        new_axis=[1] if X.ndim < task.empty.ndim else None,
         meta=task.empty,
     )

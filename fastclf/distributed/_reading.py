@@ -7,6 +7,7 @@ doesn't promise. So a checksum of some rows goes with them, and a chunk that fai
 
 import copy
 import zlib
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,13 +47,25 @@ class Checked(NamedTuple):
     checksum: int
 
 
-def check_chunk(model: Any, start: int, X: Any, y: Any, sample_weight: Any) -> Checked:
-    """Check a chunk for an unfitted `model`, and encode its labels."""
+def encode_chunk(start: int, X: Any, y: Any, sample_weight: Any) -> tuple[Array, Array, Array]:
+    """Return a chunk's own classes, its rows' codes among them, and their weights."""
     try:
         classes, codes = labels.encode_labels(y, X.shape[0], 1)
-        weights = check_weights(sample_weight, len(codes))
+        return classes, codes, check_weights(sample_weight, len(codes))
     except ValueError as error:
         raise ValueError(f"In the chunk that starts at row {start}: {error}") from None
+
+
+def joined_labels(parts: Sequence[Array]) -> Array:
+    """Join the labels of some chunks, which may differ in type."""
+    # NumPy would join signed and unsigned integers as floats, and numbers and text as text.
+    is_mixed = len({own.dtype.kind for own in parts}) > 1
+    return np.concatenate(parts, dtype=object if is_mixed else None)
+
+
+def check_chunk(model: Any, start: int, X: Any, y: Any, sample_weight: Any) -> Checked:
+    """Check a chunk for an unfitted `model`, and encode its labels."""
+    classes, codes, weights = encode_chunk(start, X, y, sample_weight)
     with counting_rows_from(start):
         table = _converted(model, X, finite=True)
     max_weights = np.zeros(len(classes))

@@ -16,13 +16,11 @@ from .._base import labels
 from .._base.columns import check_columns
 from .._base.inputs import counting_rows_from
 from .._base.progress import no_progress
-from .._base.source import Block, RowSource, Sum, merge, sample_positions
+from .._base.source import Block, RowSource, Sum, sample_positions
 from .._core.jit import Array
 from ._chunks import Chunks
 from ._graph import Layer, graph_of, release
-from ._reading import Reader, Summary, check_chunk
-
-_MERGED_AT_ONCE = 8
+from ._reading import Reader, Summary, check_chunk, joined_labels
 
 
 def float_dtype(table: Any) -> Any:
@@ -41,17 +39,15 @@ class DaskSource(RowSource):
     def __init__(self, model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> None:
         self._chunks = chunks = X if isinstance(X, Chunks) else Chunks(X, y, sample_weight)
         checker, layer = clone(model).set_params(n_jobs=1), Layer("check", chunks.graph)
-        self._holders = chunks.holders()
         self._checked = [
             layer.add(check_chunk, checker, *chunk, near=near)
-            for chunk, near in zip(chunks, self._holders, strict=True)
+            for chunk, near in zip(chunks, chunks.holders(), strict=True)
         ]
-        self._kept = layer.keep(self._checked)
+        self._kept, summaries = chunks.keep(layer, self._checked, operator.attrgetter("summary"))
         self._graph = graph_of(self._kept, chunks.graph if chunks.is_tied else chunks.table_graph)
         try:
-            layer = Layer("summary", graph_of(self._kept))
-            tasks = [layer.add(operator.attrgetter("summary"), own) for own in self._checked]
-            self._learn_from(chunks.run(layer, tasks, tasks), model, checker)
+            self._holders = chunks.holders()
+            self._learn_from(summaries, model, checker)
         except BaseException:
             self.close()
             raise
@@ -125,14 +121,19 @@ class DaskSource(RowSource):
         # Or else the scheduler would move the chunk to a worker that holds the other arguments.
         return layer.add(on_chunk, function, *first, *chunk, near=self._holders[at])
 
+    def run(self, layer: Layer, tasks: Sequence[TaskRef]) -> list[Any]:
+        """Return the results of some chunks' `tasks`."""
+        return self._chunks.run(layer, tasks)
+
+    def keep(self, layer: Layer, tasks: Sequence[TaskRef]) -> list[Any]:
+        """Leave them with the workers instead, for as long as the returned futures live."""
+        return list(self._chunks.keep(layer, tasks)[0].values())
+
     def reduce(self, measure: Callable[[Block], Sum], **overrides: Any) -> Sum:
         layer = self.layer("measure")
         shared = layer.share(measure)
-        sums = tasks = [self.add(layer, at, shared) for at in range(len(self._chunks))]
-        while len(sums) > 1:
-            firsts = range(0, len(sums), _MERGED_AT_ONCE)
-            sums = [layer.merge(_merged, sums[at : at + _MERGED_AT_ONCE]) for at in firsts]
-        (result,) = self._chunks.run(layer, sums, tasks)
+        tasks = [self.add(layer, at, shared) for at in range(len(self._chunks))]
+        (result,) = self._chunks.run(layer, tasks, [layer.total(tasks)])
         overrides.get("advance", no_progress)(self.shape[0])
         return result
 
@@ -146,14 +147,12 @@ class DaskSource(RowSource):
             for at, own in enumerate(parts)
             if len(own)
         ]
-        blocks, numbers = zip(*self._chunks.run(layer, tasks, tasks), strict=True)
+        blocks, numbers = zip(*self.run(layer, tasks), strict=True)
         return Block.joined(blocks), np.arange(len(positions)), np.concatenate(numbers)
 
 
 def _union(classes: list[Array], least: int) -> Array:
-    # NumPy would join signed and unsigned integers as floats, and numbers and text as text.
-    is_mixed = len({own.dtype.kind for own in classes}) > 1
-    found = np.concatenate(classes, dtype=object if is_mixed else None)
+    found = joined_labels(classes)
     return labels.encode_labels(found, len(found), least)[0]
 
 
@@ -161,10 +160,6 @@ def _on_chunk(reader: Reader, start: int, n_first: int, function: Any, *argument
     block = reader.read(start, *arguments[n_first:])
     with counting_rows_from(start):
         return function(*arguments[:n_first], block)
-
-
-def _merged(*sums: Any) -> Any:
-    return functools.reduce(merge, sums)
 
 
 def _take(positions: Array, start: int, block: Block) -> tuple[Block, Array]:

@@ -40,7 +40,7 @@ from ._searches import (
 )
 
 _DENSE_ENOUGH = 0.06  # for the tile: the share of a sparse table's values that are stored
-_BATCH_VALUES = 2**22
+BATCH_VALUES = 2**22
 # Columns: up to the first, a kd-tree always prunes, and is built as fast as the tile's panels.
 _SURE_TREE, _WIDEST_TREE = 4, 128
 _N_TRIAL_QUERIES, _SAMPLE_STEP = 24, 8
@@ -50,6 +50,16 @@ class TrainingRows(NamedTuple):
     """Rows with their class codes, and the weights of their votes."""
 
     X: Matrix
+    codes: Array
+    weights: Array
+
+
+class Neighbors(NamedTuple):
+    """The nearest rows of some queries, and their votes."""
+
+    distances: Array  # (queries, k)
+    rows: Array  # (queries, k)
+    voters: Array  # (queries, k): where in the next two each of those rows is
     codes: Array
     weights: Array
 
@@ -78,7 +88,7 @@ class Index:
     """The training rows, and the structures that search them, each built on first use.
 
     Those are no part of a pickle. `metric` is a `DistanceMetric`, a function of two rows, or None
-    if the distances are precomputed.
+    if the distances are precomputed. A fit on a cluster gives the model a `ClusterIndex` instead.
     """
 
     def __init__(
@@ -105,7 +115,7 @@ class Index:
     @property
     def batches(self) -> tuple[TrainingRows, ...]:
         """The batches as they are stored: joined into one."""
-        return (self.training,)
+        return (self.training,) if self._batches else ()
 
     def __reduce__(self) -> Any:
         return Index, (self.batches, self.effective_metric, self.metric_options, self.n_columns)
@@ -133,12 +143,37 @@ class Index:
         return np.flatnonzero(self.training.weights != 0)
 
     @property
+    def n_candidates(self) -> int:
+        """How many they are."""
+        return len(self.candidates)
+
+    @property
+    def query_work(self) -> float:
+        """About what one query costs, to choose the number of threads."""
+        return self.training.X.size / 4 + 1000
+
+    def in_memory(self) -> "Index":
+        """Return the index with its rows in this process, where a cluster's has to fetch them."""
+        return self
+
+    def training_parts(self) -> Iterator[tuple[int, Matrix]]:
+        """Yield the training rows in parts, each with the number of its first."""
+        yield 0, self.training.X
+
+    @property
     def takes_bytes(self) -> bool:
         """Whether uint8 queries can be multiplied with the rows as they are."""
         if self.training.X.dtype != np.uint8 or not isinstance(self.metric, DistanceMetric):
             return False
         params, column_scales, is_cosine = self.metric
         return params.bound_kind == EUCLIDEAN and column_scales is None and not is_cosine
+
+    def neighbors(
+        self, pool: ThreadPool, queries: LocalSource, k: int
+    ) -> Iterator[tuple[slice, Neighbors]]:
+        """Yield each slice of the `queries`, with its neighbours and their votes."""
+        for span, distances, rows in self.kneighbors(pool, queries, k):
+            yield span, Neighbors(distances, rows, rows, *self.training[1:])
 
     def kneighbors(
         self, pool: ThreadPool, queries: LocalSource, k: int
@@ -148,7 +183,7 @@ class Index:
         per_query = k + (queries.size / n_queries if self._is_sparse else n_columns)
         per_query += len(self.candidates) * callable(self.metric)
         is_renumbered = self.metric is not None and len(self.candidates) < n_rows
-        for span in slices(n_queries, most=_BATCH_VALUES / per_query):
+        for span in slices(n_queries, most=BATCH_VALUES / per_query):
             # SciPy would copy even a slice of all rows.
             X = queries.X if queries.is_sparse and span == slice(0, n_queries) else queries[span]
             distances, rows = heaps = Heaps.empty(pool, X.shape[0], k)

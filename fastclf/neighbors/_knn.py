@@ -22,7 +22,7 @@ from .._base.threads import pool_for
 from .._base.weights import check_weights, class_weights, require_some_weight
 from .._core.jit import Array, read_only
 from .._core.rows import Matrix
-from ._index import Index, TrainingRows, require_distances
+from ._index import Index, Neighbors, TrainingRows, require_distances
 from ._kernels.copy import copy_bytes
 from ._kernels.votes import count_votes
 from ._metrics import METRICS, POWER, effective_metric
@@ -135,6 +135,10 @@ class KNeighborsClassifier(Classifier):
         tags.input_tags.sparse = True
         tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
         return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        return state | {"_index": state["_index"].in_memory()} if "_index" in state else state
 
     def _is_not_precomputed(self) -> bool:
         if self.metric == "precomputed":
@@ -257,7 +261,7 @@ class KNeighborsClassifier(Classifier):
             The neighbours' positions among the training rows.
         """
         parts = self._search(X, n_neighbors, holds_all=True)
-        distances, rows = map(_joined, zip(*parts, strict=True))
+        distances, rows = map(_joined, zip(*(own[:2] for own in parts), strict=True))
         return (distances, rows) if return_distance else rows
 
     @on_snapshot
@@ -311,13 +315,13 @@ class KNeighborsClassifier(Classifier):
         if sparse.issparse(X) or X.flags.writeable or not is_mapped(X):
             require_memory(2 * X.size * X.dtype.itemsize, "A copy of X", "Pass a memory map.")
             X = _copied(X, self.n_jobs)
-        self._index = self._index.extended(TrainingRows(X, codes, weights))
+        self._index = self._index.in_memory().extended(TrainingRows(X, codes, weights))
         self.n_samples_fit_ += len(codes)
 
     def _search(
         self, X: Any, k: int | None, *, holds_all: bool = False
-    ) -> Generator[tuple[Array, Array], None, None]:
-        """Yield the neighbours' distances and rows, for a batch of queries at a time.
+    ) -> Generator[Neighbors, None, None]:
+        """Yield the neighbours of a batch of queries at a time.
 
         If the caller `holds_all` batches, they must fit in memory.
         """
@@ -325,10 +329,12 @@ class KNeighborsClassifier(Classifier):
         index, k = self._index, self.n_neighbors if k is None else k
         constraints.require(k, constraints.integer(1), "n_neighbors", type(self).__name__)
         if is_training := X is None:
-            queries = LocalSource(index.training.X)
+            n_queries = self.n_samples_fit_
+            parts: Any = ((start, LocalSource(own)) for start, own in index.training_parts())
         else:
             queries = open_source(self, X, reset=False, keeps_bytes=index.takes_bytes)
-        k, n_queries, n_candidates = int(k), queries.shape[0], len(index.candidates)
+            n_queries, parts = queries.shape[0], [(0, queries)]
+        k, n_candidates = int(k), index.n_candidates
         if k + is_training > n_candidates:
             raise ValueError(
                 f"Expected n_neighbors {'<' if is_training else '<='} n_samples_fit, but "
@@ -337,17 +343,18 @@ class KNeighborsClassifier(Classifier):
             )
         if holds_all:
             require_memory(32 * k * n_queries, "The neighbours", "Ask in batches, or for fewer.")
-        pool = pool_for(self.n_jobs, n_queries * (index.training.X.size / 4 + 1000))
+        pool = pool_for(self.n_jobs, n_queries * index.query_work)
         with progress(self.verbose, type(self).__name__, n_queries, "queries") as advance:
-            for span, distances, rows in index.kneighbors(pool, queries, k + is_training):
-                advance(len(rows))
-                yield _without_self(span, distances, rows) if is_training else (distances, rows)
+            for start, queries in parts:
+                for span, found in index.neighbors(pool, queries, k + is_training):
+                    advance(len(found.rows))
+                    yield _without_self(start + span.start, found) if is_training else found
 
     def _votes(self, X: Any, *, with_shares: bool) -> Iterator[tuple[Array, Array]]:
         """Yield the winning classes and each class's share, for a batch of queries at a time."""
         with contextlib.closing(self._search(X, None)) as batches:
-            for distances, rows in batches:
-                (_, codes, weights), n_classes = self._index.training, len(self.classes_)
+            for distances, _, rows, codes, weights in batches:
+                n_classes = len(self.classes_)
                 if (last := derived(self, np.max, codes)) >= n_classes:
                     raise ValueError(f"classes_ has {n_classes} labels, but needs {last + 1}.")
                 factors = read_only(np.ascontiguousarray(self._distance_weights(distances)))
@@ -390,8 +397,9 @@ def _joined(batches: Sequence[Array]) -> Array:
     return batches[0] if len(batches) == 1 else np.concatenate(batches)
 
 
-def _without_self(queries: slice, distances: Array, rows: Array) -> tuple[Array, Array]:
+def _without_self(first: int, found: Neighbors) -> Neighbors:
     """Drop each training row from its own neighbours, or the last where copies displaced it."""
-    is_other = rows != np.arange(queries.start, queries.stop)[:, None]
+    is_other = found.rows != first + np.arange(len(found.rows))[:, None]
     is_other[is_other.all(axis=1), -1] = False
-    return distances[is_other].reshape(len(rows), -1), rows[is_other].reshape(len(rows), -1)
+    distances, rows, voters = (own[is_other].reshape(len(own), -1) for own in found[:3])
+    return found._replace(distances=distances, rows=rows, voters=voters)

@@ -1,7 +1,3 @@
-import os
-import signal
-from pathlib import Path
-
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -27,7 +23,7 @@ from fastclf._core.pool import workers
 
 from ..contracts.models import scores
 from ..samples import clusters
-from .chunks import EXACT, X, Y, lazy
+from .chunks import EXACT, X, Y, dying_once, lazy, losing_a_worker
 
 
 @pytest.mark.parametrize("name", EXACT)
@@ -49,23 +45,13 @@ def test_workers_start_no_threads_of_their_own(client):
     assert set(client.run(lambda: workers._workers._n_started).values()) == {0}
 
 
-def dies_once(block, flag, block_id=None):
-    """Kills the worker that reads the last chunk for the fourth time."""
-    if block_id[0] == 5:
-        with open(flag, "a") as file:
-            file.write(".")
-        if len(Path(flag).read_text()) == 4:
-            os.kill(os.getpid(), signal.SIGTERM)
-    return block
-
-
-def test_a_worker_that_dies_in_mid_fit_changes_nothing(client, tmp_path):
-    table, labels = lazy()
-    expected, before = distributed.fit(LinearSVC(), table, labels), client.run(os.getpid)
-    table = table.rechunk({1: -1}).map_blocks(dies_once, str(tmp_path / "reads"), meta=X[:0])
-    assert_array_equal(distributed.fit(LinearSVC(), table, labels).coef_, expected.coef_)
-    client.wait_for_workers(2, timeout=300)
-    assert len(set(before.values()) - set(client.run(os.getpid).values())) == 1
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_a_worker_that_dies_in_mid_fit_changes_nothing(container, client, tmp_path):
+    table = da.from_array(X, (100, -1)).map_blocks(container)
+    expected = distributed.fit(LinearSVC(), table, Y)
+    table = table.map_blocks(dying_once(tmp_path / "reads", 14), meta=table._meta)
+    with losing_a_worker(client):
+        assert_array_equal(distributed.fit(LinearSVC(), table, Y).coef_, expected.coef_)
 
 
 @pytest.mark.usefixtures("client")

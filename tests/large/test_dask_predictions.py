@@ -24,7 +24,7 @@ from fastclf import (
 
 from ..contracts.models import each_table_model
 from ..samples import clusters
-from .chunks import X, Y, lazy
+from .chunks import X, Y, lazy, never_read
 
 
 def methods_of(model):
@@ -62,10 +62,6 @@ def correlations(rows, others):
 
 def inverse(distances):
     return 1 / distances
-
-
-def never_read(block):
-    raise AssertionError("a chunk was computed")
 
 
 @pytest.mark.parametrize(
