@@ -32,9 +32,9 @@ def classes_of(sizes, n_columns=6):
 @pytest.fixture
 def by_solver(monkeypatch):
     """The pairs that no batch has settled."""
-    solve, pairs = large_pairs._RunSolver._solve_pair, []
+    solve, pairs = large_pairs.PairSolver.solve_pair, []
     monkeypatch.setattr(
-        large_pairs._RunSolver, "_solve_pair", lambda *a: pairs.append(set(a[3:])) or solve(*a)
+        large_pairs.PairSolver, "solve_pair", lambda *a: pairs.append(set(a[3:])) or solve(*a)
     )
     return pairs
 

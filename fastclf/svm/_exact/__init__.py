@@ -25,4 +25,6 @@ dual_coef        the pairs' solutions, in LIBSVM's layout of `dual_coef_`
 probability      Platt scaling on held-out decisions, and pairwise coupling
 decision         the routes to a fitted model's decisions
 _kernels         the compiled code: the solver's three steps, its loop, batches, and prediction
+
+`fastclf.distributed._svc` runs the same solver on a cluster, with a driver and a cache of its own.
 """

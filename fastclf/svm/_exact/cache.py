@@ -42,7 +42,7 @@ class RowCache:
 
     @property
     def n_columns(self) -> int:
-        return sum(segment.size for segment in self.segments)
+        return sum(map(len, self._columns))
 
     def divide(self, *sizes: int) -> None:
         """Drop all segments, and share the memory between new ones of up to `sizes` columns."""
@@ -59,11 +59,15 @@ class RowCache:
             self._shares.append(self._memory[start : start + n_slots * width])
             start += n_slots * width
 
-    def push(self, pool: ThreadPool, columns: Array) -> None:
-        """Add a segment of `columns`, with no rows cached, in the next share of the memory."""
+    def push(self, pool: ThreadPool, columns: Array, other: KernelMatrix | None = None) -> None:
+        """Add a segment of `columns`, with no rows cached, in the next share of the memory.
+
+        For updates alone, they may be rows of some `other` matrix in the same layout.
+        """
         memory, width = self._shares[len(self.segments)], self._row_width(len(columns))
         n_slots = min(len(memory) // width, self.matrix.n_rows)
-        right, boxes = self.matrix.pack_right(pool, columns), np.empty((0, 0, 0), memory.dtype)
+        right = (other or self.matrix).pack_right(pool, columns)
+        boxes = np.empty((0, 0, 0), memory.dtype)
         if self.matrix.is_ordered and len(columns) >= LEAST_BOXED_ROWS:
             n_slots, boxes = 0, bounding_boxes(pool, right, len(columns))
         slots = Slots(

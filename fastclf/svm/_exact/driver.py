@@ -20,6 +20,7 @@ from .budget import is_cheap
 from .cache import RowCache
 from .problem import Report, SmoParams
 from .work import Work
+from .workspace import working_set_capacity
 
 _WORK_PER_CALL = 1e9 / CPU_SLOWNESS  # between two chances for Ctrl-C
 _PACKED_BYTES = 2**24  # of the rows that catch up together
@@ -41,6 +42,9 @@ class Driver:
     `was_rough` tells whether any update has taken rough sums.
     """
 
+    gains_by_sampling = True  # whether a large problem is solved sooner from a sample of its rows
+    smallest_sample = 1024  # rows
+
     def __init__(
         self,
         pool: ThreadPool,
@@ -57,6 +61,10 @@ class Driver:
         self.tol, self._size = settings.tol - 2 * self._error_left, cache.n_columns
         is_draft = matrix.dtype == np.float32 and matrix.params.kind == RBF
         self._may_be_rough = is_draft and is_cheap(matrix)
+
+    def may_shrink(self, n_variables: int, n_free: int) -> bool:
+        """Tell whether a problem is large enough to gain by setting variables aside."""
+        return n_variables >= 2 * working_set_capacity(n_variables, self.matrix)
 
     def are_cached(self, n_free: int, n_columns: int) -> bool:
         """Tell whether a usual cache would do. The real one must not change the path."""

@@ -46,12 +46,12 @@ def solve_large_pairs(
     pairs = solutions.first[solutions.is_open], solutions.second[solutions.is_open]
     n_threads = concurrent_threads(options.n_jobs)
     runs, n_open = schedule(draft, solutions.sizes, pairs, n_threads, cache_bytes)
-    solver = _RunSolver(draft, draft.dtype == matrix.dtype, data, options, solutions)
-    run_tasks(solver.solve, runs, n_open, solver.stop)
+    solver = PairSolver(draft, draft.dtype == matrix.dtype, data, options, solutions)
+    run_tasks(solver.solve_run, runs, n_open, solver.stop)
 
 
-class _RunSolver:
-    """Solves runs of pairs on any threads. Each thread keeps its memory from run to run.
+class PairSolver:
+    """Solves pairs, or runs of them, on any threads. Each thread keeps its memory between runs.
 
     If a float32 `matrix` is trusted, a solution on it stands where its rounding is within `tol`.
     """
@@ -72,7 +72,7 @@ class _RunSolver:
         )
         self.exact = matrix.astype(np.float64) if self.is_draft else matrix
 
-    def solve(self, run: Run) -> None:
+    def solve_run(self, run: Run) -> None:
         """Solve the pairs of a run, all through the larger class's one segment of the cache."""
         own, by_class, pool = self._own, self.data.by_class, pool_for(self.options.n_jobs)
         pool = pool._replace(size=min(pool.size, run.n_threads))
@@ -86,7 +86,7 @@ class _RunSolver:
         cache.push(pool, by_class[run.larger])
         for other in run.others:
             cache.push(pool, by_class[other])
-            self._solve_pair(own.solvers, cache, run.larger, other)
+            self.solve_pair(own.solvers, cache, run.larger, other)
             cache.pop()
         cache.pop()
 
@@ -103,7 +103,7 @@ class _RunSolver:
             return solution
         return refine(solvers, problem, cache, solution, report)
 
-    def _solve_pair(self, solvers: Solvers, cache: RowCache, a: int, b: int) -> None:
+    def solve_pair(self, solvers: Solvers, cache: RowCache, a: int, b: int) -> None:
         """Solve the pair whose classes are in `cache`, and fit its sigmoid if one is wanted."""
         data, options, solutions, rows = self.data, self.options, self.solutions, cache.columns
         pair, n_a = pair_number(min(a, b), max(a, b), len(data.by_class)), len(data.by_class[a])

@@ -8,12 +8,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from ..._core.jit import Array
 from ..._core.rows import values_of
 from .._gram._kernels.blocks import LINEAR, PrecomputedColumns
-from .._gram._kernels.inverted_index import InvertedIndex
 from .cache import RowCache
 from .solver import Solver
 
@@ -39,16 +37,7 @@ class Features(NamedTuple):
 
     def build(self, pause: Callable[[], None]) -> Array | None:
         """Return them in float64, or None if the Gram matrix has no factor of `most_rank`."""
-        return self._rows() if self.are_rows else self._cholesky_factor(pause)
-
-    def _rows(self) -> Array:
-        matrix, rows = self.cache.matrix, self.cache.columns
-        X = matrix.points.X
-        if isinstance(X, np.ndarray):
-            return X[rows] - matrix.points.centre
-        picked = sparse.csr_array(X[:3], X.shape)[rows].astype(np.float64).toarray()
-        # An inverted index's rows are already about the origin.
-        return picked if matrix.form is InvertedIndex else picked - matrix.points.centre
+        return self.solver.dense_rows(self.cache) if self.are_rows else self._cholesky_factor(pause)
 
     def _cholesky_factor(self, pause: Callable[[], None]) -> Array | None:
         left = self.cache.matrix.diagonal(self.cache.columns)

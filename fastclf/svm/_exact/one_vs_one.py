@@ -9,6 +9,7 @@ import time
 import numpy as np
 
 from ..._base.progress import Advance
+from ..._core.jit import Array
 from .._gram.kernel_matrix import KernelMatrix
 from .dual_coef import PairSolutions
 from .large_pairs import solve_large_pairs
@@ -19,16 +20,17 @@ from .training import RowCosts, TrainingMatrix
 
 
 def fit_one_vs_one(
-    matrix: TrainingMatrix, data: RowCosts, options: OneVsOneOptions
+    matrix: TrainingMatrix, data: RowCosts, options: OneVsOneOptions, is_wanted: Array | bool = True
 ) -> PairSolutions:
-    """Solve every pair of classes: first with float32 Gram values, where those may serve.
+    """Solve each pair that `is_wanted`: first with float32 Gram values, where those may serve.
 
     For float32 rows, a pair's draft stands if its rounding is within `tol`. Any other small pair is
     then finished in float64. `large_pairs` drafts and finishes its own.
     """
     solutions = PairSolutions(data.by_class)
-    has_rows = solutions.is_open.copy()
-    options.advance(int(np.count_nonzero(~has_rows)))
+    solutions.is_open &= is_wanted
+    was_open = solutions.is_open.copy()
+    options.advance(int(np.count_nonzero(~was_open)))
     if options.start is not None:
         options = options._replace(start=options.start.take(solutions.rows, axis=1))
 
@@ -46,7 +48,7 @@ def fit_one_vs_one(
     solve(matrix.float32, options, 1.0)
     norms, squares = matrix.exact.points.norms, solutions.pairs["squares"]
     largest, tol = solutions.largest_by_pair(norms), options.settings.tol
-    solutions.is_open = has_rows & ~cleared_rows(matrix.exact.params, squares, largest, tol)
+    solutions.is_open = was_open & ~cleared_rows(matrix.exact.params, squares, largest, tol)
     if is_unlimited or time.monotonic() >= options.settings.deadline:
         options = options._replace(start=solutions.dual_coef)
     else:  # Start afresh, since the draft has used up some of the steps.

@@ -24,7 +24,7 @@ from .problem import intercept_of, primal_objective, slack_of
 from .workspace import new_state, working_set_capacity
 
 _WORTH_SAMPLING = 20_000  # rows
-_SAMPLE_STEP, _SMALLEST_SAMPLE = 4, 1024
+_SAMPLE_STEP = 4
 _SAMPLE_TOL = 1.0  # a margin: a sample's optimum is only a rough guess anyway
 _STEPS_WHEN_LATE = 3000  # on the smallest sample
 
@@ -61,7 +61,8 @@ class Shrinking:
     def solve(self, state: State) -> None:
         """Solve on from `state`."""
         is_large = self.settings.shrinking and len(state.rows) >= _WORTH_SAMPLING
-        wants_sample = is_large or self.settings.deadline < math.inf
+        is_sooner = is_large and self.driver.gains_by_sampling
+        wants_sample = is_sooner or self.settings.deadline < math.inf
         if wants_sample and not state.variables.coef.any():
             self._solve_from_sample(_Part(state, None), self.driver.tol)
         else:
@@ -70,7 +71,7 @@ class Shrinking:
     def _solve_from_sample(self, part: _Part, tol: float) -> None:
         """Start from a sample. If time runs out, its solution may still be the better model."""
         n, variables = len(part.state.rows), part.state.variables
-        if n <= _SMALLEST_SAMPLE:
+        if n <= self.driver.smallest_sample:
             self._optimise(part, tol, steps_when_late=_STEPS_WHEN_LATE)
             return
         self.work.sample_share /= _SAMPLE_STEP
@@ -134,7 +135,7 @@ class Shrinking:
         So then wait until repeated updates have cost about as much, and guess cautiously.
         """
         n, status = len(state.rows), state.status[0]
-        if not self.settings.shrinking or n < 2 * working_set_capacity(n, self.matrix):
+        if not self.settings.shrinking or not self.driver.may_shrink(n, n_free):
             return None
         low, high, most = status["Gmin"], status["Gmax"], n / 2
         if not are_cached:

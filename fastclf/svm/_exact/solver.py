@@ -10,11 +10,13 @@ import copy
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from ..._core.jit import Array
 from ..._core.parallel import ThreadPool
 from ..._core.simd import aligned_zeros
 from ..._core.tile import round_up
+from .._gram._kernels.inverted_index import InvertedIndex
 from .._gram.kernel_matrix import KernelMatrix
 from ._kernels.loop import Workspace
 from ._kernels.state import State, Updates, Variables
@@ -73,12 +75,26 @@ class Solver:
         update_gradient(self.pool, cache.for_kernels(), updates, scratch, values)
         return values[: len(rows)]
 
+    def dense_rows(self, cache: RowCache) -> Array:
+        """Return the rows that the columns of `cache` stand for, as `centred_rows` does."""
+        return centred_rows(cache.matrix, cache.columns)
+
     def workspace(self, n_variables: int) -> Workspace:
         """Return the scratch for a problem of that size."""
         capacity = working_set_capacity(n_variables, self.matrix)
         if capacity not in self._workspaces:
             self._workspaces[capacity] = new_workspace(self.matrix, capacity, self.pool.size)
         return self._workspaces[capacity]
+
+
+def centred_rows(matrix: KernelMatrix, rows: Array) -> Array:
+    """Return some of the matrix's rows about its origin, dense and in float64."""
+    X = matrix.points.X
+    if isinstance(X, np.ndarray):
+        return X[rows] - matrix.points.centre
+    picked = sparse.csr_array(X[:3], X.shape)[rows].astype(np.float64).toarray()
+    # An inverted index's rows are already about the origin.
+    return picked if matrix.form is InvertedIndex else picked - matrix.points.centre
 
 
 def first_state(cache: RowCache, problem: DualProblem, coef: Array, sums: Array | None) -> State:

@@ -1,9 +1,10 @@
 """The support vector classifier."""
 
+import contextlib
 import math
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -28,13 +29,20 @@ from .._gram.params import KERNEL_CONSTRAINTS, KINDS
 from .._gram.user_kernels import count_samples, is_built_in, pick_samples
 from .budget import extra_cache_bytes
 from .decision import decisions_of, votes_and_scores
-from .dual_coef import linear_weights
+from .dual_coef import PairSolutions, linear_weights
 from .one_vs_one import fit_one_vs_one
 from .pair_options import OneVsOneOptions
 from .probability import couple
 from .problem import SmoParams
 from .reserve import StreamRows, draw_reserve, join
-from .training import in_local_order, refuse_too_many_classes, training_matrix, training_rows
+from .training import (
+    RowCosts,
+    TrainingMatrix,
+    in_local_order,
+    refuse_too_many_classes,
+    training_matrix,
+    training_rows,
+)
 
 _OPTIONAL = {"coef_", "_support_samples", "_reserve", "n_features_in_", "feature_names_in_"}
 
@@ -374,54 +382,81 @@ class SVC(Classifier):
 
     def _solve(self, X: Any, codes: Array, weights: Array, start: Array | None = None) -> None:
         """Solve all pairs, from zero or from the dual coefficients `start`, and keep the model."""
-        deadline = time.monotonic() + float(self.max_time or math.inf)
-        n_classes, n_pairs = len(self.classes_), math.comb(len(self.classes_), 2)
-        refuse_too_many_classes(n_classes, len(codes))
-        self.class_weight_ = class_weights(self.class_weight, self.classes_, codes, weights)
-        data = training_rows(codes, self.class_weight_, weights, self.C)
+        settings, data = self._settings(), self._row_costs(codes, weights)
         has_begun = start is not None and start.any()
         earlier = self._kernel_params if has_begun and isinstance(self.gamma, str) else None
         matrix = training_matrix(self, X, weights, data.costs, earlier.gamma if earlier else None)
         matrix, data = in_local_order(matrix, data, self.n_jobs)
-        settings = SmoParams(float(self.tol), int(self.max_iter), self.shrinking, deadline)
-        seed, sizes = None, [len(rows) for rows in data.by_class]
-        if hasattr(self, "predict_proba"):
-            seed = check_random_state(self.random_state).randint(2**31 - 1)
+        sizes = [len(rows) for rows in data.by_class]
         with (
             extra_cache_bytes(self, matrix.float32 or matrix.exact, sizes) as extra,
-            progress(self.verbose, "SVC", n_pairs, "pairs") as advance,
+            self._solving(settings, start, self.verbose) as options,
         ):
             matrix = matrix._replace(cache_bytes=matrix.cache_bytes + extra)
-            options = OneVsOneOptions(settings, start, seed, self.n_jobs, advance)
             solutions = fit_one_vs_one(matrix, data, options)
+        self._keep(lambda rows: X[rows], data, matrix, solutions)
+        if callable(self.kernel):
+            self._support_samples = pick_samples(X, self.support_)
+        self._check_convergence(solutions.pairs)
 
+    def _settings(self) -> SmoParams:
+        """Return the solver's limits. `max_time` counts from now."""
+        deadline = time.monotonic() + float(self.max_time or math.inf)
+        return SmoParams(float(self.tol), int(self.max_iter), self.shrinking, deadline)
+
+    def _row_costs(self, codes: Array, weights: Array) -> RowCosts:
+        """Set `class_weight_`, and return each row's cost."""
+        refuse_too_many_classes(len(self.classes_), len(codes))
+        self.class_weight_ = class_weights(self.class_weight, self.classes_, codes, weights)
+        return training_rows(codes, self.class_weight_, weights, self.C)
+
+    @contextlib.contextmanager
+    def _solving(
+        self, settings: SmoParams, start: Array | None, verbose: int
+    ) -> Iterator[OneVsOneOptions]:
+        """Yield how to solve the pairs, with a bar that lasts as long as the block."""
+        seed, n_pairs = None, math.comb(len(self.classes_), 2)
+        if hasattr(self, "predict_proba"):
+            seed = check_random_state(self.random_state).randint(2**31 - 1)
+        with progress(verbose, "SVC", n_pairs, "pairs") as advance:
+            yield OneVsOneOptions(settings, start, seed, self.n_jobs, advance)
+
+    def _keep(
+        self,
+        read: Callable[[Array], Any],
+        data: RowCosts,
+        matrix: TrainingMatrix,
+        solutions: PairSolutions,
+    ) -> None:
+        """Set the fitted attributes. `read` returns the training rows of some numbers."""
         self._kernel_params = None
         if matrix.layout is not None:
             self._kernel_params = matrix.exact.params
             self._dtype = "float64" if matrix.float32 is None else "float32"
         self._present = np.array([len(rows) > 0 for rows in data.by_class])
         (self.support_, dual_coef), pairs = solutions.support(), solutions.pairs
-        self.n_support_ = np.bincount(codes[self.support_], minlength=n_classes).astype(np.int32)
-        self._support_weights = weights[self.support_]
-        self._sigmoids = None if seed is None else np.stack([pairs["slope"], pairs["offset"]], 1)
+        codes, self._support_weights = data.codes[self.support_], data.weights[self.support_]
+        self.n_support_ = np.bincount(codes, minlength=len(self.classes_)).astype(np.int32)
+        self._sigmoids = None
+        if hasattr(self, "predict_proba"):
+            self._sigmoids = np.stack([pairs["slope"], pairs["offset"]], 1)
         self.intercept_ = self._sign * pairs["intercept"]
-        self._keep_support(X, dual_coef if self._sign > 0 else -dual_coef, matrix.layout)
+        self._keep_support(read, dual_coef if self._sign > 0 else -dual_coef, matrix.layout)
         if matrix.layout is not None and self.kernel == "linear":
             solved = {pair: self._sign * own for pair, own in solutions.weights.items()}
             coef, shifts = linear_weights(self, solved, matrix.layout)
             self.coef_, self.intercept_ = in_sparse_interface(coef), self.intercept_ - shifts
-        self._check_convergence(pairs)
 
-    def _keep_support(self, X: Any, dual_coef: Array, layout: GramLayout | None) -> None:
+    def _keep_support(
+        self, read: Callable[[Array], Any], dual_coef: Array, layout: GramLayout | None
+    ) -> None:
         """Keep the support vectors and their coefficients."""
-        vectors = np.empty((0, 0)) if layout is None else as_floats(X[self.support_])
+        vectors = np.empty((0, 0)) if layout is None else as_floats(read(self.support_))
         is_sparse = sparse.issparse(vectors)
         self.support_vectors_ = in_sparse_interface(vectors)
         self.dual_coef_ = (
             in_sparse_interface(sparse.csr_array(dual_coef)) if is_sparse else dual_coef
         )
-        if callable(self.kernel):
-            self._support_samples = pick_samples(X, self.support_)
 
     def _check_convergence(self, pairs: Array) -> None:
         """Keep how far each pair got. Warn of any that stopped short, and refuse an overflow."""

@@ -10,7 +10,7 @@ from ..._base.memory import require_memory
 from ..._base.threads import pool_for
 from ..._base.weights import require_some_weight
 from ..._core.jit import Array
-from .._gram._kernels.blocks import LINEAR
+from .._gram._kernels.blocks import LINEAR, KernelParams, Points
 from .._gram.kernel_matrix import KernelMatrix, least_dtype
 from .._gram.layout import GramLayout
 from .._gram.locality import order_by_locality
@@ -43,6 +43,22 @@ class TrainingMatrix(NamedTuple):
     cache_bytes: float  # what is left of `cache_size` for Gram rows
 
 
+class MatrixPlan(NamedTuple):
+    """What is settled for all the training rows, so that any two have one Gram value."""
+
+    params: KernelParams
+    layout: GramLayout
+    allows_float32: bool
+    is_float32: bool  # whether the rows are
+
+    def matrix(self, points: Points, cache_bytes: float) -> TrainingMatrix:
+        """Return the matrix of some rows, which the layout has placed."""
+        exact = KernelMatrix.of(self.params, self.layout, points, np.float64)
+        exact = replace(exact, allows_float32=self.allows_float32)
+        float32 = exact.draft if self.is_float32 and self.allows_float32 else None
+        return TrainingMatrix(exact, float32, self.layout, cache_bytes)
+
+
 def refuse_too_many_classes(n_classes: int, n_rows: int) -> None:
     """Refuse labels whose pairs, or whose coefficients, would be too many."""
     advice = "Check that y holds labels, not measurements or IDs, or use a one-vs-rest Perceptron."
@@ -66,6 +82,18 @@ def training_rows(codes: Array, class_weight: Array, sample_weight: Array, C: fl
     return RowCosts(codes, sample_weight, costs, by_class)
 
 
+def memory_budget(cache_size: float | None, n_rows: int) -> tuple[float, float]:
+    """Return the bytes that sparse rows may take as dense, and those for cached Gram rows."""
+    budget = min(float(cache_size or LEAST_MEGABYTES) * 2**20, 2.0**62)
+    return budget / 2, budget - min(budget / 2, _SCRATCH_BYTES + _BYTES_PER_ROW * n_rows)
+
+
+def require_room_for_coef(model: Any, n_columns: int) -> None:
+    """Refuse a linear kernel whose `coef_` would be too wide."""
+    if KINDS[model.kernel] == LINEAR:
+        require_memory(24 * n_columns, "Building coef_", "Drop the empty columns.")
+
+
 def training_matrix(
     model: Any, X: Any, sample_weight: Array, costs: Array, gamma: float | None
 ) -> TrainingMatrix:
@@ -73,19 +101,17 @@ def training_matrix(
 
     A `gamma` other than None replaces the model's.
     """
-    budget = min(float(model.cache_size or LEAST_MEGABYTES) * 2**20, 2.0**62)
-    cache_bytes = budget - min(budget / 2, _SCRATCH_BYTES + _BYTES_PER_ROW * len(costs))
+    spare_bytes, cache_bytes = memory_budget(model.cache_size, len(costs))
     if not is_built_in(model.kernel):
         gram = call_kernel(model.kernel, X, X, model.n_jobs) if callable(model.kernel) else X
         require_square(gram)
         return TrainingMatrix(KernelMatrix.precomputed(gram), None, None, cache_bytes)
 
     kind, weights = KINDS[model.kernel], sample_weight * (costs > 0)
-    if kind == LINEAR:
-        require_memory(24 * X.shape[1], "Building coef_", "Drop the empty columns.")
+    require_room_for_coef(model, X.shape[1])
     pool = pool_for(model.n_jobs, X.size)
     with np.errstate(over="ignore", invalid="ignore"):
-        layout = GramLayout(pool, X, weights, kind, budget / 2)
+        layout = GramLayout(pool, X, weights, kind, spare_bytes)
         points = layout.points(pool, X)
         params = kernel_params(model, X.shape[1], lambda: Spread.of(layout, points.norms, weights))
     if gamma is not None:
@@ -94,10 +120,8 @@ def training_matrix(
         cache_bytes = max(0, cache_bytes - X.shape[0] * X.shape[1] * X.dtype.itemsize)
 
     least = least_dtype(params, points.norms[weights > 0], costs.max(), model.tol)
-    exact = KernelMatrix.of(params, layout, points, np.float64)
-    exact = replace(exact, allows_float32=least == np.float32)
-    float32 = exact.draft if X.dtype == least == np.float32 else None
-    return TrainingMatrix(exact, float32, layout, cache_bytes)
+    plan = MatrixPlan(params, layout, least == np.float32, X.dtype == np.float32)
+    return plan.matrix(points, cache_bytes)
 
 
 def in_local_order(

@@ -55,16 +55,24 @@ class GramLayout:
     Bytes stay where they are, since their products are exact.
 
     `form` is the class in which right rows are packed, and `product_cost` the cost of one dot
-    product, in columns on the tile. Sparse rows may take up to `spare_bytes` as dense.
+    product, in columns on the tile. Sparse rows may take up to `spare_bytes` as dense. If
+    they are only a sample of the reference, `used_columns` lists the columns that all of it uses.
     """
 
     def __init__(
-        self, pool: ThreadPool, X: Matrix, weights: Array, kind: int, spare_bytes: float
+        self,
+        pool: ThreadPool,
+        X: Matrix,
+        weights: Array,
+        kind: int,
+        spare_bytes: float,
+        used_columns: Array | None = None,
     ) -> None:
         self.n_columns = X.shape[1]
         self.is_dense = not sparse.issparse(X) or _is_faster_as_dense(X, spare_bytes)
-        is_wide = not self.is_dense and X.nnz < X.shape[1]
-        self._used_columns = np.unique(X.indices) if is_wide else None
+        self._used_columns = None if self.is_dense else used_columns
+        if not self.is_dense and used_columns is None and X.nnz < X.shape[1]:
+            self._used_columns = np.unique(X.indices)
         rows, X = np.flatnonzero(weights), self._narrowed(X)
         self.mean = _weighted_mean(pool, X, rows, weights)
         is_centred = kind in _CENTRED_KINDS and X.dtype != np.uint8

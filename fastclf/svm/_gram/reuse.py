@@ -24,7 +24,7 @@ def reuse(
     """
     arrays = (rows,) if isinstance(rows, np.ndarray) else (rows.data, rows.indices, rows.indptr)
     kept = derived(model, _nothing_kept, *arrays)
-    key = build, *settings, *map(_fingerprint, arrays)
+    key = build, *settings, *map(fingerprint, arrays)
     if (built := kept.get(key)) is None:
         kept.clear()
         built = kept[key] = build(pool, rows, *settings)
@@ -35,7 +35,7 @@ def _nothing_kept(*arrays: Array) -> dict[Any, Any]:
     return {}
 
 
-def _fingerprint(array: Array) -> tuple[int, bytes]:
+def fingerprint(array: Array) -> tuple[int, bytes]:
     """Return a checksum of the array's whole 64-bit words, and the bytes that are left."""
     content = array.ravel("K").view(np.uint8)
     end = len(content) - len(content) % 8
