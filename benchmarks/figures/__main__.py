@@ -3,6 +3,7 @@ import argparse
 from . import (
     bayes,
     cluster,
+    cluster_svc,
     hopfield,
     large,
     linear,
@@ -13,7 +14,19 @@ from . import (
     svm,
 )
 
-FAMILIES = linear, svm, neural, hopfield, neighbors, bayes, large, cluster, pictures, start_up
+FAMILIES = (
+    linear,
+    svm,
+    neural,
+    hopfield,
+    neighbors,
+    bayes,
+    large,
+    cluster,
+    cluster_svc,
+    pictures,
+    start_up,
+)
 FIGURES = {figure.__name__: figure for family in FAMILIES for figure in family.FIGURES}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks.figures")

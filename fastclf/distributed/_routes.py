@@ -5,13 +5,13 @@ from typing import Any
 from .._base.generative import Generative
 from ..linear import LinearSVC, Perceptron
 from ..neural import MLPClassifier
-from ..svm import LSSVC
+from ..svm import LSSVC, SVC
 from ._mixing import fit_by_mixing
 from ._source import DaskSource
+from ._svc import fit_svc
 
 _NYSTROEM = "LSSVC(n_centers=2000), Nyström's method"
 _NEAREST = {
-    "SVC": _NYSTROEM,
     "KNeighborsClassifier": f"NearestCentroid, or {_NYSTROEM}",
     "HopfieldClassifier": "NearestCentroid",
     "DecisionTreeClassifier": "BayesNetClassifier('tree')",
@@ -25,6 +25,8 @@ def learn(model: Any, source: DaskSource, n_shards: int | None, earlier: Any) ->
     if isinstance(model, Perceptron | MLPClassifier):
         is_warm = earlier.warm_start and hasattr(earlier, "classes_")
         fit_by_mixing(model, source, n_shards, earlier if is_warm else None)
+    elif isinstance(model, SVC):
+        fit_svc(model, source)
     else:
         model._learn(source, is_first=True)
 
@@ -43,10 +45,11 @@ def _advice(model: Any) -> str | None:
             if model._has_default_objective
             else "penalty='l2', loss='squared_hinge' and multi_class='ovr'"
         )
-    if isinstance(model, LSSVC):
+    if isinstance(model, SVC | LSSVC):
         if callable(model.kernel) or model.kernel == "precomputed":
             return "a built-in kernel"
-        return None if model.kernel == "linear" or model.n_centers else _NYSTROEM
+        is_scalable = isinstance(model, SVC) or model.kernel == "linear" or model.n_centers
+        return None if is_scalable else _NYSTROEM
     if isinstance(model, Perceptron | MLPClassifier):
         if getattr(model, "solver", "") == "lbfgs":
             return "solver='adam'"

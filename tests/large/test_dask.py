@@ -10,7 +10,6 @@ from sklearn.base import clone
 import fastclf
 from fastclf import (
     LSSVC,
-    SVC,
     BayesNetClassifier,
     GaussianNB,
     LinearSVC,
@@ -105,7 +104,6 @@ def test_wide_sparse_chunks(model):
 @pytest.mark.parametrize(
     ("model", "advice"),
     [
-        (SVC(), "This SVC .* LSSVC.*Nyström"),
         (LSSVC(), "n_centers"),
         (LinearSVC(loss="hinge"), "squared_hinge"),
         (NearestCentroid("manhattan"), "euclidean"),

@@ -1,0 +1,145 @@
+"""Rows that lie in blocks on the workers, picked by their numbers in X."""
+
+import contextlib
+import functools
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from dask.highlevelgraph import HighLevelGraph
+from dask.system import CPU_COUNT
+from dask.task_spec import TaskRef
+
+from ..._base.source import Block
+from ..._core.jit import Array
+from ..._core.rows import Matrix
+from .._graph import Layer, current_client, graph_of, release
+from .._source import DaskSource
+from .order import RowOrder
+
+_LEAST_SHARD_ROWS, _MOST_SHARD_BYTES = 8192, 2**27
+
+
+class Picked(NamedTuple):
+    """Some places in an array, in few bytes, since they pass through the scheduler."""
+
+    bits: bytes
+
+    @classmethod
+    def of(cls, places: Array) -> "Picked":
+        is_picked = np.zeros(places.max(initial=0) + 1, bool)
+        is_picked[places] = True
+        return cls(zlib.compress(np.packbits(is_picked).tobytes(), 1))
+
+    @property
+    def places(self) -> Array:
+        """The places, in rising order."""
+        return np.flatnonzero(np.unpackbits(np.frombuffer(zlib.decompress(self.bits), np.uint8)))
+
+
+class ClusterRows(NamedTuple):
+    """Blocks of rows, and other values that the workers keep in the same `graph`."""
+
+    graph: HighLevelGraph
+    add: Callable[..., TaskRef]  # as `DaskSource.add`
+    numbers: Array  # of the blocks' rows, end to end, in rising order
+    ends: Array  # of the blocks, among those
+    row_bytes: float  # on average
+
+    def map(
+        self, layer: Layer, function: Callable[..., Any], rows: Array, *first: Any
+    ) -> list[TaskRef]:
+        """Add tasks that call `function` on `first`, a block, and its places of rising `rows`."""
+        places = self.numbers.searchsorted(rows)
+        parts = np.split(places, places.searchsorted(self.ends[:-1]))
+        return [
+            self.add(
+                layer, at, functools.partial(_on_part, function, Picked.of(part - start)), *first
+            )
+            for at, (part, start) in enumerate(zip(parts, [0, *self.ends[:-1]], strict=True))
+            if len(part)
+        ]
+
+    def pieces(self, layer: Layer, rows: Array) -> list[TaskRef]:
+        """Add tasks whose Blocks hold some rising `rows`, and no others."""
+        return self.map(layer, Block.take, rows)
+
+    def read(self, rows: Array) -> Matrix:
+        """Bring any distinct `rows` to the client."""
+        if not len(rows):
+            return self.read(self.numbers[:1])[:0]
+        rising, layer = np.sort(rows), Layer("read", self.graph)
+        return Block.joined(layer.compute(self.pieces(layer, rising))).X[rising.searchsorted(rows)]
+
+    @contextlib.contextmanager
+    def sharing(self, value: Any) -> Iterator[tuple["ClusterRows", TaskRef]]:
+        """Keep a `value` on the workers. Yield these rows with it in their graph, and its node."""
+        layer = Layer("share", graph_of({}))
+        node = layer.share(value)
+        with _keeping(layer, [node], self.graph) as graph:
+            yield self._replace(graph=graph), node
+
+    @contextlib.contextmanager
+    def sharded(self, rows: Array) -> Iterator["ClusterRows"]:
+        """Keep a copy of some rising `rows` in shards of one size, equally many for each thread."""
+        threads, layer = _threads(), Layer("shard", self.graph)
+        homes = threads * (int(len(rows) * self.row_bytes / len(threads) / _MOST_SHARD_BYTES) + 1)
+        parts = np.array_split(rows, min(len(homes), -(-len(rows) // _LEAST_SHARD_ROWS)))
+        shards = [
+            layer.add(joined, *self.pieces(layer, part), near=home)
+            for part, home in zip(parts, homes, strict=False)
+        ]
+
+        def add(layer: Layer, at: int, function: Any, *first: Any) -> TaskRef:
+            return layer.add(function, *first, shards[at], near=homes[at])
+
+        with _keeping(layer, shards) as graph:
+            ends = np.cumsum([len(part) for part in parts])
+            yield ClusterRows(graph, add, rows, ends, self.row_bytes)
+
+
+@contextlib.contextmanager
+def rows_of(source: DaskSource, orders: Sequence[RowOrder], n_bytes: int) -> Iterator[ClusterRows]:
+    """Yield the rows of the source's chunks, in those `orders`."""
+    layer = Layer("order", graph_of({}))
+    nodes = list(map(layer.share, orders))
+
+    def add(layer: Layer, at: int, function: Any, *first: Any) -> TaskRef:
+        return source.add(layer, at, functools.partial(_in_order, function), nodes[at], *first)
+
+    with _keeping(layer, nodes, source.layer("chunks").graph) as graph:
+        ends = np.cumsum([len(own.by_row) for own in orders])
+        yield ClusterRows(graph, add, np.arange(ends[-1]), ends, n_bytes / ends[-1])
+
+
+def joined(*blocks: Block) -> Block:
+    """Return one block with the rows of them all."""
+    return Block.joined(blocks)
+
+
+def _in_order(function: Callable[..., Any], order: RowOrder, *arguments: Any) -> Any:
+    return function(*arguments[:-1], order.restore(arguments[-1]))
+
+
+def _on_part(function: Callable[..., Any], picked: Picked, *arguments: Any) -> Any:
+    return function(*arguments, picked.places)
+
+
+@contextlib.contextmanager
+def _keeping(
+    layer: Layer, nodes: list[TaskRef], *others: HighLevelGraph
+) -> Iterator[HighLevelGraph]:
+    """Keep the results of some `nodes` while the block runs. Yield their graph, with `others`."""
+    kept = layer.keep(nodes)
+    try:
+        yield graph_of(kept, *others)
+    finally:
+        release(kept.values())
+
+
+def _threads() -> list[list[str]]:
+    """Return the worker of each thread. Every worker comes once before any comes again."""
+    counts = client.nthreads() if (client := current_client()) else {}
+    turns = sorted((turn, worker) for worker, count in counts.items() for turn in range(count))
+    return [[worker] for _, worker in turns] or [[]] * CPU_COUNT
