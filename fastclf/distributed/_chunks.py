@@ -5,13 +5,14 @@ import copy
 import functools
 import operator
 import uuid
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Self
 
 from dask.core import get_dependencies
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
-from dask.task_spec import Task, TaskRef
+from dask.task_spec import DataNode, Task, TaskRef
 from distributed import Future
 
 from .._base.inputs import counting_rows_from
@@ -56,7 +57,10 @@ class Chunks(Sequence[Chunk]):
         self.table_graph, self.graph = _joint_graph(tables), _joint_graph(tables + vectors)
         self.is_shuffled = bool(lineage_of(tables, asks_scheduler=False).pending)
         tasks = dict(self.graph)
-        self._persisted = [_persisted_source(tasks, own.key) for own in tables]
+        sources = [_persisted_source(tasks, own.key) for own in tables]
+        # One that many chunks come from, such as a loader's settings, would draw all to one worker.
+        n_uses = Counter(sources)
+        self._persisted = [own if n_uses[own] == 1 else None for own in sources]
         # Whether labels or weights come from the same tasks as the rows, and so in their order.
         shared = _ancestors(tasks, tables) & _ancestors(tasks, vectors)
         self.is_tied = bool(shared) or any(isinstance(part, Column) for part in lined[0])
@@ -84,6 +88,10 @@ class Chunks(Sequence[Chunk]):
         self, layer: Layer, tasks: Sequence[TaskRef], describe: Callable[[Any], Any] = nothing
     ) -> tuple[dict[Any, Any], list[Any]]:
         """Make a pass whose results stay with the workers. Return them, and what describes each."""
+        if current_client() is None:
+            values = self.run(layer, tasks)
+            nodes = (DataNode(task.key, own) for task, own in zip(tasks, values, strict=True))
+            return {own.key: own for own in nodes}, list(map(describe, values))
         kept = layer.keep(tasks)
         try:
             layer = Layer("describe", graph_of(kept))

@@ -1,8 +1,11 @@
 """The copy of a fitted model that goes to the workers."""
 
 import copy
+import functools
+from collections.abc import Callable
 from typing import Any
 
+from sklearn import config_context, get_config
 from sklearn.base import BaseEstimator
 
 from ._composites import is_ours, steps_of
@@ -18,7 +21,18 @@ def copy_for_workers(model: Any) -> Any:
     model = copy.deepcopy(model, {id(own): _shallow_copy(own) for own in ours})
     quiet = {"n_jobs": 1, "verbose": 0}
     names = {name: name.rpartition("__")[2] for name in model.get_params()}
-    return model.set_params(**{name: quiet[own] for name, own in names.items() if own in quiet})
+    model.set_params(**{name: quiet[own] for name, own in names.items() if own in quiet})
+    return model
+
+
+def with_output_setting(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Bind scikit-learn's `transform_output` to `function`, since only this thread knows it."""
+    return functools.partial(_call_with, get_config()["transform_output"], function)
+
+
+def _call_with(output: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    with config_context(transform_output=output):
+        return function(*arguments)
 
 
 def _shallow_copy(model: Any) -> Any:

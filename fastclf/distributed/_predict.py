@@ -20,7 +20,7 @@ from ..svm import QuadraticFeatures
 from ._alignment import broadcast, feature_columns, require_dask_table
 from ._chunks import Chunks
 from ._composites import is_ours, steps_of
-from ._copies import copy_for_workers
+from ._copies import copy_for_workers, with_output_setting
 from ._index import has_index
 from ._lineage import lineage_of
 from ._source import float_dtype
@@ -124,7 +124,7 @@ def score(model: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
     check_is_fitted(model)
     refuse_text(model, feature_columns(model, X, y, sample_weight))
     count_right = functools.partial(_count_right, copy_for_workers(model))
-    right, total = Chunks(X, y, sample_weight).reduce(count_right)
+    right, total = Chunks(X, y, sample_weight).reduce(with_output_setting(count_right))
     require_some_weight(np.atleast_1d(total))
     return float(right / total)
 
@@ -148,8 +148,9 @@ class _ChunkMethod:
         self._model = model = copy_for_workers(model)
         if is_ours(model):
             vars(model).pop("_sklearn_output_config", None)
-        self._method, self._is_frame = getattr(model, method), not isinstance(X, da.Array)
-        if self._method.__module__.startswith("fastclf."):
+        self._method = with_output_setting(getattr(model, method))
+        self._is_frame = not isinstance(X, da.Array)
+        if getattr(model, method).__module__.startswith("fastclf."):
             self.empty = _empty_result(model, method, X)
         else:
             self.empty = self._apply(_first_row(X))[:0]

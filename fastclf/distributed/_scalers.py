@@ -92,7 +92,7 @@ def fit_range_scaler(step: Any, rows: Any, found: Range) -> None:
 def measure_means(step: Any, X: Any, weights: Array | None) -> list[Any]:
     """Return a chunk's rows, and each column's known values and their sum, for a mean imputer."""
     X = _as_floats(X).astype(np.float64, copy=False)
-    missing = {"missing_values": step.missing_values}
+    missing = {"missing_values": _gap(step)}
     n_known = X.shape[0] - _column_sums(
         MissingIndicator(**missing, features="all").fit_transform(X)
     )
@@ -104,7 +104,7 @@ def measure_means(step: Any, X: Any, weights: Array | None) -> list[Any]:
 def fit_mean_imputer(step: Any, rows: Any, sums: list[Any]) -> None:
     """Fit a `SimpleImputer`, first to two rows that have gaps in the same columns."""
     n_rows, n_known, totals = sums
-    gap: Any = step.missing_values if isinstance(step.missing_values, Real) else np.nan
+    gap = _gap(step)
     stand_ins = np.where([n_known > 0, n_known == n_rows], float(gap != 1), gap)
     dtype = _as_floats(rows).dtype
     step.fit(_table_like(rows, stand_ins.astype(dtype)))
@@ -129,6 +129,11 @@ def fit_tfidf(step: Any, rows: Any, sums: list[Any]) -> None:
 
 def _as_floats(X: Any) -> Any:
     return check_array(X, accept_sparse="csr", dtype=_FLOATS, ensure_all_finite="allow-nan")
+
+
+def _gap(imputer: Any) -> Any:
+    """Return what marks a missing value among floats, where None and pandas' NA have become NaN."""
+    return imputer.missing_values if isinstance(imputer.missing_values, Real) else np.nan
 
 
 def _column_sums(X: Any) -> Array:

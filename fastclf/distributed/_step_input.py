@@ -11,6 +11,7 @@ from .._base import labels
 from .._base.source import sample_positions
 from .._core.jit import Array
 from ._chunks import Chunks
+from ._copies import with_output_setting
 from ._graph import Layer
 from ._reading import encode_chunk, joined_labels
 from ._text import with_nan_for_missing_text
@@ -82,7 +83,7 @@ class StepInput(NamedTuple):
     @property
     def prepare(self) -> Callable[[Any], Any]:
         """What leads from a chunk to this input."""
-        return functools.partial(_apply_all, self.functions)
+        return with_output_setting(functools.partial(_apply_all, self.functions))
 
     def sample(self, *, is_large: bool) -> Sample:
         """Return a sample of this input."""

@@ -30,15 +30,15 @@ def with_nan_for_missing_text(X: Any) -> Any:
     if not hasattr(X, "iloc"):
         return X
     if X.ndim == 1:
-        return (
-            X.astype(object).where(X.notna(), np.nan) if _may_hold_na(X.dtype) and X.hasnans else X
-        )
+        has_na = _may_hold_na(X.dtype) and X.hasnans
+        return X.astype(object).where(X.notna(), np.nan) if has_na else X
     for at in np.flatnonzero(list(map(_may_hold_na, X.dtypes))):
         X.isetitem(at, with_nan_for_missing_text(X.iloc[:, at]))
     return X
 
 
 def _may_hold_na(dtype: Any) -> bool:
+    dtype = _value_type(dtype)
     return dtype.kind in "OU" and getattr(dtype, "na_value", np.nan) is not np.nan
 
 
@@ -99,5 +99,9 @@ def _other_than_numbers(columns: Any) -> dict[Any, str]:
 def _is_numeric(dtype: Any) -> bool:
     import pandas as pd  # which Dask arrays can do without
 
-    dtype = dtype.categories.dtype if isinstance(dtype, pd.CategoricalDtype) else dtype
+    dtype = _value_type(dtype)
     return dtype.kind == "b" or pd.api.types.is_numeric_dtype(dtype)
+
+
+def _value_type(dtype: Any) -> Any:
+    return dtype.categories.dtype if hasattr(dtype, "categories") else dtype

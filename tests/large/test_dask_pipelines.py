@@ -15,6 +15,7 @@ from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.compose import ColumnTransformer, make_column_selector, make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
+from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import (
@@ -148,6 +149,22 @@ def test_an_encoder_learns_from_all_chunks(step, folder):
     assert_array_equal(*(as_dense(own.transform(FRAME[columns])) for own in (ours, local)))
 
 
+def test_pandas_na_is_a_missing_value():
+    table = FRAME[["town", "town", "floor"]].set_axis(["text", "category", "number"], axis=1)
+    held = dd.from_pandas(table.convert_dtypes(), 3).astype({"category": "category"})
+    branches = (OneHotEncoder(), [0, 1]), (SimpleImputer(missing_values=pd.NA), [2])
+    step = make_column_transformer(*branches, sparse_threshold=0)
+    ours = distributed.transform(fit_step(step, held), held).compute()
+    assert_allclose(ours, step.fit_transform(table))
+
+
+def test_a_frozen_step_stays_as_it_is():
+    scaler = StandardScaler().fit(X[:50])
+    model = distributed.fit(make_pipeline(FrozenEstimator(scaler), GaussianNB()), *lazy())
+    expected = GaussianNB().fit(StandardScaler().fit(X[:50]).transform(X), Y)
+    assert_allclose(model[1].theta_, expected.theta_)
+
+
 def by_column(**options):
     numbers = make_pipeline(SimpleImputer(), StandardScaler())
     return ColumnTransformer(
@@ -249,6 +266,17 @@ def test_a_step_gets_the_weights_if_it_asks():
         )
         local = make_pipeline(*steps).fit(X, Y, sample_weight=weights)
     assert_same_state(distributed.fit(clone(local), *lazy(), weights)[0], local[0])
+
+
+def test_steps_give_frames_where_the_clients_setting_says_so():
+    table = FRAME[["size", "mass"]]
+    steps = SimpleImputer(), make_column_transformer((StandardScaler(), ["mass"])), GaussianNB()
+    with sklearn.config_context(transform_output="pandas"):
+        local, held = make_pipeline(*steps).fit(table, Y), dd.from_pandas(table, 3)
+        model = distributed.fit(clone(local), held, Y)
+        shares = distributed.predict_proba(model, held).compute()
+        assert_allclose(shares, local.predict_proba(table))
+        assert distributed.score(model, held, Y) == pytest.approx(local.score(table, Y))
 
 
 @pytest.mark.parametrize("form", ["series", "array", "column"])
