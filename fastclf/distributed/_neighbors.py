@@ -30,8 +30,9 @@ from ._source import DaskSource
 
 _MOST_ATTEMPTS, _POLLING_SECONDS = 8, 0.05
 _GONE = (
-    "The cluster no longer holds this KNeighborsClassifier's rows. Fit it again. To use a model "
-    "after its client has closed, pickle it or store it with fastclf.save before."
+    "The cluster no longer holds this KNeighborsClassifier's rows. Fit it again, and keep the "
+    "model and its client until all predictions are computed. To use it for longer, pickle it "
+    "or store it with fastclf.save."
 )
 
 

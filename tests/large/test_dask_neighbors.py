@@ -116,6 +116,14 @@ def test_a_closed_client_is_named_as_the_cause(cluster):
             use()
 
 
+@pytest.mark.usefixtures("client")
+def test_rows_that_outgrow_this_process_are_not_fetched(monkeypatch):
+    model = distributed.fit(KNeighborsClassifier(), *lazy())
+    monkeypatch.setattr("fastclf._base.memory.memory_limit", lambda: X.nbytes)
+    with pytest.raises(ValueError, match="Leave the rows on a cluster"):
+        pickle.dumps(model)
+
+
 def test_precomputed_distances_are_refused():
     with pytest.raises(ValueError, match="metric of the rows"):
         distributed.fit(KNeighborsClassifier(metric="precomputed"), *lazy())
