@@ -2,9 +2,13 @@
 
 import copy
 import functools
+import uuid
 from collections.abc import Callable
 from typing import Any
 
+from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import DataNode
 from sklearn import config_context, get_config
 from sklearn.base import BaseEstimator
 
@@ -23,6 +27,18 @@ def copy_for_workers(model: Any) -> Any:
     names = {name: name.rpartition("__")[2] for name in model.get_params()}
     model.set_params(**{name: quiet[own] for name, own in names.items() if own in quiet})
     return model
+
+
+def broadcast_holding_rows(task: Any, model: Any) -> Delayed:
+    """Broadcast a `task`. The rows that `model` has on a cluster last as long as the result.
+
+    The task can't hold them, since a scheduler in this process keeps its last thousand messages.
+    """
+    indexes = (getattr(own, "_index", None) for own in steps_of(model))
+    futures = [one for own in indexes if isinstance(own, ClusterIndex) for one in own.futures]
+    key = f"predictor-{uuid.uuid4().hex}"
+    nodes = {key: DataNode(key, task)} | {own.key: own for own in futures}
+    return Delayed(key, HighLevelGraph.from_collections(key, nodes))
 
 
 def with_output_setting(function: Callable[..., Any]) -> Callable[..., Any]:

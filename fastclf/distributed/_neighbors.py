@@ -44,13 +44,13 @@ def fit_neighbors(model: Any, source: DaskSource) -> None:
     require_some_weight(source.weight_sums)
     model._reset(np.empty((0, source.shape[1])))
     empty, model.n_samples_fit_ = model._index, source.shape[0]
-    if current_client() is None:
+    if (client := current_client()) is None:
         _require_room(source.size, source.dtype)
         layer = source.layer("rows")
         tasks = [source.add(layer, at, _training_rows) for at in range(len(source.starts))]
         model._index = _with_rows(empty, source.run(layer, tasks))
     else:
-        model._index = ClusterIndex(empty, source)
+        model._index = ClusterIndex(empty, source, client)
 
 
 class ClusterIndex:
@@ -58,13 +58,13 @@ class ClusterIndex:
 
     query_work = 0  # in this process
 
-    def __init__(self, empty: Index, source: DaskSource) -> None:
+    def __init__(self, empty: Index, source: DaskSource, client: Client) -> None:
         self._empty, self._starts, self._dtype = empty, source.starts, source.dtype
         self.n_candidates, self._size = source.n_weighted, source.size
-        self.takes_bytes, self._is_reference = source.dtype == np.uint8, False
+        self.takes_bytes, self._own_client = source.dtype == np.uint8, client
         layer = source.layer("neighbors")
         tasks = [source.add(layer, at, _shard, empty, own) for at, own in enumerate(source.starts)]
-        self._keys, self._futures = [own.key for own in tasks], source.keep(layer, tasks)
+        self._keys, self.futures = [own.key for own in tasks], source.keep(layer, tasks)
         self._searched = [
             key for key, count in zip(self._keys, source.counts, strict=True) if count
         ]
@@ -75,25 +75,25 @@ class ClusterIndex:
         return self._empty.effective_metric
 
     def by_reference(self) -> Self:
-        """Return a copy for the cluster's own tasks, which is pickled without the rows."""
+        """Return a copy for tasks. Like a pickle of this, it has the rows' keys but no futures."""
         other = copy.copy(self)
-        other._futures, other._is_reference = self._futures, True
+        other._own_client = self._own_client
         return other
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_futures": []}
+        return vars(self) | {"futures": [], "_own_client": None}
 
     def in_memory(self) -> Any:
         """Fetch the rows, as an ordinary index."""
-        if self._is_reference:
+        if not self.futures:
             return self
         _require_room(self._size, self._dtype)
-        shards = self._client().gather(self._futures)
+        shards = self._client().gather(self.futures)
         return _with_rows(self._empty, [own.rows.training for own in shards])
 
     def training_parts(self) -> Iterator[tuple[int, Matrix]]:
         """Yield the training rows a chunk at a time, each with the number of its first."""
-        for start, future in zip(self._starts, self._futures, strict=True):
+        for start, future in zip(self._starts, self.futures, strict=True):
             yield start, self._client().gather(future).rows.training.X
 
     def neighbors(
@@ -107,7 +107,7 @@ class ClusterIndex:
             yield span, Neighbors(distances, rows, voters, codes.ravel(), weights.ravel())
 
     def _client(self) -> Client:
-        client = self._futures[0].client if self._futures else get_client()
+        client = self._own_client or get_client()
         if client.status != "running":
             raise ValueError(_GONE)
         return client
@@ -136,7 +136,7 @@ class ClusterIndex:
         client = self._client()
         if (keys_of := client.run_on_scheduler(_holders, keys)) is None:
             # A task must give up its thread while it waits, as the lost chunks may need that one.
-            with contextlib.nullcontext() if self._futures else worker_client():
+            with contextlib.nullcontext() if self._own_client else worker_client():
                 while (keys_of := client.run_on_scheduler(_holders, keys)) is None:
                     time.sleep(_POLLING_SECONDS)
         return keys_of

@@ -17,10 +17,10 @@ from .._base.sparse_interface import in_sparse_interface
 from .._base.weights import check_weights, require_some_weight
 from .._core.jit import Array
 from ..svm import QuadraticFeatures
-from ._alignment import broadcast, feature_columns, require_dask_table
+from ._alignment import feature_columns, require_dask_table
 from ._chunks import Chunks
 from ._composites import is_ours, steps_of
-from ._copies import copy_for_workers, with_output_setting
+from ._copies import broadcast_holding_rows, copy_for_workers, with_output_setting
 from ._index import has_index
 from ._lineage import lineage_of
 from ._source import float_dtype
@@ -233,8 +233,9 @@ def _map_chunks(model: Any, method: str, X: Any) -> Any:
     refuse_text(model, X._meta)
     X = X.rechunk({1: -1}) if isinstance(X, da.Array) and X.ndim == 2 else X
     task = _ChunkMethod(model, method, X)
+    shared = broadcast_holding_rows(task, model)
     if not isinstance(X, da.Array):
-        return X.map_partitions(_apply, broadcast(task), meta=task(X._meta))
+        return X.map_partitions(_apply, shared, meta=task(X._meta))
     widths = task.empty.shape[1:]
     chunks = list(X.to_delayed(optimize_graph=False).ravel())
     if lineage_of(chunks, asks_scheduler=False).is_unrepeatable:
@@ -245,7 +246,7 @@ def _map_chunks(model: Any, method: str, X: Any) -> Any:
         )
     return X.map_blocks(
         _apply,
-        broadcast(task),
+        shared,
         chunks=(X.chunks[0], *zip(widths)),
         drop_axis=[1] if X.ndim > task.empty.ndim else [],
         new_axis=[1] if X.ndim < task.empty.ndim else None,

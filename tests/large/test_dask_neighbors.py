@@ -1,6 +1,7 @@
 """k-NN with its rows on the workers finds the local neighbours."""
 
 import contextlib
+import gc
 import os
 import pickle
 import signal
@@ -66,7 +67,7 @@ def test_bytes_and_sparse_rows_stay_as_they_are(form, client):
         held, table = held.map_blocks(sparse.csr_array, dtype=np.uint8), sparse.csr_array(table)
     model = distributed.fit(KNeighborsClassifier(), held, Y)
     assert_same_answers(model, KNeighborsClassifier().fit(table, Y), table[:50])
-    rows = client.gather(model._index._futures[0]).rows.training.X
+    rows = client.gather(model._index.futures[0]).rows.training.X
     assert rows.dtype == np.uint8 if form == "bytes" else sparse.issparse(rows)
 
 
@@ -75,13 +76,24 @@ def test_dask_queries_meet_the_rows_where_they_are(client, monkeypatch):
     held = dd.from_pandas(frame, 5, sort=False)
     local = make_pipeline(StandardScaler(), KNeighborsClassifier()).fit(frame, Y)
     model = distributed.fit(clone(local), held, Y)
-    holders = client.who_has(model[1]._index._futures)
+    holders = client.who_has(model[1]._index.futures)
     monkeypatch.setattr("fastclf.distributed._neighbors._require_room", None)  # so no fetching
     both = held.assign(prediction=distributed.predict(model, held)).compute()
     assert both["prediction"].tolist() == local.predict(frame).tolist()
     assert_allclose(distributed.predict_proba(model, held).compute(), local.predict_proba(frame))
     assert distributed.score(model, held, Y) == pytest.approx(local.score(frame, Y))
-    assert client.who_has(model[1]._index._futures) == holders
+    assert client.who_has(model[1]._index.futures) == holders
+
+
+@pytest.mark.parametrize("is_frame", [False, True])
+def test_the_rows_last_as_long_as_lazy_predictions(is_frame, client):
+    table = pd.DataFrame(X) if is_frame else X
+    held = dd.from_pandas(table, 2) if is_frame else da.from_array(X, (200, -1))
+    predictions = distributed.predict(distributed.fit(KNeighborsClassifier(), held, Y), held).copy()
+    gc.collect()
+    assert list(predictions.compute()) == list(KNeighborsClassifier().fit(X, Y).predict(X))
+    del predictions
+    assert not held_keys(client)
 
 
 def test_without_a_cluster_the_model_is_an_ordinary_one():
