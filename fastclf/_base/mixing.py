@@ -1,7 +1,8 @@
 """Iterative parameter mixing: how rows are dealt into shards, and how shards are averaged.
 
-In each epoch, a copy of the model trains on each shard, and all then go on from the copies' mean
+In each round, a copy of the model trains on each shard, and all then go on from the copies' mean
 (McDonald, Hall and Mann, "Distributed training strategies for the structured perceptron", 2010).
+The perceptron's round is an epoch.
 
 On threads, a shard is a range of the shuffled rows (`shard_ranges`). Those are equally long, so
 their mean is plain (`mix_in_place`). On a cluster, rows are shuffled into blocks only once, so a
@@ -29,7 +30,7 @@ class Mixable(Protocol):
     def _mix_shards(self, start: Self, shards: Sequence[Self], shares: Array) -> None:
         """Become the mean of the `shards`, which each went on from `start`.
 
-        `self` is a copy of the first shard, with the curves of `start` and this epoch's loss.
+        `self` is a copy of the first shard, with the curves of `start` and this round's loss.
         """
 
     def _end_mixed_epoch(self, plateau: Plateau, losses: list[float]) -> tuple[Plateau, bool]:

@@ -1,55 +1,60 @@
 """Parameter mixing on a cluster, by the rules of `fastclf._base.mixing`.
 
 The rows are first shuffled into blocks. In each epoch, a copy of the model goes through each
-shard's blocks with `partial_fit`. All then go on from the copies' mean.
+shard's blocks with `partial_fit`. All then go on from the copies' mean: a perceptron
+once in an epoch, and a network in several `_rounds`.
 """
 
 import contextlib
 import copy
 import math
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from dask.base import compute
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from .._base import labels, mixing
 from .._base.progress import progress
-from .._base.source import Block
 from .._base.stopping import Plateau
-from .._base.weights import class_weights
+from .._base.weights import class_weights, require_some_weight
 from .._core.jit import Array
 from ..linear import Perceptron
-from ._alignment import broadcast
+from ._rounds import SEEDS, Blocks, NetworkRounds, SingleRound
 from ._shuffle import shuffled
 from ._source import DaskSource
 
-_SEEDS = 2**31 - 1
 # Averaging steadies a perceptron's last weights, but a network needs many steps in each epoch.
 _PERCEPTRON_SHARD_ROWS, _NETWORK_SHARD_ROWS = 2_000, 100_000
 _MOST_DEFAULT_SHARDS = 64
-
-Task = Callable[..., Any]
 
 
 def fit_by_mixing(model: Any, source: DaskSource, n_shards: int | None, earlier: Any) -> None:
     """Train `model`, from the weights of the `earlier` one if there is one."""
     random = check_random_state(model.random_state)
-    n_shards = min(n_shards or _default_shards(model, source.n_weighted), source.n_weighted)
-    mixed = _model_for_workers(model, source, earlier, random)
+    is_network, codes = not isinstance(model, Perceptron), np.arange(source.n_classes)
+    factors = class_weights(model.class_weight, model.classes_, codes, source.weight_sums)
+    if is_network:  # whose class weights only multiply those of the rows
+        source, factors = source.reweighted(factors), np.ones(len(codes))
+        require_some_weight(source.weight_sums)
+    most_shards = source.n_weighted if model.shuffle else int(np.count_nonzero(source.counts))
+    n_shards = min(n_shards or _default_shards(model, source.n_weighted), most_shards)
+    mixed = _model_for_workers(model, source, factors, earlier, random)
+    rounds: SingleRound | NetworkRounds = SingleRound()
+    if is_network and n_shards > 1:
+        rounds = NetworkRounds(model, source, n_shards, random)
     plateau, n_epochs, has_converged = Plateau(), 0, False
     with (
-        _blocks(source, n_shards, random if model.shuffle else None) as (task, sizes),
+        _blocks(source, n_shards * rounds.n_rounds, random if model.shuffle else None) as blocks,
         progress(model.verbose, type(model).__name__, model.max_iter, "epochs") as advance,
     ):
-        shards = mixing.deal_blocks(sizes, n_shards)
+        shards = mixing.deal_blocks(blocks.counts, n_shards)
         while n_epochs < model.max_iter and not has_converged:
-            orders = [random.permutation(blocks) if model.shuffle else blocks for blocks in shards]
-            mixed = _run_epoch(mixed, task, sizes, orders, random)
+            orders = [random.permutation(own) if model.shuffle else own for own in shards]
+            mixed = rounds.run_epoch(mixed, blocks, orders, random)
             n_epochs += 1
             advance(1, loss=mixed.loss_curve_[-1])
             plateau, has_converged = mixing.end_epoch(mixed, plateau, model.tol, n_epochs)
@@ -70,21 +75,22 @@ def _default_shards(model: Any, n_rows: int) -> int:
 
 
 @contextlib.contextmanager
-def _blocks(source: DaskSource, n_shards: int, random: Any) -> Iterator[tuple[Task, Array]]:
-    """Yield what runs a task on a block, and the blocks' rows. Without `random`, they're chunks."""
+def _blocks(source: DaskSource, multiple: int, random: Any) -> Iterator[Blocks]:
+    """Yield shuffled blocks, whose number is a `multiple`. Without `random`, yield the chunks."""
     if random is None:
-        yield source.task, source.counts
+        yield source
         return
-    # No block is much larger than a chunk, and every shard has equally many.
-    n_blocks = n_shards * math.ceil(np.count_nonzero(source.counts) / n_shards)
-    with shuffled(source, n_blocks, random.randint(_SEEDS)) as blocks:
-        yield blocks.task, blocks.counts
+    # No block is much larger than a chunk.
+    n_blocks = multiple * math.ceil(np.count_nonzero(source.counts) / multiple)
+    with shuffled(source, n_blocks, random.randint(SEEDS)) as blocks:
+        yield blocks
 
 
-def _model_for_workers(model: Any, source: DaskSource, earlier: Any, random: Any) -> Any:
+def _model_for_workers(
+    model: Any, source: DaskSource, factors: Array, earlier: Any, random: Any
+) -> Any:
     """Copy `model` with its first weights, to take blocks: class codes, and unnamed columns."""
     codes = np.arange(source.n_classes)
-    factors = class_weights(model.class_weight, model.classes_, codes, source.weight_sums)
     if earlier is None:
         learner = clone(model)
     else:
@@ -94,23 +100,8 @@ def _model_for_workers(model: Any, source: DaskSource, earlier: Any, random: Any
         if hasattr(learner, "feature_names_in_"):
             del learner.feature_names_in_
     learner.set_params(class_weight=dict(enumerate(factors)), tol=None, n_jobs=1, verbose=0)
-    learner.set_params(random_state=random.randint(_SEEDS))
+    learner.set_params(random_state=random.randint(SEEDS))
     # A row without weight teaches nothing, but makes the model draw its first weights.
     blank = np.zeros((1, source.shape[1]), source.dtype)
     learner.partial_fit(blank, [0], classes=codes, sample_weight=[0])
     return mixing.with_curves(learner, earlier)
-
-
-def _run_epoch(start: Any, task: Task, sizes: Array, orders: list[Array], random: Any) -> Any:
-    """Train a copy of `start` on each shard's blocks, in their `orders`. Return the mean."""
-    copies = [broadcast(mixing.with_curves(start, None))] * len(orders)
-    for shard, order in enumerate(orders):
-        for block in order:
-            copies[shard] = task(block, _partial_fit, copies[shard], random.randint(_SEEDS))
-    return mixing.mix_copies(start, compute(*copies), [sizes[order] for order in orders])
-
-
-def _partial_fit(model: Any, seed: int, block: Block) -> Any:
-    """Train a copy of `model` on one block, since other tasks may share the original."""
-    model = copy.copy(model).set_params(random_state=seed)
-    return model.partial_fit(block.X, block.codes, sample_weight=block.weights)

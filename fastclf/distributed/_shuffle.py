@@ -14,19 +14,18 @@ import operator
 import pickle
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import dask
 import numpy as np
-from dask.base import compute, get_scheduler, named_schedulers, persist
-from dask.delayed import Delayed, delayed
-from dask.highlevelgraph import HighLevelGraph
-from dask.task_spec import Task, TaskRef
+from dask.base import get_scheduler, named_schedulers
+from dask.task_spec import TaskRef
 
 from .._base.source import Block
-from .._core.jit import Array
+from ._chunks import holders_of
+from ._graph import Layer, graph_of, release
 from ._source import DaskSource
 
 _FAN_OUT = 16
@@ -34,57 +33,60 @@ _FAN_OUT = 16
 Piece = Block | Path
 
 
-class ShuffledBlocks(NamedTuple):
+class ShuffledBlocks:
     """Blocks that are each a random sample of the rows that have weight."""
 
-    pieces: Sequence[Delayed]
-    counts: Array
+    def __init__(self, kept: dict[Any, Any]) -> None:
+        self._kept, self._graph = kept, graph_of(kept)
+        self._pieces, layer = list(map(TaskRef, kept)), self.layer("count")
+        self.counts = np.array(layer.compute([layer.add(_n_rows, own) for own in self._pieces]))
 
-    def task(self, at: int, function: Callable[..., Any], *lazy: Any) -> Any:
-        """Call `function` on the `lazy` values and then that Block, lazily."""
-        return delayed(functools.partial(_on_piece, function))(self.pieces[at], *lazy)
+    def layer(self, name: str) -> Layer:
+        """Return an empty layer, to `add` tasks to."""
+        self._holders = holders_of(list(self._kept.values()))
+        return Layer(name, self._graph)
+
+    def add(self, layer: Layer, at: int, function: Any, *first: Any) -> TaskRef:
+        """Add a task that calls `function` on the `first` values and then that Block."""
+        return layer.add(_on_piece, function, self._pieces[at], *first, near=self._holders[at])
 
 
 @contextlib.contextmanager
 def shuffled(source: DaskSource, n_blocks: int, seed: int) -> Iterator[ShuffledBlocks]:
     """Shuffle the `source` into blocks of about equal size, which last as long as the context."""
     with _temporary_folder() as folder:
-        pieces = persist(*_Plan(seed, folder).blocks(source, n_blocks))
-        yield ShuffledBlocks(pieces, np.array(compute(*map(delayed(_n_rows), pieces))))
+        layer = source.layer("shuffle-rows")
+        kept = layer.keep(_Plan(layer, seed, folder).blocks(source, n_blocks))
+        try:
+            yield ShuffledBlocks(kept)
+        finally:
+            release(kept.values())
 
 
 class _Plan:
-    """The shuffle's tasks, as one layer of a graph: with a layer each, they take quadratic time."""
+    """Adds the shuffle's tasks to a layer."""
 
-    def __init__(self, seed: int, folder: str | None) -> None:
-        self._seeds, self._folder = np.random.SeedSequence(seed), folder
-        self._name, self._tasks = f"shuffle-rows-{uuid.uuid4().hex}", dict[Any, Task]()
+    def __init__(self, layer: Layer, seed: int, folder: str | None) -> None:
+        self._layer, self._seeds, self._folder = layer, np.random.SeedSequence(seed), folder
 
-    def blocks(self, source: DaskSource, n_blocks: int) -> list[Delayed]:
+    def blocks(self, source: DaskSource, n_blocks: int) -> list[TaskRef]:
         chunks = np.flatnonzero(source.counts).tolist()
-        firsts = [source.task(at, self._dealer(_deal, n_blocks)) for at in chunks]
-        blocks = list(self._collect([TaskRef(own.key) for own in firsts], n_blocks))
-        graph = HighLevelGraph.from_collections(self._name, self._tasks, firsts)
-        return [Delayed(own.key, graph, layer=self._name) for own in blocks]
+        deals = [source.add(self._layer, at, self._dealer(_deal, n_blocks)) for at in chunks]
+        return list(self._collect(deals, n_blocks))
 
     def _collect(self, deals: list[TaskRef], n_blocks: int) -> Iterator[TaskRef]:
         """Yield the blocks that the pieces of these `deals` are bound for."""
         for part, share in enumerate(_shares(n_blocks)):
-            pieces = [self._add(operator.getitem, deal, part) for deal in deals]
+            pieces = [self._layer.add(operator.getitem, deal, part) for deal in deals]
             if share == len(pieces) == 1:
                 yield pieces[0]
                 continue
             groups = (pieces[first::share] for first in range(min(share, len(pieces))))
-            again = [self._add(self._dealer(_deal_again, share), *own) for own in groups]
+            again = [self._layer.merge(self._dealer(_deal_again, share), own) for own in groups]
             yield from self._collect(again, share)
 
     def _dealer(self, deal: Callable[..., Any], n_blocks: int) -> Callable[..., Any]:
         return functools.partial(deal, _shares(n_blocks), self._seeds.spawn(1)[0], self._folder)
-
-    def _add(self, function: Callable[..., Any], *arguments: Any) -> TaskRef:
-        key = self._name, len(self._tasks)
-        self._tasks[key] = Task(key, function, *arguments)
-        return TaskRef(key)
 
 
 @contextlib.contextmanager

@@ -127,7 +127,8 @@ def test_blocks_are_even_samples_that_hold_each_row_once(n_blocks, container, mo
     table = da.from_array(numbers[:, None] * 1.0, ((1, 0, 1999, *[1000] * 10), 1))
     source = DaskSource(Perceptron(), table.map_blocks(container), numbers // 3000, numbers % 4)
     with _shuffle.shuffled(source, n_blocks, 0) as shuffled:
-        blocks = dask.compute(*(shuffled.task(at, copy.copy) for at in range(n_blocks)))
+        layer = shuffled.layer("read")
+        blocks = layer.compute([shuffled.add(layer, at, copy.copy) for at in range(n_blocks)])
     rows = [sparse.csr_array(block.X).toarray()[:, 0] for block in blocks]
     assert_array_equal(np.sort(np.concatenate(rows)), numbers[numbers % 4 > 0])
     assert shuffled.counts.tolist() == list(map(len, rows))
