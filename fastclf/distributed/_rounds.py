@@ -57,7 +57,7 @@ class SingleRound:
 
 
 class NetworkRounds:
-    """Averages the k shards of a network √k times an epoch, and chooses their steps."""
+    """Averages the k shards of a network 2√k times an epoch, and chooses their steps."""
 
     def __init__(self, model: Any, source: RowSource, n_shards: int, random: Any) -> None:
         shard_rows = source.n_weighted / n_shards
@@ -66,7 +66,7 @@ class NetworkRounds:
         own = min(own, whole, shard_rows)
         self._steps = _Steps(own, model.alpha / whole, model.learning_rate_init)
         most_rounds = max(1, int(shard_rows / own / _LEAST_ROUND_STEPS))
-        self.n_rounds = min(math.ceil(n_shards**0.5), most_rounds)
+        self.n_rounds = min(math.ceil(2 * n_shards**0.5), most_rounds)
         # Adam divides by the gradient's noise, so smaller batches win back only the square root.
         self._full_factor = n_shards * (own / whole) ** (0.5 if model.solver == "adam" else 1)
         self._factor, self._epochs_left = 1.0, float(model.max_iter)

@@ -26,6 +26,8 @@ _row_hessians  those for fewer rows than columns, by the rows' Gram matrix
 _lasso         those under the L1 penalty
 _data_term     its loss over all rows: from scores kept in memory, or recomputed in each pass
 _block         the loss, gradient and Hessian of one block of rows
+_quasi_newton  the primal solver of wide rows on a disk or a cluster: L-BFGS, a step for each pass
+_preconditioner  its first guess at a Hessian
 
 _kernels       sgd (the perceptron's epoch), units (one row against its weights),
                perceptron (the plain rule's epoch on short rows, and the shuffle),

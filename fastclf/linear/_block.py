@@ -142,6 +142,10 @@ class ScoredBlock:
         """Return Zᵀ diag(curvatures) Z vector."""
         return normal_product(self.pool, self._X, self._centring, curvatures, vector)
 
+    def weighted_sum(self, weights: Array) -> Array:
+        """Return Zᵀ weights."""
+        return transposed_product(self.pool, self._X, self._centring, weights)
+
     def slope_changes(self, directions: Array) -> tuple[Array, Array]:
         """Move each row's slope as Newton's model does along `directions`, but not past 0.
 
@@ -155,8 +159,7 @@ class ScoredBlock:
             changes = self.curvatures(unit) * rates
             gaps[unit] = dot(changes, rates) / 2
             for side, sign in enumerate((1, -1)):
-                own = changes * (signs == sign)
-                gradients[unit, side] = transposed_product(self.pool, self._X, self._centring, own)
+                gradients[unit, side] = self.weighted_sum(changes * (signs == sign))
         return gaps, gradients
 
     def build_hessians(self, units: Array, matrices: Array) -> None:

@@ -7,7 +7,7 @@ pass recomputes the scores, and does as much as it can with them.
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -28,14 +28,15 @@ from ._kernels.line_search import (
 from ._problem import Objective, Problem
 
 # The steps at which one pass takes the slope for the line search: closest around Newton's, 1.
-_STEPS = np.append(0, 2.0 ** np.concatenate([np.arange(-49, -4), np.arange(-4, 4, 0.25), [5, 9]]))
+_POWERS = np.concatenate([np.arange(-49, -4), np.arange(-4, 4, 0.25), [5, 9]])
+TABULATED_STEPS = np.append(0, 2.0**_POWERS)
 
 
-class HessianOperator(NamedTuple):
-    """Some units' Hessians, without their matrices. Vectors are (units, columns + 1)."""
-
-    diagonals: Array
-    product: Callable[[Array], Array]
+def search_table(search: LineSearch, slopes: Array) -> Array:
+    """Return the best step along each line, from the loss's `slopes` at the `TABULATED_STEPS`."""
+    table, steps = TabulatedLines(TABULATED_STEPS, slopes), np.empty(len(slopes))
+    search_lines(SERIAL, len(steps), 1, search._replace(max_step=table.steps[-1]), table, steps)
+    return steps
 
 
 class DataTerm(Protocol):
@@ -43,8 +44,6 @@ class DataTerm(Protocol):
 
     The Hessians are those at the units' last `loss_and_gradient`.
     """
-
-    units_per_product: float  # how many should share each pass of `HessianOperator.product`
 
     def loss_and_gradient(self, units: Array) -> tuple[Array, Array]:
         """Return the losses, and the gradients by side, as `ScoredBlock` does."""
@@ -55,9 +54,6 @@ class DataTerm(Protocol):
     def update_hessians(self, units: Array, matrices: Array) -> list[int]:
         """Add the changes over the last step. Skip and return the units better built anew."""
 
-    def hessian_operator(self, units: Array) -> HessianOperator:
-        """Return the Hessians for conjugate gradients."""
-
     def slope_changes(self, directions: Array) -> tuple[Array, Array]:
         """Return `ScoredBlock.slope_changes`, for all units."""
 
@@ -67,8 +63,6 @@ class DataTerm(Protocol):
 
 class KeptScores:
     """The `DataTerm` of an array."""
-
-    units_per_product = 1.0  # so that each stops as soon as it can
 
     def __init__(
         self, pool: ThreadPool, problem: Problem, coefs: Array, hessian_dtype: Any
@@ -85,14 +79,6 @@ class KeptScores:
 
     def update_hessians(self, units: Array, matrices: Array) -> list[int]:
         return self.block.update_hessians(units, self._spare, matrices, may_decline=True)
-
-    def hessian_operator(self, units: Array) -> HessianOperator:
-        (unit,), block = units, self.block
-        curvatures = block.curvatures(unit)
-        return HessianOperator(
-            block.hessian_diagonal(curvatures)[None],
-            lambda vectors: block.hessian_product(curvatures, vectors[0])[None],
-        )
 
     def slope_changes(self, directions: Array) -> tuple[Array, Array]:
         return self.block.slope_changes(directions)
@@ -128,23 +114,19 @@ class RecomputedScores:
     """The `DataTerm` of a large memory map or a cluster.
 
     A Newton step takes two passes: one for the gradients and the Hessians, and one for the line
-    search. Wide data takes one more for each conjugate gradient.
+    search. Rows too wide for Hessians go to `_quasi_newton`.
     """
 
-    units_per_product = np.inf
-
-    def __init__(self, pool: ThreadPool, problem: Problem, coefs: Array, is_explicit: bool) -> None:
-        self._pool, self._problem, self._is_explicit = pool, problem, is_explicit
+    def __init__(self, pool: ThreadPool, problem: Problem, coefs: Array) -> None:
+        self._pool, self._problem = pool, problem
         self._coefs, self._old_coefs = coefs.copy(), coefs.copy()
         self._has_stepped = False
-        # By unit, what the gradient's pass has found: the Hessian, its change, or its diagonal.
+        # By unit, what the gradient's pass has found: the Hessian, or its change.
         self._found: dict[int, Array] = {}
 
     def loss_and_gradient(self, units: Array) -> tuple[Array, Array]:
-        second_order: Callable[[ScoredBlock], Array] = _hessian_diagonals
-        if self._is_explicit:
-            changes = functools.partial(_hessian_changes, self._old_coefs[units])
-            second_order = changes if self._has_stepped else _hessians
+        changes = functools.partial(_hessian_changes, self._old_coefs[units])
+        second_order = changes if self._has_stepped else _hessians
         self._found.clear()
         losses, gradients, found = self._sum(units, functools.partial(_derivatives, second_order))
         self._found.update(zip(units, found, strict=True))
@@ -160,21 +142,13 @@ class RecomputedScores:
             matrices[unit] += self._found[unit]
         return []
 
-    def hessian_operator(self, units: Array) -> HessianOperator:
-        return HessianOperator(
-            np.array([self._found[unit] for unit in units]),
-            lambda vectors: self._sum(units, functools.partial(_hessian_products, vectors)),
-        )
-
     def slope_changes(self, directions: Array) -> tuple[Array, Array]:
         measure = functools.partial(ScoredBlock.slope_changes, directions=directions)
         gaps, gradients = self._sum(np.arange(len(directions)), measure)
         return gaps, gradients
 
     def step(self, units: Array, directions: Array, search: LineSearch) -> Array:
-        table = TabulatedLines(_STEPS, self._sum(units, functools.partial(_slopes, directions)))
-        steps = np.empty(len(units))
-        search_lines(SERIAL, len(units), 1, search._replace(max_step=_STEPS[-1]), table, steps)
+        steps = search_table(search, self._sum(units, functools.partial(_slopes, directions)))
         self._old_coefs[units], self._has_stepped = self._coefs[units], True
         self._coefs[units] += steps[:, None] * directions
         return steps
@@ -215,13 +189,6 @@ def _hessian_changes(old_coefs: Array, block: ScoredBlock) -> Array:
     return changes
 
 
-def _hessian_diagonals(block: ScoredBlock) -> Array:
-    return np.array([block.hessian_diagonal(block.curvatures(unit)) for unit in block.units])
-
-
-def _hessian_products(vectors: Array, block: ScoredBlock) -> Array:
-    return np.array([block.hessian_product(block.curvatures(u), vectors[u]) for u in block.units])
-
-
 def _slopes(directions: Array, block: ScoredBlock) -> Array:
-    return block.slopes_along(block.lines(block.units, block.scores_at(directions)), _STEPS)
+    lines = block.lines(block.units, block.scores_at(directions))
+    return block.slopes_along(lines, TABULATED_STEPS)

@@ -146,38 +146,39 @@ class IncrementalHessians:
 class ImplicitHessians:
     """For wide data: conjugate gradients, which only multiply by the Hessians."""
 
-    def __init__(self, penalty: Quadratic, data: DataTerm, most_products: float = np.inf) -> None:
-        self._ridges, self._data = penalty.hessians, data
+    def __init__(self, penalty: Quadratic, data: KeptScores, most_products: float = np.inf) -> None:
+        self._ridges, self._block = penalty.hessians, data.block
         self._most_steps = int(np.clip(most_products, _LEAST_CG_STEPS, _MOST_CG_STEPS))
         self.n_products = 0  # over all units
 
     def directions(self, units: Array, coefs: Array, gradients: Array) -> Array:
-        groups = slices(len(units), most=self._data.units_per_product)
-        return np.concatenate([self._solve(units[group], gradients[group]) for group in groups])
+        return np.array(list(map(self._solve, units, gradients)))
 
     def export(self) -> Array:
-        units = np.arange(len(self._ridges))[:, None]
-        return self._ridges + [self._data.hessian_operator(unit).diagonals[0] for unit in units]
+        block = self._block
+        return self._ridges + [block.hessian_diagonal(block.curvatures(own)) for own in block.units]
 
-    def _solve(self, units: Array, gradients: Array) -> Array:
-        """Solve the units' equations as one system, in which each of them counts alike."""
-        hessians, ridges = self._data.hessian_operator(units), self._ridges[units]
-        require_no_overflow(hessians.diagonals)
+    def _solve(self, unit: int, gradient: Array) -> Array:
+        block, ridge = self._block, self._ridges[unit]
+        curvatures = block.curvatures(unit)
+        require_no_overflow(diagonal := block.hessian_diagonal(curvatures))
 
-        def product(flat: Array) -> Array:
-            self.n_products += len(units)
-            vectors = flat.reshape(gradients.shape)
-            return (hessians.product(vectors) + ridges * vectors).ravel()
+        def product(vector: Array) -> Array:
+            self.n_products += 1
+            return block.hessian_product(curvatures, vector) + ridge * vector
 
         # The diagonal alone would spread out the many directions in which only the penalty curves.
-        preconditioner = (ridges + _DIAGONAL_SHARE * hessians.diagonals).ravel()
+        preconditioner = ridge + _DIAGONAL_SHARE * diagonal
         preconditioner[preconditioner == 0] = 1
-        norms = np.sqrt(dot(gradients, gradients))[:, None]
-        rhs = (-gradients / norms).ravel()
+        norm = np.sqrt(dot(gradient, gradient))
         solution, _ = conjugate_gradients(
-            product, rhs, lambda own: own / preconditioner, _INNER_TOL, self._most_steps
+            product,
+            -gradient / norm,
+            lambda own: own / preconditioner,
+            _INNER_TOL,
+            self._most_steps,
         )
-        return norms * solution.reshape(gradients.shape)
+        return norm * solution
 
 
 class DeferredHessians:
@@ -207,7 +208,7 @@ class ColumnHessians(ImplicitHessians):
 
     def __init__(self, problem: Problem, penalty: Quadratic, data: KeptScores) -> None:
         super().__init__(penalty, data)
-        self._problem, self._block, self._n_steps = problem, data.block, 0
+        self._problem, self._n_steps = problem, 0
         self._has_stalled = False
 
     @functools.cached_property

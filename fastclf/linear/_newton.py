@@ -89,7 +89,7 @@ def _most_units_at_once(problem: Problem, options: NewtonOptions) -> float:
         need = unit_bytes + 24 * n_units * size * (size if is_explicit and options.expands else 1)
         most = max(_LEAST_GROUP_BYTES, source.size * source.dtype.itemsize / 4) / unit_bytes
     else:
-        need, most = 32 * n_units * size * (size if is_explicit else 3), n_units
+        need, most = 32 * n_units * size**2, n_units
     require_memory(need, "Newton's method", "Use fewer classes or columns.")
     return most
 
@@ -101,11 +101,12 @@ def _choose_hessians(
     pool, n_products, is_explicit = options.pool, options.n_products, not options.n_products
     matrices: Callable[[], Hessians]
     matrices = functools.partial(IncrementalHessians, pool, problem, penalty, data)
-    if isinstance(data, KeptScores):
-        if problem.objective.is_l1 and not is_explicit:
-            return ColumnHessians(problem, penalty, data)
-        if options.by_rows:
-            matrices = functools.partial(RowHessians, problem, penalty, data)
+    if not isinstance(data, KeptScores):
+        return matrices()
+    if problem.objective.is_l1 and not is_explicit:
+        return ColumnHessians(problem, penalty, data)
+    if options.by_rows:
+        matrices = functools.partial(RowHessians, problem, penalty, data)
     if is_explicit:
         return matrices()
     implicit = ImplicitHessians(penalty, data, n_products)
@@ -126,7 +127,7 @@ class _Newton:
             dtype = hessian_dtype(problem) if is_explicit and not expands else np.float64
             self._data = KeptScores(pool, problem, self._coefs, dtype)
         else:
-            self._data = RecomputedScores(pool, problem, self._coefs, is_explicit)
+            self._data = RecomputedScores(pool, problem, self._coefs)
         self._hessians = _choose_hessians(problem, penalty, self._data, options)
         has_exact_steps = n_products <= FEW_PASSES and not problem.objective.is_l1
         tol = problem.tol * (EXPLICIT_TOL_FACTOR if has_exact_steps else 1)

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._base.classwise import ClassMoments
 from .._base.inputs import median_row, strided_sample
 from .._base.normal import dot, intercepts
 from .._base.scaling import columns_to_centre
+from .._base.wide import column_moments
 from .._core.jit import Array
 from .._core.scatter import Centring
 from ._problem import Problem, Solution, is_in_memory
@@ -69,7 +69,7 @@ class _Columns(NamedTuple):
     @classmethod
     def of(cls, source: Any) -> "_Columns":
         """Measure them in one pass."""
-        moments = source.reduce(ClassMoments.of).overall()
+        moments = source.reduce(column_moments)
         return cls(moments.means[0], moments.variances[0])
 
     @classmethod

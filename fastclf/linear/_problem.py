@@ -8,6 +8,7 @@ over its coefficients v. The row z is [x - centre, constant], so v ends in the i
 A row's cost is C times its weight. The penalty is ½‖v‖² or ‖v‖₁.
 """
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from ._kernels.losses import Loss, SquaredHinge, UnitLabels
 
 # The losses that Newton's method can minimise. The others are left to the dual solver.
 SMOOTH_LOSSES = {"squared_hinge": SquaredHinge()}
+_MOST_STAGES, _STAGE_TOL = 12, 0.1
 
 
 class Objective(NamedTuple):
@@ -77,6 +79,16 @@ class Problem(NamedTuple):
         """Return the problem with C multiplied by `factor`."""
         objective = self.objective._replace(C=self.objective.C * factor)
         return self._replace(objective=objective, cost_sum=self.cost_sum * factor)
+
+    def continuation(self, mean_squares: Array) -> Iterator["Problem"]:
+        """Yield easier problems, whose C rises tenfold up to the real one.
+
+        Wide data is nearly separable, and there a cold start sheds only a few rows in each step.
+        """
+        with np.errstate(over="ignore"):
+            row_curvature = mean_squares.sum() * self.objective.C * self.source.max_weight
+        for power in range(-int(np.log10(np.clip(row_curvature, 1, 10**_MOST_STAGES))), 0):
+            yield self.cheaper(10**power)._replace(tol=max(self.tol, _STAGE_TOL))
 
     def mean_squares(self) -> Array:
         """Estimate the mean square of each centred column, from a few rows in memory."""

@@ -30,7 +30,7 @@ class RowHessians(ImplicitHessians):
 
     def __init__(self, problem: Problem, penalty: Quadratic, data: KeptScores) -> None:
         super().__init__(penalty, data)
-        self._problem, self._block = problem, data.block
+        self._problem = problem
         self._rows = np.flatnonzero(problem.local.weights)
         require_memory(24 * len(self._rows) ** 2, "Newton's method", "Use fewer rows.")
         self._gram = _gram(data.block.pool, problem, self._rows)

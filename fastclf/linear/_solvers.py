@@ -1,16 +1,16 @@
 """Which solver a linear SVM gets, and which one finishes what the dual solver leaves."""
 
 import math
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils import check_random_state
 
 from .._base.progress import Advance
+from .._base.source import LocalSource
 from .._base.threads import pool_for
 from .._core.jit import Array
-from . import _newton, _small
+from . import _newton, _quasi_newton, _small
 from ._costs import (
     FEW_PASSES,
     WIDEST,
@@ -30,8 +30,9 @@ _MOST_PASSES = 50_000
 _LONG_ROW_BYTES = 2**12
 _DOMINANT = 3  # a mean square, over the sum of the other columns'
 _FINISH_FACTOR = 5  # times `max_iter`: the passes that the interior-point method may cost
-_MOST_STAGES, _STAGE_TOL = 12, 0.1
 _SLACK_SHARE, _LAST_STEPS = 0.1, 3  # of `tol`; at the real C
+_PASSES_BY_ITERATION = 10  # of L-BFGS, as `max_iter` counts them: about a Newton step's worth
+_GATHERED_VALUES = 2**24
 
 
 class SolverOptions(NamedTuple):
@@ -70,6 +71,8 @@ def solve_primal(
     n_passes_made: int = 0,
 ) -> Solution:
     """Run Newton's method from `starts`. The L2 penalty is on the distance from its origins."""
+    if not (problem.local or is_tall(problem.source.shape)):
+        return _solve_wide_blocks(problem, starts, options)
     penalty = Quadratic.l2_penalty(problem)
     n_products = max(0, _products_before_hessians(problem) - n_passes_made)
     if penalty_origins is not None:
@@ -79,7 +82,7 @@ def solve_primal(
     newton = _newton.NewtonOptions(pool, options.advance, n_products, by_rows=by_rows)
     extra = newton._replace(advance=options.uncounted().advance)
     if problem.local and n_products > FEW_PASSES and not (problem.objective.is_l1 or starts.any()):
-        for stage in _continuation(problem):
+        for stage in problem.continuation(problem.mean_squares()):
             starts = _newton.minimise(stage, penalty, starts, extra)[0].coefs
     is_plain = not (problem.objective.is_l1 or np.any(penalty.coefs, where=penalty.hessians > 0))
     n_iter = np.zeros(1)
@@ -125,6 +128,29 @@ def has_finish(problem: Problem) -> bool:
     return _passes_before_finish(problem) < math.inf
 
 
+def _solve_wide_blocks(problem: Problem, starts: Array, options: SolverOptions) -> Solution:
+    """Run L-BFGS. Where that is slow and the rows are small, finish with them in memory.
+
+    Such rows are few for their length, which makes the hardest problems. In memory, they can have
+    the dual solver and their Gram matrix.
+    """
+    source, most_steps = problem.source, _PASSES_BY_ITERATION * problem.max_iter
+    may_gather = source.size <= _GATHERED_VALUES and most_steps > FEW_PASSES
+    pool = pool_for(options.n_jobs, 8 * source.size * len(starts))
+    most_steps = FEW_PASSES if may_gather else most_steps
+    solution = _quasi_newton.minimise(problem, starts, pool, options.advance, most_steps)
+    solution = solution._replace(n_iter=np.ceil(solution.n_iter / _PASSES_BY_ITERATION))
+    if may_gather and len(short := _short_units(problem, solution)):
+        X, codes, weights, n_classes, *_ = source.sample(None, None)[0]
+        rows = LocalSource(X, options.n_jobs).labelled(codes, n_classes, weights)
+        rest = problem.only(short)._replace(source=rows)
+        # A fit from blocks has needed no seed to give the same model each time.
+        extra = options.uncounted()._replace(random_state=0)
+        solve = solve_primal if suits_newton(rest) else solve_dual
+        _replace_units(solution, short, solve(rest, np.zeros(rest.shape), extra))
+    return solution
+
+
 def _has_dominant_column(problem: Problem) -> bool:
     """Return whether one column makes the rows so alike that the dual solver would stall."""
     squares = problem.mean_squares()
@@ -138,7 +164,7 @@ def _products_before_hessians(problem: Problem) -> float:
     source = problem.source
     # From a disk or a cluster, passes cost too much to try.
     if not problem.local:
-        return 0 if is_tall(source.shape) else math.inf
+        return 0
     is_too_wide = source.shape[1] > WIDEST or hessian_passes(source) > _MOST_PASSES
     if is_too_wide and gram_passes(problem) == math.inf:
         return math.inf
@@ -220,16 +246,3 @@ def _reach_hard_margin(
         solution.gaps[unit] = max(solution.objectives[unit] - least, 0)
         if unit not in _short_units(problem, solution) or not hard.objectives < before / 2:
             return
-
-
-def _continuation(problem: Problem) -> Iterator[Problem]:
-    """Yield easier problems, whose C rises tenfold up to the real one.
-
-    Wide data is nearly separable, and there a cold start sheds only a few rows in each step.
-    """
-    with np.errstate(over="ignore"):
-        row_curvature = (
-            problem.mean_squares().sum() * problem.objective.C * problem.source.max_weight
-        )
-    for power in range(-int(np.log10(np.clip(row_curvature, 1, 10**_MOST_STAGES))), 0):
-        yield problem.cheaper(10**power)._replace(tol=max(problem.tol, _STAGE_TOL))

@@ -1,7 +1,7 @@
 """Where LinearSVC stops: once the duality gap is at most `tol` times the objective.
 
-Every solver stops by `has_converged`, so `tol` means one thing. Newton's method gets its gap from
-`objectives_and_gaps`, and the dual solver adds its own up row by row.
+Every solver stops by `has_converged`, so `tol` means one thing. The primal solvers get their gap
+from `objectives_and_gaps`, and the dual solver adds its own up row by row.
 """
 
 import warnings
@@ -19,6 +19,11 @@ from ._problem import Objective, Solution, require_no_overflow
 def has_converged(objectives: Any, gaps: Any, tol: float) -> Any:
     """Return whether each objective is certain to be within the share `tol` of its minimum."""
     return gaps <= tol * objectives
+
+
+def first_tol(starts: Array, tol: float) -> float:
+    """Return the `tol` for the `starts`. Zeros may be within it, but others are better."""
+    return tol if starts.any() else min(tol, 1e-12)
 
 
 class Evaluation(NamedTuple):
@@ -62,8 +67,7 @@ class ConvergenceMonitor:
         self.active, self._n_iter = np.arange(len(starts)), np.full(len(starts), -1)
         self._objectives, self._gaps = np.full((2, len(starts)), np.inf)
         self._tol, self._max_iter, self._advance = tol, max_iter, advance
-        # Zero coefficients may be within tol, but nobody wants them if others are better.
-        self._next_tol = tol if starts.any() else min(tol, 1e-12)
+        self._next_tol = first_tol(starts, tol)
 
     def update(self, objectives: Array, gaps: Array) -> Array:
         """Take in the active units' figures, and return which of those stay active."""

@@ -14,14 +14,14 @@ import numpy as np
 from ..._base.machine import memory_limit
 from ..._base.memory import require_memory
 from ..._base.progress import Advance
-from ..._base.source import LocalSource, RowSource
+from ..._base.source import RowSource
 from ..._base.sums import shared_zeros
 from ..._base.threads import TILE_WORK, NJobs, pool_for
 from ..._core.jit import Array
 from .history import History
 from .refinement import needs_refining, refine, warn_of_lost_columns
 from .systems import normal_equations_of, summing_work
-from .wide import solve_wide, step_work, usual_steps
+from .wide import is_in_memory, solve_wide, step_work, usual_steps
 from .wide_dual import dual_work, solve_wide_dual
 
 # `partial_fit` can follow a fit up to this width, and beyond it for tall and fairly dense data.
@@ -86,7 +86,7 @@ def _trials(
 ) -> list[tuple[float, Callable[[], Any]]]:
     """List the routes that may give up, and return None, by their rising work."""
     trials: list[tuple[float, Callable[[], Any]]] = []
-    if _is_in_memory(source) and math.isfinite(C) and source.n_weighted <= _LARGEST_FACTOR:
+    if is_in_memory(source) and math.isfinite(C) and source.n_weighted <= _LARGEST_FACTOR:
         for dtype in dict.fromkeys([source.dtype, np.dtype(np.float64)]):
             route = functools.partial(solve_wide_dual, source, C, tol, dtype, advance)
             trials.append((dual_work(source, dtype), route))
@@ -109,13 +109,9 @@ def _keeps_history(source: RowSource) -> bool:
     return n_columns <= _NARROW or (n_columns <= min(n_rows, _LARGEST_FACTOR) and is_dense_enough)
 
 
-def _is_in_memory(source: RowSource) -> bool:
-    return isinstance(source, LocalSource) and math.isinf(source.block_rows)
-
-
 def _can_keep_rows(source: RowSource) -> bool:
     """Tell whether the rows are at hand, and have no more values than two matrices of sums."""
-    return _is_in_memory(source) and source.size + source.shape[0] <= 2 * source.shape[1] ** 2
+    return is_in_memory(source) and source.size + source.shape[0] <= 2 * source.shape[1] ** 2
 
 
 def _equations_bytes(source: RowSource) -> int:

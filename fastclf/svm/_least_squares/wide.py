@@ -1,13 +1,13 @@
 """The problem of `systems` in w, by conjugate gradients, for rows too wide to be summed."""
 
 import functools
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from ..._base.classwise import ClassMoments
 from ..._base.inputs import as_rows, require_finite_squares
 from ..._base.memory import require_memory
 from ..._base.normal import count_partial_sums, dot
@@ -16,6 +16,7 @@ from ..._base.slicing import slices
 from ..._base.source import Block, LocalSource, RowSource
 from ..._base.sums import add_up, shared_zeros
 from ..._base.threads import pool_for
+from ..._base.wide import MOST_USED, UsedColumns, column_moments, diagonal_share
 from ..._core.jit import Array
 from ..._core.parallel import SERIAL
 from ..._core.rows import Matrix, oriented, slice_rows
@@ -34,12 +35,14 @@ _MOST_STEPS = 5000
 _FREE_SHARE = 0.25  # of a budget of steps, before their pace is judged
 _PASS_WORK, _ROW_WORK, _VALUE_WORK, _COLUMN_WORK = 2e5, 70, 11, 18
 _CACHED_WEIGHTS, _UNCACHED = 2**17, 2  # beyond which a step waits for memory, so much longer
-_MOST_USED = 0.75  # of the columns, for narrowing to pay
 _MOST_BALANCED, _MOST_ERROR = 100, 1000  # over `tol`: see `_Goal`
 _LEAST_RESIDUAL = 1e-12  # worth seeking beyond `tol`, since further steps may follow rounding
 _SWAMPING = 1000  # a column's squares, over those of the next, or of all of the bulk of them
 _FAR = 1e6  # standard deviations from zero, beyond which a column's products would cancel
 _SHIFTED_VALUES = 2**20  # at once
+# For the diagonal to precondition: the least share of it that counts, and the least ridge, over the
+# median column's squares. Conjugate gradients do best with a part of that share.
+_LEAST_SHARE, _LEAST_RIDGE, _PART_OF_SHARE = 0.05, 1e-6, 0.25
 
 
 def step_work(source: RowSource) -> float:
@@ -67,21 +70,33 @@ def solve_wide(
     """
     (n_rows, n_columns), weight_sums = source.shape, source.weight_sums
     signs = signs_of(np.arange(len(weight_sums)), len(weight_sums))
-    need = 8 * n_columns * (len(signs) + 7 * min(len(signs), MOST_UNITS) + 6)
-    require_memory(need, "Conjugate gradients", "Drop the empty columns.")
+    coef_bytes, cure = 8 * n_columns * len(signs), "Drop the empty columns."
+    require_memory(coef_bytes + 48 * n_columns, "Conjugate gradients", cure)
+    in_memory = is_in_memory(source)
+    source, columns = _without_empty_columns(source) if in_memory else (source, slice(None))
+    moments, used = source.reduce(column_moments), UsedColumns()
+    if not in_memory:
+        columns = (used := UsedColumns.of(source, moments)).columns
+    mean, squares = moments.means[0, used.columns], moments.squares[0, used.columns]
+    # In memory, a few units at a time stay in the cache. Elsewhere, all share each pass.
+    at_once = min(len(signs), MOST_UNITS) if in_memory else len(signs)
+    require_memory(coef_bytes + 8 * len(mean) * (7 * at_once + 6), "Conjugate gradients", cure)
     coef = np.zeros((len(signs), n_columns), order="F" if source.is_sparse else "C")
-    source, columns = _without_empty_columns(source)
 
     # With the origin at the mean, the intercept is a problem of its own.
-    moments = source.reduce(_column_moments)
-    mean, intercept = moments.means[0], np.average(signs, axis=1, weights=weight_sums)
-    rows, squares = ShiftedRows.of(source, mean, moments.variances[0]), moments.squares[0]
-    closing = _close_gaps(squares + penalty)
-    shrinking, share = _shrink_swamping_columns(squares / closing, source.n_weighted)
-    operator, worst = Operator(mean - rows.shift, penalty, 1 / (closing * shrinking)), 0.0
+    intercept, worst = np.average(signs, axis=1, weights=weight_sums), 0.0
+    rows = ShiftedRows.of(source, mean, moments.variances[0, used.columns])._replace(used=used)
     balance = 1 / np.where(squares > 0, squares + penalty, np.inf)
-    goal = _Goal(tol, share, balance, penalty * weight_sums.sum())
-    for units in slices(len(signs), most=MOST_UNITS):
+    goal = _Goal(tol, 1.0, balance, penalty * weight_sums.sum())
+    diagonal = None if in_memory else _scale_all_columns(squares, penalty, source.n_weighted)
+    if diagonal is None:
+        closing = _close_gaps(squares + penalty)
+        shrinking, share = _shrink_swamping_columns(squares / closing, source.n_weighted)
+        diagonal, goal = closing * shrinking, goal._replace(share=share)
+    else:
+        goal = goal._replace(ridge=penalty)
+    operator = Operator(mean - rows.shift, penalty, 1 / diagonal)
+    for units in slices(len(signs), most=at_once):
         targets = np.ascontiguousarray(signs[units].T - intercept[units])
         sums, totals = rows.sum_multiples(np.zeros((targets.shape[1], len(mean))), targets)
         rhs = sums - totals[:, None] * operator.centre
@@ -94,11 +109,17 @@ def solve_wide(
     return coef, intercept, float(worst)
 
 
+def is_in_memory(source: RowSource) -> bool:
+    """Tell whether the rows are one block, and so not a large map's or a cluster's."""
+    return isinstance(source, LocalSource) and math.isinf(source.block_rows)
+
+
 class ShiftedRows(NamedTuple):
     """The rows of `source`, less a `shift` in any columns that lie far from zero."""
 
     source: RowSource
     shift: Array
+    used: UsedColumns = UsedColumns()
 
     @classmethod
     def of(cls, source: RowSource, mean: Array, variances: Array) -> "ShiftedRows":
@@ -107,7 +128,8 @@ class ShiftedRows(NamedTuple):
     def sum_multiples(self, vectors: Array, offsets: Array) -> Any:
         """Return each unit's sums of m x and of m, for the rows' `Multipliers` m."""
         shift = self.shift if self.shift.any() else None
-        return self.source.reduce(functools.partial(_sum_multiples, shift, vectors, offsets))
+        measure = functools.partial(_sum_multiples, shift, vectors, offsets)
+        return self.source.reduce(self.used.narrowed(measure))
 
 
 class _Goal(NamedTuple):
@@ -119,15 +141,22 @@ class _Goal(NamedTuple):
     share: float  # of the residual's norm, that the bulk of the columns has
     balance: Array  # which puts the columns' squares at one scale
     convexity: float  # the ridge, times the rows' total weight
+    ridge: float = 0.0  # if the preconditioner may lead to weights that no row's score shows
 
     def balanced_residuals(self, residuals: Array, rhs: Array) -> Array:
         """Return each unit's relative residual with all columns at one scale."""
         left, initial = (dot(own * self.balance, own) for own in (residuals, rhs))
         return np.sqrt(left / np.where(initial > 0, initial, 1)) / _MOST_BALANCED
 
-    def error_bounds(self, residuals: Array) -> Array:
-        """Bound the root mean square error of the rows' scores by the duality gap, if any."""
-        return np.sqrt(dot(residuals, residuals) / (self.convexity or np.inf)) / _MOST_ERROR
+    def error_bounds(self, residuals: Array, solutions: Array) -> Array:
+        """Bound the root mean square error of the rows' scores by the duality gap, if any.
+
+        Given a `ridge`, the bound holds for the relative error of the weights too.
+        """
+        scales = np.full(len(residuals), self.convexity or np.inf)
+        if self.ridge:
+            scales = np.minimum(scales, self.ridge**2 * dot(solutions, solutions))
+        return np.sqrt(dot(residuals, residuals) / np.where(scales, scales, np.inf)) / _MOST_ERROR
 
 
 def _conjugate_gradients(
@@ -145,7 +174,7 @@ def _conjugate_gradients(
         is_late = budget is not None and _is_behind(step / budget, worst, goal.share * goal.tol)
         if (is_last := is_late or step == _MOST_STEPS) or not (norms > limits).any():
             balanced = goal.balanced_residuals(state.residuals, rhs)
-            hidden = np.maximum(balanced, goal.error_bounds(state.residuals))
+            hidden = np.maximum(balanced, goal.error_bounds(state.residuals, state.solutions))
             short = hidden > goal.tol
             lowered = norms[short] * (goal.tol / hidden[short] / 2) ** 2
             limits[short] = np.maximum(lowered, _LEAST_RESIDUAL**2 * initial[short])
@@ -170,7 +199,7 @@ def _without_empty_columns(source: RowSource) -> tuple[RowSource, Array | slice]
         return source, slice(None)
     X, is_used = source.X, np.zeros(source.shape[1], bool)
     is_used[X.indices] = True
-    if not 0 < len(columns := np.flatnonzero(is_used)) < _MOST_USED * len(is_used):
+    if not 0 < len(columns := np.flatnonzero(is_used)) < MOST_USED * len(is_used):
         return source, slice(None)
     indices = (is_used.cumsum(dtype=X.indices.dtype) - 1)[X.indices]
     narrow = sparse.csr_array((X.data, indices, X.indptr), (X.shape[0], len(columns)))
@@ -178,8 +207,15 @@ def _without_empty_columns(source: RowSource) -> tuple[RowSource, Array | slice]
     return LocalSource(narrow, source.n_jobs).labelled(*labels), columns
 
 
-def _column_moments(block: Block) -> ClassMoments:
-    return ClassMoments.of(block._replace(codes=np.zeros_like(block.codes), n_classes=1))
+def _scale_all_columns(squares: Array, penalty: float, n_rows: int) -> Array | None:
+    """Return a preconditioner that saves many passes over many rows, or None.
+
+    It leads away from the shortest w, and only a ridge that is large enough leads back.
+    """
+    if not (squares.any() and penalty > _LEAST_RIDGE * np.median(squares[squares > 0])):
+        return None
+    share = diagonal_share(squares / penalty, n_rows)
+    return 1 + _PART_OF_SHARE * share * squares / penalty if share >= _LEAST_SHARE else None
 
 
 def _close_gaps(squares: Array) -> Array | float:
@@ -213,6 +249,18 @@ def _sum_multiples(
     shift: Array | None, vectors: Array, offsets: Array, block: Block
 ) -> tuple[Array, Array]:
     """Do `ShiftedRows.sum_multiples` for one block."""
+    parts = [
+        _sum_few_multiples(shift, vectors[units], np.ascontiguousarray(offsets[:, units]), block)
+        for units in slices(len(vectors), most=MOST_UNITS)
+    ]
+    sums, totals = zip(*parts, strict=True)
+    return parts[0] if len(parts) == 1 else (np.concatenate(sums), np.concatenate(totals))
+
+
+def _sum_few_multiples(
+    shift: Array | None, vectors: Array, offsets: Array, block: Block
+) -> tuple[Array, Array]:
+    """Do `_sum_multiples` for as many units as the kernel takes."""
     whole, (n_units, n_columns) = as_rows(block.X), vectors.shape
     work = whole.size * (4 + 2 * n_units)
     if sparse.issparse(block.X):
