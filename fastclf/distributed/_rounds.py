@@ -22,7 +22,7 @@ from ._graph import Layer
 SEEDS = 2**31 - 1
 # Batches shrink until a shard has so many steps in an epoch, but never to fewer rows than this.
 _ENOUGH_STEPS, _LEAST_BATCH_ROWS = 100, 32
-_LEAST_ROUND_STEPS = 4
+_LEAST_ROUND_STEPS = 2
 _SAMPLE_ROWS, _SAMPLE_VALUES, _SCORED_COPIES = 1000, 2**22, 2
 # Shares of the sample's error: by which a copy should be worse than the mean, and by which the mean
 # may be worse than before the round.

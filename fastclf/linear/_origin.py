@@ -16,6 +16,7 @@ from .._base.scaling import columns_to_centre
 from .._base.wide import column_moments
 from .._core.jit import Array
 from .._core.scatter import Centring
+from ._costs import is_tall
 from ._problem import Problem, Solution, is_in_memory
 from ._solvers import SolverOptions, has_finish
 from ._stopping import has_converged
@@ -122,8 +123,10 @@ def solve_or_centre(
     """
     source = problem.source
     columns = _Columns.sampled(source) if problem.local else _Columns.of(source)
-    if (is_dual or problem.objective.is_l1) and columns.offset > _STALLS_DESCENT:
-        columns = _Columns.of(source)
+    # Wide rows would go to the dual if they were in memory, and get the same problem elsewhere.
+    is_descent = is_dual or problem.objective.is_l1 or not (problem.local or is_tall(source.shape))
+    if is_descent and columns.offset > _STALLS_DESCENT:
+        columns = _Columns.of(source) if problem.local else columns
         if columns.offset > _STALLS_DESCENT:
             return solve(columns.centre(problem), options)
     plain = solve(_first_try(problem, columns, is_dual), options)

@@ -141,13 +141,22 @@ def _solve_wide_blocks(problem: Problem, starts: Array, options: SolverOptions) 
     solution = _quasi_newton.minimise(problem, starts, pool, options.advance, most_steps)
     solution = solution._replace(n_iter=np.ceil(solution.n_iter / _PASSES_BY_ITERATION))
     if may_gather and len(short := _short_units(problem, solution)):
-        X, codes, weights, n_classes, *_ = source.sample(None, None)[0]
-        rows = LocalSource(X, options.n_jobs).labelled(codes, n_classes, weights)
-        rest = problem.only(short)._replace(source=rows)
-        # A fit from blocks has needed no seed to give the same model each time.
-        extra = options.uncounted()._replace(random_state=0)
-        solve = solve_primal if suits_newton(rest) else solve_dual
-        _replace_units(solution, short, solve(rest, np.zeros(rest.shape), extra))
+        _replace_units(solution, short, _solve_gathered(problem.only(short), options.uncounted()))
+    return solution
+
+
+def _solve_gathered(problem: Problem, options: SolverOptions) -> Solution:
+    """Read all rows into memory, and solve there. Newton's method finishes what the dual leaves."""
+    X, codes, weights, n_classes, *_ = problem.source.sample(None, None)[0]
+    rows = LocalSource(X, options.n_jobs).labelled(codes, n_classes, weights)
+    problem, zeros = problem._replace(source=rows), np.zeros(problem.shape)
+    if suits_newton(problem):
+        return solve_primal(problem, zeros, options)
+    # A fit from blocks needs no seed to give the same model each time.
+    solution = solve_dual(problem, zeros, options._replace(random_state=0))
+    if not has_finish(problem) and len(short := _short_units(problem, solution)):
+        finish = solve_primal(problem.only(short), solution.coefs[short], options)
+        _replace_units(solution, short, finish)
     return solution
 
 
