@@ -1,11 +1,12 @@
 """Fits on a Dask cluster."""
 
 import numpy as np
+from scipy import sparse
 
 import fastclf
-from fastclf import LinearSVC, MLPClassifier, Perceptron
+from fastclf import LSSVC, LinearSVC, MLPClassifier, Perceptron
 
-from ..cases import COVTYPE
+from ..cases import COVTYPE, NEWS
 from ..measures import header, row, seconds
 
 
@@ -84,4 +85,34 @@ def dask_mixing():
         yield row(f"`{title}`", *(f"{score:.2%}" for score in scores.mean(axis=0)))
 
 
-FIGURES = dask_scaling, dask_mixing
+def _fit_counting(model, X, y, n_chunks):
+    """Fit on Dask's own threads, and return how often each chunk was read."""
+    from dask import array
+
+    reads, rows = [], array.from_array(X, (-(-len(y) // n_chunks), -1), asarray=False)
+    rows = rows.map_blocks(lambda chunk: reads.append(1) or chunk, meta=X[:0])
+    fastclf.distributed.fit(model, rows, y)
+    return len(reads) / n_chunks
+
+
+def dask_wide():
+    yield header("Model", "20 newsgroups", "Chunks", "Passes", "Weights differ by", "Duality gap")
+    X, y, *_ = NEWS.load()
+    X, order = sparse.csr_matrix(X), y.argsort(kind="stable")
+    places = np.random.default_rng(0).integers(2**20, size=X.shape[1])[X.indices]
+    hashed = sparse.csr_matrix((X.data, places, X.indptr), (len(y), 2**20), copy=True)
+    for title, table, labels, n_chunks in [
+        ("TF-IDF", X, y, 4),
+        ("Sorted by label", X[order], y[order], 16),
+        ("Hashed to 2²⁰ columns", hashed, y, 4),
+    ]:
+        for model in LinearSVC(), LSSVC(kernel="linear"):
+            local = model.fit(table, labels).coef_
+            n_passes = _fit_counting(model, table, labels, n_chunks)
+            error = np.linalg.norm(model.coef_ - local) / np.linalg.norm(local)
+            has_gap = hasattr(model, "duality_gap_")
+            gap = f"{(model.duality_gap_ / model.objective_).max():.1e}" if has_gap else ""
+            yield row(f"`{model}`", title, n_chunks, f"{n_passes:g}", f"{error:.1e}", gap)
+
+
+FIGURES = dask_scaling, dask_mixing, dask_wide

@@ -14,12 +14,13 @@ from fastclf import (
     Perceptron,
     distributed,
 )
-from fastclf.distributed import _shuffle
+from fastclf.distributed import _rounds, _shuffle
 from fastclf.distributed._source import DaskSource
 
 from ..contracts.models import scores
 from ..samples import clusters
 from .chunks import X, Y, lazy
+from .kills import a_worker_dies
 
 MIXED = [
     Perceptron(max_iter=4, tol=None, shuffle=False, average=True, class_weight="balanced"),
@@ -157,3 +158,77 @@ def test_there_may_be_more_shards_than_rows():
     model = Perceptron(max_iter=20, tol=None)
     distributed.fit(model, da.from_array(np.eye(3), (1, 3)), [0, 1, 2], n_shards=9)
     assert model.predict(np.eye(3)).tolist() == [0, 1, 2]
+
+
+def rings(n_rows=12000):
+    """Three classes that a network takes many steps to learn."""
+    table = np.random.default_rng(0).normal(size=(n_rows, 6)).astype(np.float32)
+    return table, np.digitize((table[:, :4] ** 2).sum(axis=1), [2.4, 4.6])
+
+
+def fit_in_shards(model, table, labels, n_shards):
+    with dask.config.set(scheduler="sync"):
+        rows = da.from_array(table, (3000, -1))
+        return distributed.fit(clone(model), rows, labels, n_shards=n_shards)
+
+
+NETWORKS = {
+    "adam": {},
+    "sgd": {"solver": "sgd", "learning_rate_init": 0.003},
+    "invscaling": {"solver": "sgd", "learning_rate_init": 0.05, "learning_rate": "invscaling"},
+    "near-divergence": {"solver": "sgd", "learning_rate_init": 0.3},
+    "penalised": {"alpha": 8},
+}
+
+
+@pytest.mark.parametrize("options", NETWORKS.values(), ids=NETWORKS)
+def test_shards_learn_about_as_much_as_a_local_fit(options):
+    table, labels = rings()
+    model = MLPClassifier(32, max_iter=8, tol=None, random_state=0, **options)
+    ours, local = fit_in_shards(model, table, labels, 9), clone(model).fit(table, labels)
+    assert ours.score(table, labels) > local.score(table, labels) - 0.05
+    assert_allclose(ours.loss_, local.loss_, atol=0.12)
+    assert (ours.t_, len(ours.loss_curve_)) == (local.t_, 8)
+    assert ours._learning_rate_scale == local._learning_rate_scale
+    assert ours.get_params() == model.get_params()
+
+
+@pytest.mark.parametrize("spoiler", [1e3, 1e30], ids=["worse", "diverged"])
+def test_a_round_that_a_raised_rate_spoils_is_run_again(spoiler, monkeypatch):
+    model = MLPClassifier(32, solver="sgd", learning_rate_init=0.03, max_iter=4, tol=None)
+    rates, train = [], _rounds._Steps.partial_fit
+
+    def spoil_raised_rates(steps, *arguments):
+        rates.append(steps.rate)
+        return train(steps._replace(rate=spoiler) if steps.rate > 0.03 else steps, *arguments)
+
+    monkeypatch.setattr(_rounds._Steps, "partial_fit", spoil_raised_rates)
+    table, labels = rings()
+    ours = fit_in_shards(model.set_params(random_state=0), table, labels, 9)
+    assert max(rates) > 0.03
+    assert ours.score(table, labels) > 0.85
+    assert ours.t_ == 4 * len(labels)
+
+
+def test_a_rate_that_diverges_by_itself_is_reported():
+    model = MLPClassifier(32, solver="sgd", learning_rate_init=1e30, random_state=0)
+    with pytest.raises(ValueError, match=r"diverged .* learning_rate_init=1e\+30"):
+        fit_in_shards(model, *rings(), 4)
+
+
+@pytest.mark.parametrize("shuffle", [True, False])
+@pytest.mark.parametrize("name", ["averaged", "mlp"])
+def test_a_class_without_weight_may_fill_whole_chunks(name, shuffle):
+    model = clone(STOCHASTIC[name]).set_params(class_weight={"b": 0}, shuffle=shuffle)
+    table = da.from_array(X, (tuple(np.unique(Y, return_counts=True)[1]), 7))
+    distributed.fit(model.set_params(max_iter=30), table, Y, n_shards=3)
+    assert model.score(X[Y != "b"], Y[Y != "b"]) > 0.7
+
+
+def test_a_worker_that_dies_between_rounds_changes_nothing(client):
+    table, labels = rings(6000)
+    model = MLPClassifier(9, max_iter=3, tol=None, random_state=0)
+    expected = fit_in_shards(model, table, labels, 4)
+    with a_worker_dies(client, after_rounds=8):
+        distributed.fit(model, da.from_array(table, (3000, -1)), labels, n_shards=4)
+    assert_array_equal(scores(model, table), scores(expected, table))
