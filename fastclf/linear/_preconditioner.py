@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._base.normal import dot
+from .._base.source import merge
 from .._base.wide import diagonal_share
 from .._core.jit import Array
 from ._block import ScoredBlock
@@ -34,7 +35,7 @@ class Curvature(NamedTuple):
         return cls(*totals, block.weighted_sum(curvatures), block.hessian_diagonal(curvatures))
 
     def merged(self, other: "Curvature") -> "Curvature":
-        return Curvature(*map(np.add, self, other))
+        return Curvature(*map(merge, self, other))
 
 
 class Preconditioner:

@@ -52,7 +52,7 @@ def minimise(
         for stage in () if starts.any() else problem.continuation(moments.variances[0]):
             if (allowed := most_steps // 2 - n_steps - 1) > 0:
                 solver = _QuasiNewton(stage, used, pool, coefs)
-                coefs, *_, n_iter = solver.solve(allowed, lambda _, **gap: advance(0, **gap))
+                coefs, *_, n_iter = solver.solve(allowed, lambda amount, **gap: advance(0, **gap))
                 n_steps += int(n_iter.max()) + 1
         solution = _QuasiNewton(problem, used, pool, coefs).solve(most_steps - n_steps, advance)
     coefs = np.zeros(problem.shape)
@@ -76,8 +76,9 @@ class _Unit:
             self._gradient = end_gradient.copy()
         else:
             change = end_gradient - self._gradient
-            curvature = dot(change, self.direction)
-            share = -dot(self._gradient, self.direction) / curvature  # at which no slope is left
+            curvature = float(dot(change, self.direction))
+            # The share of that change at which no slope is left.
+            share = float(-dot(self._gradient, self.direction) / curvature)
             if not (curvature > 0 and best_step > 0 and share > 0 and (share < 2 or best_step > 1)):
                 # An interpolated gradient has misled. The next pass takes the true one.
                 self.coefs = self.coefs + best_step * self.direction
