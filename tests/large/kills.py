@@ -8,19 +8,19 @@ from unittest import mock
 
 from fastclf.distributed._graph import Layer
 
+from .chunks import losing_a_worker
+
 
 @contextlib.contextmanager
 def a_worker_dies(client, after_rounds):
     """Kill the worker that holds the most, once so many layers of tasks have been computed."""
-    before, rounds, compute = client.run(os.getpid), itertools.count(), Layer.compute
+    pids, rounds, compute = client.run(os.getpid), itertools.count(), Layer.compute
 
     def kill_and_compute(*arguments):
         if next(rounds) == after_rounds:
             held = client.has_what()
-            os.kill(before[max(held, key=lambda worker: len(held[worker]))], signal.SIGTERM)
+            os.kill(pids[max(held, key=lambda worker: len(held[worker]))], signal.SIGTERM)
         return compute(*arguments)
 
-    with mock.patch.object(Layer, "compute", kill_and_compute):
+    with losing_a_worker(client), mock.patch.object(Layer, "compute", kill_and_compute):
         yield
-    client.wait_for_workers(2, timeout=300)
-    assert len(set(before.values()) - set(client.run(os.getpid).values())) == 1
