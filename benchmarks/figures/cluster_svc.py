@@ -24,14 +24,15 @@ def _beside_the_local_fit(title, X, y, X_test, y_test, n_rounds=3):
 
     local, spread, size = SVC(C=10, n_jobs=2), SVC(C=10), -(-len(y) // _N_CHUNKS)
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
-    local.fit(X[:7000], y[:7000])  # which loads the kernels
+    few = X[:7000], y[:7000] == y[0]
+    local.fit(*few)  # which loads the kernels
     with Client(n_workers=2, **options) as client:
         chunks = client.scatter([X[at : at + size] for at in range(0, len(y), size)])
         shapes = [X[at : at + size].shape for at in range(0, len(y), size)]
         table = array.vstack(list(map(array.from_delayed, chunks, shapes, [X.dtype] * len(shapes))))
         table, labels = client.persist([table, array.from_array(y, size)])
         wait([table, labels])
-        client.run(SVC(C=10, n_jobs=1).fit, X[:7000], y[:7000])
+        client.run(SVC(C=10, n_jobs=1).fit, *few)
         ours, theirs = best_times(
             lambda: fastclf.distributed.fit(spread, table, labels),
             lambda: local.fit(X, y),

@@ -51,7 +51,8 @@ def solve_as_tasks(
     row_groups = np.where(data.costs > 0, group_of[data.codes], -1)
     used = np.unique(np.concatenate([groups for groups, _ in shares]))
     members = {group: np.flatnonzero(row_groups == group) for group in used}
-    blocks = {group: layer.add(joined, *rows.pieces(layer, members[group])) for group in used}
+    chunks = rows.read_once(layer)
+    blocks = {group: layer.add(joined, *chunks.pieces(layer, members[group])) for group in used}
     sent, layer = options._replace(n_jobs=1, advance=no_progress), Layer("pairs", layer.graph)
     shared = layer.share(job)
     tasks = [

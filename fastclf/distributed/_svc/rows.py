@@ -65,6 +65,11 @@ class ClusterRows(NamedTuple):
         """Add tasks whose Blocks hold some rising `rows`, and no others."""
         return self.map(layer, Block.take, rows)
 
+    def read_once(self, layer: Layer) -> "ClusterRows":
+        """Return these rows for many tasks of a `layer`, which then share each block's reading."""
+        blocks = [self.add(layer, at, _itself) for at in range(len(self.ends))]
+        return self._replace(add=functools.partial(_add_on, blocks, [()] * len(blocks)))
+
     def read(self, rows: Array) -> Matrix:
         """Bring any distinct `rows` to the client."""
         if not len(rows):
@@ -91,11 +96,9 @@ class ClusterRows(NamedTuple):
             for part, home in zip(parts, homes, strict=False)
         ]
 
-        def add(layer: Layer, at: int, function: Any, *first: Any) -> TaskRef:
-            return layer.add(function, *first, shards[at], near=homes[at])
-
         with _keeping(layer, shards) as graph:
             ends = np.cumsum([len(part) for part in parts])
+            add = functools.partial(_add_on, shards, homes)
             yield ClusterRows(graph, add, rows, ends, self.row_bytes)
 
 
@@ -116,6 +119,16 @@ def rows_of(source: DaskSource, orders: Sequence[RowOrder], n_bytes: int) -> Ite
 def joined(*blocks: Block) -> Block:
     """Return one block with the rows of them all."""
     return Block.joined(blocks)
+
+
+def _add_on(
+    blocks: list[TaskRef], homes: list[Any], layer: Layer, at: int, function: Any, *first: Any
+) -> TaskRef:
+    return layer.add(function, *first, blocks[at], near=homes[at])
+
+
+def _itself(block: Block) -> Block:
+    return block
 
 
 def _in_order(function: Callable[..., Any], order: RowOrder, *arguments: Any) -> Any:
