@@ -31,6 +31,7 @@ def in_rounds(monkeypatch):
     monkeypatch.setattr(fit, "_ROWS_PER_WORKER", 0)
     monkeypatch.setattr(rounds, "_LEAST_SET_ROWS", 128)
     monkeypatch.setattr(rounds, "_SET_ROWS", 128)
+    monkeypatch.setattr(rounds, "_WHOLE_SETS", 2)
     monkeypatch.setattr(rows, "_LEAST_SHARD_ROWS", 100)
 
 

@@ -5,9 +5,10 @@ a large class is a group of its own, while small ones still fill the compiled ba
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from dask.task_spec import Task, TaskRef
 
 from ..._base.progress import no_progress
 from ..._base.source import Block
@@ -35,6 +36,18 @@ class _Solved(NamedTuple):
     places: Array  # and their places among the task's rows
 
 
+class _QueuedLayer(Layer):
+    """Tasks that wait on the scheduler until a worker has room, as Dask's own readers do.
+
+    Otherwise it deals them all out at once, though a pair may take twenty times as long as others.
+    """
+
+    def queue(self, function: Any, *arguments: Any) -> TaskRef:
+        key = self.add(function).key
+        self._tasks[key] = Task(key, function, *arguments, _data_producer=True)
+        return TaskRef(key)
+
+
 def solve_as_tasks(
     job: Job,
     rows: ClusterRows,
@@ -46,17 +59,17 @@ def solve_as_tasks(
     """Solve the pairs that are wanted."""
     if not len(wanted := np.flatnonzero(is_wanted)):
         return
-    group_of, layer = _groups(solutions.sizes, rows.row_bytes), Layer("group", rows.graph)
+    group_of, gather = _groups(solutions.sizes, rows.row_bytes), Layer("group", rows.graph)
     shares = list(_by_groups(wanted, group_of[solutions.first], group_of[solutions.second]))
     row_groups = np.where(data.costs > 0, group_of[data.codes], -1)
     used = np.unique(np.concatenate([groups for groups, _ in shares]))
     members = {group: np.flatnonzero(row_groups == group) for group in used}
-    chunks = rows.read_once(layer)
-    blocks = {group: layer.add(joined, *chunks.pieces(layer, members[group])) for group in used}
-    sent, layer = options._replace(n_jobs=1, advance=no_progress), Layer("pairs", layer.graph)
-    shared = layer.share(job)
+    chunks = rows.read_once(gather)
+    blocks = {group: gather.add(joined, *chunks.pieces(gather, members[group])) for group in used}
+    layer = _QueuedLayer("pairs", gather.graph)
+    sent, shared = options._replace(n_jobs=1, advance=no_progress), layer.share(job)
     tasks = [
-        layer.add(_solve_pairs, Picked.of(pairs), sent, shared, *map(blocks.get, groups))
+        layer.queue(_solve_pairs, Picked.of(pairs), sent, shared, *map(blocks.get, groups))
         for groups, pairs in shares
     ]
     results = layer.compute(tasks, tasks, lambda: options.advance(len(wanted) / len(tasks)))

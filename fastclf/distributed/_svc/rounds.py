@@ -40,7 +40,7 @@ from .steps import changes_of, gradient_change, solve_set
 
 _SET_ROWS, _LEAST_SET_ROWS = 5120, 256
 _MOST_SET_BYTES = 2**25
-_WHOLE_SETS = 2  # A problem of up to so many sets' variables is solved in one task.
+_WHOLE_SETS = 4  # A problem of up to so many sets' variables is solved in one task.
 _SETS_AT_ONCE = 8  # of the changes that variables catch up with
 _VIOLATION_SHARE = 0.05  # to which a set is solved: the other variables will shift its optimum
 _STEPS_PER_VARIABLE = 20
@@ -82,6 +82,8 @@ class _Columns(RowCache):
 
 
 class _Solver(Solver):
+    """A solver whose rows are in the `shards`."""
+
     def __init__(
         self,
         matrix: KernelMatrix,
@@ -98,7 +100,7 @@ class _Solver(Solver):
 
     def gram_row(self, cache: RowCache, index: int) -> Array:
         updates = Updates(cache.columns[[index]], np.full(1, -1.0), np.zeros(1, bool))
-        driver = _Driver(self, cache, lambda *_: None, may_round=False)
+        driver = _Driver(self, cache, lambda *_: None, allows_rough=False)
         driver.subtract(cache, updates, values := np.zeros(cache.n_columns))
         return values
 
@@ -108,14 +110,16 @@ class _Solver(Solver):
 
 
 class _Driver(Driver):
+    """Runs each step of a solve as a graph of tasks, which ends with the step."""
+
     gains_by_sampling = False  # since its first sets are samples
 
     def __init__(
-        self, solver: _Solver, cache: RowCache, report: Report, *, may_round: bool = True
+        self, solver: _Solver, cache: RowCache, report: Report, *, allows_rough: bool = True
     ) -> None:
         super().__init__(SERIAL, solver.matrix, cache, solver.workspace, solver.settings, report)
         self.job, self.shards = solver.job, solver.shards
-        self._may_be_rough &= may_round
+        self._may_be_rough &= allows_rough
         n_rows = np.clip(_MOST_SET_BYTES / self.shards.row_bytes, _LEAST_SET_ROWS, _SET_ROWS)
         self._set_size, self.smallest_sample = int(n_rows), _WHOLE_SETS * int(n_rows)
         self._selector: Selector | None = None

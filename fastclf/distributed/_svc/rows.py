@@ -95,7 +95,6 @@ class ClusterRows(NamedTuple):
             layer.add(joined, *self.pieces(layer, part), near=home)
             for part, home in zip(parts, homes, strict=False)
         ]
-
         with _keeping(layer, shards) as graph:
             ends = np.cumsum([len(part) for part in parts])
             add = functools.partial(_add_on, shards, homes)
