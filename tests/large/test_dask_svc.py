@@ -21,6 +21,7 @@ from fastclf.distributed._svc import fit, pairs, rounds, rows, steps
 
 from ..samples import blobs, clusters
 from ..svm.oracle import assert_optimal, dense, gram_of
+from .chunks import held_keys, losing_a_worker
 
 X, Y = clusters(900, 20, spread=0.35)
 X, Y = X[Y.argsort()], np.sort(Y)  # so that chunks hold one class
@@ -285,15 +286,13 @@ def test_a_worker_that_dies_changes_nothing(
     route, module, function, n_calls, client, monkeypatch, tmp_path
 ):
     y = Y if route == "tasks" else Y % 2
-    client.wait_for_workers(2, timeout=300)
-    table, before = lazy(X).persist(), client.run(os.getpid)
+    table = lazy(X).persist()
     expected = distributed.fit(SVC(), table, y)
     assert_optimal(expected, gram_of(expected, X), y, slack=1e-4)
     dying = functools.partial(dies_once, function, str(tmp_path / "calls"), n_calls)
     monkeypatch.setattr(module, function.__name__, dying)
-    assert_same_model(distributed.fit(SVC(), table, y), expected)
-    client.wait_for_workers(2, timeout=300)
-    assert len(set(before.values()) - set(client.run(os.getpid).values())) == 1
+    with losing_a_worker(client):
+        assert_same_model(distributed.fit(SVC(), table, y), expected)
 
 
 def test_the_number_of_shards_changes_nothing(monkeypatch):
@@ -316,8 +315,5 @@ def test_a_failed_fit_leaves_nothing_on_the_workers(route, client, monkeypatch):
     model = SVC()
     with pytest.raises(MemoryError) as caught:  # whose traceback is still held
         distributed.fit(model, lazy(X), Y)
-    deadline = time.monotonic() + 60
-    while any(client.has_what().values()) and time.monotonic() < deadline:
-        time.sleep(0.02)
-    assert not any(client.has_what().values()), caught
+    assert not held_keys(client), caught
     assert not hasattr(model, "classes_")
