@@ -23,6 +23,8 @@ SEEDS = 2**31 - 1
 # Batches shrink until a shard has so many steps in an epoch, but never to fewer rows than this.
 _ENOUGH_STEPS, _LEAST_BATCH_ROWS = 100, 32
 _LEAST_ROUND_STEPS = 2
+# Copies drift apart in a round of more steps, so long shards get more rounds, up to this many.
+_LONG_ROUND_STEPS, _MOST_SPLIT_ROUNDS = 32, 16
 _SAMPLE_ROWS, _SAMPLE_VALUES, _SCORED_COPIES = 1000, 2**22, 2
 # Shares of the sample's error: by which a copy should be worse than the mean, and by which the mean
 # may be worse than before the round.
@@ -57,7 +59,7 @@ class SingleRound:
 
 
 class NetworkRounds:
-    """Averages the k shards of a network 2√k times an epoch, and chooses their steps."""
+    """Averages the k shards of a network about 2√k times an epoch, and chooses their steps."""
 
     def __init__(self, model: Any, source: RowSource, n_shards: int, random: Any) -> None:
         shard_rows = source.n_weighted / n_shards
@@ -65,8 +67,9 @@ class NetworkRounds:
         own = max(shard_rows / _ENOUGH_STEPS, whole / n_shards, _LEAST_BATCH_ROWS)
         own = min(own, whole, shard_rows)
         self._steps = _Steps(own, model.alpha / whole, model.learning_rate_init)
-        most_rounds = max(1, int(shard_rows / own / _LEAST_ROUND_STEPS))
-        self.n_rounds = min(math.ceil(2 * n_shards**0.5), most_rounds)
+        n_steps = shard_rows / own
+        wanted = max(2 * n_shards**0.5, min(n_steps / _LONG_ROUND_STEPS, _MOST_SPLIT_ROUNDS))
+        self.n_rounds = min(math.ceil(wanted), max(1, int(n_steps / _LEAST_ROUND_STEPS)))
         # Adam divides by the gradient's noise, so smaller batches win back only the square root.
         self._full_factor = n_shards * (own / whole) ** (0.5 if model.solver == "adam" else 1)
         self._factor, self._epochs_left = 1.0, float(model.max_iter)
