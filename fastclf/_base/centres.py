@@ -15,8 +15,9 @@ from .._core.jit import Array, read_only
 from .._core.rows import Matrix, slice_rows
 from .._core.simd import aligned_zeros
 from .._core.tile import register_width, round_up
-from .inputs import as_rows
+from .inputs import as_rows, in_chunks
 from .slicing import slices
+from .table import Table
 from .threads import NJobs, pool_for
 
 _CHUNK_WORK = 2**17
@@ -58,10 +59,12 @@ def _by_all_values(X: Matrix, centres: Array, scales: Array, power: int, n_jobs:
         scales = scales if scales.ndim == 2 else np.full(centres.shape, scales)
         kernel, metric, n_buffered = measure_distances, _metric(centres, scales, power), AT_ONCE
     pool = pool_for(n_jobs, work * len(out))
+    if isinstance(X, Table):  # whose chunks should be as long as they may
+        size = in_chunks(X, pool, size if kernel is measure_across_classes else len(out))[1]
     n_workers = min(pool.size, max(1, -(-len(out) // size)))
     buffers = aligned_zeros((n_workers, n_buffered + 1, padded), float)
     for span in slices(len(out), work, multiple=size * n_workers):
-        count, own = span.stop - span.start, slice_rows(rows, span)
+        count, own = span.stop - span.start, in_chunks(slice_rows(rows, span), pool, size)[0]
         kernel(pool, count, size, own, metric, buffers, out[span])
     return out
 

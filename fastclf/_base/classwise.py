@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._core.classwise import PADDING, Runs, add_moments, finish_moments
-from .._core.jit import Array, Kernel, read_only
+from .._core.classwise import PADDING, RunKernels, Runs, add_moments, finish_moments
+from .._core.jit import Array, read_only
 from ._kernels.by_class import cut_runs, sort_by_class
 from .inputs import as_dense, as_rows, require_finite, require_finite_squares
 from .memory import require_memory
@@ -14,6 +14,7 @@ from .normal import MOST_PARTIAL_SUMS, count_partial_sums
 from .slicing import slices
 from .source import Block
 from .sums import add_to_targets
+from .table import Table
 from .threads import pool_for
 
 _CHANCE_F = 10  # an F statistic that a column of noise seldom reaches
@@ -24,7 +25,7 @@ _SORT_WORK, _ROW_WORK, _STORED_WORK = 30, 100, 50
 _CHUNK_VALUES = 2**13
 # Threads can't share runs evenly unless they are many, which a table of so many rows affords.
 _TALL, _MORE_RUNS = 2**17, 4
-MOST_EXTRA_RUNS = _MORE_RUNS * MOST_PARTIAL_SUMS  # beyond one a class
+_ROWS_PER_RUN = 16  # of a part of a `Table`, at least
 
 
 class ClassRows(NamedTuple):
@@ -58,23 +59,70 @@ class ClassRows(NamedTuple):
         return Runs(rows, starts, stops, codes, first_rows.argsort())
 
 
+def most_runs(block: Block) -> int:
+    """Return how many runs `sum_by_class` may add up."""
+    if isinstance(block.X, Table):
+        return block.n_classes * count_partial_sums(block.X, _ROWS_PER_RUN * block.n_classes)
+    return block.n_classes + _MORE_RUNS * MOST_PARTIAL_SUMS
+
+
 def sum_by_class(
-    kernel: Kernel, block: Block, by_class: ClassRows, shape: tuple[int, ...], *arguments: Any
+    kernels: RunKernels, block: Block, by_class: ClassRows, shape: tuple[int, ...], *arguments: Any
 ) -> Array:
-    """Return each class's sums of that `shape`, which `kernel` adds up over runs of its rows.
+    """Return each class's sums of that `shape`, which `kernels` add up over runs of its rows.
 
     A run has one class, so that its sums stay in the first-level cache.
     """
     X, n_classes = as_rows(block.X), block.n_classes
+    if isinstance(X, Table):
+        return _sum_by_parts(kernels, block, by_class, shape, arguments)
     n_runs = count_partial_sums(X, 4) * (_MORE_RUNS if X.shape[0] >= _TALL else 1)
     runs = by_class.runs(n_runs - 1)
     sums, pool = np.zeros((len(runs.codes), *shape)), pool_for(block.n_jobs, 4 * X.size)
     work = _ROW_WORK * X.shape[0] + (_STORED_WORK if sparse.issparse(block.X) else 4) * X.size
     for span in slices(len(sums), work / len(sums), multiple=pool.size):
         own = runs._replace(order=runs.order[span])
-        kernel(pool, len(own.order), 1, X, own, block.weights, *arguments, sums)
+        kernels.by_run(pool, len(own.order), 1, X, own, block.weights, *arguments, sums)
     add_to_targets(pool, sums[n_classes:], runs.codes[n_classes:], sums)
     return sums[:n_classes]
+
+
+def _sum_by_parts(
+    kernels: RunKernels, block: Block, by_class: ClassRows, shape: tuple[int, ...], arguments: Any
+) -> Array:
+    """Do the same for a `Table`, which is cut into parts that each have a run of every class."""
+    X, n_classes, n_runs = block.X, block.n_classes, most_runs(block)
+    order, pool = np.arange(n_runs).reshape(-1, n_classes), pool_for(block.n_jobs, 4 * X.size)
+    size = -(-len(X) // len(order))
+    firsts = np.arange(len(order) + 1) * size
+    bounds = np.transpose(
+        [
+            start + by_class.rows[start:stop].searchsorted(firsts)
+            for start, stop in zip(*by_class[1:], strict=True)
+        ]
+    )
+    runs = Runs(
+        by_class.rows,
+        bounds[:-1].flatten(),
+        bounds[:-1].flatten(),
+        order.ravel() % n_classes,
+        order,
+    )
+    sums, rows, ends = np.zeros((n_runs, *shape)), X.widening(pool), bounds[1:].flatten()
+    for span in slices(len(X), _ROW_WORK + 4 * X.shape[1], multiple=size * pool.size):
+        own, count = runs._replace(order=order[span.start // size :]), span.stop - span.start
+        kernels.by_part(
+            pool, count, size, rows, span.start, own, ends, (block.weights, *arguments, sums)
+        )
+    add_to_targets(pool, sums[n_classes:], runs.codes[n_classes:], sums)
+    return sums[:n_classes]
+
+
+def centred_sums(block: Block, centre: Array) -> Array:
+    """Return each class's Σ weight [x - centre, 1], for dense rows."""
+    shifts, n_columns = np.tile(centre, (block.n_classes, 1)), len(centre)
+    sums = sum_by_class(add_moments, block, ClassRows.of(block), (2, n_columns + PADDING), shifts)
+    return np.column_stack([sums[:, 0, :n_columns], sums[:, 0, -1]])
 
 
 class ClassMoments(NamedTuple):

@@ -8,13 +8,15 @@ from sklearn.utils import Tags
 
 from .._core.jit import Array
 from . import labels
+from .blocks import in_blocks, open_source
 from .classifier import Classifier
 from .constraints import Constraint
 from .inputs import check_table, counting_rows_from
 from .scores import argmax_scores, class_probabilities, linear_scores
 from .slicing import slices
-from .source import LocalSource, RowSource, in_blocks, open_source
+from .source import LocalSource, RowSource
 from .state import fitting, require_fitted
+from .table import Table
 from .weights import require_some_weight
 
 # `predict` keeps a block's scores in the cache, if its rows still pay for preparing the model.
@@ -107,7 +109,7 @@ class Generative(Classifier):
         require_fitted(self)
         X, classes = self._checked(X, reset=False), np.asarray(self.classes_)
         n_rows = max(_MOST_SCORES // len(classes), _LEAST_ROWS)
-        if not isinstance(X, np.ndarray) or len(X) <= n_rows:
+        if not isinstance(X, np.ndarray | Table) or len(X) <= n_rows:
             return classes.take(self._predictions(X))
         codes = np.empty(len(X), np.intp)
         for span in slices(len(X), most=n_rows):

@@ -10,17 +10,20 @@ import numpy as np
 from scipy import sparse
 
 from .._core.jit import Array, read_only
+from .._core.parallel import ThreadPool
 from .._core.rows import Csr, Matrix, values_of
-from .._core.scan import flag_non_finite
+from .._core.scan import flag_non_finite, flag_non_finite_rows
 from .._core.words import MOST_COLUMNS
-from .columns import validate_table
-from .mapped import is_large_map
+from .columns import check_columns, validate_table
+from .frames import NUMERIC, column_types
 from .memory import require_memory
+from .slicing import slices
+from .table import Table
 from .threads import NJobs, pool_for
 
 FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 _MOST_SPARSE_COLUMNS = 2**32
-_NUMERIC = re.compile(r"(u?int|float|double|bool)(\d|ean|\[|$)", re.IGNORECASE)
+_LARGE = 2**22  # values, beyond which a table is not converted as a whole
 _FEW_VALUES, _SCAN_CHUNK = 2**13, 2**16
 _LEAST_BYTE_COLUMNS = 64  # with fewer, products are the smaller part of the work
 
@@ -53,12 +56,29 @@ def check_table(
     reset: bool,
     finite: bool = True,
     keeps_bytes: bool = False,
+    is_compact: bool = False,
 ) -> Matrix:
     """Check `X`, and record (`reset`) or compare its columns. Copy only what must change.
 
     A caller that passes `finite=False` must notice NaN itself, and then call `require_finite`.
-    One that `keeps_bytes` gets dense uint8 as it is, mapped or not, if the tile can take that.
+    One that `keeps_bytes` gets dense uint8 as it is, mapped or not, if the tile can take that. If
+    it `is_compact`, a large table becomes float32 wherever that is exact. A `Table` is a block of
+    queries, whose columns have been checked.
     """
+    if not isinstance(X, Table) and is_large(X) and not is_native(X):
+        is_kept = (
+            keeps_bytes and holds_bytes(X) and isinstance(X, np.ndarray) and X.flags.c_contiguous
+        )
+        if not is_kept and (table := Table.of(X, estimator.n_jobs)) is not None:
+            check_columns(estimator, X, reset=reset)
+            dtype = table.dtype if is_compact else plain_dtype(table)
+            return _converted(table.with_dtype(dtype), finite, keeps_bytes)
+    if isinstance(X, Table):
+        if not getattr(estimator, "_takes_tables", False):
+            return _converted(X, finite, keeps_bytes)
+        if finite:
+            require_finite(X, estimator.n_jobs)
+        return X
     if keeps_bytes and holds_bytes(X):
         check_table(estimator, getattr(X, "iloc", X)[:1], reset=reset, finite=False)
         return canonical(np.asarray(X))
@@ -88,10 +108,48 @@ def check_table(
     return X
 
 
+def _converted(table: Table, finite: bool, keeps_bytes: bool) -> Array:
+    X = np.asarray(table, np.uint8 if keeps_bytes and holds_bytes(table) else None)
+    if finite and table.common_type.kind == "f":
+        require_finite(X, table.n_jobs)
+    return X
+
+
+def is_large(X: Any) -> bool:
+    """Tell whether `X` is an array or a frame with so many values that a copy would matter."""
+    if not (isinstance(X, np.ndarray) or hasattr(X, "columns")):
+        return False
+    shape = getattr(X, "shape", ())
+    return len(shape) == 2 and isinstance(shape[0], int) and shape[0] * shape[1] > _LARGE
+
+
+def is_native(X: Any) -> bool:
+    """Tell whether kernels can read an array or a CSR matrix where it lies."""
+    if sparse.issparse(X):
+        return X.dtype in FLOATS and X.indices.itemsize == 4 and _afresh(X).has_canonical_format
+    is_plain = isinstance(X, np.ndarray) and not np.ma.is_masked(X)
+    return is_plain and X.dtype in FLOATS and X.flags.c_contiguous and X.flags.aligned
+
+
+def plain_dtype(table: Table) -> Any:
+    """Return the precision that a small table of those types gets."""
+    return table.common_type if table.common_type in FLOATS else np.float64
+
+
+def in_chunks(X: Matrix | Table, pool: ThreadPool, size: int) -> tuple[Any, int]:
+    """View rows for a kernel that calls `widened`, with a chunk size of up to `size` for it."""
+    if not isinstance(X, Table):
+        return X, size
+    rows = X.widening(pool, size)
+    return rows, rows.buffers.shape[1]
+
+
 def as_rows(X: Matrix) -> Matrix:
-    """View a checked table as the one type that kernels are compiled for."""
+    """View a checked table as the one type that kernels are compiled for. A `Table` stays one."""
     if isinstance(X, np.ndarray):
         return read_only(X)
+    if isinstance(X, Table):
+        return X
     indices = X.indices.view(np.uint32) if X.indices.itemsize == 4 else X.indices.astype(np.uint32)
     parts = X.data, indices, X.indptr.astype(np.int64)
     data, indices, indptr = (read_only(np.ascontiguousarray(part)) for part in parts)
@@ -123,6 +181,9 @@ def median_row(X: Matrix, weights: Array) -> Array:
 
 def require_finite(X: Matrix, n_jobs: NJobs, name: str = "X", *, allow_nan: bool = False) -> None:
     """Refuse infinity and NaN, naming the row and the column of the first."""
+    if isinstance(X, Table):
+        _require_finite_table(X, n_jobs, name, allow_nan)
+        return
     is_tiny = isinstance(X, np.ndarray) and X.size < _FEW_VALUES
     if X.dtype == np.uint8 or (is_tiny and np.isfinite(X).all()):
         return
@@ -134,6 +195,17 @@ def require_finite(X: Matrix, n_jobs: NJobs, name: str = "X", *, allow_nan: bool
         part = values[start : start + _SCAN_CHUNK]
         if (is_bad := np.isinf(part) if allow_nan else ~np.isfinite(part)).any():
             _refuse_value(X, values, int(start + is_bad.argmax()), name)
+
+
+def _require_finite_table(X: Table, n_jobs: NJobs, name: str, allow_nan: bool) -> None:
+    pool = pool_for(n_jobs, X.size)
+    for span in slices(len(X) * (X.common_type.kind == "f"), 10 * X.shape[1]):
+        rows, size = in_chunks(X[span], pool, _SCAN_CHUNK)
+        flags = np.empty(-(-rows.shape[0] // size), bool)
+        flag_non_finite_rows(pool, rows.shape[0], size, rows, flags)
+        for start in (span.start + np.flatnonzero(flags) * size).tolist():
+            with counting_rows_from(start):
+                require_finite(np.asarray(X[start : start + size]), 1, name, allow_nan=allow_nan)
 
 
 def require_finite_squares(sums: Any) -> None:
@@ -154,8 +226,9 @@ def _refuse_value(X: Matrix, values: Array, position: int, name: str) -> None:
 def holds_bytes(X: Any) -> bool:
     """Tell whether `X` is dense uint8 that the tile can multiply as it is."""
     if isinstance(X, np.ndarray):
-        is_at_hand = X.flags.c_contiguous or not is_large_map(X)
-        is_uint8 = X.dtype == np.uint8 and X.ndim == 2 and is_at_hand and not np.ma.is_masked(X)
+        is_uint8 = X.dtype == np.uint8 and X.ndim == 2 and not np.ma.is_masked(X)
+    elif isinstance(X, Table):
+        is_uint8 = X.common_type == np.uint8
     else:
         is_uint8 = hasattr(X, "iloc") and X.ndim == 2 and set(map(str, X.dtypes)) == {"uint8"}
     return is_uint8 and _LEAST_BYTE_COLUMNS <= X.shape[1] <= MOST_COLUMNS
@@ -174,10 +247,9 @@ def _is_plain(estimator: Any, X: Any, reset: bool) -> bool:
 
 
 def _refuse_other_than_numbers(X: Any, error: Exception) -> None:
-    if not (hasattr(X, "dtypes") and re.search("convert|cast|promot|float", str(error))):
+    if not re.search("convert|cast|promot|float", str(error)):
         return
-    kinds = {name: str(kind) for name, kind in zip(X.columns, X.dtypes, strict=True)}
-    if others := {name: kind for name, kind in kinds.items() if not _NUMERIC.match(kind)}:
+    if others := {name: kind for name, kind in column_types(X).items() if not NUMERIC.match(kind)}:
         raise ValueError(
             f"This model takes numbers, but X has the columns {dict(list(others.items())[:10])}. "
             "Encode them, for example with sklearn.preprocessing.OneHotEncoder, or drop them. "
@@ -219,9 +291,13 @@ def canonical(X: Any) -> Matrix:
     """Make an array C-contiguous and aligned, or a CSR matrix sorted and free of duplicates."""
     if not sparse.issparse(X):
         return np.require(X, requirements=["C", "A", "E"])
-    # A new container looks at its indices afresh, where the user's may hold a stale flag.
-    X = sparse.csr_array((X.data, X.indices, X.indptr), shape=X.shape)
+    X = _afresh(X)
     if not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()
     return X
+
+
+def _afresh(X: Any) -> Any:
+    """A new container looks at its indices, where the user's may hold a stale flag."""
+    return sparse.csr_array((X.data, X.indices, X.indptr), shape=X.shape)

@@ -15,13 +15,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._core.jit import Array
+from .._core.jit import Array, read_only
 from .._core.rows import Matrix
+from ._kernels.scaling import standardise_rows
+from .blocks import BlockSource
 from .classwise import ROUNDING, ClassMoments
 from .inputs import canonical, strided_rows
 from .memory import require_memory
 from .normal import dot
-from .source import Block, LocalSource, MapSource
+from .slicing import slices
+from .source import Block, LocalSource
+from .threads import NJobs, pool_for
 
 _FAR = 25  # the squared length of the mean, over the rows' mean squared distance from it
 _UNEQUAL = 30**2  # the largest variance, over the median square of a column's unit
@@ -35,6 +39,7 @@ _ROWS_PER_NOISE = 50  # the rows that make up for a column of noise at full size
 _LUCK = 3.5  # times the log of their number, a chi-square that no column of noise reaches
 _FEW = 20  # the columns that are all taken to matter, if none shows signal
 _SAMPLE, _SAMPLE_MARGIN = 64, 2
+_DIVISION_WORK, _CHUNK_VALUES = 10, 2**14
 ROWS_TO_JUDGE = 16  # the fewest by which a stream chooses
 
 Weights = Any  # a named tuple of coefficients (units, columns) and intercepts (units,)
@@ -46,20 +51,25 @@ class Scaling(NamedTuple):
     centre: Array
     units: Array
 
-    def rows(self, X: Matrix) -> Matrix:
+    def rows(self, X: Matrix, n_jobs: NJobs = 1) -> Matrix:
         """Return the standardised rows, as float64."""
         require_memory(16 * X.size, "Standardising the columns", "Standardise them in X itself.")
+        if isinstance(X, np.ndarray):
+            out, pool = np.empty(X.shape), pool_for(n_jobs, _DIVISION_WORK * X.size)
+            terms = [read_only(np.ascontiguousarray(own, float)) for own in self]
+            for span in slices(len(X), _DIVISION_WORK * X.shape[1]):
+                part, size = out[span], 1 + _CHUNK_VALUES // X.shape[1]
+                standardise_rows(pool, len(part), size, read_only(X[span]), *terms, part)
+            return out
         with np.errstate(over="ignore"):  # in a row without weight
             X = centred(X, self.centre)
-            if isinstance(X, np.ndarray):
-                return X / self.units
             return type(X)((X.data / self.units[X.indices], X.indices, X.indptr), X.shape)
 
     def source(self, source: LocalSource) -> LocalSource:
-        """Return the standardised source. A large map stays on disk."""
-        is_map = isinstance(source, MapSource)
-        scaled = _ScaledMap(source, self) if is_map else LocalSource(self.rows(source.X))
-        scaled.n_jobs = source.n_jobs
+        """Return the standardised source. One that is read in blocks stays so."""
+        if isinstance(source, BlockSource):
+            return _ScaledBlocks(source, self)
+        scaled = LocalSource(self.rows(source.X, source.n_jobs), source.n_jobs)
         return scaled.labelled(source.codes, source.n_classes, source.weights)
 
     def inwards(self, weights: Weights) -> Weights:
@@ -73,15 +83,17 @@ class Scaling(NamedTuple):
         return weights._make((coef, intercept - dot(coef, self.centre)))
 
 
-class _ScaledMap(MapSource):
-    """A large memory map, standardised a block at a time."""
+class _ScaledBlocks(BlockSource):
+    """A large table, standardised a block at a time."""
 
-    def __init__(self, source: LocalSource, scaling: Scaling) -> None:
-        super().__init__(source.X, dtype=np.float64)
-        self._scaling, self.is_native, self.gather_rows = scaling, False, self.block_rows
+    def __init__(self, source: BlockSource, scaling: Scaling) -> None:
+        vars(self).update(vars(source))
+        self._plain, self._scaling = source, scaling
+        self.dtype, self.is_native = np.dtype(np.float64), False
+        self.gather_rows = self.block_rows if source.is_native else source.gather_rows
 
-    def __getitem__(self, rows: Any) -> Array:
-        return self._scaling.rows(super().__getitem__(rows))
+    def __getitem__(self, rows: Any) -> Matrix:
+        return self._scaling.rows(self._plain[rows], self.n_jobs)
 
 
 def columns_to_centre(means: Array, variances: Array) -> Array:

@@ -8,17 +8,18 @@ from scipy.special import log_expit
 
 from .._core.affine import affine_scores, panel_scores
 from .._core.jit import Array, read_only
-from .._core.rows import Csr, Matrix, oriented, slice_rows, values_of
+from .._core.rows import Csr, Matrix, oriented, slice_rows
 from .._core.scan import argmax_rows
 from .._core.simd import aligned_zeros
 from .._core.tile import register_width, round_up, tile_width
 from ._kernels.softmax import softmax_rows
-from .inputs import as_dense, as_rows, require_finite
+from .inputs import as_dense, as_rows, in_chunks, require_finite
 from .slicing import slices
+from .table import Table
 from .threads import NJobs, pool_for
 
 _CHUNK_ROWS, _CHUNK_VALUES = 256, 4096
-_MANY_ROWS = 1024
+_MANY_ROWS, _CONVERTED_VALUES = 1024, 2**20
 _MANY_UNITS = 64  # over which NumPy's vectorised arg-max is the faster
 
 
@@ -30,8 +31,12 @@ def linear_scores(X: Matrix, coef: Matrix, intercept: Array, n_jobs: NJobs) -> A
     require_weights_for(X, coef, intercept)
     if sparse.issparse(coef):
         require_finite(X, n_jobs)
-        products = X @ coef.T.astype(np.float64, copy=False)
-        scores = as_dense(products) + intercept
+        weights = coef.T.astype(np.float64, copy=False)
+        if isinstance(X, Table):
+            spans = slices(len(X), most=_CONVERTED_VALUES / X.shape[1])
+            scores = np.vstack([np.asarray(X[span]) @ weights for span in spans]) + intercept
+        else:
+            scores = as_dense(X @ weights) + intercept
     else:
         scores = _affine(as_rows(X), coef, intercept, n_jobs)
     require_finite_scores(scores, X, n_jobs)
@@ -49,23 +54,23 @@ def require_weights_for(X: Matrix, coef: Matrix, intercept: Array) -> None:
 
 def _affine(rows: Matrix, coef: Array, intercept: Array, n_jobs: NJobs) -> Array:
     """Do `linear_scores` for dense weights."""
-    work = (len(values_of(rows)) + 32 * rows.shape[0]) * len(coef)
+    work = (rows.size + 32 * rows.shape[0]) * len(coef)
     pool = pool_for(n_jobs, work)
     scores = np.empty((rows.shape[0], len(coef)))
-    if isinstance(rows, np.ndarray) and suits_panels(len(rows), coef.shape, np.float64):
+    if not isinstance(rows, Csr) and suits_panels(len(rows), coef.shape, np.float64):
         kernel, model = panel_scores, [as_panels(coef, intercept, np.float64)]
     else:
         is_ready = coef.dtype == np.float64 and coef.flags.f_contiguous
         if isinstance(rows, Csr) and rows.size < rows.shape[1] and not is_ready:
             rows, coef = _only_used_weights(rows, coef)
         weights: Array = np.ascontiguousarray(oriented(rows, coef), np.float64)
-        if len(scores) > _MANY_ROWS and isinstance(rows, np.ndarray):
+        if len(scores) > _MANY_ROWS and not isinstance(rows, Csr):
             weights = np.add(weights, 0, out=aligned_zeros(weights.shape, np.float64))
         biases = np.ascontiguousarray(intercept, np.float64)
         kernel, model = affine_scores, [read_only(weights), read_only(biases)]
     for span in slices(len(scores), work / len(scores)):
-        part = scores[span]
-        kernel(pool, len(part), _CHUNK_ROWS, slice_rows(rows, span), *model, part)
+        part, (own, size) = scores[span], in_chunks(slice_rows(rows, span), pool, _CHUNK_ROWS)
+        kernel(pool, len(part), size, own, *model, part)
     return scores
 
 

@@ -1,4 +1,4 @@
-"""Where rows come from: an array, a memory map or a cluster, each read in blocks.
+"""Where rows come from: an array, a large table or map, or a cluster, each read in blocks.
 
 A model that fits through `RowSource.reduce` is written once for all three. It does so in a method
 `_learn(source, is_first=...)`, which `fastclf.distributed` calls too, with the cluster's source.
@@ -11,27 +11,23 @@ A solver that visits rows in an order of its own takes a `LocalSource`, and uses
 import abc
 import functools
 import math
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, Self, TypeVar, cast
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import check_random_state
 from sklearn.utils.random import sample_without_replacement
 
-from .._core.jit import Array, read_only
+from .._core.jit import Array
 from .._core.rows import Matrix
-from .inputs import FLOATS, as_rows, check_table, counting_rows_from, holds_bytes, require_finite
-from .mapped import block_rows, is_large_map
-from .memory import require_memory
+from .inputs import as_rows
 from .progress import Advance, no_progress
-from .slicing import slices
-from .state import on_snapshot
+from .shuffling import Windows, is_windowed
 from .threads import NJobs
 from .weights import check_weights, weight_sums
 
 Sum = TypeVar("Sum")
-Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 class Block(NamedTuple):
@@ -102,9 +98,12 @@ class RowSource(abc.ABC):
         """Return the source with each class's weights multiplied by its factor."""
 
     @abc.abstractmethod
-    def reduce(self, measure: Callable[[Block], Sum], **overrides: Any) -> Sum:
+    def reduce(
+        self, measure: Callable[[Block], Sum], *, in_place: bool = False, **overrides: Any
+    ) -> Sum:
         """Call `measure` on each block, and `merge` the results.
 
+        One that reads `in_place` takes a `Table` too, and copies only a few of its rows at a time.
         `overrides` may replace the blocks' `n_jobs` and `advance`.
         """
 
@@ -120,6 +119,7 @@ class LocalSource(RowSource):
     """
 
     is_native = True  # whether kernels can read the rows where they lie
+    is_mapped = False
     block_rows: float = math.inf  # the most to read at once
     gather_rows: float = math.inf  # the most to `gather` at once
 
@@ -165,7 +165,9 @@ class LocalSource(RowSource):
             return self
         return self._with(weights=self.weights * factors[self.codes])
 
-    def reduce(self, measure: Callable[[Block], Sum], **overrides: Any) -> Sum:
+    def reduce(
+        self, measure: Callable[[Block], Sum], *, in_place: bool = False, **overrides: Any
+    ) -> Sum:
         return measure(self._block(self.X, **overrides))
 
     def sample(self, count: int | None, random_state: Any) -> tuple[Block, Array, Array]:
@@ -179,6 +181,20 @@ class LocalSource(RowSource):
         """
         return self._kernel_view, rows, *per_row
 
+    def shuffled(self, rows: Array, random: np.random.RandomState, batch_size: int = 1) -> Array:
+        """Return the rising `rows` in a random order that is cheap to `gather`."""
+        if not is_windowed(len(rows)):
+            return random.permutation(rows)
+        generator = np.random.default_rng(random.randint(2**31 - 1))
+        return Windows.in_memory(batch_size).shuffled(rows, generator, self.n_jobs)
+
+    def prefetch(self, order: Array, span: slice) -> None:
+        """Note that `order[span]` is gathered next, so that the rows after it may load."""
+
+    def in_memory(self) -> "LocalSource":
+        """Return the rows as one block, for a solver that needs that. Only what must is copied."""
+        return self
+
     @functools.cached_property
     def _kernel_view(self) -> Matrix:
         return as_rows(self.X)
@@ -191,85 +207,3 @@ class LocalSource(RowSource):
         other = object.__new__(type(self))  # `copy.copy` would show in the smallest fits
         vars(other).update(vars(self), **changes)
         return other
-
-
-class MapSource(LocalSource):
-    """A large memory map of any type and layout, converted to `dtype` a block at a time.
-
-    NumPy converts, so that every type and layout is served with no more builds of the kernels.
-    """
-
-    def __init__(self, X: Array, n_jobs: NJobs = 1, dtype: Any = None) -> None:
-        super().__init__(np.asarray(X), n_jobs)
-        self.dtype = np.dtype(dtype or (X.dtype if X.dtype in FLOATS else np.float64))
-        self.is_native = X.dtype == self.dtype and X.flags.c_contiguous and X.flags.aligned
-        self.block_rows = block_rows(X)
-        self.gather_rows = math.inf if self.is_native else self.block_rows
-
-    def __getitem__(self, rows: Any) -> Array:
-        values = self.X[rows]
-        if not self.is_native:
-            require_memory(8 * values.size, "Converting X to floats", "Use a model that streams.")
-        return np.require(values, self.dtype, ["C", "A", "E"])
-
-    def reduce(self, measure: Callable[[Block], Sum], **overrides: Any) -> Sum:
-        def results() -> Iterator[Sum]:
-            for rows in slices(self.shape[0], most=self.block_rows):
-                with counting_rows_from(rows.start):
-                    result = measure(self._block(self[rows], rows, **overrides))
-                yield result
-
-        return functools.reduce(merge, results())
-
-    def sample(self, count: int | None, random_state: Any) -> tuple[Block, Array, Array]:
-        block, rows, _ = super().sample(count, random_state)
-        return block._replace(X=self).take(rows), np.arange(len(rows)), rows
-
-    def gather(self, rows: Array, *per_row: Array) -> tuple[Any, ...]:
-        if self.is_native:
-            return super().gather(rows, *per_row)
-        matching = (values[rows] if len(values) else values for values in per_row)
-        return read_only(self[rows]), np.arange(len(rows)), *matching
-
-    def require_finite(self) -> None:
-        """Refuse NaN and infinity, by their row in the whole map."""
-        for rows in slices(self.shape[0] * (self.X.dtype.kind == "f"), most=self.block_rows):
-            with counting_rows_from(rows.start):
-                require_finite(self[rows], self.n_jobs)
-
-
-def open_source(
-    estimator: Any, X: Any, *, reset: bool, finite: bool = True, keeps_bytes: bool = False
-) -> LocalSource:
-    """Check `X` as `check_table` does, but leave a large memory map on disk."""
-    if not is_large_map(X) or (keeps_bytes and holds_bytes(X)):
-        X = check_table(estimator, X, reset=reset, finite=finite, keeps_bytes=keeps_bytes)
-        return LocalSource(X, estimator.n_jobs)
-    check_table(estimator, X[:1], reset=reset, finite=False)
-    source = MapSource(X, estimator.n_jobs)
-    if finite:
-        source.require_finite()
-    return source
-
-
-def in_blocks(method: Method) -> Method:
-    """Let a method that returns an array by rows take a large memory map a block at a time.
-
-    It runs `on_snapshot`, so all blocks meet one model.
-    """
-
-    @on_snapshot
-    @functools.wraps(method)
-    def apply(estimator: Any, X: Any, *arguments: Any, **keywords: Any) -> Any:
-        if not is_large_map(X):
-            return method(estimator, X, *arguments, **keywords)
-        for rows in slices(len(X), most=block_rows(X)):
-            with counting_rows_from(rows.start):
-                block = method(estimator, X[rows], *arguments, **keywords)
-            if not rows.start:
-                require_memory(block[:1].nbytes * len(X), "The result", "Pass fewer rows at once.")
-                result = np.empty((len(X), *block.shape[1:]), block.dtype)
-            result[rows] = block
-        return result
-
-    return cast(Method, apply)

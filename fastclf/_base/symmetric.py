@@ -28,15 +28,18 @@ from .._core.scatter import (
 )
 from .._core.simd import aligned_empty, aligned_zeros
 from .._core.tile import register_width, round_up
+from .byte_products import add_exact_products, suits_bytes
 from .normal import limit_partial_sums
 from .slicing import slices
 from .sums import add_up, shared_zeros
+from .table import Table
 from .threads import CPU_SLOWNESS, TILE_WORK
 
 _BAND = 256
 _BLOCK = 64  # the side of a block that is worth a chunk, on any CPU
 _LEAST_CHUNK, _ROWS_PER_COLUMN = 256, 4  # for the rows of a chunk to pay for a matrix of its own
 _MOST_PACKED = 2**20  # values in the panels that the threads share, beyond one depth of rows
+_WIDENED_VALUES = 2**21  # of a `Table`, at once
 _LEAST_PANELS = 32  # in one call, to be worth packing the rows for
 _CHUNK_VALUES = 2**13
 _FEW_SOLVED = 4  # right-hand sides
@@ -78,6 +81,9 @@ class OuterProductSum:
         `out` may lack the constant's row and column. With the `codes` of X's rows, each class has
         its own centre.
         """
+        if isinstance(X, Table):
+            self._add_table(out, X, centring, rows, scales, sign, codes)
+            return
         centres, codes = read_only(np.atleast_2d(centring.centre)), read_only(codes)
         work = TILE_WORK * self._size**2 / 2
         if self.shares_blocks(len(rows)):  # whose sums don't depend on the slices
@@ -108,6 +114,32 @@ class OuterProductSum:
             panels = shared_zeros(self._pool, shape, self._dtype)
             self._workspaces[key] = Workspace(buffers, panels, self._depth)
         return self._workspaces[key]
+
+    def _add_table(
+        self,
+        out: Array,
+        X: Table,
+        centring: Centring,
+        rows: Array,
+        scales: Array,
+        sign: float,
+        codes: Array,
+    ) -> None:
+        centres, groups = np.atleast_2d(centring.centre), [rows]
+        if len(centres) > 1:
+            groups = np.split(rows, 1 + np.flatnonzero(np.diff(codes[rows])))
+        if suits_bytes(X, scales, len(groups)):
+            for own in groups:
+                centre = centres[codes[own[0]] if len(centres) > 1 else 0]
+                factor = sign * scales[0] ** 2
+                add_exact_products(
+                    self._pool, out, X, own, centring._replace(centre=centre), factor
+                )
+            return
+        for span in slices(len(rows), most=_WIDENED_VALUES / X.shape[1], multiple=self._depth):
+            own = rows[span]
+            terms = np.arange(len(own)), scales[span], sign, codes[own] if len(codes) else codes
+            self.add(out, read_only(X[own]), centring, *terms)
 
     def _add_by_rows(self, out: Array, terms: ScaledRows, n_chunks: int) -> None:
         pool, count, blocks = self._pool, len(terms.rows), Blocks(0, 0, -(-len(out) // PANEL))

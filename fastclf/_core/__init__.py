@@ -13,12 +13,16 @@ random    random numbers that depend only on a key and a counter; hashing
 words     bytes packed four or two to a word, and their exact products
 tile      the register tile, the engine of every matrix product
 rows      operations on one row of a dense or CSR matrix
+transposing  the transpose of a small block
+converting   numbers of any type, read as floats
+widening  a table of any types and layout, read into rows of floats
 scan      single passes over all rows: finiteness, norms, largest scores
 affine    linear scores
 sums      clearing sums, and adding up those of the chunks
 classwise rows sorted by class, and each class's sums
 centres   distances from the classes' centres
 scatter   sums of outer products
+byte_scatter  the same for rows of bytes, exactly
 cholesky  the factor of a symmetric matrix, in place
 triangular  solving with that factor, and inverting it
 normal    products with the matrix of the normal equations, which is never built

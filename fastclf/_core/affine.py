@@ -8,6 +8,7 @@ from .parallel import Chunk, chunked
 from .rows import Csr, Matrix, dot_row
 from .simd import Vector, fma, full, lanes_in, load_part, prefetch, store_part, total
 from .tile import TILE_ROWS, offset_tile
+from .widening import widened
 
 # Dense rows meet the units in blocks, whose sums lie along the columns and fill the registers.
 _ROWS, _UNITS = 4 if N_REGISTERS >= 32 else 2, 5
@@ -109,16 +110,16 @@ def _score_sparse(X: Csr, chunk: Chunk, weights: Array, biases: Array, scores: A
 @chunked
 def affine_scores(chunk: Chunk, X: Matrix, weights: Array, biases: Array, scores: Array) -> None:
     """Write `X @ weights + biases` to `scores` (rows, units). `weights` is `oriented`."""
-    _score_rows(X, chunk, weights, biases, scores)
+    _score_rows(widened(X, chunk.start, chunk.stop, chunk.worker), chunk, weights, biases, scores)
 
 
 @chunked
-def panel_scores(chunk: Chunk, X: Array, panels: Array, scores: Array) -> None:
+def panel_scores(chunk: Chunk, X: Matrix, panels: Array, scores: Array) -> None:
     """Do `affine_scores` for dense rows and many units, which lie across the lanes of the tile.
 
     `panels` is (panels, columns + 1, tile width), with the biases in each one's last row.
     """
-    rows, n_units = X[: chunk.stop], scores.shape[1]
+    rows, n_units = widened(X, chunk.start, chunk.stop, chunk.worker)[: chunk.stop], scores.shape[1]
     for number in range(len(panels)):
         unit = number * panels.shape[2]
         for row in range(chunk.start, chunk.stop, TILE_ROWS):

@@ -22,6 +22,7 @@ from .simd import (
     store_part,
     total,
 )
+from .widening import widened
 
 _LARGEST_TERM = 1e6  # that a stored value may correct. Larger ones would cancel.
 
@@ -55,10 +56,11 @@ def measure_distances(
     """
     centres, scales, power = metric
     own, n_columns, lanes = buffers[chunk.worker], X.shape[1], lanes_in(2, buffers)
+    rows = widened(X, chunk.start, chunk.stop, chunk.worker)
     for row in range(chunk.start, chunk.stop, AT_ONCE):
         n_rows = min(AT_ONCE, chunk.stop - row)
         for i in range(n_rows):
-            read_row(X, row + i, own[AT_ONCE], own[i])
+            read_row(rows, row + i, own[AT_ONCE], own[i])
         for code in range(len(centres)):
             a = b = c = d = full(lanes, 0, buffers)
             for column in range(0, n_columns, lanes):
@@ -84,8 +86,9 @@ def measure_across_classes(
     """
     centres, scales, power = metric
     own, lanes, n_rows = buffers[chunk.worker], lanes_in(2, buffers), chunk.stop - chunk.start
+    rows = widened(X, chunk.start, chunk.stop, chunk.worker)
     for i in range(n_rows):
-        read_row(X, chunk.start + i, own[-1], own[i])
+        read_row(rows, chunk.start + i, own[-1], own[i])
     for panel in range(len(centres)):
         code, own_scales = panel * lanes, scales[min(panel, len(scales) - 1)]
         for row in range(0, n_rows, AT_ONCE):

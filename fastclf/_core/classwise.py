@@ -1,11 +1,11 @@
 """Sorting rows by class, and each class's sums over its rows."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .jit import Array, implements, inline
-from .parallel import Chunk, chunked
+from .jit import Array, Kernel, implements, inline
+from .parallel import SERIAL, Chunk, chunked
 from .rows import Csr, Matrix, prefetch_row
 from .simd import (
     Vector,
@@ -19,6 +19,7 @@ from .simd import (
     store,
     store_part,
 )
+from .widening import Widening, widened
 
 AT_ONCE = 4  # dense rows, which share each load of their class's values
 PADDING = 16  # after a row of sums. The last of those columns holds the rows' weight.
@@ -52,6 +53,42 @@ def place_rows(chunk: Chunk, codes: Array, weights: Array, places: Array, out: A
             code = np.uint64(codes[row])
             out[np.uint64(own[code])] = row
             own[code] += 1
+
+
+class RunKernels(NamedTuple):
+    """A kernel `(chunk, X, runs, *arguments)` that adds up one run, and its form for raw rows."""
+
+    by_run: Kernel
+    by_part: Kernel
+
+    @classmethod
+    def of(cls, body: Kernel) -> "RunKernels":
+        """Compile both from the `body` of the first."""
+        by_run = chunked(body)
+
+        def by_part(
+            chunk: Chunk, X: Widening, first: int, runs: Runs, ends: Array, arguments: Any
+        ) -> None:
+            """Add up a chunk of the rows from `first` on, which are widened once for all classes.
+
+            `runs.order` is (chunks, classes). Each run is empty as yet, and grows up to its `ends`.
+            """
+            rows, starts, stops, codes, order = runs
+            own, step = order[chunk.number], X.buffers.shape[1]
+            for start in range(first + chunk.start, first + chunk.stop, step):
+                stop = min(start + step, first + chunk.stop)
+                floats = widened(X, start, stop, chunk.worker)
+                for at, run in enumerate(own):
+                    starts[run] = end = stops[run]
+                    while end < ends[run] and rows[end] < stop:
+                        end += 1
+                    if end > starts[run]:
+                        stops[run], one = end, Runs(rows, starts, stops, codes, own[at:])
+                        by_run(SERIAL, 1, 1, floats, one, *arguments)
+
+        # Machine code is linked by name, so each copy needs its own.
+        by_part.__module__, by_part.__qualname__ = body.__module__, f"{body.__qualname__}.by_part"
+        return cls(by_run, chunked(by_part))
 
 
 @inline
@@ -115,7 +152,7 @@ def _sparse_moments(X: Csr, rows: Array, weights: Array, shift: Array, sums: Arr
             sums[2, column] += weights[row]
 
 
-@chunked
+@RunKernels.of
 def add_moments(
     chunk: Chunk, X: Matrix, runs: Runs, weights: Array, shifts: Array, sums: Array
 ) -> None:
@@ -125,7 +162,7 @@ def add_moments(
     _add_moments(X, rows, weights, shifts[runs.codes[run]], sums[run])
     for row in rows:
         weight_sum += weights[row]
-    sums[run, 0, -1] = weight_sum
+    sums[run, 0, -1] += weight_sum
 
 
 @chunked

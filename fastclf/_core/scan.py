@@ -2,20 +2,35 @@
 
 import numpy as np
 
-from .jit import Array
+from .jit import Array, inline
 from .parallel import Chunk, chunked
 from .rows import Matrix, entry, row_span
 from .simd import fma, full, lanes_in, load_part, total
+from .widening import Widening, widened
+
+
+@inline
+def _has_non_finite(values: Array) -> bool:
+    lanes = lanes_in(4, values)
+    zero_or_nan = full(lanes, 0, values)
+    for start in range(0, len(values), lanes):
+        zero_or_nan = fma(load_part(values, start, lanes, len(values) - start), 0, zero_or_nan)
+    return total(zero_or_nan) != 0
 
 
 @chunked
 def flag_non_finite(chunk: Chunk, values: Array, flags: Array) -> None:
     """Write to `flags[chunk.number]` whether the chunk of `values` holds a NaN or an infinity."""
-    lanes = lanes_in(4, values)
-    zero_or_nan = full(lanes, 0, values)
-    for start in range(chunk.start, chunk.stop, lanes):
-        zero_or_nan = fma(load_part(values, start, lanes, chunk.stop - start), 0, zero_or_nan)
-    flags[chunk.number] = total(zero_or_nan) != 0
+    flags[chunk.number] = _has_non_finite(values[chunk.start : chunk.stop])
+
+
+@chunked
+def flag_non_finite_rows(chunk: Chunk, X: Widening, flags: Array) -> None:
+    """Do the same for a chunk of a table's rows."""
+    rows, found = widened(X, chunk.start, chunk.stop, chunk.worker), False
+    for row in range(chunk.start, chunk.stop):
+        found |= _has_non_finite(rows[row])
+    flags[chunk.number] = found
 
 
 @chunked

@@ -125,6 +125,19 @@ def _address(context: Any, builder: Any, kinds: Any, values: Any, count: Any) ->
     return cgutils.get_item_pointer(context, builder, kinds[0], array, index)
 
 
+def emit_load(context: Any, builder: Any, vector: VectorType, kinds: Any, values: Any) -> Any:
+    """Read a `vector` from `array[index]`, the first two arguments."""
+    address = _address(context, builder, kinds, values, _INT64(vector.lanes))
+    pointer = builder.bitcast(address, context.get_value_type(vector).as_pointer())
+    return builder.load(pointer, align=1)
+
+
+def _emit_prefetch(builder: Any, pointer: Any) -> None:
+    for_reading, into_level_2, as_data = _INT32(0), _INT32(2), _INT32(1)
+    operands = [builder.bitcast(pointer, cgutils.voidptr_t), for_reading, into_level_2, as_data]
+    call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), operands)
+
+
 def _first_lanes(builder: Any, count: Any, lanes: int) -> tuple[Any, Any]:
     """Cap `count` at `lanes`, and return it with the mask of that many lanes."""
     count = call_llvm(builder, "llvm.smin.{}", _INT64, [count, _INT64(lanes)])
@@ -182,9 +195,7 @@ def load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     vector = VectorType(array.dtype, lanes.literal_value)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = _address(context, builder, signature.args, values, _INT64(vector.lanes))
-        pointer = builder.bitcast(address, context.get_value_type(vector).as_pointer())
-        return builder.load(pointer, align=1)
+        return emit_load(context, builder, vector, signature.args, values)
 
     return vector(array, index, lanes), emit
 
@@ -244,12 +255,19 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start to fetch the cache line of `array[index]`. An index out of range does no harm."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = _address(context, builder, signature.args, values, None)
-        for_reading, into_level_2, as_data = _INT32(0), _INT32(2), _INT32(1)
-        operands = [builder.bitcast(address, cgutils.voidptr_t), for_reading, into_level_2, as_data]
-        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), operands)
+        _emit_prefetch(builder, _address(context, builder, signature.args, values, None))
 
     return types.none(array, index), emit
+
+
+@intrinsic
+def prefetch_address(_: Any, address: Any) -> Any:
+    """Do the same for an address."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        _emit_prefetch(builder, builder.inttoptr(values[0], cgutils.voidptr_t))
+
+    return types.none(types.intp), emit
 
 
 # Arithmetic, lane by lane.

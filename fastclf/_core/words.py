@@ -18,7 +18,7 @@ from .simd import broadcast, call_llvm, pick
 
 GROUP = 4 if HAS_VNNI else 2  # values in a word
 MOST_COLUMNS = 2**15  # with which a sum still fits its word
-_VALUE, _SHIFT = (np.uint8, 128) if HAS_VNNI else (np.int16, 0)
+_VALUE, SHIFT = (np.uint8, 128) if HAS_VNNI else (np.int16, 0)
 _INT32 = ir.IntType(32)
 
 
@@ -68,7 +68,7 @@ def pack_row_words(X: Array, row: int, out: Array) -> None:
     """Write a row of bytes as a row of the tile."""
     x, values = X[row], out.view(_VALUE)
     for column in range(len(x)):
-        values[column] = x[column] ^ _SHIFT
+        values[column] = x[column] ^ SHIFT
 
 
 @inline
@@ -81,4 +81,4 @@ def pack_panel_words(X: Array, row: int, buffer: Array, panel: Array, lane: int)
         total += np.int64(x[column])
     for word in range(len(buffer)):
         panel[word, lane] = buffer[word]
-    panel[-1, lane] = _SHIFT * total
+    panel[-1, lane] = SHIFT * total

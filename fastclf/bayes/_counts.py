@@ -16,12 +16,13 @@ from scipy import sparse
 from sklearn.utils import Tags
 
 from .._base import constraints
-from .._base.classwise import MOST_EXTRA_RUNS, ClassRows, sum_by_class
+from .._base.blocks import in_blocks
+from .._base.classwise import ClassRows, most_runs, sum_by_class
 from .._base.generative import VECTOR, Generative, linear_log_scores, log_priors, priors_of
 from .._base.inputs import require_finite
 from .._base.memory import require_memory
 from .._base.slicing import slices
-from .._base.source import Block, RowSource, in_blocks
+from .._base.source import Block, RowSource
 from .._base.state import derived, require_shapes, seed_derived
 from .._base.threads import pool_for
 from .._core.classwise import PADDING
@@ -85,13 +86,14 @@ class _DiscreteNB(Generative):
     def _count_block(self, block: Block) -> Array:
         """Return one block's totals (classes, columns). The same pass checks its values."""
         X, by_class = block.X, ClassRows.of(block)
-        extremes = np.zeros((block.n_classes + MOST_EXTRA_RUNS, 2))
+        extremes = np.zeros((most_runs(block), 2))
         # Short rows of counts would share cache lines between threads.
         shape = (X.shape[1] + PADDING * (X.shape[1] < _SHORT_ROW),)
         counts = sum_by_class(add_counts, block, by_class, shape, self._threshold, extremes)
         if len(by_class.rows) < X.shape[0]:  # the rest are checked all the same
             rest = block._replace(codes=0 * block.codes, weights=1.0 * (block.weights == 0))
             rest = rest._replace(n_classes=1)
+            extremes = np.vstack([extremes, np.zeros((most_runs(rest), 2))])
             sum_by_class(add_counts, rest, ClassRows.of(rest), shape, self._threshold, extremes)
         if not np.isfinite(extremes).all():
             require_finite(X, block.n_jobs)
@@ -110,7 +112,7 @@ class _DiscreteNB(Generative):
         """Add the rows to `feature_count_` and `class_count_`, and set the priors."""
         shape = source.n_classes, source.shape[1]
         require_memory(24 * shape[0] * shape[1], "The counts", "Use fewer classes or columns.")
-        counts, class_counts = source.reduce(self._count_block), source.weight_sums
+        counts, class_counts = source.reduce(self._count_block, in_place=True), source.weight_sums
         if not is_first:
             require_shapes(self, feature_count_=shape, class_count_=shape[:1])
             counts += self.feature_count_
@@ -201,6 +203,8 @@ class MultinomialNB(_DiscreteNB):
     >>> MultinomialNB().fit([[3, 0], [1, 4]], ["ham", "spam"]).predict([[0, 2]]).tolist()
     ['spam']
     """
+
+    _takes_tables = True
 
     def __init__(
         self,

@@ -9,13 +9,14 @@ import numpy as np
 from scipy import sparse
 
 from .._base import constraints
+from .._base.blocks import in_blocks
 from .._base.centres import class_distances
 from .._base.classwise import ROUNDING, ClassMoments
 from .._base.generative import VECTOR, Generative, has_model, log_priors, priors_of
 from .._base.inputs import require_finite
 from .._base.normal import dot
 from .._base.scores import require_finite_scores
-from .._base.source import RowSource, in_blocks
+from .._base.source import RowSource
 from .._base.state import require_fitted, require_shapes
 from .._base.threads import NJobs
 from .._base.used_columns import UsedMoments, first_unused
@@ -75,6 +76,7 @@ class GaussianNB(Generative):
 
     _moments: ClassMoments  # as `UsedMoments` keeps them
 
+    _takes_tables = True
     _constraints: ClassVar[dict[str, constraints.Constraint]] = {
         "priors": VECTOR | constraints.NONE,
         "var_smoothing": constraints.NON_NEGATIVE | constraints.one_of("auto"),
@@ -105,7 +107,7 @@ class GaussianNB(Generative):
         return self._log_scores(self._checked(X, reset=False), is_joint=True)
 
     def _learn(self, source: RowSource, *, is_first: bool) -> None:
-        batch = source.reduce(UsedMoments.of)
+        batch = source.reduce(UsedMoments.of, in_place=True)
         used = batch if is_first else self._past_moments(source).merged(batch)
         used.keep_in(self)
         moments = used.moments

@@ -14,10 +14,11 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from .._base import constraints
+from .._base.blocks import in_blocks, transforms_in_blocks
 from .._base.generative import VECTOR, Generative, linear_log_scores, log_priors, priors_of
 from .._base.normal import dot
 from .._base.scores import argmax_scores, linear_scores
-from .._base.source import RowSource, in_blocks
+from .._base.source import RowSource
 from .._base.state import require_fitted, require_shapes
 from .._core.jit import Array
 from .._core.rows import Matrix
@@ -96,6 +97,7 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
     _scatters: Scatters
     _least_classes = 2
 
+    _takes_tables = True
     _constraints: ClassVar[dict[str, constraints.Constraint]] = {
         "solver": constraints.one_of("svd", "lsqr", "eigen"),
         "shrinkage": SHRINKAGE,
@@ -148,7 +150,7 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
         """
         return self._decisions(X)
 
-    @in_blocks
+    @transforms_in_blocks
     def transform(self, X: Any) -> Array:
         """Project rows on the axes that best separate the classes.
 
@@ -187,7 +189,9 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
         if (self.n_components or 0) > most_axes:
             raise ValueError("n_components cannot be larger than min(n_features, n_classes - 1).")
         bound = RoundingBound.of(False, self.shrinkage)
-        batch = source.reduce(functools.partial(Scatters.of, self._scatter_form, bound))
+        batch = source.reduce(
+            functools.partial(Scatters.of, self._scatter_form, bound), in_place=True
+        )
         self._scatters = scatters = batch if is_first else self._scatters.merged(batch)
         counts, means, _ = scatters.moments
         self.means_, self.priors_ = means.copy(), priors_of(self.priors, counts)

@@ -12,10 +12,10 @@ import numpy as np
 from sklearn.utils import Tags
 
 from .._base import constraints
+from .._base.blocks import RawBlockSource, has_blocks, in_blocks
 from .._base.columns import check_columns
 from .._base.generative import VECTOR, Generative, log_priors, priors_of
-from .._base.mapped import is_large_map
-from .._base.source import Block, LocalSource, MapSource, RowSource, in_blocks, merge
+from .._base.source import Block, LocalSource, RowSource, merge
 from .._core.jit import Array, read_only
 from . import _structure, _tables
 from ._columns import as_table
@@ -91,6 +91,7 @@ class BayesNetClassifier(Generative):
     _counts: list[Array]  # as `count_tables` returns them: by entry, by level and by class
     _log_probs: Array  # the conditional probability tables, as (entries, classes)
 
+    _takes_any_columns = True
     _constraints: ClassVar[dict[str, constraints.Constraint]] = {
         "structure": constraints.one_of("naive", "tree") | _BY_COLUMN,
         "alpha": constraints.POSITIVE,
@@ -146,9 +147,7 @@ class BayesNetClassifier(Generative):
 
     def _open(self, X: Any, *, reset: bool) -> LocalSource:
         X = self._checked(X, reset=reset)
-        if is_large_map(X):
-            return MapSource(X, self.n_jobs, X.dtype)
-        return LocalSource(X, self.n_jobs)
+        return RawBlockSource(X, self.n_jobs) if has_blocks(X) else LocalSource(X, self.n_jobs)
 
     def _checked(self, X: Any, *, reset: bool) -> Any:
         X = as_table(X)

@@ -11,10 +11,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .._base import constraints
+from .._base.blocks import in_blocks
 from .._base.classwise import ClassMoments
 from .._base.generative import VECTOR, Generative, has_model, log_priors, priors_of
 from .._base.scores import require_finite_scores
-from .._base.source import RowSource, in_blocks
+from .._base.source import RowSource
 from .._base.state import derived, require_fitted, require_shapes
 from .._core.jit import Array
 from .._core.rows import Matrix
@@ -158,7 +159,7 @@ class QuadraticDiscriminantAnalysis(Generative):
     def _learn(self, source: RowSource, *, is_first: bool) -> None:
         check_shrinkage(self, is_first)
         bound = RoundingBound.of(True, self.shrinkage, self.reg_param * (self.solver == "svd"))
-        batch = source.reduce(functools.partial(Scatters.of, PER_CLASS, bound))
+        batch = source.reduce(functools.partial(Scatters.of, PER_CLASS, bound), in_place=True)
         self._scatters = scatters = batch if is_first else self._scatters.merged(batch)
         counts, means, _ = scatters.moments
         self.means_, self.priors_ = means.copy(), priors_of(self.priors, counts)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._base import symmetric
+from .._base.byte_products import suits_bytes
 from .._base.classwise import ClassMoments, ClassRows
 from .._base.inputs import as_dense, as_rows
 from .._base.memory import require_memory
@@ -18,6 +19,7 @@ from .._base.precision import within_float32_range
 from .._base.slicing import slices
 from .._base.source import Block
 from .._base.sums import shared_zeros
+from .._base.table import Table
 from .._base.threads import CPU_SLOWNESS, TILE_WORK, pool_for
 from .._core.jit import Array, read_only
 from .._core.scatter import Centring, ScaledRows
@@ -180,7 +182,11 @@ class _ScatterSum:
         self, block: Block, by_class: ClassRows, moments: ClassMoments, is_per_class: bool
     ) -> None:
         (rows, starts, stops), (weights, means, squares) = by_class, moments
+        self._is_table, n_seen = isinstance(block.X, Table), np.count_nonzero(weights)
+        self._is_exact = self._is_table and suits_bytes(block.X, block.weights[rows], n_seen)
         if not is_per_class:
+            if self._is_table and not self._is_exact:  # which is read fastest in its own order
+                rows = np.flatnonzero(block.weights)
             starts, stops = starts[:1], stops[-1:]
             weights, squares = weights.sum(keepdims=True), squares.sum(axis=0, keepdims=True)
         self._bounds, self._sizes = (starts, stops), stops - starts
@@ -197,7 +203,8 @@ class _ScatterSum:
     def matrices(self, bound: RoundingBound) -> Array:
         """Return the sums. Wide float32 rows are drafted in float32, where `bound` clears them."""
         is_left = np.asarray(self._squares.any(axis=1))
-        if self._terms.X.dtype == np.float32 and self._out.shape[1] > _WORTH_FLOAT32:
+        is_float32 = self._terms.X.dtype == np.float32 and not self._is_exact
+        if is_float32 and self._out.shape[1] > _WORTH_FLOAT32:
             is_left[self._draft(bound, np.flatnonzero(is_left))] = False
         self._add(np.flatnonzero(is_left), np.float64)
         return self._out
@@ -228,8 +235,8 @@ class _ScatterSum:
         if dtype not in self._summers:  # which appends a constant to each row
             self._summers[dtype] = symmetric.OuterProductSum(pool, out.shape[1] + 1, dtype)
         summer, work = self._summers[dtype], self._work[groups]
-        is_beside = work < _SMALL_CLASS
-        if len(groups) > 1:
+        is_beside = (work < _SMALL_CLASS) & (not self._is_table)
+        if len(groups) > 1 and not self._is_table:
             for at in np.flatnonzero(~is_beside & (work < _LARGE_CLASS)):
                 is_beside[at] = summer.shares_blocks(int(self._sizes[groups[at]]))
         for group in groups[~is_beside]:

@@ -8,11 +8,11 @@ from scipy import sparse
 from sklearn.utils import Tags
 
 from .._base import constraints, labels
+from .._base.blocks import in_blocks, open_table
 from .._base.classifier import Classifier
 from .._base.inputs import check_table
 from .._base.memory import require_memory
 from .._base.progress import no_progress, progress
-from .._base.source import in_blocks
 from .._base.state import fitting, require_fitted, require_shapes
 from .._base.weights import check_weights, class_weights, require_some_weight
 from .._core.jit import Array
@@ -143,7 +143,7 @@ class HopfieldClassifier(Classifier):
         self
             The fitted classifier.
         """
-        X = check_table(self, X, reset=True)
+        X = open_table(self, X, reset=True)
         self.classes_, codes = labels.encode_labels(y, X.shape[0])
         weights = check_weights(sample_weight, X.shape[0])
         weights *= class_weights(self.class_weight, self.classes_, codes, weights)[codes]

@@ -37,7 +37,7 @@ def _dense_columns(X: Matrix) -> Iterator[Array]:
     """Yield each column as a contiguous vector, transposing a few at a time."""
     X = X.tocsc() if sparse.issparse(X) else X
     for span in slices(X.shape[1], most=max(16, _BLOCK_BYTES / 8 / X.shape[0])):
-        yield from X[:, span].T.toarray() if sparse.issparse(X) else X[:, span].T.copy()
+        yield from X[:, span].T.toarray() if sparse.issparse(X) else np.asarray(X[:, span]).T.copy()
 
 
 def _column_thresholds(column: Array, weights: Array, quantiles: Array) -> Array:

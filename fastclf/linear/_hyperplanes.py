@@ -7,10 +7,10 @@ from scipy import sparse
 from sklearn.utils import Tags
 
 from .._base import label_checks, labels
+from .._base.blocks import in_blocks
 from .._base.classifier import Classifier
 from .._base.inputs import FLOATS, as_dense, canonical, check_table
 from .._base.scores import argmax_scores, class_scores, linear_scores
-from .._base.source import in_blocks
 from .._base.sparse_interface import in_sparse_interface
 from .._base.state import require_fitted, require_shapes
 from .._core.jit import Array
@@ -29,6 +29,7 @@ class Hyperplanes(Classifier):
     n_jobs: int | None
     # For each class, whether it has had a row of any weight. None while the weights are a user's.
     _seen: Any
+    _takes_tables = True
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in ("coef_", "intercept_"):

@@ -8,12 +8,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from .._base import constraints, labels
+from .._base.blocks import BlockSource, open_source
 from .._base.inputs import as_dense, check_table
 from .._base.mapped import is_mapped
 from .._base.normal import dot, intercepts
 from .._base.progress import progress
 from .._base.scores import linear_scores
-from .._base.source import LocalSource, MapSource, RowSource, open_source
+from .._base.source import LocalSource, RowSource
 from .._base.state import fitting, require_shapes, require_unchanged
 from .._base.weights import class_weights, one_vs_rest, require_some_weight
 from .._core.jit import Array
@@ -203,11 +204,11 @@ class LinearSVC(Hyperplanes):
             self._adopt_given(classes)
             labels.require_same_classes(self.classes_, classes)
         self.classes_ = classes
-        if isinstance(source, MapSource):
+        if isinstance(source, BlockSource):
             # Wide data takes many passes, so it keeps its scores if kernels can read it in place.
             is_narrow = is_tall(source.shape) and hessian_passes(source) <= FEW_PASSES
             is_in_blocks = self._has_default_objective and (is_narrow or not source.is_native)
-            source = source if is_in_blocks else LocalSource(source[:], self.n_jobs)
+            source = source if is_in_blocks else source.in_memory()
         self._fit_source(source.labelled(codes, len(classes), sample_weight), is_warm, was_mapped)
         return self
 

@@ -10,6 +10,7 @@ from sklearn.utils import check_array, check_random_state
 from sklearn.utils.metaestimators import available_if
 
 from .._base import constraints, labels
+from .._base.blocks import in_blocks, open_source
 from .._base.classwise import ClassMoments
 from .._base.inputs import as_dense
 from .._base.mixing import weighted_sum
@@ -21,7 +22,7 @@ from .._base.scaling import (
     measure_columns,
 )
 from .._base.scores import class_probabilities
-from .._base.source import LocalSource, in_blocks, open_source
+from .._base.source import LocalSource
 from .._base.state import fitting, on_snapshot
 from .._base.stopping import Plateau
 from .._base.weights import class_weights, one_vs_rest, require_some_weight

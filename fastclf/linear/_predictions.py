@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._base.inputs import NotFiniteError, require_finite
+from .._base.inputs import NotFiniteError, as_rows, in_chunks, require_finite
 from .._base.precision import float32_error
 from .._base.scores import (
     argmax_scores,
@@ -12,6 +12,7 @@ from .._base.scores import (
     suits_panels,
 )
 from .._base.slicing import slices
+from .._base.table import Table
 from .._base.threads import pool_for
 from .._core.jit import Array, read_only
 from .._core.rows import Matrix
@@ -28,7 +29,7 @@ _UNDERFLOW = 1e-30  # above all that float32 loses to it
 
 def suits_kernel(X: Matrix, coef: Matrix) -> bool:
     """Tell whether `predict_codes` takes these, and has enough scores to be worth preparing for."""
-    if not (isinstance(X, np.ndarray) and isinstance(coef, np.ndarray)):
+    if not (isinstance(X, np.ndarray | Table) and isinstance(coef, np.ndarray)):
         return False
     return len(coef) > 1 and len(X) >= max(_CHUNK_ROWS, _MANY_SCORES // len(coef))
 
@@ -66,6 +67,6 @@ def _draft_codes(X: Array, coef: Array, intercept: Array, n_jobs: int | None) ->
     pool, codes = pool_for(n_jobs, work * len(X)), np.empty(len(X), np.intp)
     scratch = aligned_zeros((pool.size, *shape), dtype)
     for span in slices(len(X), work):
-        own = codes[span]
-        predict_rows(pool, len(own), _CHUNK_ROWS, read_only(X[span]), *model, bound, scratch, own)
+        own, (rows, size) = codes[span], in_chunks(as_rows(X[span]), pool, _CHUNK_ROWS)
+        predict_rows(pool, len(own), size, rows, *model, bound, scratch, own)
     return codes

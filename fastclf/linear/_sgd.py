@@ -20,6 +20,7 @@ from .._base.inputs import require_finite_squares
 from .._base.mixing import weighted_sum
 from .._base.progress import progress
 from .._base.scores import linear_scores
+from .._base.shuffling import is_windowed
 from .._base.slicing import slices
 from .._base.threads import pool_for
 from .._core.jit import Array
@@ -121,10 +122,15 @@ def fit_sgd(
             average = _extend_average(start.average, units, schedule.n_steps)
             return Checkpoint(average.mean(), average, squared_norm)
 
-        while len(loss_curve) < options.max_iter and schedule.rates.any():
+        def next_order() -> Array:
+            if options.shuffle and is_windowed(len(rows)):
+                return source.shuffled(rows, random)
             if options.shuffle:
                 shuffle_rows(seed, len(loss_curve), rows)
-            losses, mistakes = units.run_epoch(rows, schedule.rates)
+            return rows
+
+        while len(loss_curve) < options.max_iter and schedule.rates.any():
+            losses, mistakes = units.run_epoch(next_order(), schedule.rates)
             schedule.count_steps(len(rows))
             _refuse_divergence(losses, rate)
             losses /= weight_sum or 1
@@ -168,7 +174,7 @@ def _error_rates(problem: OneVsRest, rows: Array, weights: Weights) -> Array:
     """Return the weighted share of `rows` that each unit gets wrong."""
     source = problem.source
     scores = [
-        linear_scores(source[rows[block]], weights.coef, weights.intercept, 1)
+        linear_scores(source[rows[block]], weights.coef, weights.intercept, source.n_jobs)
         for block in slices(len(rows), most=source.block_rows)
     ]
     is_wrong = (np.vstack(scores) > 0) != (source.codes[rows, None] == problem.positive_classes)

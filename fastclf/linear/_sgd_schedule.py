@@ -25,6 +25,7 @@ def max_squared_norm(
     """Return the largest weight × ‖x‖² among `rows`. The intercept adds a 1 to each x."""
     largest = 0.0
     for block in slices(len(rows), most=source.gather_rows):
+        source.prefetch(rows, block)
         X, positions, block_weights = source.gather(rows[block], weights)
         weighted = (row_norms(pool, X)[positions] + fit_intercept) * block_weights[positions]
         largest = max(largest, weighted.max())

@@ -173,6 +173,8 @@ class Units:
     def _gather(self, order: Array, ranges: Array) -> Dataset:
         """Put each shard's range of `order` where the kernel can read it."""
         source = self._source
+        for start, stop in ranges.tolist():
+            source.prefetch(order, slice(start, stop))
         if source.gather_rows < math.inf:  # the rows will be copied, so take no others
             order = np.concatenate([order[start:stop] for start, stop in ranges])
             ranges = ranges - ranges[:, 1:] + np.diff(ranges).cumsum(axis=0)

@@ -1,17 +1,18 @@
 """The nearest-centroid classifier."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from sklearn.utils.metaestimators import available_if
 
 from .._base import constraints
+from .._base.blocks import in_blocks
 from .._base.centres import class_distances
 from .._base.classwise import ClassMoments
 from .._base.generative import VECTOR, Generative, has_model, log_priors, priors_of
 from .._base.normal import dot
 from .._base.scores import require_finite_scores
-from .._base.source import RowSource, in_blocks
+from .._base.source import LocalSource, RowSource
 from .._base.state import require_shapes, require_unchanged
 from .._base.used_columns import UsedMoments
 from .._core.jit import Array
@@ -77,6 +78,7 @@ class NearestCentroid(Generative):
     _moments: ClassMoments  # as `UsedMoments` keeps them
     _least_classes = 2
 
+    _takes_tables = True
     _constraints: ClassVar[dict[str, constraints.Constraint]] = {
         "metric": constraints.one_of("euclidean", "manhattan"),
         "shrink_threshold": constraints.POSITIVE | constraints.NONE,
@@ -120,7 +122,7 @@ class NearestCentroid(Generative):
     def _learn(self, source: RowSource, *, is_first: bool) -> None:
         """Add a batch to the class moments, and derive the model from them."""
         require_unchanged(self, "metric", reset=is_first)
-        batch = source.reduce(UsedMoments.of)
+        batch = source.reduce(UsedMoments.of, in_place=True)
         used = batch if is_first else UsedMoments.kept_by(self, source.shape[1]).merged(batch)
         used.keep_in(self)
         counts, centroids, squares = moments = used.moments
@@ -130,7 +132,7 @@ class NearestCentroid(Generative):
         self.class_prior_ = priors_of(priors, counts)
         self._power = 2 if self.metric == "euclidean" else 1
         if self.metric == "manhattan":
-            centroids = class_medians(source, used.columns)
+            centroids = class_medians(cast(LocalSource, source), used.columns)
             squares = squares + counts[:, None] * (centroids - moments.means) ** 2
         is_pooled = ~_holds_outliers(moments)
         stds, errors = _standard_errors(counts, squares, is_pooled, used.n_left_out)

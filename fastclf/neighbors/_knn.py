@@ -10,12 +10,13 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from .._base import constraints, labels
+from .._base.blocks import open_source
 from .._base.classifier import Classifier
 from .._base.inputs import check_table
 from .._base.mapped import is_mapped
 from .._base.memory import require_memory
 from .._base.progress import progress
-from .._base.source import LocalSource, open_source
+from .._base.source import LocalSource
 from .._base.sparse_interface import in_sparse_interface
 from .._base.state import derived, fitting, on_snapshot, require_fitted
 from .._base.threads import pool_for

@@ -5,48 +5,53 @@ from scipy import sparse
 
 from .._base.classwise import ClassRows
 from .._base.slicing import slices
-from .._base.source import RowSource
+from .._base.source import Block, LocalSource
 from .._core.jit import Array
 from .._core.rows import Matrix
 
 _VALUES_SORTED_AT_ONCE = 2**21
 
 
-def class_medians(source: RowSource, used: Array | None) -> Array:
-    """Return the medians, (classes, columns). Only a few small classes are copied at a time.
+def class_medians(source: LocalSource, used: Array | None) -> Array:
+    """Return the medians, (classes, columns). Only a few of a class's columns are copied at a time.
 
     With the `used` columns of sparse rows, the result is narrow as in `UsedMoments`.
     """
     medians = np.zeros((source.n_classes, source.shape[1] if used is None else len(used) + 1))
-    seen = np.flatnonzero(source.weight_sums)
-    at_once = _VALUES_SORTED_AT_ONCE * len(seen) / max(source.size, source.shape[0])
-    for span in slices(len(seen), most=at_once):
-        is_chosen = np.zeros(source.n_classes, bool)
-        is_chosen[seen[span]] = True
-        block = source.reweighted(is_chosen).sample(None, None)[0]
-        rows, starts, stops = ClassRows.of(block)
-        for code in seen[span]:
-            own = rows[starts[code] : stops[code]]
-            X = block.X if len(own) == len(block.codes) else block.X[own]
-            if used is not None:
-                shape = len(own), medians.shape[1]
-                X = sparse.csr_array((X.data, used.searchsorted(X.indices), X.indptr), shape)
-            medians[code] = _column_medians(X, block.weights[own])
+    block = Block(source.X, source.codes, source.weights, source.n_classes, source.n_jobs)
+    rows, starts, stops = ClassRows.of(block)
+    for code in np.flatnonzero(stops > starts):
+        own = rows[starts[code] : stops[code]]
+        if not source.is_sparse:
+            medians[code] = _dense_medians(source.X, own, source.weights[own])
+            continue
+        X = source[own]
+        if used is not None:
+            shape = len(own), medians.shape[1]
+            X = sparse.csr_array((X.data, used.searchsorted(X.indices), X.indptr), shape)
+        medians[code] = _sparse_medians(X, source.weights[own])
     return medians
 
 
-def _column_medians(X: Matrix, weights: Array) -> Array:
-    """Return each column's weighted median. All `weights` are above zero."""
-    medians, columns = np.zeros(X.shape[1]), np.arange(X.shape[1])
-    if is_sparse := not isinstance(X, np.ndarray):  # a column of mostly zeros has the median 0
-        stored = np.bincount(X.indices, weights.repeat(np.diff(X.indptr)), len(columns))
-        columns = columns[stored > 0.499 * weights.sum()]
-        X = X.tocsc() if len(columns) else X
+def _dense_medians(X: Matrix, rows: Array, weights: Array) -> Array:
+    """Return each column's weighted median over `rows`. All `weights` are above zero."""
+    spans = slices(X.shape[1], most=_VALUES_SORTED_AT_ONCE / len(rows))
+    return np.concatenate([_medians(X[:, span][rows], weights) for span in spans])
+
+
+def _sparse_medians(X: Matrix, weights: Array) -> Array:
+    """Do the same for all rows of CSR. A column of mostly zeros has the median 0."""
+    stored = np.bincount(X.indices, weights.repeat(np.diff(X.indptr)), X.shape[1])
+    medians, columns = np.zeros(X.shape[1]), np.flatnonzero(stored > 0.499 * weights.sum())
+    X = X.tocsc() if len(columns) else X
     for span in slices(len(columns), most=_VALUES_SORTED_AT_ONCE / len(weights)):
-        block = X[:, columns[span]].toarray() if is_sparse else X[:, span]
-        lower, upper = _middle_values(block.T.copy(), weights)
-        medians[columns[span]] = np.add(lower, upper, dtype=float) / 2
+        medians[columns[span]] = _medians(X[:, columns[span]].toarray(), weights)
     return medians
+
+
+def _medians(block: Array, weights: Array) -> Array:
+    lower, upper = _middle_values(block.T.copy(), weights)
+    return np.add(lower, upper, dtype=float) / 2
 
 
 def _middle_values(block: Array, weights: Array) -> Array | tuple[Array, Array]:

@@ -2,18 +2,19 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags, check_array, check_random_state
 
 from .._base import constraints
+from .._base.blocks import in_blocks, open_source, transforms_in_blocks
 from .._base.classwise import ClassMoments
 from .._base.inputs import as_dense, check_table
 from .._base.progress import Advance, progress
 from .._base.scaling import ROWS_TO_JUDGE, may_need_scaling, measure_columns
-from .._base.source import LocalSource, in_blocks, open_source
+from .._base.source import Block, LocalSource
 from .._base.state import fitting, on_snapshot, require_fitted, require_unchanged
 from .._core.jit import Array
 from .._core.rows import Matrix
@@ -32,6 +33,20 @@ from ._weights import Weights
 _FIXED = "hidden_layer_sizes", "activation", "code_activation", "output_activation"
 _BLOCK_VALUES = 2**21  # of reconstructions to hold at once
 _LINEAR_OR_LOGISTIC = constraints.one_of("identity", "logistic")
+
+
+class _Range(NamedTuple):
+    """The least and the greatest value of some rows."""
+
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, block: Block) -> "_Range":
+        return cls(block.X.min(), block.X.max())
+
+    def merged(self, other: "_Range") -> "_Range":
+        return _Range(min(self.low, other.low), max(self.high, other.high))
 
 
 class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -210,7 +225,7 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             The fitted model.
         """
         source, random = open_source(self, X, reset=True), check_random_state(self.random_state)
-        self._check_settings(source.X, reset=True)
+        self._check_settings(source, reset=True)
         self._initialize(source, random)
         self._choose_scaling(source, least_rows=1)
         source = self._scaling.source(source) if self._scaling else source
@@ -244,7 +259,7 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         """
         is_first = not hasattr(self, "coefs_")
         source, random = open_source(self, X, reset=is_first), check_random_state(self.random_state)
-        self._check_settings(source.X, reset=is_first)
+        self._check_settings(source, reset=is_first)
         if is_first:
             self._initialize(source, random)
         if is_first or self._columns is not None:
@@ -254,7 +269,7 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             self._fine_tune(source, self._loop(0, 1, random, advance))
         return self
 
-    @in_blocks
+    @transforms_in_blocks
     def transform(self, X: Any) -> Array:
         """Encode each row.
 
@@ -382,14 +397,17 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         dtype = np.result_type(X.dtype, weights.coefs[0].dtype)
         return forward(weights, activations, X, self.n_jobs, dtype)
 
-    def _check_settings(self, X: Matrix, *, reset: bool) -> None:
-        """Check the parameters against each other, the earlier fit and the range of `X`."""
+    def _check_settings(self, source: LocalSource, *, reset: bool) -> None:
+        """Check the parameters against each other, the earlier fit and the range of the rows."""
         require_unchanged(self, *_FIXED, reset=reset)
         if self.noise_kind == "mask" and self.noise >= 1:
             raise ValueError(f"noise={self.noise} would mask every value. Pass a share below 1.")
-        if self.output_activation == "logistic" and not 0 <= X.min() <= X.max() <= 1:
+        if self.output_activation != "logistic":
+            return
+        low, high = source.reduce(_Range.of)
+        if not 0 <= low <= high <= 1:
             warnings.warn(
-                f"X runs from {X.min():g} to {X.max():g}, but a logistic output stays between 0 "
+                f"X runs from {low:g} to {high:g}, but a logistic output stays between 0 "
                 "and 1. Scale X, or use output_activation='identity'.",
                 stacklevel=4,
             )

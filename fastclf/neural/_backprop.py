@@ -47,9 +47,10 @@ class TrainingSet(NamedTuple):
     targets: Targets
     validation: ValidationSet | None = None
 
-    def gather(self, rows: Array) -> tuple[Matrix, Array, Targets]:
-        """Return a matrix for a kernel, where `rows` are in it, and the targets to match."""
-        targets = self.targets
+    def gather(self, order: Array, span: slice) -> tuple[Matrix, Array, Targets]:
+        """Return a matrix for a kernel, where `order[span]` are in it, and the targets to match."""
+        rows, targets = order[span], self.targets
+        self.source.prefetch(order, span)
         if self.source.is_native:  # spares a small fit the new tuple in every epoch
             return self.source.gather(rows)[0], rows, targets
         X, rows, weights, codes, indicators = self.source.gather(
@@ -70,7 +71,7 @@ def train_minibatches(
 
     def run_epoch(order: Array) -> float:
         def train(span: slice) -> float:
-            X, rows, targets = data.gather(order[span])
+            X, rows, targets = data.gather(order, span)
             start, objective = (X, rows, optimizer.n_steps, optimizer.n_rows, losses), 0.0
             is_lone = 1 < len(rows) <= batch_size
             for part in _parts(pool, optimizer, len(rows)) if is_lone else [()]:
@@ -82,7 +83,10 @@ def train_minibatches(
         return optimizer.run_epoch(train, len(order), batch_size, work / pool.size, most)
 
     validate = functools.partial(_validation_accuracy, pool, network, data)
-    return loop.run(optimizer, data.rows, run_epoch, validate if data.validation else None)
+    shuffled = functools.partial(data.source.shuffled, random=loop.random, batch_size=batch_size)
+    return loop.run(
+        optimizer, data.rows, run_epoch, validate if data.validation else None, shuffled
+    )
 
 
 def _parts(pool: ThreadPool, optimizer: Optimizer, n_rows: int) -> Iterator[tuple[int, int]]:

@@ -83,11 +83,12 @@ class EpochLoop(NamedTuple):
         items: Array,
         run_epoch: Callable[[Array], float],
         validate: Callable[[], float] | None = None,
+        shuffled: Callable[[Array], Array] | None = None,
     ) -> EpochResult:
         """Train on `items`, the numbers of rows or of sequences. With none, run no epoch.
 
         `run_epoch` learns them in a given order, and returns their mean loss. `validate` scores
-        the current weights, for early stopping.
+        the current weights, for early stopping. `shuffled` may replace a plain permutation.
         """
         params, network, (plateau, scale, t) = self.params, optimizer.network, self.start
         if params.learning_rate == "constant":
@@ -98,7 +99,7 @@ class EpochLoop(NamedTuple):
         has_converged = False
         while len(items) and len(losses) < params.max_iter and not has_converged:
             optimizer.learning_rate_scale = scale
-            order = self.random.permutation(items) if params.shuffle else items
+            order = (shuffled or self.random.permutation)(items) if params.shuffle else items
             losses.append(loss := run_epoch(order) / params.loss_divisor)
             self.advance(1, loss=loss)
             monitored = math.log(loss or math.ulp(0)) if params.is_tol_relative else loss

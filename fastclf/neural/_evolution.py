@@ -16,15 +16,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._base.inputs import as_rows
 from .._base.memory import require_memory
 from .._base.progress import Advance
 from .._base.slicing import slices
+from .._base.source import LocalSource
 from .._base.stopping import Plateau
 from .._base.threads import TILE_WORK, pool_for
 from .._core.jit import Array
 from .._core.parallel import ThreadPool
-from .._core.rows import Matrix
 from .._core.simd import aligned_zeros
 from .._core.tile import tile_width
 from ._kernels.breeding import Variation, breed, select
@@ -64,7 +63,7 @@ class EvolutionParams(NamedTuple):
 class LabelledRows(NamedTuple):
     """The training data. The genomes are networks of its scaled columns."""
 
-    X: Matrix
+    source: LocalSource
     codes: Array
     weights: Array
     scaling: ColumnScaling
@@ -158,7 +157,7 @@ class _Evaluator:
         params: EvolutionParams,
         sample_size: int,
     ) -> None:
-        self._pool, self._data = pool, data._replace(X=as_rows(data.X))
+        self._pool, self._data = pool, data
         self._rows, self._ones = np.flatnonzero(data.weights), np.ones(len(data.codes))
         self._cumulative_weights = data.weights[self._rows].cumsum()
         self._sample_size, self.sampled_share = sample_size, sample_size / len(self._rows)
@@ -192,10 +191,9 @@ class _Evaluator:
         for block in slices(len(rows), 0, most=self._sample_size):
             n_panels = -(-(block.stop - block.start) // self._width)
             if not self._has_packed_all_rows:
-                scaled = data.X, data.scaling.centre, 1 / data.scaling.units
-                pack_rows(
-                    pool, n_panels, 2, *scaled, data.codes, weights, rows[block], self._packed
-                )
+                X, own, *labels = data.source.gather(rows[block], data.codes, weights)
+                scaled = X, data.scaling.centre, 1 / data.scaling.units
+                pack_rows(pool, n_panels, 2, *scaled, *labels, own, self._packed)
                 self._has_packed_all_rows = self.sampled_share == 1
             packed = PackedRows(*(array[:n_panels] for array in self._packed))
             for span in slices(len(members), TILE_WORK * packed.codes.size * genomes.shape[1]):

@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from .._base import constraints, labels
-from .._base.inputs import check_table
+from .._base.blocks import open_source
 from .._base.progress import progress
 from .._base.state import fitting, require_unchanged
 from .._base.weights import check_weights, class_weights, require_some_weight
@@ -182,15 +182,18 @@ class EvolvedMLPClassifier(FeedForwardClassifier):
             The fitted model.
         """
         is_warm = self.warm_start and hasattr(self, "coefs_")
-        X, random = check_table(self, X, reset=not is_warm), check_random_state(self.random_state)
-        classes, codes = labels.encode_labels(y, X.shape[0])
+        source, random = (
+            open_source(self, X, reset=not is_warm),
+            check_random_state(self.random_state),
+        )
+        classes, codes = labels.encode_labels(y, source.shape[0])
         require_unchanged(self, "hidden_layer_sizes", reset=not is_warm)
         if is_warm:
             labels.require_same_classes(self.classes_, classes)
             start = self._fitted_weights()
         else:
             self.classes_, self.mutation_scale_ = classes, float(self.mutation_scale)
-            start = self._initial_weights(X.shape[1], random)
+            start = self._initial_weights(source.shape[1], random)
         objective = self.fitness, self.weight_decay, np.atleast_1d(self.activation).tolist()
         if not is_warm or objective != self._objective:
             self.fitness_curve_, self._objective = [], objective
@@ -199,16 +202,16 @@ class EvolvedMLPClassifier(FeedForwardClassifier):
         self._row_counts = RowCounts(weight_sums > 0)
         self._activations = _weights.hidden_activations(self.activation, len(start.coefs) - 1)
         self.out_activation_ = "softmax" if self._n_output_units > 1 else "logistic"
-        scaling = ColumnScaling.for_evolution(X, codes, weights)
+        scaling = ColumnScaling.for_evolution(source, codes, weights)
         if is_warm or self.initial_weights is not None:
             start = scaling.to_scaled(start)
         key = int(random.randint(2**31 - 1)) << 32
         initial = InitialNetwork(start, [*self._activations, "identity"], self.mutation_scale_, key)
         params = EvolutionParams(*(getattr(self, name) for name in EvolutionParams._fields))
-        data, title = LabelledRows(X, codes, weights, scaling), "EvolvedMLPClassifier"
+        data, title = LabelledRows(source, codes, weights, scaling), "EvolvedMLPClassifier"
         with progress(self.verbose, title, self.max_iter, "generations") as advance:
             result = evolve(initial, data, params, advance, self.n_jobs)
-        dtype = X.dtype if scaling.is_identity else np.float64
+        dtype = source.dtype if scaling.is_identity else np.float64
         self.coefs_, self.intercepts_ = scaling.from_scaled(result.weights).astype(dtype)
         self.fitness_curve_ = [*self.fitness_curve_, *result.fitness_curve]
         self.mutation_scale_, self.n_iter_ = result.mutation_scale, len(result.fitness_curve)

@@ -6,10 +6,10 @@ import numpy as np
 from sklearn.utils import Tags
 
 from .._base import constraints
+from .._base.blocks import in_blocks
 from .._base.classifier import Classifier
 from .._base.inputs import check_table
 from .._base.scores import argmax_scores, class_probabilities, class_scores
-from .._base.source import in_blocks
 from .._base.state import on_snapshot, require_fitted
 from .._core.jit import Array
 from . import _outputs, _weights

@@ -78,7 +78,7 @@ class _Objective:
         data, n_rows, loss = self._data, len(self._data.rows), 0.0
         work = step_work(self._network, _BATCH_SIZE) / _BATCH_SIZE
         for span in slices(n_rows, work, most=data.source.gather_rows):
-            X, rows, targets = data.gather(data.rows[span])
+            X, rows, targets = data.gather(data.rows, span)
             batches = Batches(X, rows, 0, span.start, self._losses)
             loss += train_batches(
                 self._pool, self._net, self._sums, _SUM_GRADIENTS, targets, batches

@@ -9,11 +9,12 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.metaestimators import available_if
 
 from .._base import constraints, labels
+from .._base.blocks import open_source
 from .._base.classwise import ClassMoments
 from .._base.mixing import weighted_sum
 from .._base.progress import progress
 from .._base.scaling import ROWS_TO_JUDGE, measure_columns
-from .._base.source import LocalSource, merge, open_source
+from .._base.source import LocalSource, merge
 from .._base.state import fitting, require_unchanged
 from .._base.stopping import Plateau
 from .._base.weights import check_weights, class_weights, require_some_weight

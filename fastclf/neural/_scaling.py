@@ -5,9 +5,9 @@ import numpy as np
 from .._base import scaling
 from .._base.classwise import ClassMoments
 from .._base.inputs import as_dense, require_finite_squares, strided_rows, strided_sample
+from .._base.slicing import slices
 from .._base.source import Block, LocalSource
 from .._core.jit import Array
-from .._core.rows import Matrix
 from ._weights import Weights
 
 _SAMPLE_ROWS, _SIGNAL_ROWS, _SAMPLE_VALUES = 256, 2048, 2**22
@@ -45,7 +45,7 @@ class ColumnScaling(scaling.Scaling):
         return cls(*chosen) if chosen else None
 
     @classmethod
-    def for_evolution(cls, X: Matrix, codes: Array, weights: Array) -> "ColumnScaling":
+    def for_evolution(cls, X: LocalSource, codes: Array, weights: Array) -> "ColumnScaling":
         """Standardise those columns that are far from the origin, or very wide or narrow."""
         n_rows = min(_SAMPLE_ROWS, 8 + _SAMPLE_VALUES // X.shape[1])
         sample = as_dense(strided_sample(X, weights, n_rows))
@@ -55,8 +55,7 @@ class ColumnScaling(scaling.Scaling):
         require_finite_squares([deviations, ranges])
         # A sample may miss a column's large values, which scaling it up would make huge.
         if len(columns := np.flatnonzero((ranges > 0) & (ranges < _LEAST_RANGE))):
-            own = X[np.ix_(np.flatnonzero(weights), columns)]
-            ranges[columns] = as_dense(own.max(axis=0) - own.min(axis=0)).ravel()
+            ranges[columns] = _ranges(X, np.flatnonzero(weights), columns)
         is_narrow = (ranges > 0) & (ranges < _LEAST_RANGE)
         is_odd = is_narrow | (np.maximum(np.abs(means), deviations) > _MOST_SIZE)
         # The range keeps the few values of a column of mostly zeros from becoming huge.
@@ -102,3 +101,15 @@ class ColumnScaling(scaling.Scaling):
         coef, intercept = weights.coefs[-1], weights.intercepts[-1]
         last = Weights([coef / self.units], [(intercept - self.centre) / self.units])
         return self.to_scaled(weights.select(slice(-1))).followed_by(last)
+
+
+def _ranges(source: LocalSource, rows: Array, columns: Array) -> Array:
+    """Return each of those columns' greatest value less its least, within `rows`."""
+    ends = []
+    for span in slices(
+        len(rows),
+        most=min(source.block_rows, _SAMPLE_VALUES * source.shape[0] / max(source.size, 1)),
+    ):
+        own = source[rows[span]][:, columns]
+        ends += [as_dense(end).ravel() for end in (own.min(axis=0), own.max(axis=0))]
+    return np.ptp(ends, axis=0)

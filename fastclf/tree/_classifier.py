@@ -10,9 +10,10 @@ from sklearn.utils import Bunch, Tags, check_random_state
 from sklearn.utils.metadata_routing import UNUSED
 
 from .._base import constraints, labels
+from .._base.blocks import in_blocks, open_table
 from .._base.classifier import Classifier
 from .._base.inputs import check_table, require_finite
-from .._base.source import Block, in_blocks
+from .._base.source import Block
 from .._base.state import fitting, on_snapshot, require_fitted
 from .._base.weights import check_weights, class_weights, require_some_weight
 from .._core.jit import Array
@@ -177,7 +178,7 @@ class DecisionTreeClassifier(Classifier):
         self
             The fitted model.
         """
-        X = check_table(self, X, reset=True, finite=False)
+        X = open_table(self, X, reset=True, finite=False)
         require_finite(X, self.n_jobs, allow_nan=True)
         self.classes_, codes = labels.encode_labels(y, X.shape[0], self._least_classes, self.n_jobs)
         weights = check_weights(sample_weight, len(codes))

@@ -5,6 +5,7 @@ from scipy import sparse
 
 from .._base.inputs import as_rows
 from .._base.slicing import slices
+from .._base.table import Table
 from .._core.jit import Array, read_only
 from .._core.parallel import SERIAL, ThreadPool
 from .._core.rows import Matrix
@@ -20,14 +21,10 @@ _MOST_HASHED = 2**12  # distinct values
 
 
 def rank_columns(pool: ThreadPool, X: Matrix) -> Columns:
-    """Return the ranks of `X`, which any number of trees may share."""
+    """Return the ranks of `X`, which any number of trees may share for as long as `X` lives."""
     if sparse.issparse(X):
         return _rank_sparse(X)
-    singles, doubles = (
-        read_only(X if X.dtype == dtype else np.empty((0, 0), dtype))
-        for dtype in (np.float32, np.float64)
-    )
-    return DenseColumns(*_rank_dense(pool, X), singles, doubles)
+    return DenseColumns(*_rank_dense(pool, X), (X if isinstance(X, Table) else Table(X)).raw)
 
 
 def _rank_sparse(X: Matrix) -> SparseColumns:
@@ -40,10 +37,10 @@ def _rank_sparse(X: Matrix) -> SparseColumns:
     return SparseColumns(matrix, np.full(X.shape[1], count), values, int(ranks[-1]))
 
 
-def _rank_dense(pool: ThreadPool, X: Array) -> tuple[Array, Array]:
+def _rank_dense(pool: ThreadPool, X: Matrix) -> tuple[Array, Array]:
     """Return the ranks (columns, rows) and each column's distinct values but NaN, counted."""
-    (n_rows, n_columns), integer = X.shape, np.dtype(f"i{X.itemsize}")
-    words, infinity = read_only(X.view(integer)), int(X.dtype.type(np.inf).view(integer))
+    (n_rows, n_columns), integer = X.shape, np.dtype(f"i{X.dtype.itemsize}")
+    infinity = int(X.dtype.type(np.inf).view(integer))
     n_sorters = min(n_columns, columns_at_once(pool.size, n_rows))
     sorters, scratch = pool._replace(size=n_sorters), _rank_scratch(n_sorters, n_rows, integer)
     width = n_sorters * max(_LINE_COLUMNS, _CACHED_VALUES // n_rows)
@@ -53,7 +50,10 @@ def _rank_dense(pool: ThreadPool, X: Array) -> tuple[Array, Array]:
     chunk_rows, size = min(_CHUNK_ROWS, 16 + n_rows // pool.size), 1 + _CHUNK_VALUES // n_rows
     for span in slices(n_columns, most=width, multiple=n_sorters if width < n_columns else 1):
         keys = block[: span.stop - span.start]
-        transpose_to_keys(pool, n_rows, chunk_rows, words, span.start, infinity, keys)
+        floats, first = (np.asarray(X[:, span]), 0) if isinstance(X, Table) else (X, span.start)
+        transpose_to_keys(
+            pool, n_rows, chunk_rows, read_only(floats.view(integer)), first, infinity, keys
+        )
         rank_keys(sorters, len(keys), size, keys, infinity, scratch, counts[span])
         if ranks.itemsize == 2 and n_rows >= 2**16 and counts[span].max() >= 2**16:
             narrow, ranks = ranks[: span.start], np.empty(ranks.shape, np.uint32)

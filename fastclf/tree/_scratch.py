@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from .._base.memory import require_memory
+from .._base.table import Table
 from .._core.jit import Array
 from .._core.parallel import ThreadPool
 from .._core.rows import Matrix
@@ -25,6 +26,8 @@ def columns_at_once(n_workers: int, n_rows: int) -> int:
 def affordable_pool(pool: ThreadPool, X: Matrix) -> ThreadPool:
     """Leave out the threads whose state for each column would dwarf `X`. Refuse what can't fit."""
     (n_rows, n_columns), value_bytes = X.shape, 40 if sparse.issparse(X) else 8
+    if isinstance(X, Table):  # whose narrow types have few ranks
+        value_bytes = min(value_bytes, 2 * X.common_type.itemsize)
     most_bytes = max(4 * _SMALL_BYTES, value_bytes * X.size)
     n_workers = min(pool.size, max(2, most_bytes // (_COLUMN_BYTES * n_columns)))
     # Ranking holds a column's keys beside its entries.

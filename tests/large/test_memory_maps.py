@@ -12,7 +12,7 @@ from fastclf import (
     Perceptron,
 )
 from fastclf._base import mapped
-from fastclf._base.source import MapSource
+from fastclf._base.blocks import BlockSource
 
 from ..contracts.models import MODELS, SUMMED, each_table_model, scores
 from ..samples import clusters
@@ -69,13 +69,13 @@ def on_disk(tmp_path):
 @pytest.fixture
 def reads(monkeypatch):
     """The number of rows of each conversion."""
-    counts, read = [], MapSource.__getitem__
+    counts, read = [], BlockSource.__getitem__
 
     def spy(source, rows):
         counts.append(len(block := read(source, rows)) * (not source.is_native))
         return block
 
-    monkeypatch.setattr(MapSource, "__getitem__", spy)
+    monkeypatch.setattr(BlockSource, "__getitem__", spy)
     return counts
 
 

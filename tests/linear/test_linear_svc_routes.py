@@ -8,7 +8,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fastclf import LinearSVC
 from fastclf._base import slicing, symmetric
-from fastclf._base.source import LocalSource, MapSource
+from fastclf._base.blocks import BlockSource
+from fastclf._base.source import LocalSource
 from fastclf.linear import (
     _block,
     _costs,
@@ -288,7 +289,7 @@ def test_the_large_hessians_of_several_classes_overlap(spy):
 def test_a_large_map_is_read_in_blocks_twice_for_each_step(dtype, on_disk, spy):
     X, y = clusters(150_000, 6, spread=0.7)
     X = on_disk(X.astype(dtype))
-    passes, blocks = spy(MapSource, "reduce"), spy(_block.ScoredBlock, "__init__")
+    passes, blocks = spy(BlockSource, "reduce"), spy(_block.ScoredBlock, "__init__")
     assert_optimal(model := LinearSVC(tol=1e-10).fit(X, y), X, y)
     assert len(passes) == 2 * model.n_iter_ + 2
     assert max(len(arguments[3].X) for arguments in blocks) == 2**16

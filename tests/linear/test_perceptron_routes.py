@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 from fastclf import Perceptron
-from fastclf._base.source import MapSource
+from fastclf._base.blocks import BlockSource
 from fastclf._base.threads import thread_count
 from fastclf.linear import _sgd_units
 from fastclf.reference import perceptron as reference
@@ -69,13 +69,13 @@ def test_a_large_map_is_converted_in_blocks_or_read_in_place(
 ):
     X, y = clusters(70001, 4)
     np.save(tmp_path / "X.npy", (X := X.round()).astype(dtype))
-    table, gathered, gather = np.load(tmp_path / "X.npy", mmap_mode="r"), [], MapSource.gather
+    table, gathered, gather = np.load(tmp_path / "X.npy", mmap_mode="r"), [], BlockSource.gather
 
     def spy(source, rows, *per_row):
         gathered.append(np.shares_memory((result := gather(source, rows, *per_row))[0], table))
         return result
 
-    monkeypatch.setattr(MapSource, "gather", spy)
+    monkeypatch.setattr(BlockSource, "gather", spy)
     options = {"rule": "delta", "max_iter": 1, "tol": None, "n_shards": 2}
     ours = Perceptron(**options).fit(table, y)
     assert set(gathered) == {dtype == np.float64}

@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 
 from fastclf import KNeighborsClassifier, NearestCentroid
 from fastclf._base import centres
-from fastclf._base.source import MapSource
+from fastclf._base.blocks import BlockSource
 from fastclf._base.threads import pool_for
 from fastclf.neighbors import _medians, _searches
 from fastclf.neighbors._index import Index
@@ -42,13 +42,13 @@ def runs(monkeypatch):
 @pytest.fixture
 def reads(monkeypatch):
     """The rows of each conversion of a memory map."""
-    counts, read = [], MapSource.__getitem__
+    counts, read = [], BlockSource.__getitem__
 
     def spy(source, rows):
         counts.append(len(block := read(source, rows)))
         return block
 
-    monkeypatch.setattr(MapSource, "__getitem__", spy)
+    monkeypatch.setattr(BlockSource, "__getitem__", spy)
     return counts
 
 

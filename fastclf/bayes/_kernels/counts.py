@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._core.classwise import AT_ONCE, Runs, next_rows, read_doubles, rows_ahead
+from ..._core.classwise import AT_ONCE, RunKernels, Runs, next_rows, read_doubles, rows_ahead
 from ..._core.jit import Array, implements, inline
 from ..._core.parallel import Chunk, chunked
 from ..._core.rows import Csr, Matrix, prefetch_row
@@ -83,7 +83,7 @@ def _add_sparse(
     return low + nan_flag, high
 
 
-@chunked
+@RunKernels.of
 def add_counts(
     chunk: Chunk,
     X: Matrix,

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from ..._core.affine import affine_scores, panel_scores
 from ..._core.jit import Array, inline
 from ..._core.parallel import SERIAL, Chunk, chunked
+from ..._core.rows import Matrix
 from ..._core.simd import (
     Vector,
     fma,
@@ -23,6 +24,7 @@ from ..._core.simd import (
     total,
     where,
 )
+from ..._core.widening import widened
 
 UNSURE = -1
 
@@ -111,7 +113,7 @@ def _decide_by_rows(scores: Array, least_lead: float, out: Array) -> None:
 @chunked
 def predict_rows(
     chunk: Chunk,
-    X: Array,
+    X: Matrix,
     weights: Array,
     biases: Array,
     bound: Rounding,
@@ -123,11 +125,11 @@ def predict_rows(
     `weights` is a matrix, and `scratch` is (workers, units, rows at once). Or they are panels that
     hold the biases too, and (workers, rows at once, units).
     """
-    scores = scratch[chunk.worker]
+    scores, floats = scratch[chunk.worker], widened(X, chunk.start, chunk.stop, chunk.worker)
     at_once = scores.shape[1] if weights.ndim == 2 else len(scores)
     for first in range(chunk.start, chunk.stop, at_once):
         end = min(first + at_once, chunk.stop)
-        rows, out = X[first:end], codes[first:end]
+        rows, out = floats[first:end], codes[first:end]
         if weights.ndim == 2:
             affine_scores(SERIAL, len(rows), len(rows), rows, weights, biases, scores.T)
             _decide_by_rows(scores, _least_lead(rows, bound), out)

@@ -19,9 +19,9 @@ from ..._base.threads import pool_for
 from ..._core.jit import Array
 from ..._core.simd import aligned_zeros
 from ..._core.tile import TILE_ROWS, round_up
+from ..._core.transposing import SIDE
 from .._gram._kernels.bands import ALIGNMENT, GramBand, fill_band
 from .._gram._kernels.blocks import LINEAR, LeftRows, PrecomputedColumns
-from .._gram._kernels.transposing import SIDE
 from .._gram.kernel_matrix import KernelMatrix
 from ._kernels.pairs import pair_number
 from ._kernels.small_pairs import (

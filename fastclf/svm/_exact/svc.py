@@ -14,11 +14,11 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.metaestimators import available_if
 
 from ..._base import constraints, labels
+from ..._base.blocks import in_blocks
 from ..._base.classifier import Classifier
 from ..._base.inputs import as_dense, as_floats, check_table
 from ..._base.progress import progress
 from ..._base.scores import require_finite_scores
-from ..._base.source import in_blocks
 from ..._base.sparse_interface import in_sparse_interface
 from ..._base.state import fitting, on_snapshot, require_fitted, require_shapes, require_unchanged
 from ..._base.weights import check_weights, class_weights

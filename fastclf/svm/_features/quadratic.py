@@ -9,10 +9,10 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from ..._base import constraints
+from ..._base.blocks import open_source, transforms_in_blocks
 from ..._base.inputs import as_rows, check_table, require_finite
 from ..._base.memory import require_memory
 from ..._base.slicing import slices
-from ..._base.source import in_blocks
 from ..._base.sparse_interface import in_sparse_interface
 from ..._base.state import fitting, on_snapshot, require_fitted
 from ..._base.threads import pool_for
@@ -94,14 +94,14 @@ class QuadraticFeatures(TransformerMixin, BaseEstimator):
         self
             The fitted transformer.
         """
-        n_columns = int(check_table(self, X, reset=True).shape[1])
+        n_columns = int(open_source(self, X, reset=True).shape[1])
         if n_columns > _MOST_COLUMNS:
             raise ValueError(f"X has {n_columns:,} columns; the limit is 2**31. Drop empty ones.")
         self._terms = QuadraticTerms(bool(self.compact), bool(self.include_linear))
         self.n_output_features_ = self._count_terms(n_columns)
         return self
 
-    @in_blocks
+    @transforms_in_blocks
     def transform(self, X: Any) -> Any:
         """Return each row's values and their products.
 

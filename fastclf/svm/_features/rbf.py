@@ -8,8 +8,9 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags
 
 from ..._base import constraints
+from ..._base.blocks import open_source, transforms_in_blocks
 from ..._base.inputs import check_table, require_finite
-from ..._base.source import in_blocks, open_source, sample_positions
+from ..._base.source import sample_positions
 from ..._base.sparse_interface import in_sparse_interface
 from ..._base.state import fitting, require_fitted, require_shapes
 from ..._base.threads import pool_for
@@ -119,7 +120,7 @@ class RBFFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         self._kind, self.gamma_, _, _ = kernel_params_on(self, source)
         return self
 
-    @in_blocks
+    @transforms_in_blocks
     def transform(self, X: Any) -> Array:
         """Return each row's kernel value with each centre.
 

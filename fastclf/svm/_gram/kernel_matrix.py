@@ -11,6 +11,7 @@ from ..._core.jit import Array
 from ..._core.parallel import ThreadPool
 from ..._core.simd import aligned_empty, aligned_zeros
 from ..._core.tile import TILE_ROWS, register_width, round_up, tile_width
+from ..._core.transposing import SIDE
 from ..._core.words import n_words
 from ._kernels.blocks import (
     EXPONENTIAL,
@@ -27,7 +28,6 @@ from ._kernels.blocks import (
     run_pack_right,
 )
 from ._kernels.inverted_index import InvertedIndex
-from ._kernels.transposing import SIDE
 from .layout import NO_COMMON_COLUMNS, GramLayout
 
 _CACHED_COLUMNS = 128  # of a panel, which then stays in the first-level cache

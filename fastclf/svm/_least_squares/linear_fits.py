@@ -66,7 +66,7 @@ def add_batch(
     """Solve the normal equations of `source` and of the rows before it."""
     cure = "Use fewer columns, or use fit and not partial_fit."
     require_memory(_equations_bytes(source), "The normal equations", cure)
-    equations = source.reduce(normal_equations_of, advance=advance)
+    equations = source.reduce(normal_equations_of, in_place=True, advance=advance)
     if history is not None:
         equations = history.equations().merged(equations)
     pool = pool_for(n_jobs, TILE_WORK * (source.shape[1] + 1) ** 3 / 3)

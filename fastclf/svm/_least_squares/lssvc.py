@@ -12,11 +12,12 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from ..._base import constraints, labels
+from ..._base.blocks import in_blocks, open_source
 from ..._base.classifier import Classifier
 from ..._base.inputs import check_table
 from ..._base.progress import Advance, progress
 from ..._base.scores import argmax_scores, class_scores, linear_scores
-from ..._base.source import LocalSource, RowSource, in_blocks, open_source
+from ..._base.source import LocalSource, RowSource
 from ..._base.sparse_interface import in_sparse_interface
 from ..._base.state import fitting, require_fitted, require_shapes, require_unchanged
 from ..._base.weights import class_weights, require_some_weight
@@ -275,6 +276,10 @@ class LSSVC(Classifier):
         """
         predictions = argmax_scores(self.decision_function(X), self.n_jobs)
         return np.take(self.classes_, predictions)
+
+    @property
+    def _takes_tables(self) -> bool:
+        return vars(self).get("_kernel_function") is None
 
     def _linear_scores(self, X: Any) -> Array:
         """Score by `coef_` and `intercept_`, which a user may have assigned in any container."""

@@ -19,11 +19,13 @@ import numpy as np
 from scipy import linalg, sparse
 
 from ..._base import symmetric
+from ..._base.classwise import centred_sums
 from ..._base.inputs import as_rows, median_row, require_finite_squares
 from ..._base.normal import count_partial_sums, dot
 from ..._base.slicing import slices
 from ..._base.source import Block
 from ..._base.sums import add_up, shared_zeros
+from ..._base.table import Table
 from ..._base.threads import TILE_WORK, pool_for
 from ..._core.jit import Array, read_only
 from ..._core.parallel import ThreadPool
@@ -73,6 +75,8 @@ class NormalEquations(NamedTuple):
         """Add the block's rows, multiplying in `dtype`."""
         if self._skips_zeros(block.X):
             self._add_stored_values(pool, block)
+        elif isinstance(block.X, Table):
+            self._add_table(pool, block, dtype)
         else:
             self._add_whole_rows(pool, block, dtype)
         require_finite_squares(self.scatter.diagonal())
@@ -98,6 +102,16 @@ class NormalEquations(NamedTuple):
             chunk_size = 1 + len(rows) // len(sums)
             class_sums(pool, len(rows), chunk_size, X, centring, rows, codes, weights, sums)
         self.sums[:] += add_up(pool, sums)[:-1]
+
+    def _add_table(self, pool: ThreadPool, block: Block, dtype: Any) -> None:
+        rows, scatter = (
+            np.flatnonzero(block.weights),
+            symmetric.OuterProductSum(pool, len(self.scatter), dtype),
+        )
+        scatter.add(
+            self.scatter, block.X, Centring(self.centre, 1.0), rows, np.sqrt(block.weights[rows])
+        )
+        self.sums[:] += centred_sums(block._replace(n_jobs=pool), self.centre)
 
     def _add_stored_values(self, pool: ThreadPool, block: Block) -> None:
         X, size, shifted = as_rows(block.X), block.X.shape[1], np.flatnonzero(self.centre)

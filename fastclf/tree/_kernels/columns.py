@@ -7,6 +7,7 @@ import numpy as np
 from ..._core.jit import Array, implements, inline
 from ..._core.rows import Csr
 from ..._core.simd import prefetch
+from ..._core.widening import RawRows, raw_value
 from .state import SAMPLE_MASK, Columns, NodeStats, Samples, Scratch, first_merged_sample
 
 
@@ -15,9 +16,7 @@ class DenseColumns(NamedTuple):
 
     ranks: Array  # (columns, rows)
     counts: Array  # each column's distinct values. That rank means missing.
-    # X is one of these, and the other is empty, so that one build serves both precisions.
-    singles: Array
-    doubles: Array
+    values: RawRows  # of any type, so that one build serves all
 
 
 class SparseColumns(NamedTuple):
@@ -123,9 +122,7 @@ def _dense_rank(columns: DenseColumns, row: int, column: int) -> Any:
 
 @implements(value_of, DenseColumns)
 def _dense_value(columns: DenseColumns, row: int, column: int, rank: int) -> Any:
-    if len(columns.doubles):
-        return columns.doubles[row, column]
-    return np.float64(columns.singles[row, column])
+    return raw_value(columns.values, row, column)
 
 
 @implements(count_sparse, DenseColumns)

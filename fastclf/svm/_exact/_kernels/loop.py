@@ -5,6 +5,7 @@ from typing import NamedTuple
 from ...._core.jit import Array, kernel
 from ...._core.parallel import Chunk, ThreadPool, chunked
 from ...._core.tile import TILE_ROWS
+from ...._core.transposing import SIDE, transpose_block
 from ..._gram._kernels.blocks import (
     KernelParams,
     LeftRows,
@@ -13,7 +14,6 @@ from ..._gram._kernels.blocks import (
     pack_left,
     pack_right,
 )
-from ..._gram._kernels.transposing import SIDE, transpose_block
 from .select import select_working_set
 from .solve import solve_working_set
 from .state import LoopSettings, State, Updates, WorkingSet

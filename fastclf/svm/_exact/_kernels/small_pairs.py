@@ -20,8 +20,8 @@ from ...._core.simd import (
     total,
     where,
 )
+from ...._core.transposing import SIDE, transpose_block
 from ..._gram._kernels.bands import GramBand
-from ..._gram._kernels.transposing import SIDE, transpose_block
 from .pairs import coef_row, pair_number
 from .probability import N_FOLDS, draw_folds, fit_sigmoid
 from .solve import smo_steps

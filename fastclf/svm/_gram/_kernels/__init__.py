@@ -2,7 +2,6 @@
 
 blocks          a block of Gram values, for each form of dense rows
 inverted_index  the same for sparse rows
-transposing     the transpose of a small block
 rough_sums      weighted sums of RBF values, quickly and for a draft
 boxes           bounding boxes of neighbouring rows, and the order that makes them small
 matrix          whole Gram matrices

@@ -26,9 +26,9 @@ from ...._core.parallel import Chunk, ThreadPool, chunked
 from ...._core.rows import Matrix, prefetch_row, read_row
 from ...._core.simd import Vector, fma, full, lanes_in, lanes_of, load, maximum, sqrt, store, where
 from ...._core.tile import TILE_REGISTERS, TILE_ROWS, offset_tile, store_tile, tile
+from ...._core.transposing import SIDE, transpose_block
 from ...._core.vmath import exp_nonpositive, tanh
 from ...._core.words import pack_panel_words, pack_row_words
-from .transposing import SIDE, transpose_block
 
 LINEAR, POLY, RBF, SIGMOID, EXPONENTIAL = range(5)
 

@@ -1,0 +1,266 @@
+"""Reading a large table in blocks: a memory map, or one that would otherwise need a whole copy."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from scipy import sparse
+
+from .._core.jit import Array
+from .._core.rows import Matrix
+from .columns import check_columns
+from .inputs import (
+    FLOATS,
+    as_rows,
+    canonical,
+    check_table,
+    counting_rows_from,
+    holds_bytes,
+    is_large,
+    is_native,
+    plain_dtype,
+    refuse_masked_or_corrupt,
+    require_finite,
+)
+from .mapped import Prefetcher, exceeds_memory, is_mapped, stored_bytes
+from .memory import require_memory
+from .shuffling import WINDOW_ROWS, Windows
+from .slicing import slices
+from .source import Block, LocalSource, Sum, merge
+from .state import on_snapshot
+from .table import Table
+from .threads import NJobs
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+BLOCK_VALUES, _MOST_BLOCK_ROWS = 2**22, 2**16
+_IN_PLACE_VALUES = 2**26
+_VALUES_PER_COLUMN = 8  # at least, so that a sparse block pays for its sums of every column
+
+
+def block_rows(X: Any, n_values: int = BLOCK_VALUES) -> int:
+    """Return how many rows to read at once."""
+    if not sparse.issparse(X):
+        return max(1, min(_MOST_BLOCK_ROWS, n_values // max(1, X.shape[1])))
+    n_values = max(BLOCK_VALUES, min(_IN_PLACE_VALUES, _VALUES_PER_COLUMN * X.shape[1]))
+    return max(1, min(4 * _MOST_BLOCK_ROWS, n_values * X.shape[0] // max(1, X.nnz)))
+
+
+def has_blocks(X: Any) -> bool:
+    """Tell whether `X` is a large table, or a map of more rows than one block."""
+    return is_large(X) or (is_mapped(X) and X.ndim == 2 and X.shape[0] > block_rows(X))
+
+
+class BlockSource(LocalSource):
+    """Rows that are read a block at a time: a `Table`, or a map, dense or sparse.
+
+    `file` is the map, if there is one. Where it exceeds the memory, passes load ahead.
+    """
+
+    def __init__(self, X: Any, n_jobs: NJobs = 1, file: Any = None) -> None:
+        super().__init__(X, n_jobs)
+        self.is_mapped, self._prefetcher = file is not None, None
+        self.is_native, self.block_rows = isinstance(X, np.ndarray), block_rows(X)
+        if self.is_sparse:
+            self.dtype = X.dtype if X.dtype in FLOATS else np.dtype(np.float64)
+        if isinstance(X, Table) and X.is_by_columns:
+            self.gather_rows = min(WINDOW_ROWS, block_rows(X, _IN_PLACE_VALUES))
+        elif not self.is_native:
+            self.gather_rows = self.block_rows
+        if exceeds_memory(file):
+            self._prefetcher = Prefetcher(file)
+            self._windows = Windows.on_disk(stored_bytes(file) / file.shape[0])
+
+    def __getitem__(self, rows: Any) -> Matrix:
+        if not self.is_sparse:
+            return np.asarray(self.X[rows], self.dtype)
+        X = _sparse_rows(self.X, rows) if isinstance(rows, slice) else self.X[rows]
+        return canonical(X.astype(self.dtype, copy=False))
+
+    def most_rows(self, *, in_place: bool) -> float:
+        """Return the rows of a block. One read `in_place` takes no memory, and is larger."""
+        most = block_rows(self.X, _IN_PLACE_VALUES) if in_place else self.block_rows
+        return min(most, self._windows.size) if self._prefetcher else most
+
+    def spans(self, *, in_place: bool = False) -> Iterator[slice]:
+        """Yield each block's rows, while the next one loads."""
+        spans = list(slices(self.shape[0], most=self.most_rows(in_place=in_place)))
+        for at, rows in enumerate(spans):
+            if self._prefetcher:
+                self._prefetcher.load(spans[at + 1 : at + 2])
+            yield rows
+
+    def view(self, rows: slice) -> Any:
+        """Return those rows, as a `Table` where they are one."""
+        return self.X[rows] if isinstance(self.X, Table) else self[rows]
+
+    def reduce(
+        self, measure: Callable[[Block], Sum], *, in_place: bool = False, **overrides: Any
+    ) -> Sum:
+        if in_place and not self.is_mapped:
+            return super().reduce(measure, **overrides)
+
+        def results() -> Iterator[Sum]:
+            read = self.view if in_place else self.__getitem__
+            for rows in self.spans(in_place=in_place):
+                with counting_rows_from(rows.start):
+                    result = measure(self._block(read(rows), rows, **overrides))
+                yield result
+
+        return functools.reduce(merge, results())
+
+    def sample(self, count: int | None, random_state: Any) -> tuple[Block, Array, Array]:
+        block, rows, _ = super().sample(count, random_state)
+        return block._replace(X=self).take(rows), np.arange(len(rows)), rows
+
+    def gather(self, rows: Array, *per_row: Array) -> tuple[Any, ...]:
+        if self.is_native:
+            return super().gather(rows, *per_row)
+        matching = (values[rows] if len(values) else values for values in per_row)
+        return as_rows(self[rows]), np.arange(len(rows)), *matching
+
+    def shuffled(self, rows: Array, random: np.random.RandomState, batch_size: int = 1) -> Array:
+        if self._prefetcher is None:
+            return super().shuffled(rows, random, batch_size)
+        order = self._windows.deal(rows, np.random.default_rng(random.randint(2**31 - 1)))
+        for number in range(max(1, len(rows) // self._windows.size)):
+            span = self._windows.span(number, len(rows))
+            order[span] = super().shuffled(order[span], random, batch_size)
+        return order
+
+    def prefetch(self, order: Array, span: slice) -> None:
+        if self._prefetcher is None:
+            return
+        first, stop = (-(-end // self._windows.size) for end in (span.start, span.stop))
+        for number in range(first + bool(first), stop + 1):  # at the start, the first window too
+            self._prefetcher.load(_runs_of(order[self._windows.span(number, len(order))]))
+
+    def in_memory(self) -> LocalSource:
+        if self.is_sparse:
+            require_memory(16 * self.size, "A copy of X", "Pass fewer rows.")
+        return LocalSource(self[:], self.n_jobs)
+
+    def require_finite(self) -> None:
+        """Refuse NaN and infinity, by their row in the whole table."""
+        if getattr(self.X, "common_type", self.X.dtype).kind == "f":
+            for rows in self.spans(in_place=True):
+                with counting_rows_from(rows.start):
+                    require_finite(self.view(rows), self.n_jobs)
+
+
+class RawBlockSource(BlockSource):
+    """Slices of a large array or frame as they are, for a model that reads any columns itself."""
+
+    def __init__(self, X: Any, n_jobs: NJobs) -> None:
+        super().__init__(X, n_jobs, X if is_mapped(X) else None)
+        self.block_rows = block_rows(X, 4 * BLOCK_VALUES)  # for the Python spent on each column
+
+    def __getitem__(self, rows: Any) -> Any:
+        return getattr(self.X, "iloc", self.X)[rows]
+
+
+def _sparse_rows(X: Any, rows: slice) -> Any:
+    """Slice CSR without SciPy's pass over the columns."""
+    start, stop, _ = rows.indices(X.shape[0])
+    indptr = X.indptr[start : stop + 1]
+    values = slice(indptr[0], indptr[-1])
+    parts = X.data[values], X.indices[values], indptr - indptr[0]
+    return sparse.csr_array(parts, (stop - start, X.shape[1]))
+
+
+def _runs_of(rows: Array) -> Iterator[slice]:
+    """Yield the runs of neighbours among `rows`, in rising order."""
+    rows = np.sort(rows)
+    ends = np.flatnonzero(np.diff(rows, append=-1) != 1)
+    for first, last in zip(np.append(0, ends + 1), ends, strict=False):
+        yield slice(rows[first], rows[last] + 1)
+
+
+def _open_blocks(X: Any, n_jobs: NJobs) -> BlockSource | None:
+    """Return a source of `X` if it should be read in blocks. Its columns are not yet checked."""
+    if not has_blocks(X):
+        return None
+    file = X if is_mapped(X) else None
+    if sparse.issparse(X):
+        refuse_masked_or_corrupt(X)
+        is_usable = X.dtype.kind in "biuf" and (exceeds_memory(X) or not is_native(X))
+        return BlockSource(X, n_jobs, file) if is_usable else None
+    if is_native(X):
+        return None if file is None else BlockSource(np.asarray(X), n_jobs, file)
+    table = Table.of(X, n_jobs)
+    return None if table is None else BlockSource(table, n_jobs, file)
+
+
+def open_source(
+    estimator: Any, X: Any, *, reset: bool, finite: bool = True, keeps_bytes: bool = False
+) -> LocalSource:
+    """Check `X` as `check_table` does, but leave a large table or map where it lies."""
+    is_kept = keeps_bytes and holds_bytes(X) and isinstance(X, np.ndarray) and X.flags.c_contiguous
+    if is_kept or (source := _open_blocks(X, estimator.n_jobs)) is None:
+        X = check_table(estimator, X, reset=reset, finite=finite, keeps_bytes=keeps_bytes)
+        return LocalSource(X, estimator.n_jobs)
+    check_columns(estimator, X, reset=reset)
+    if keeps_bytes and holds_bytes(source.X):
+        source.dtype = np.dtype(np.uint8)
+    if finite:
+        source.require_finite()
+    return source
+
+
+def open_table(estimator: Any, X: Any, *, reset: bool, finite: bool = True) -> Matrix | Table:
+    """Do `open_source`, for a model that reads the rows itself."""
+    source = open_source(estimator, X, reset=reset, finite=finite)
+    return source.in_memory().X if source.is_sparse else source.X
+
+
+def in_blocks(method: Method, *, is_transform: bool = False) -> Method:
+    """Let a method that returns an array by rows take a large table or map a block at a time.
+
+    It runs `on_snapshot`, so all blocks meet one model. A block may be a `Table`, which
+    `check_table` converts, unless the estimator `_takes_tables`. One that `_takes_any_columns`, or
+    has a callable kernel, gets slices of the user's own.
+    """
+
+    @on_snapshot
+    @functools.wraps(method)
+    def apply(estimator: Any, X: Any, *arguments: Any, **keywords: Any) -> Any:
+        if (source := _open_queries(estimator, X, is_transform)) is None:
+            return method(estimator, X, *arguments, **keywords)
+        for rows in source.spans(in_place=getattr(estimator, "_takes_tables", False)):
+            with counting_rows_from(rows.start):
+                block = method(estimator, source.view(rows), *arguments, **keywords)
+            if not rows.start:
+                shape = X.shape[0], *block.shape[1:]
+                require_memory(
+                    block[:1].nbytes * shape[0], "The result", "Pass fewer rows at once."
+                )
+                result = np.empty(shape, block.dtype)
+            result[rows] = block
+        return result
+
+    return cast(Method, apply)
+
+
+def transforms_in_blocks(method: Method) -> Method:
+    """Do `in_blocks` for a method whose result has the precision of `X`: float64 for integers."""
+    return in_blocks(method, is_transform=True)
+
+
+def _open_queries(estimator: Any, X: Any, is_transform: bool) -> BlockSource | None:
+    """Return the source that `in_blocks` reads, or None if `X` is one block."""
+    if not has_blocks(X):
+        return None
+    source: BlockSource | None
+    if getattr(estimator, "_takes_any_columns", False) or callable(getattr(estimator, "kernel", 0)):
+        source = RawBlockSource(X, estimator.n_jobs)
+    else:
+        source = _open_blocks(X, estimator.n_jobs)
+    if source is None or not isinstance(source.X, Table):
+        in_place = getattr(estimator, "_takes_tables", False)
+        return source if source and X.shape[0] > source.most_rows(in_place=in_place) else None
+    if hasattr(estimator, "n_features_in_"):
+        check_columns(estimator, X, reset=False)
+    if is_transform:
+        source.X = source.X.with_dtype(plain_dtype(source.X))
+    return source
