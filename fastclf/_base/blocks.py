@@ -58,6 +58,8 @@ class BlockSource(LocalSource):
     `file` is the map, if there is one. Where it exceeds the memory, passes load ahead.
     """
 
+    _gathered: Array | None = None
+
     def __init__(self, X: Any, n_jobs: NJobs = 1, file: Any = None) -> None:
         super().__init__(X, n_jobs)
         self.is_mapped, self._prefetcher = file is not None, None
@@ -118,7 +120,14 @@ class BlockSource(LocalSource):
         if self.is_native:
             return super().gather(rows, *per_row)
         matching = (values[rows] if len(values) else values for values in per_row)
-        return as_rows(self[rows]), np.arange(len(rows)), *matching
+        return as_rows(self.gathered(rows)), np.arange(len(rows)), *matching
+
+    def gathered(self, rows: Array) -> Matrix:
+        """Return `self[rows]`, which the next call may overwrite: fresh pages cost as much again."""
+        if not isinstance(self.X, Table):
+            return self[rows]
+        self._gathered = self.X.take(rows, self._gathered)
+        return self._gathered
 
     def shuffled(self, rows: Array, random: np.random.RandomState, batch_size: int = 1) -> Array:
         if self._prefetcher is None:

@@ -95,6 +95,9 @@ class _ScaledBlocks(BlockSource):
     def __getitem__(self, rows: Any) -> Matrix:
         return self._scaling.rows(self._plain[rows], self.n_jobs)
 
+    def gathered(self, rows: Array) -> Matrix:
+        return self._scaling.rows(self._plain.gathered(rows), self.n_jobs)
+
 
 def columns_to_centre(means: Array, variances: Array) -> Array:
     """Tell which means matter. A column of nine tenths zeros is left out, and stays sparse."""

@@ -17,7 +17,7 @@ from .machine import memory_limit
 from .threads import NJobs, pool_for
 
 WINDOW_ROWS = 2**14
-_RUN_ROWS, _ROW_WORK = 16, 40
+_RUN_ROWS, _ROW_WORK = 32, 40
 _READ_BYTES, _MOST_LOADED_BYTES = 2**19, 2**29  # of a run on a disk, and of its window
 _LOADED_SHARE, _LEAST_RUNS = 1 / 8, 256
 

@@ -178,6 +178,7 @@ class LocalSource(RowSource):
         """Return a matrix for a kernel, where `rows` are in it, and the `per_row` arrays to match.
 
         Rows that kernels can read where they lie are not copied. An empty array stays as it is.
+        The matrix lasts until the next call.
         """
         return self._kernel_view, rows, *per_row
 

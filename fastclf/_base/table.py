@@ -80,7 +80,7 @@ class Table:
         (top, bottom), (left, right) = _bounds(rows, len(self)), _bounds(columns, self.shape[1])
         view, (pieces, firsts, start, _) = copy.copy(self), self.raw
         if self.is_by_columns:
-            firsts = firsts[left:right]
+            firsts = firsts[left : right + 1]
         elif left:
             pieces = pieces.copy()
             pieces["address"] += left * pieces["itemsize"]
@@ -89,8 +89,7 @@ class Table:
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
         dtype = np.dtype(dtype or self.dtype)
-        require_memory(dtype.itemsize * self.size, f"Converting X to {dtype}", "Pass fewer rows.")
-        out = np.empty(self.shape, dtype)
+        out = self._allocate(len(self), dtype)
         for span in slices(len(self), 60 * self.shape[1], most=_MOST_ROWS):
             rows = np.arange(span.start, span.stop)
             if dtype.kind == "f":
@@ -114,14 +113,12 @@ class Table:
         other.dtype = np.dtype(dtype)
         return other
 
-    def take(self, rows: Array) -> Array:
-        """Return the values of those rows."""
+    def take(self, rows: Array, out: Array | None = None) -> Array:
+        """Return the values of those rows, in `out` if that has their very shape."""
         if len(rows) and not 0 <= rows.min() <= rows.max() < len(self):
             raise IndexError(f"The table has {len(self)} rows.")
-        require_memory(
-            self.dtype.itemsize * len(rows) * self.shape[1], "Converting X", "Pass fewer rows."
-        )
-        out = np.empty((len(rows), self.shape[1]), self.dtype)
+        if out is None or out.shape != (len(rows), self.shape[1]):
+            out = self._allocate(len(rows), self.dtype)
         for span in slices(len(rows), 15 * self.shape[1], most=_MOST_ROWS):
             own, places = rows[span].astype(np.intp), np.arange(span.stop - span.start)
             if self.is_by_columns:  # which is several times as fast as `argsort`
@@ -136,6 +133,11 @@ class Table:
         n_rows = n_bytes // (self.dtype.itemsize * self.shape[1])
         n_rows = min(most_rows, STAGED_ROWS, n_rows - n_rows % 16 or max(n_rows, 1))
         return self._widening(pool, n_rows, self.dtype)
+
+    def _allocate(self, n_rows: int, dtype: np.dtype[Any]) -> Array:
+        n_bytes = dtype.itemsize * n_rows * self.shape[1]
+        require_memory(n_bytes, f"Converting X to {dtype}", "Pass fewer rows.")
+        return np.empty((n_rows, self.shape[1]), dtype)
 
     def _widening(self, pool: ThreadPool, n_rows: int, dtype: Any) -> Widening:
         lanes = register_width(dtype)
@@ -167,17 +169,19 @@ def _raw_matrix(X: Array) -> RawRows:
     pieces, shape = np.array([_piece(X, 0)], PIECE), (X.shape[0], X.shape[1])
     if X.strides[1] == X.itemsize and shape[1] >= _NARROW:
         return RawRows(pieces, _BY_ROWS, 0, shape)
-    pieces, columns = pieces.repeat(shape[1]), np.arange(shape[1])
-    pieces["address"] += columns * X.strides[1]
-    return RawRows(pieces, read_only(columns), 0, shape)
+    pieces = pieces.repeat(shape[1])
+    pieces["address"] += np.arange(shape[1]) * X.strides[1]
+    return RawRows(pieces, read_only(np.arange(shape[1] + 1)), 0, shape)
 
 
 def _raw_columns(columns: list[list[Array]]) -> RawRows:
     pieces: list[tuple[int, ...]] = []
-    firsts, n_rows = np.empty(len(columns), np.intp), 0
-    for at, chunks in enumerate(columns):
-        firsts[at], n_rows = len(pieces), 0
+    firsts, n_rows = [0], 0
+    for chunks in columns:
+        n_rows = 0
         for chunk in chunks:
             pieces.append(_piece(chunk, n_rows))
             n_rows += len(chunk)
-    return RawRows(np.array(pieces, PIECE), read_only(firsts), 0, (n_rows, len(columns)))
+        firsts.append(len(pieces))
+    bounds = read_only(np.array(firsts, np.intp))
+    return RawRows(np.array(pieces, PIECE), bounds, 0, (n_rows, len(columns)))

@@ -121,6 +121,41 @@ def gather(_: Any, number: Any, address: Any, stride: Any, indices: Any, out: An
 
 
 @intrinsic
+def gather_runs(_: Any, number: Any, address: Any, indices: Any, out: Any) -> Any:
+    """Do `gather` for values that lie side by side, and rising indices that are mostly in runs."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        steps, array = (
+            context.make_array(signature.args[at])(context, builder, values[at]) for at in (2, 3)
+        )
+        count = builder.extract_value(steps.shape, 0)
+        done = cgutils.alloca_once_value(builder, _WORD(0))
+
+        def loop(dtype: np.dtype[Any]) -> None:
+            test, body, end = (builder.append_basic_block() for _ in range(3))
+            builder.branch(test)
+            builder.position_at_end(test)
+            builder.cbranch(builder.icmp_signed("<", at := builder.load(done), count), body, end)
+            builder.position_at_end(body)
+            last = builder.add(at, _WORD(_LANES - 1))
+            last = builder.select(builder.icmp_signed("<", last, count), last, at)
+            low, high = (builder.load(builder.gep(steps.data, [own])) for own in (at, last))
+            source = builder.add(values[1], builder.mul(low, _WORD(dtype.itemsize)))
+            is_run = builder.icmp_signed("==", builder.sub(high, low), _WORD(_LANES - 1))
+            with builder.if_else(is_run) as branches:
+                for branch, lanes in zip(branches, (_LANES, 1), strict=True):
+                    with branch:
+                        _emit_copy(builder, dtype, source, array.data, at, lanes)
+                        builder.store(builder.add(at, _WORD(lanes)), done)
+            builder.branch(test)
+            builder.position_at_end(end)
+
+        _for_type(builder, values[0], loop)
+
+    return types.none(types.intp, types.intp, indices, out), emit
+
+
+@intrinsic
 def value_at(_: Any, number: Any, address: Any) -> Any:
     """Return the value of `TYPES[number]` at `address`, as float64."""
 

@@ -15,7 +15,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
-from .converting import convert, gather, value_at
+from .converting import convert, gather, gather_runs, value_at
 from .cpu import CACHE_LINE_BYTES
 from .jit import Array, implements, inline, inner, view
 from .parallel import Chunk, chunked
@@ -28,14 +28,14 @@ STAGED_ROWS = 256  # the most that are read at once
 PIECE = np.dtype(
     [(name, np.intp) for name in ("stop", "address", "stride", "type", "itemsize")], align=True
 )
-_BYTES_AHEAD, _COLUMNS_AHEAD, _ROWS_PER_PREFETCH = 4096, 2, 8
+_BYTES_AHEAD, _LINE_ROWS, _LEAST_RUN = 4096, CACHE_LINE_BYTES // 4, 12
 
 
 class RawRows(NamedTuple):
     """The rows of a table from `start` on. Whoever holds them must keep their memory alive."""
 
     pieces: Array
-    firsts: Array  # each column's first piece. It is empty if one piece holds whole rows.
+    firsts: Array  # each column's first piece, and the end. Empty if one piece holds whole rows.
     start: int
     shape: tuple[int, int]
 
@@ -52,10 +52,11 @@ class Widening(NamedTuple):
 
 @inline
 def _piece_of(raw: RawRows, column: int, row: int) -> int:
-    at = raw.firsts[column]
-    while raw.pieces[at].stop <= row:
-        at += 1
-    return at
+    low, high = raw.firsts[column], raw.firsts[column + 1] - 1
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if raw.pieces[middle].stop <= row else (low, middle)
+    return low
 
 
 @inline
@@ -80,23 +81,36 @@ def _read_by_rows(raw: RawRows, first: int, rows: Array, places: Array, out: Arr
 
 
 @inline
-def _read_column(
-    raw: RawRows, column: int, first: int, rows: Array, is_range: bool, out: Array
-) -> None:
-    later = raw.pieces[
-        _piece_of(raw, min(column + _COLUMNS_AHEAD, raw.shape[1] - 1), first + rows[0])
-    ]
-    step = CACHE_LINE_BYTES // later.itemsize if is_range else _ROWS_PER_PREFETCH
+def _are_in_runs(rows: Array) -> bool:
+    """Tell whether `rows` rise, and mostly by 1."""
+    n_gaps, n_repeats = 0, 0
+    for i in range(1, len(rows)):
+        n_gaps += rows[i] > rows[i - 1] + 1
+        n_repeats += rows[i] == rows[i - 1]
+    return n_repeats == 0 and n_gaps * _LEAST_RUN <= len(rows)
+
+
+@inline
+def _prefetch_column(raw: RawRows, column: int, first: int, rows: Array, step: int) -> None:
+    piece = raw.pieces[_piece_of(raw, column, first + rows[0])]
+    origin, stride = piece.address + first * piece.stride, piece.stride
     for i in range(0, len(rows), step):
-        prefetch_address(later.address + (first + rows[i]) * later.stride)
+        prefetch_address(origin + rows[i] * stride)
+    prefetch_address(origin + rows[-1] * stride)
+
+
+@inline
+def _read_column(
+    raw: RawRows, column: int, first: int, rows: Array, in_runs: bool, out: Array
+) -> None:
     start = 0
     while start < len(rows):
         piece, stop = raw.pieces[_piece_of(raw, column, first + rows[start])], len(rows)
         while first + rows[stop - 1] >= piece.stop:
             stop -= 1
         origin = piece.address + first * piece.stride
-        if is_range and piece.stride == piece.itemsize:
-            convert(piece.type, origin + rows[start] * piece.stride, out[start:stop])
+        if in_runs and piece.stride == piece.itemsize:
+            gather_runs(piece.type, origin, rows[start:stop], out[start:])
         else:
             gather(piece.type, origin, piece.stride, rows[start:stop], out[start:])
         start = stop
@@ -106,13 +120,15 @@ def _read_column(
 def _read_by_columns(
     raw: RawRows, first: int, rows: Array, places: Array, staging: Array, out: Array
 ) -> None:
-    side, n_columns, is_range = lanes_in(1, staging), raw.shape[1], True
-    for i in range(len(rows)):
-        is_range &= rows[i] == rows[0] + i
+    side, n_columns, in_runs = lanes_in(1, staging), raw.shape[1], _are_in_runs(rows)
+    step = _LINE_ROWS if rows[-1] - rows[0] < len(rows) else _LINE_ROWS // (2 if in_runs else 4)
     for left in range(0, n_columns, side):
         for column in range(left, min(left + side, n_columns)):
-            _read_column(raw, column, first, rows, is_range, staging[column - left])
+            _read_column(raw, column, first, rows, in_runs, staging[column - left])
         for top in range(0, len(rows), side):
+            # The next columns load meanwhile, each in its turn.
+            for at in range(top * side // len(rows), min((top + side) * side // len(rows), side)):
+                _prefetch_column(raw, min(left + side + at, n_columns - 1), first, rows, step)
             vectors = load_columns(staging, 0, top, side)
             for i in range(side):
                 if top + i < len(rows):

@@ -19,11 +19,12 @@ from .._base import constraints
 from .._base.blocks import in_blocks
 from .._base.classwise import ClassRows, most_runs, sum_by_class
 from .._base.generative import VECTOR, Generative, linear_log_scores, log_priors, priors_of
-from .._base.inputs import require_finite
+from .._base.inputs import as_rows, in_chunks, is_large, require_finite
 from .._base.memory import require_memory
 from .._base.slicing import slices
 from .._base.source import Block, RowSource
 from .._base.state import derived, require_shapes, seed_derived
+from .._base.table import Table
 from .._base.threads import pool_for
 from .._core.classwise import PADDING
 from .._core.jit import Array, Kernel, read_only
@@ -34,6 +35,7 @@ from ._kernels.counts import (
     BernoulliTables,
     add_counts,
     bernoulli_log_probs,
+    mark_above,
     multinomial_log_probs,
 )
 
@@ -349,6 +351,8 @@ class BernoulliNB(_DiscreteNB):
         values = X.data if sparse.issparse(X) else X
         if self.binarize is None:
             self._require_range(values.min(initial=0), values.max(initial=0))
+        elif isinstance(X, Table) or is_large(X):
+            X = self._bits_of(X)
         else:
             bits = np.empty(values.shape, np.float32)
             np.greater(values, _rounded_down(self._threshold, values.dtype), out=bits)
@@ -360,6 +364,18 @@ class BernoulliNB(_DiscreteNB):
             form = _LinearForm.of(log_probs, *fitted)  # they were changed in place
         offsets = form.all_off + self._log_priors(log_probs)
         return linear_log_scores(X, form.log_odds, offsets, self.n_jobs)
+
+    @property
+    def _takes_tables(self) -> bool:
+        return self.binarize is not None
+
+    def _bits_of(self, X: Matrix) -> Table:
+        """Binarize many dense rows, on all threads and to a byte each."""
+        bits, pool = np.empty(X.shape, np.uint8), pool_for(self.n_jobs, X.size)
+        for span in slices(len(bits), 10 * X.shape[1]):
+            rows, size = in_chunks(as_rows(X[span]), pool, 1 + _CHUNK_VALUES // X.shape[1])
+            mark_above(pool, span.stop - span.start, size, rows, self._threshold, bits[span])
+        return Table(bits, self.n_jobs)
 
 
 class _LinearForm(NamedTuple):

@@ -44,7 +44,7 @@ class FeedForwardClassifier(Classifier):
     n_features_in_: int
     _activations: list[str]  # of the hidden layers
     _row_counts: RowCounts
-    _is_multilabel = False
+    _is_multilabel, _takes_tables = False, True
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

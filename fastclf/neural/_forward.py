@@ -10,6 +10,7 @@ from .._base.memory import require_memory
 from .._base.precision import SCORE_TOLERANCE, float32_suffices
 from .._base.scores import require_finite_scores
 from .._base.slicing import even_chunk_size, slices
+from .._base.table import Table
 from .._base.threads import TILE_WORK, pool_for
 from .._core.jit import Array, read_only
 from .._core.parallel import ThreadPool
@@ -31,6 +32,7 @@ from ._kernels.predict import (
 from ._weights import ACTIVATIONS, Weights
 
 _CHUNK_ROWS, _CHUNK_VALUES = 36 * TILE_ROWS, 2**20  # at most
+_WIDENED_VALUES = 2**21  # of a `Table`, at once
 # Packing the weights costs as much as so many rows take without it, and so much work on top.
 _FEW_ROWS, _FEW_WORK = 8, 8e5
 _DENSE_SPEED = 4  # dense rows share each load of the weights, which sparse ones can't
@@ -52,7 +54,7 @@ def forward(
     n_rows, n_outputs = X.shape[0], len(weights.intercepts[-1])
     require_memory(8 * n_rows * n_outputs, "The result", "Pass fewer rows at once.")
     work, row_work = _work(weights, n_rows, X.size, _LEAST_UNITS)
-    speed = _DENSE_SPEED if isinstance(X, np.ndarray) else 1
+    speed = _DENSE_SPEED if isinstance(X, np.ndarray | Table) else 1
     if work < speed * (_FEW_ROWS * row_work + _FEW_WORK):
         pool = pool_for(n_jobs, work / speed + row_work)
         parts = iter([_outputs_of_few(pool, weights, activations, X)])
@@ -83,6 +85,7 @@ def _outputs_of_few(
     pool: ThreadPool, weights: Weights, activations: Sequence[str], X: Matrix
 ) -> Array:
     """Go layer by layer in float64, which for so few rows costs less than a bound would."""
+    X = np.asarray(X) if isinstance(X, Table) else X
     require_finite(X, pool)
     for coef, intercept, activation in zip(*weights, activations, strict=True):
         weight_rows = read_only(np.ascontiguousarray(coef))
@@ -114,15 +117,20 @@ def _outputs(
     pool = pool_for(n_jobs, work)
     own = ForwardPass(pool, weights, activations, X, n_rows, np.float32 if is_draft else float)
     gains = own.gains() if is_draft else _NO_GAINS
+    if isinstance(X, Table):
+        most = min(most, max(_WIDENED_VALUES / X.shape[1], _CHUNK_ROWS * pool.size))
     for span in slices(n_rows, work / n_rows, most=most):
-        outputs, magnitudes = own.outputs(rows, np.arange(span.start, span.stop), gains)
+        numbers = np.arange(span.start, span.stop)
+        if isinstance(X, Table):
+            rows, numbers = as_rows(X[numbers]), numbers - span.start
+        outputs, magnitudes = own.outputs(rows, numbers, gains)
         if is_draft and not float32_suffices(magnitudes.max(), SCORE_TOLERANCE):
             doubtful = np.flatnonzero(~float32_suffices(magnitudes, SCORE_TOLERANCE))
             if not np.isfinite(magnitudes[doubtful]).all():
                 require_finite(X, n_jobs)
             exact = ForwardPass(pool, weights, activations, X, len(doubtful), float)
             outputs = outputs.astype(np.float64)
-            outputs[doubtful] = exact.outputs(rows, span.start + doubtful)[0]
+            outputs[doubtful] = exact.outputs(rows, numbers[doubtful])[0]
         yield outputs
 
 

@@ -22,6 +22,7 @@ from ..._core.simd import (
     total,
     where,
 )
+from ..._core.widening import widened
 
 NO_THRESHOLD = -1.0
 # Stands in for log 0 in the scores, where alpha=0 would otherwise give 0 × infinity.
@@ -103,6 +104,15 @@ def add_counts(
     low, high = _add_rows(X, rows, weights, threshold, counts[run])
     extremes[run, 0] = np.minimum(extremes[run, 0], low)
     extremes[run, 1] = max(extremes[run, 1], high)
+
+
+@chunked
+def mark_above(chunk: Chunk, X: Matrix, threshold: float, bits: Array) -> None:
+    """Write whether each value of a chunk of the dense rows is above `threshold`."""
+    rows = widened(X, chunk.start, chunk.stop, chunk.worker)
+    for row in range(chunk.start, chunk.stop):
+        for column in range(bits.shape[1]):
+            bits[row, column] = rows[row, column] > threshold
 
 
 @inline
