@@ -123,7 +123,7 @@ class BlockSource(LocalSource):
         return as_rows(self.gathered(rows)), np.arange(len(rows)), *matching
 
     def gathered(self, rows: Array) -> Matrix:
-        """Return `self[rows]`, which the next call may overwrite: fresh pages cost as much again."""
+        """Return `self[rows]`, perhaps over the last result, since fresh pages are slow."""
         if not isinstance(self.X, Table):
             return self[rows]
         self._gathered = self.X.take(rows, self._gathered)
@@ -164,6 +164,9 @@ class RawBlockSource(BlockSource):
     def __init__(self, X: Any, n_jobs: NJobs) -> None:
         super().__init__(X, n_jobs, X if is_mapped(X) else None)
         self.block_rows = block_rows(X, 4 * BLOCK_VALUES)  # for the Python spent on each column
+
+    def most_rows(self, *, in_place: bool) -> float:
+        return super().most_rows(in_place=False)
 
     def __getitem__(self, rows: Any) -> Any:
         return getattr(self.X, "iloc", self.X)[rows]
@@ -227,8 +230,8 @@ def in_blocks(method: Method, *, is_transform: bool = False) -> Method:
     """Let a method that returns an array by rows take a large table or map a block at a time.
 
     It runs `on_snapshot`, so all blocks meet one model. A block may be a `Table`, which
-    `check_table` converts, unless the estimator `_takes_tables`. One that `_takes_any_columns`, or
-    has a callable kernel, gets slices of the user's own.
+    `check_table` converts, unless the estimator `_takes_tables`. One that `_takes_any_columns`
+    gets slices of `X` itself, and so does a user's code: a callable kernel, or a subclass.
     """
 
     @on_snapshot
@@ -261,7 +264,10 @@ def _open_queries(estimator: Any, X: Any, is_transform: bool) -> BlockSource | N
     if not has_blocks(X):
         return None
     source: BlockSource | None
-    if getattr(estimator, "_takes_any_columns", False) or callable(getattr(estimator, "kernel", 0)):
+    is_users = callable(getattr(estimator, "kernel", None)) or not type(
+        estimator
+    ).__module__.startswith("fastclf.")
+    if is_users or getattr(estimator, "_takes_any_columns", False):
         source = RawBlockSource(X, estimator.n_jobs)
     else:
         source = _open_blocks(X, estimator.n_jobs)

@@ -22,6 +22,7 @@ _MOST_UNSEEN = 0.1  # the share of new rows that may have a whole number that tr
 _ENOUGH_ROWS = _MOST_INTEGER_CATEGORIES / _MOST_UNSEEN
 _MOST_CELLS = 4096
 _TRANSPOSED, _LEAST_ROWS = 2**16, 64  # the values of an array that are coded at once
+_LONG = 1000  # values, for which the compiled search pays in a single column
 _CATEGORIES = constraints.one_of("auto") | VECTOR
 
 
@@ -243,7 +244,9 @@ def discretize(X: Any, names: list[Any], discretizers: list[Discretizer]) -> Arr
     codes = np.empty(X.shape[::-1], np.int32)
     if not _code_array(X, discretizers, codes):
         for at, column in enumerate(read_columns(X, names)):
-            codes[at] = discretizers[at].encode(column)
+            own, is_long = slice(at, at + 1), column.indices is None and len(column.values) > _LONG
+            if not (is_long and _code_array(column.values[:, None], discretizers[own], codes[own])):
+                codes[at] = discretizers[at].encode(column)
     return codes
 
 

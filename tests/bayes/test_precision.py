@@ -10,7 +10,7 @@ from sklearn.base import clone
 from fastclf import BernoulliNB, GaussianNB, MultinomialNB, NearestCentroid, distributed
 from fastclf import LinearDiscriminantAnalysis as LDA
 from fastclf import QuadraticDiscriminantAnalysis as QDA
-from fastclf._base import mapped
+from fastclf._base import blocks
 
 from ..samples import clusters
 
@@ -62,7 +62,7 @@ def test_block_by_block(model, tmp_path, monkeypatch):
     chunked = distributed.fit(clone(model), da.from_array(X, (2400, -1)), da.from_array(y, 2400))
     assert_same_scores(chunked, exact, X[::20])
     np.save(tmp_path / "X.npy", X)
-    monkeypatch.setattr(mapped, "_MOST_BLOCK_ROWS", 2400)
+    monkeypatch.setattr(blocks, "_MOST_BLOCK_ROWS", 2400)
     assert_same_scores(clone(model).fit(np.load(tmp_path / "X.npy", "r"), y), exact, X[::20])
 
 

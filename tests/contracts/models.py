@@ -53,7 +53,9 @@ class MultinomialNB(fastclf.MultinomialNB):
     """Takes the size of each value as a count."""
 
     def _count_block(self, block):
-        return super()._count_block(block._replace(X=abs(block.X)))
+        return super()._count_block(
+            block._replace(X=abs(block.X) if sparse.issparse(block.X) else np.abs(block.X))
+        )
 
     def _log_scores(self, X):
         return super()._log_scores(abs(X))

@@ -76,7 +76,7 @@ def test_a_large_map_is_converted_in_blocks_or_read_in_place(
         return result
 
     monkeypatch.setattr(BlockSource, "gather", spy)
-    options = {"rule": "delta", "max_iter": 1, "tol": None, "n_shards": 2}
+    options = {"rule": "delta", "max_iter": 1, "tol": None, "n_shards": 2, "shuffle": False}
     ours = Perceptron(**options).fit(table, y)
     assert set(gathered) == {dtype == np.float64}
     assert max(n_rows for _, _, n_rows in steps) == most_in_memory

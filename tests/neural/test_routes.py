@@ -185,7 +185,10 @@ def large_map(folder, dtype):
 @pytest.mark.parametrize("dtype", [np.int8, np.float64])
 def test_a_large_map_is_read_in_place_or_in_blocks(spy, tmp_path, dtype):
     mapped, X, y = large_map(tmp_path, dtype)
-    options, steps = ONE_EPOCH | {"hidden_layer_sizes": (10,)}, spy(_backprop, "train_batches")
+    options, steps = (
+        ONE_EPOCH | {"hidden_layer_sizes": (10,), "shuffle": False},
+        spy(_backprop, "train_batches"),
+    )
     model = MLPClassifier(**options).fit(mapped, y)
     for *_, batches in steps:
         assert np.shares_memory(batches.X, mapped) == (dtype == np.float64)
