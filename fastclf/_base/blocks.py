@@ -49,7 +49,9 @@ def block_rows(X: Any, n_values: int = BLOCK_VALUES) -> int:
 
 def has_blocks(X: Any) -> bool:
     """Tell whether `X` is a large table, or a map of more rows than one block."""
-    return is_large(X) or (is_mapped(X) and X.ndim == 2 and X.shape[0] > block_rows(X))
+    if is_mapped(X) and X.ndim == 2 and all(X.shape):
+        return X.shape[0] > block_rows(X) or is_large(X) or exceeds_memory(X)
+    return is_large(X)
 
 
 class BlockSource(LocalSource):
@@ -143,7 +145,8 @@ class BlockSource(LocalSource):
             return
         first, stop = (-(-end // self._windows.size) for end in (span.start, span.stop))
         for number in range(first + bool(first), stop + 1):  # at the start, the first window too
-            self._prefetcher.load(_runs_of(order[self._windows.span(number, len(order))]))
+            rows = order[self._windows.span(number, len(order))]
+            self._prefetcher.load(_runs_of(rows, self._windows.run))
 
     def in_memory(self) -> LocalSource:
         if self.is_sparse:
@@ -169,7 +172,7 @@ class RawBlockSource(BlockSource):
         return super().most_rows(in_place=False)
 
     def __getitem__(self, rows: Any) -> Any:
-        return getattr(self.X, "iloc", self.X)[rows]
+        return self.X.iloc[rows] if hasattr(self.X, "iloc") else self.X[rows]
 
 
 def _sparse_rows(X: Any, rows: slice) -> Any:
@@ -181,10 +184,10 @@ def _sparse_rows(X: Any, rows: slice) -> Any:
     return sparse.csr_array(parts, (stop - start, X.shape[1]))
 
 
-def _runs_of(rows: Array) -> Iterator[slice]:
-    """Yield the runs of neighbours among `rows`, in rising order."""
+def _runs_of(rows: Array, least_gap: int) -> Iterator[slice]:
+    """Yield spans that cover `rows`, in rising order. They take in any smaller gaps."""
     rows = np.sort(rows)
-    ends = np.flatnonzero(np.diff(rows, append=-1) != 1)
+    ends = np.flatnonzero(np.diff(rows, append=np.iinfo(rows.dtype).max) > least_gap)
     for first, last in zip(np.append(0, ends + 1), ends, strict=False):
         yield slice(rows[first], rows[last] + 1)
 

@@ -119,7 +119,7 @@ def is_large(X: Any) -> bool:
     """Tell whether `X` is an array or a frame with so many values that a copy would matter."""
     if not (isinstance(X, np.ndarray) or hasattr(X, "columns")):
         return False
-    shape = getattr(X, "shape", ())
+    shape: Any = getattr(X, "shape", ())
     return len(shape) == 2 and isinstance(shape[0], int) and shape[0] * shape[1] > _LARGE
 
 

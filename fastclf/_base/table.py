@@ -54,8 +54,8 @@ class Table:
         if isinstance(arrays, np.ndarray):
             is_plain = arrays.dtype in _TYPE_NUMBERS and not np.ma.is_masked(arrays)
             return cls(np.asarray(arrays), n_jobs) if is_plain else None
-        is_plain = arrays and all(own.dtype in _TYPE_NUMBERS for column in arrays for own in column)
-        return cls(arrays, n_jobs) if arrays and is_plain else None
+        types = {own.dtype for column in arrays or [] for own in column}
+        return cls(arrays, n_jobs) if arrays and types <= _TYPE_NUMBERS.keys() else None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -129,10 +129,9 @@ class Table:
 
     def widening(self, pool: ThreadPool, most_rows: int = STAGED_ROWS) -> Widening:
         """View it for kernels, whose chunks may have as many rows as the result's buffers."""
-        n_bytes = _COLUMN_CHUNK_BYTES if self.is_by_columns else _ROW_CHUNK_BYTES
-        n_rows = n_bytes // (self.dtype.itemsize * self.shape[1])
-        n_rows = min(most_rows, STAGED_ROWS, n_rows - n_rows % 16 or max(n_rows, 1))
-        return self._widening(pool, n_rows, self.dtype)
+        n_bytes, least = (_COLUMN_CHUNK_BYTES, 32) if self.is_by_columns else (_ROW_CHUNK_BYTES, 4)
+        n_rows = least * max(1, n_bytes // (least * self.dtype.itemsize * self.shape[1]))
+        return self._widening(pool, min(most_rows, STAGED_ROWS, n_rows), self.dtype)
 
     def _allocate(self, n_rows: int, dtype: np.dtype[Any]) -> Array:
         n_bytes = dtype.itemsize * n_rows * self.shape[1]

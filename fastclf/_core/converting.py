@@ -4,6 +4,7 @@ The type is a value, its place in `TYPES`, and not part of a signature. So one b
 reads them all. Nothing here is checked, even under `NUMBA_BOUNDSCHECK=1`.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -95,7 +96,7 @@ def convert(_: Any, number: Any, address: Any, out: Any) -> Any:
         with builder.if_else(builder.icmp_signed("<", count, _WORD(_LANES))) as branches:
             for branch, lanes in zip(branches, (1, _LANES), strict=True):
                 with branch:
-                    _for_type(builder, values[0], lambda dtype, lanes=lanes: loop(dtype, lanes))
+                    _for_type(builder, values[0], functools.partial(loop, lanes=lanes))
 
     return types.none(types.intp, types.intp, out), emit
 

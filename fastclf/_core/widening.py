@@ -62,7 +62,7 @@ def _piece_of(raw: RawRows, column: int, row: int) -> int:
 @inline
 def raw_value(raw: RawRows, row: int, column: int) -> float:
     """Return one value."""
-    row = raw.start + np.intp(row)
+    row = raw.start + row
     piece = raw.pieces[_piece_of(raw, column, row) if len(raw.firsts) else 0]
     offset = 0 if len(raw.firsts) else column * piece.itemsize
     return value_at(piece.type, piece.address + row * piece.stride + offset)
@@ -106,8 +106,10 @@ def _read_column(
     start = 0
     while start < len(rows):
         piece, stop = raw.pieces[_piece_of(raw, column, first + rows[start])], len(rows)
-        while first + rows[stop - 1] >= piece.stop:
-            stop -= 1
+        if first + rows[-1] >= piece.stop:
+            stop = start + 1
+            while first + rows[stop] < piece.stop:
+                stop += 1
         origin = piece.address + first * piece.stride
         if in_runs and piece.stride == piece.itemsize:
             gather_runs(piece.type, origin, rows[start:stop], out[start:])
@@ -191,10 +193,8 @@ def _buffered_rows(_: Any, X: Any, start: Any, stop: Any, worker: Any) -> Any:
         own = context.make_array(X[at])(context, builder, builder.extract_value(values[0], at))
         _, height, width = cgutils.unpack_tuple(builder, own.shape)
         first = builder.sub(builder.mul(values[3], height), values[1])
-        data, rows = (
-            builder.gep(own.data, [builder.mul(first, width)]),
-            context.make_array(result)(context, builder),
-        )
+        data = builder.gep(own.data, [builder.mul(first, width)])
+        rows = context.make_array(result)(context, builder)
         strides = cgutils.unpack_tuple(builder, own.strides)[1:]
         populate_array(rows, data, [values[2], width], strides, own.itemsize, meminfo=None)
         return rows._getvalue()

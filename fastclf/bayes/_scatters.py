@@ -182,7 +182,7 @@ class _ScatterSum:
         self, block: Block, by_class: ClassRows, moments: ClassMoments, is_per_class: bool
     ) -> None:
         (rows, starts, stops), (weights, means, squares) = by_class, moments
-        self._is_table, n_seen = isinstance(block.X, Table), np.count_nonzero(weights)
+        self._is_table, n_seen = isinstance(block.X, Table), int(np.count_nonzero(weights))
         self._is_exact = self._is_table and suits_bytes(block.X, block.weights[rows], n_seen)
         if not is_per_class:
             if self._is_table and not self._is_exact:  # which is read fastest in its own order

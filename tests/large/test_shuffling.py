@@ -7,10 +7,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 
-from fastclf import GaussianNB, MLPClassifier, Perceptron, reference
+from fastclf import GaussianNB, MLPClassifier, Perceptron
 from fastclf._base import inputs, mapped, shuffling
 from fastclf._base.shuffling import Windows
 from fastclf._base.source import LocalSource
+from fastclf.reference import perceptron as reference
 
 from ..samples import clusters
 

@@ -122,7 +122,7 @@ def _dense_rank(columns: DenseColumns, row: int, column: int) -> Any:
 
 @implements(value_of, DenseColumns)
 def _dense_value(columns: DenseColumns, row: int, column: int, rank: int) -> Any:
-    return raw_value(columns.values, row, column)
+    return raw_value(columns.values, int(row), int(column))
 
 
 @implements(count_sparse, DenseColumns)
