@@ -115,8 +115,8 @@ def out_of_core():
 def _as_if_memory_were(n_bytes):
     """Make maps be read as they are under that limit."""
     with (
-        mock.patch("fastclf._base.mapped.memory_limit", lambda: n_bytes),
-        mock.patch("fastclf._base.shuffling.memory_limit", lambda: n_bytes),
+        mock.patch("fastclf._base.mapped.memory_limit", return_value=n_bytes),
+        mock.patch("fastclf._base.shuffling.memory_limit", return_value=n_bytes),
     ):
         yield
 

@@ -73,7 +73,7 @@ class BlockSource(LocalSource):
         elif not self.is_native:
             self.gather_rows = self.block_rows
         if exceeds_memory(file):
-            self._prefetcher = Prefetcher(file)
+            self._prefetcher, self.is_cached = Prefetcher(file), False
             self._windows = Windows.on_disk(stored_bytes(file) / file.shape[0])
 
     def __getitem__(self, rows: Any) -> Matrix:
@@ -148,10 +148,13 @@ class BlockSource(LocalSource):
             rows = order[self._windows.span(number, len(order))]
             self._prefetcher.load(_runs_of(rows, self._windows.run))
 
-    def in_memory(self) -> LocalSource:
-        if self.is_sparse:
-            require_memory(16 * self.size, "A copy of X", "Pass fewer rows.")
-        return LocalSource(self[:], self.n_jobs)
+    def in_one_block(self) -> LocalSource:
+        if self.is_sparse and not is_native(self.X):
+            require_memory(
+                16 * self.size, "A copy of X", "Pass floats, with sorted 32-bit indices."
+            )
+            return LocalSource(self[:], self.n_jobs)
+        return LocalSource(canonical(self.X) if self.is_sparse else self.X, self.n_jobs)
 
     def require_finite(self) -> None:
         """Refuse NaN and infinity, by their row in the whole table."""
@@ -225,8 +228,7 @@ def open_source(
 
 def open_table(estimator: Any, X: Any, *, reset: bool, finite: bool = True) -> Matrix | Table:
     """Do `open_source`, for a model that reads the rows itself."""
-    source = open_source(estimator, X, reset=reset, finite=finite)
-    return source.in_memory().X if source.is_sparse else source.X
+    return open_source(estimator, X, reset=reset, finite=finite).in_one_block().X
 
 
 def in_blocks(method: Method, *, is_transform: bool = False) -> Method:

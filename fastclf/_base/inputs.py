@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import math
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -11,7 +12,7 @@ from scipy import sparse
 
 from .._core.jit import Array, read_only
 from .._core.parallel import ThreadPool
-from .._core.rows import Csr, Matrix, values_of
+from .._core.rows import Csr, Matrix, slice_rows, values_of
 from .._core.scan import flag_non_finite, flag_non_finite_rows
 from .._core.words import MOST_COLUMNS
 from .columns import check_columns, validate_table
@@ -24,7 +25,7 @@ from .threads import NJobs, pool_for
 FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 _MOST_SPARSE_COLUMNS = 2**32
 _LARGE = 2**22  # values, beyond which a table is not converted as a whole
-_FEW_VALUES, _SCAN_CHUNK = 2**13, 2**16
+_FEW_VALUES, _SCAN_CHUNK, _WIDENED_VALUES = 2**13, 2**16, 2**21
 _LEAST_BYTE_COLUMNS = 64  # with fewer, products are the smaller part of the work
 
 
@@ -142,6 +143,15 @@ def in_chunks(X: Matrix | Table, pool: ThreadPool, size: int) -> tuple[Any, int]
         return X, size
     rows = X.widening(pool, size)
     return rows, rows.buffers.shape[1]
+
+
+def row_slices(X: Matrix | Table, work_per_row: float) -> Iterator[tuple[slice, Matrix]]:
+    """Yield `slices` of rows that are viewed for kernels, with their values: a `Table`'s as floats."""
+    is_table = isinstance(X, Table)
+    for span in slices(
+        X.shape[0], work_per_row, most=_WIDENED_VALUES / X.shape[1] if is_table else math.inf
+    ):
+        yield span, read_only(np.asarray(X[span])) if is_table else slice_rows(X, span)
 
 
 def as_rows(X: Matrix) -> Matrix:
@@ -275,8 +285,13 @@ def refuse_masked_or_corrupt(X: Any) -> None:
 
 
 def as_dense(X: Any) -> Any:
-    """Return a sparse matrix as an array, and anything else as it is."""
-    return X.toarray() if sparse.issparse(X) else X
+    """Return a sparse matrix or a `Table` as an array, and anything else as it is."""
+    return X.toarray() if sparse.issparse(X) else as_matrix(X)
+
+
+def as_matrix(X: Any) -> Any:
+    """Convert a `Table`, for code that needs all of its values at hand."""
+    return np.asarray(X) if isinstance(X, Table) else X
 
 
 def as_floats(X: Matrix) -> Matrix:

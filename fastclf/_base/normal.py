@@ -10,9 +10,9 @@ import numpy as np
 from .._core.jit import Array
 from .._core.normal import add_normal_product
 from .._core.parallel import ThreadPool
-from .._core.rows import Matrix, slice_rows
+from .._core.rows import Matrix
 from .._core.scatter import Centring
-from .slicing import slices
+from .inputs import row_slices
 from .sums import add_up, shared_zeros
 
 Operator = Callable[[Array], Array]
@@ -70,8 +70,8 @@ def _uncentred_product(
     pool: ThreadPool, X: Matrix, weights: Array, vector: Array, bias: float
 ) -> Array:
     sums = shared_zeros(pool, (count_partial_sums(X), len(vector)))
-    for span in slices(len(weights), 10 * X.size / len(weights)):
-        count, rows = span.stop - span.start, slice_rows(X, span)
+    for span, rows in row_slices(X, 10 * X.size / len(weights)):
+        count = span.stop - span.start
         size = -(-count // len(sums))
         add_normal_product(pool, count, size, rows, weights[span], vector, bias, sums)
     return add_up(pool, sums)

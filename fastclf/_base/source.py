@@ -119,7 +119,7 @@ class LocalSource(RowSource):
     """
 
     is_native = True  # whether kernels can read the rows where they lie
-    is_mapped = False
+    is_mapped, is_cached = False, True  # the second: whether any order spares the disk
     block_rows: float = math.inf  # the most to read at once
     gather_rows: float = math.inf  # the most to `gather` at once
 
@@ -192,8 +192,8 @@ class LocalSource(RowSource):
     def prefetch(self, order: Array, span: slice) -> None:
         """Note that `order[span]` is gathered next, so that the rows after it may load."""
 
-    def in_memory(self) -> "LocalSource":
-        """Return the rows as one block, for a solver that needs that. Only what must is copied."""
+    def in_one_block(self) -> "LocalSource":
+        """Return the rows as one block, perhaps a `Table`. Only sparse rows may be copied."""
         return self
 
     @functools.cached_property

@@ -17,6 +17,7 @@ from .slicing import slices
 from .threads import NJobs, pool_for
 
 _TYPE_NUMBERS = {dtype: number for number, dtype in enumerate(TYPES)}
+_SMALL_INTEGERS = np.uint8, np.int8, np.uint16, np.int16
 _NUMBERS = read_only(np.arange(STAGED_ROWS))
 _BY_ROWS = read_only(np.empty(0, np.intp))
 # Of a chunk, which stays in the second-level cache. Columns need many rows to be read in order.
@@ -106,6 +107,15 @@ class Table:
         other = object.__new__(type(self))
         vars(other).update(vars(self))
         return other
+
+    def small_integers(self) -> Array | None:
+        """Return the array itself if it is C-ordered integers, which kernels can be built for."""
+        X = self._arrays
+        if not isinstance(X, np.ndarray) or X.shape != self.shape:
+            return None
+        return (
+            X if X.dtype in _SMALL_INTEGERS and X.flags.c_contiguous and X.flags.aligned else None
+        )
 
     def with_dtype(self, dtype: Any) -> Self:
         """Return the table, read as that type."""

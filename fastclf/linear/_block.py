@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._base import symmetric
-from .._base.inputs import as_rows
+from .._base.inputs import as_rows, in_chunks, row_slices
 from .._base.normal import (
     centre_sums,
     count_partial_sums,
@@ -22,10 +22,11 @@ from .._base.normal import (
 )
 from .._base.slicing import slices
 from .._base.sums import add_up, shared_zeros
+from .._base.table import Table
 from .._base.threads import TILE_WORK, concurrent_threads, run_tasks
 from .._core.jit import Array
 from .._core.parallel import ThreadPool
-from .._core.rows import Csr, slice_rows
+from .._core.rows import Csr
 from ._kernels import newton
 from ._kernels.line_search import CHUNK_ROWS, ScoredLines, tabulate_slopes
 from ._kernels.matrices import ZEROS, copy_rows
@@ -80,8 +81,12 @@ class ScoredBlock:
         self._targets = objective.targets(rows.codes, rows.weights)
         self._slope_ranges = _SLOPES_BY_SIGN if objective.frees_intercept else _ALL_SLOPES
         n_rows, n_columns = self._X.shape
-        is_sparse = isinstance(self._X, Csr)
-        self._tile = 2048 if is_sparse else min(max(_TILE_VALUES // n_columns, 16), 512)
+        tile = (
+            2048
+            if isinstance(self._X, Csr | Table)
+            else min(max(_TILE_VALUES // n_columns, 16), 512)
+        )
+        self._rows, self._tile = in_chunks(self._X, pool, tile)
         self._spans = list(slices(n_rows, 2 * len(coefs) * (16 + self._X.size / n_rows)))
         self.n_coefs, self.scores = n_columns + 1, self.scores_at(coefs)
 
@@ -95,7 +100,7 @@ class ScoredBlock:
     def write_scores(self, units: Array, vectors: Array, out: Array) -> None:
         """Write each row's product with each of `vectors` to `out[units]`."""
         planes = Planes(units, vectors, intercepts(self._centring, vectors))
-        X, weights = self._X, self._targets.weights
+        X, weights = self._rows, self._targets.weights
         for span in self._spans:
             count = span.stop - span.start
             newton.write_scores(self.pool, count, self._tile, span.start, X, weights, planes, out)
@@ -114,7 +119,16 @@ class ScoredBlock:
             count = span.stop - span.start
             size = -(-count // n_chunks)
             newton.add_gradients(
-                self.pool, count, size, span.start, X, loss, targets, units, self.scores, out
+                self.pool,
+                count,
+                size,
+                span.start,
+                self._rows,
+                loss,
+                targets,
+                units,
+                self.scores,
+                out,
             )
         sums = add_up(self.pool, sums)
         return sums[:, 0, -1], centre_sums(self._centring, sums[..., :-1])
@@ -130,8 +144,8 @@ class ScoredBlock:
         """Return the diagonal of Zᵀ diag(curvatures) Z."""
         centre, constant = self._centring
         sums = np.zeros((count_partial_sums(self._X, 2), 2, self.n_coefs))
-        for span in slices(len(curvatures), 20 * self._X.size / len(curvatures)):
-            rows, weights = slice_rows(self._X, span), curvatures[span]
+        for span, rows in row_slices(self._X, 20 * self._X.size / len(curvatures)):
+            weights = curvatures[span]
             size = -(-len(weights) // len(sums))
             newton.add_squares(self.pool, len(weights), size, rows, centre, weights, sums)
         squares, covered = add_up(self.pool, sums)

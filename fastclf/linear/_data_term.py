@@ -157,7 +157,7 @@ class RecomputedScores:
         """Make one pass, which adds up `measure` over the blocks."""
         objective = self._problem.objective.only(units)
         on_block = functools.partial(_score_and_measure, objective, self._coefs[units], measure)
-        return self._problem.source.reduce(on_block, n_jobs=self._pool)
+        return self._problem.source.reduce(on_block, in_place=True, n_jobs=self._pool)
 
 
 # What a pass does with each block. These are functions, so that they can be sent to a cluster.

@@ -27,6 +27,7 @@ from .._base.normal import dot
 from .._base.progress import Advance
 from .._base.scaling import centred
 from .._base.slicing import slices
+from .._base.table import Table
 from .._base.threads import concurrent_threads, pool_for, run_tasks
 from .._core.jit import Array
 from .._core.simd import aligned_zeros
@@ -71,6 +72,8 @@ class DualSolver:
         self._problem, self._n_jobs, self._seed, self._advance = problem, n_jobs, seed, advance
         source, objective = problem.local, problem.objective
         X, (centre, constant) = source.X, objective.centring
+        if isinstance(X, Table):  # single rows in random order can't be widened in blocks
+            X = np.asarray(X) if (integers := X.small_integers()) is None else integers
         # A free intercept makes up for any centre, and rows are read faster without a near one.
         self._skipped_centre = np.zeros(len(centre))
         if objective.frees_intercept and dot(centre, centre) < problem.mean_squares().sum():

@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from .._base import symmetric
-from .._base.inputs import as_rows
+from .._base.inputs import as_matrix, as_rows
 from .._base.memory import require_memory
 from .._base.normal import conjugate_gradients, dot
 from .._base.precision import float32_suffices
@@ -214,7 +214,7 @@ class ColumnHessians(ImplicitHessians):
     @functools.cached_property
     def _columns(self) -> Matrix:
         centre, constant = self._problem.objective.centring
-        return _transposed(centred(self._problem.local.X, centre), constant)
+        return _transposed(centred(as_matrix(self._problem.local.X), centre), constant)
 
     def directions(self, units: Array, coefs: Array, gradients: Array) -> Array:
         self._n_steps += 1

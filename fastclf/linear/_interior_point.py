@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._base import symmetric
-from .._base.inputs import as_rows
+from .._base.inputs import as_matrix, as_rows
 from .._base.machine import memory_limit
 from .._base.normal import dot, intercepts, transposed_product
 from .._base.progress import Advance
@@ -61,7 +61,9 @@ class InteriorPoint:
             self._costs *= np.where(codes, objective.positive_weights[0], 1)
         self._classes = np.arange(max(len(start), 2))
         self._is_own = self._classes[:, None] == codes
-        self._X = source.X if len(self._rows) == source.shape[0] else source.X[self._rows]
+        self._X = (
+            as_matrix(source.X) if len(self._rows) == source.shape[0] else source.X[self._rows]
+        )
         self._kernel_rows = as_rows(self._X)
         self._scatter = symmetric.OuterProductSum(pool, start.shape[1], np.float64)
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from .._base import constraints, labels
-from .._base.blocks import BlockSource, open_source
+from .._base.blocks import open_source
 from .._base.inputs import as_dense, check_table
 from .._base.mapped import is_mapped
 from .._base.normal import dot, intercepts
@@ -204,11 +204,7 @@ class LinearSVC(Hyperplanes):
             self._adopt_given(classes)
             labels.require_same_classes(self.classes_, classes)
         self.classes_ = classes
-        if isinstance(source, BlockSource):
-            # Wide data takes many passes, so it keeps its scores if kernels can read it in place.
-            is_narrow = is_tall(source.shape) and hessian_passes(source) <= FEW_PASSES
-            is_in_blocks = self._has_default_objective and (is_narrow or not source.is_native)
-            source = source if is_in_blocks else source.in_memory()
+        source = source if self._reads_in_blocks(source) else source.in_one_block()
         self._fit_source(source.labelled(codes, len(classes), sample_weight), is_warm, was_mapped)
         return self
 
@@ -254,6 +250,13 @@ class LinearSVC(Hyperplanes):
     @property
     def _chooses_origin(self) -> bool:
         return bool(self.fit_intercept) and self.penalize_intercept == "auto"
+
+    def _reads_in_blocks(self, source: LocalSource) -> bool:
+        """Tell whether to keep nothing for each row of a map, and pay for that with passes."""
+        if not (source.is_mapped and self._has_default_objective):
+            return False
+        is_narrow = is_tall(source.shape) and hessian_passes(source) <= FEW_PASSES
+        return is_narrow or not (source.is_native and source.is_cached)
 
     def _learn(self, source: RowSource, *, is_first: bool) -> None:
         """Fit to a cluster's rows, with `classes_` already set."""

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._base.inputs import as_rows, require_finite
+from .._base.inputs import as_matrix, as_rows, require_finite
 from .._base.memory import require_memory
 from .._base.precision import SCORE_TOLERANCE, float32_suffices
 from .._base.scores import require_finite_scores
@@ -85,7 +85,7 @@ def _outputs_of_few(
     pool: ThreadPool, weights: Weights, activations: Sequence[str], X: Matrix
 ) -> Array:
     """Go layer by layer in float64, which for so few rows costs less than a bound would."""
-    X = np.asarray(X) if isinstance(X, Table) else X
+    X = as_matrix(X)
     require_finite(X, pool)
     for coef, intercept, activation in zip(*weights, activations, strict=True):
         weight_rows = read_only(np.ascontiguousarray(coef))

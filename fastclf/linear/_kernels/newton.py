@@ -23,6 +23,7 @@ from ..._core.simd import (
     total,
     where,
 )
+from ..._core.widening import widened
 from .losses import Loss, UnitLabels, weighted_terms
 
 
@@ -67,10 +68,11 @@ def write_scores(
 
     A row without weight gets 0, since its values may be so large that they overflow.
     """
+    rows = widened(X, offset + chunk.start, offset + chunk.stop, chunk.worker)
     for at, unit in enumerate(planes.units):
         vector, bias, out = planes.vectors[at], planes.biases[at], scores[unit]
         for row in range(offset + chunk.start, offset + chunk.stop):
-            score = dot_one(X, row, vector) + bias
+            score = dot_one(rows, row, vector) + bias
             out[row] = score if weights[row] else 0.0
 
 
@@ -90,6 +92,7 @@ def add_gradients(
     lanes = lanes_in(2, scores)
     for first in range(offset + chunk.start, end, len(rows)):
         n_rows = min(len(rows), end - first)
+        values = widened(X, first, first + n_rows, chunk.worker)
         for at, unit in enumerate(units):
             for side in range(len(out.slope_ranges)):
                 low, high = out.slope_ranges[side, 0], out.slope_ranges[side, 1]
@@ -106,7 +109,7 @@ def add_gradients(
                     rows[count], slopes[count] = first + i, own
                     count += own != 0
                 sums = out.sums[chunk.number, at, side]
-                add_many(X, rows[:count], slopes, sums)
+                add_many(values, rows[:count], slopes, sums)
                 sums[-2] += total(slope_sum)
                 sums[-1] += total(value_sum)
 

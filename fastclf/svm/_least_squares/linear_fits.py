@@ -60,6 +60,12 @@ def fit_linear(
     return by_sums()
 
 
+def suits_dual(source: LocalSource) -> bool:
+    """Tell whether a table in memory has so few, long rows that a copy as floats pays."""
+    n_rows, n_columns = source.shape
+    return not source.is_mapped and n_columns > max(_NARROW, n_rows) and n_rows <= _LARGEST_FACTOR
+
+
 def add_batch(
     history: History | None, source: RowSource, C: float, n_jobs: NJobs, advance: Advance
 ) -> LinearFit:

@@ -12,7 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from ..._base import constraints, labels
-from ..._base.blocks import in_blocks, open_source
+from ..._base.blocks import BlockSource, in_blocks, open_source
 from ..._base.classifier import Classifier
 from ..._base.inputs import check_table
 from ..._base.progress import Advance, progress
@@ -26,7 +26,7 @@ from .._gram.params import KERNEL_CONSTRAINTS, KINDS
 from .._gram.user_kernels import require_square
 from .history import History
 from .kernel_fits import KernelFunction, expansion_scores, fit_expansion
-from .linear_fits import LinearFit, add_batch, fit_linear
+from .linear_fits import LinearFit, add_batch, fit_linear, suits_dual
 from .systems import count_units
 
 
@@ -190,6 +190,8 @@ class LSSVC(Classifier):
             source = open_source(self, X, reset=True)
         if self.kernel == "precomputed":
             require_square(source.X)
+        elif self.kernel == "linear" and isinstance(source, BlockSource) and suits_dual(source):
+            source = LocalSource(source[:], self.n_jobs)
         self.classes_, codes = labels.encode_labels(y, source.shape[0], n_jobs=self.n_jobs)
         self._learn(source.labelled(codes, len(self.classes_), sample_weight), is_first=True)
         return self
