@@ -118,10 +118,9 @@ def _converted(table: Table, finite: bool, keeps_bytes: bool) -> Array:
 
 def is_large(X: Any) -> bool:
     """Tell whether `X` is an array or a frame with so many values that a copy would matter."""
-    if not (isinstance(X, np.ndarray) or hasattr(X, "columns")):
-        return False
     shape: Any = getattr(X, "shape", ())
-    return len(shape) == 2 and isinstance(shape[0], int) and shape[0] * shape[1] > _LARGE
+    has_many = len(shape) == 2 and isinstance(shape[0], int) and shape[0] * shape[1] > _LARGE
+    return has_many and (isinstance(X, np.ndarray) or hasattr(X, "columns"))
 
 
 def is_native(X: Any) -> bool:
@@ -146,7 +145,7 @@ def in_chunks(X: Matrix | Table, pool: ThreadPool, size: int) -> tuple[Any, int]
 
 
 def row_slices(X: Matrix | Table, work_per_row: float) -> Iterator[tuple[slice, Matrix]]:
-    """Yield `slices` of rows that are viewed for kernels, with their values: a `Table`'s as floats."""
+    """Yield `slices` of the result of `as_rows`, with their values: a `Table`'s as floats."""
     is_table = isinstance(X, Table)
     for span in slices(
         X.shape[0], work_per_row, most=_WIDENED_VALUES / X.shape[1] if is_table else math.inf

@@ -16,6 +16,7 @@ from sklearn.base import clone
 from sklearn.utils import get_tags
 
 from .._base import labels
+from .._base.generative import Generative
 from .._base.inputs import check_table, counting_rows_from
 from .._base.source import Block
 from .._base.weights import check_weights
@@ -119,10 +120,13 @@ class Reader(NamedTuple):
 def _converted(model: Any, X: Any, *, finite: bool) -> Any:
     """Return X as the model's `fit` would take it. The client compares the chunks' columns."""
     model = clone(model)
-    if hasattr(model, "_checked"):  # whose own passes notice NaN
+    if getattr(model, "_takes_any_columns", False):
         return model._checked(X, reset=True)
     keeps_bytes = isinstance(model, SVC | KNeighborsClassifier)
-    return check_table(model, X, reset=True, finite=finite, keeps_bytes=keeps_bytes)
+    finite = finite and not isinstance(model, Generative)  # whose own passes notice NaN
+    return check_table(
+        model, X, reset=True, finite=finite, keeps_bytes=keeps_bytes, is_compact=True
+    )
 
 
 def _shares_its_arrays(table: Any, X: Any) -> bool:

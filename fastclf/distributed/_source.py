@@ -129,7 +129,9 @@ class DaskSource(RowSource):
         """Leave them with the workers instead, for as long as the returned futures live."""
         return list(self._chunks.keep(layer, tasks)[0].values())
 
-    def reduce(self, measure: Callable[[Block], Sum], **overrides: Any) -> Sum:
+    def reduce(
+        self, measure: Callable[[Block], Sum], *, in_place: bool = False, **overrides: Any
+    ) -> Sum:
         layer = self.layer("measure")
         shared = layer.share(measure)
         tasks = [self.add(layer, at, shared) for at in range(len(self._chunks))]

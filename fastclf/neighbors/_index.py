@@ -185,7 +185,8 @@ class Index:
         is_renumbered = self.metric is not None and len(self.candidates) < n_rows
         for span in slices(n_queries, most=BATCH_VALUES / per_query):
             # SciPy would copy even a slice of all rows.
-            X = queries.X if queries.is_sparse and span == slice(0, n_queries) else queries[span]
+            is_whole = queries.is_sparse and queries.is_native and span == slice(0, n_queries)
+            X = queries.X if is_whole else queries[span]
             distances, rows = heaps = Heaps.empty(pool, X.shape[0], k)
             if isinstance(self.metric, DistanceMetric):
                 self._search(pool, X, heaps, n_queries - span.start)

@@ -12,7 +12,7 @@ from sklearn.utils.metaestimators import available_if
 from .._base import constraints, labels
 from .._base.blocks import open_source
 from .._base.classifier import Classifier
-from .._base.inputs import check_table
+from .._base.inputs import check_table, is_large
 from .._base.mapped import is_mapped
 from .._base.memory import require_memory
 from .._base.progress import progress
@@ -165,7 +165,7 @@ class KNeighborsClassifier(Classifier):
         self
             The fitted model.
         """
-        X = check_table(self, X, reset=True, keeps_bytes=self.metric != "precomputed")
+        X = self._own_rows(X, reset=True)
         self.classes_, codes = labels.encode_labels(y, X.shape[0], self._least_classes, self.n_jobs)
         self._reset(X)
         self._add_rows(X, codes, sample_weight)
@@ -194,7 +194,7 @@ class KNeighborsClassifier(Classifier):
             The fitted model.
         """
         is_first = not hasattr(self, "classes_")
-        X = check_table(self, X, reset=is_first, keeps_bytes=True)
+        X = self._own_rows(X, reset=is_first)
         self.classes_, codes = labels.encode_batch(self, y, X.shape[0], classes)
         if is_first:
             self._reset(X)
@@ -307,15 +307,22 @@ class KNeighborsClassifier(Classifier):
         self._index, self.n_samples_fit_ = Index((), name, options, X.shape[1]), 0
         self.outputs_2d_ = False
 
+    def _own_rows(self, X: Any, *, reset: bool) -> Matrix:
+        """Check rows to keep, which are copied since the caller may write to theirs again."""
+        keeps_bytes = self.metric != "precomputed"
+        rows = check_table(self, X, reset=reset, keeps_bytes=keeps_bytes, is_compact=True)
+        if not sparse.issparse(rows):
+            is_converted = is_large(X) and rows is not X and rows.flags.owndata
+            if is_converted or (is_mapped(rows) and not rows.flags.writeable):
+                return rows
+        require_memory(2 * rows.size * rows.dtype.itemsize, "A copy of X", "Pass a memory map.")
+        return _copied(rows, self.n_jobs)
+
     def _add_rows(self, X: Matrix, codes: Array, sample_weight: Any) -> None:
         """Add a batch to the index, with the weights of its votes."""
         weights = check_weights(sample_weight, len(codes), self.n_jobs)
         if self.class_weight is not None:
             weights *= class_weights(self.class_weight, self.classes_, codes, weights)[codes]
-        # The caller may write to their array again, as a stream's reader does.
-        if sparse.issparse(X) or X.flags.writeable or not is_mapped(X):
-            require_memory(2 * X.size * X.dtype.itemsize, "A copy of X", "Pass a memory map.")
-            X = _copied(X, self.n_jobs)
         self._index = self._index.in_memory().extended(TrainingRows(X, codes, weights))
         self.n_samples_fit_ += len(codes)
 
