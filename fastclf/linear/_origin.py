@@ -70,7 +70,7 @@ class _Columns(NamedTuple):
     @classmethod
     def of(cls, source: Any) -> "_Columns":
         """Measure them in one pass."""
-        moments = source.reduce(column_moments)
+        moments = source.reduce(column_moments, in_place=True)
         return cls(moments.means[0], moments.variances[0])
 
     @classmethod

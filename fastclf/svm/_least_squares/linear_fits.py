@@ -14,7 +14,7 @@ import numpy as np
 from ..._base.machine import memory_limit
 from ..._base.memory import require_memory
 from ..._base.progress import Advance
-from ..._base.source import RowSource
+from ..._base.source import LocalSource, RowSource
 from ..._base.sums import shared_zeros
 from ..._base.threads import TILE_WORK, NJobs, pool_for
 from ..._core.jit import Array
