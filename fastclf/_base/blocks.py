@@ -74,7 +74,11 @@ class BlockSource(LocalSource):
             self.gather_rows = self.block_rows
         if exceeds_memory(file):
             self._prefetcher, self.is_cached = Prefetcher(file), False
-            self._windows = Windows.on_disk(stored_bytes(file) / file.shape[0])
+            self._row_bytes = stored_bytes(file) / file.shape[0]
+
+    @property
+    def _windows(self) -> Windows:
+        return Windows.on_disk(self.n_classes, self._row_bytes)
 
     def __getitem__(self, rows: Any) -> Matrix:
         if not self.is_sparse:

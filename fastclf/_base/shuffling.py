@@ -3,7 +3,7 @@
 The rows are cut into as many equal strata as a window has runs. Each window takes a random run from
 every stratum, and is then shuffled. So each is an even sample of the table, however that is sorted.
 
-A run fills a cache line of each column. All tables get this order, whatever their layout, so that
+A run fills whole cache lines of each column. All tables get this order, whatever their layout, so that
 a seed gives one model. On a disk, the same is done first with far longer runs.
 """
 
@@ -18,6 +18,7 @@ from .threads import NJobs, pool_for
 
 WINDOW_ROWS = 2**14
 _RUN_ROWS, _ROW_WORK = 32, 40
+_RUNS_PER_CLASS = 16  # or else a table that is sorted by label would show few classes at a time
 _READ_BYTES, _MOST_LOADED_BYTES = 2**19, 2**29  # of a run on a disk, and of its window
 _LOADED_SHARE, _LEAST_RUNS = 1 / 8, 256
 
@@ -29,15 +30,20 @@ class Windows(NamedTuple):
     n_runs: int
 
     @classmethod
-    def in_memory(cls, batch_size: int = 1) -> "Windows":
+    def in_memory(cls, n_classes: int, batch_size: int) -> "Windows":
         """Return windows that hold about a whole number of batches."""
-        return cls(_RUN_ROWS, max(WINDOW_ROWS // batch_size, 1) * batch_size // _RUN_ROWS)
+        size = max(WINDOW_ROWS // batch_size, 1) * batch_size
+        run = min(
+            _RUN_ROWS, 1 << max(1, WINDOW_ROWS // (_RUNS_PER_CLASS * n_classes)).bit_length() - 1
+        )
+        return cls(run, size // run)
 
     @classmethod
-    def on_disk(cls, row_bytes: float) -> "Windows":
+    def on_disk(cls, n_classes: int, row_bytes: float) -> "Windows":
         """Return windows of which the system's cache holds a few."""
         n_bytes = min(_MOST_LOADED_BYTES, _LOADED_SHARE * memory_limit())
-        run = max(1, int(min(_READ_BYTES, n_bytes / _LEAST_RUNS) / row_bytes))
+        run_bytes = min(_READ_BYTES, n_bytes / max(_LEAST_RUNS, _RUNS_PER_CLASS * n_classes))
+        run = max(1, int(run_bytes / row_bytes))
         return cls(run, max(1, int(n_bytes / (run * row_bytes))))
 
     @property

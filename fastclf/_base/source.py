@@ -187,7 +187,7 @@ class LocalSource(RowSource):
         if not is_windowed(len(rows)):
             return random.permutation(rows)
         generator = np.random.default_rng(random.randint(2**31 - 1))
-        return Windows.in_memory(batch_size).shuffled(rows, generator, self.n_jobs)
+        return Windows.in_memory(self.n_classes, batch_size).shuffled(rows, generator, self.n_jobs)
 
     def prefetch(self, order: Array, span: slice) -> None:
         """Note that `order[span]` is gathered next, so that the rows after it may load."""

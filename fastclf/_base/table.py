@@ -141,15 +141,16 @@ class Table:
         """View it for kernels, whose chunks may have as many rows as the result's buffers."""
         n_bytes, least = (_COLUMN_CHUNK_BYTES, 32) if self.is_by_columns else (_ROW_CHUNK_BYTES, 4)
         n_rows = least * max(1, n_bytes // (least * self.dtype.itemsize * self.shape[1]))
-        return self._widening(pool, min(most_rows, STAGED_ROWS, n_rows), self.dtype)
+        return self.scratch(pool, min(most_rows, STAGED_ROWS, n_rows))
 
     def _allocate(self, n_rows: int, dtype: np.dtype[Any]) -> Array:
         n_bytes = dtype.itemsize * n_rows * self.shape[1]
         require_memory(n_bytes, f"Converting X to {dtype}", "Pass fewer rows.")
         return np.empty((n_rows, self.shape[1]), dtype)
 
-    def _widening(self, pool: ThreadPool, n_rows: int, dtype: Any) -> Widening:
-        lanes = register_width(dtype)
+    def scratch(self, pool: ThreadPool, n_rows: int) -> Widening:
+        """Do `widening` for chunks of that many rows, which is at most `STAGED_ROWS`."""
+        dtype, lanes = self.dtype, register_width(self.dtype)
         staging = aligned_empty((pool.size, lanes, STAGED_ROWS + lanes), dtype)
         buffers = aligned_empty((pool.size, n_rows, self.shape[1]), dtype)
         return Widening(self.raw, self.shape, _NUMBERS, staging, buffers)
@@ -157,7 +158,9 @@ class Table:
     def _read(self, rows: Array, places: Array, out: Array) -> None:
         pool = pool_for(self.n_jobs, _VALUE_WORK * len(rows) * self.shape[1])
         size = min(STAGED_ROWS, 16 + len(rows) // (4 * pool.size))
-        widen_rows(pool, len(rows), size, self._widening(pool, 0, out.dtype), rows, places, out)
+        widen_rows(
+            pool, len(rows), size, self.with_dtype(out.dtype).scratch(pool, 0), rows, places, out
+        )
 
 
 def _bounds(span: slice, count: int) -> tuple[int, int]:

@@ -32,7 +32,7 @@ from ._kernels.predict import (
 from ._weights import ACTIVATIONS, Weights
 
 _CHUNK_ROWS, _CHUNK_VALUES = 36 * TILE_ROWS, 2**20  # at most
-_WIDENED_VALUES = 2**21  # of a `Table`, at once
+_WIDENED_VALUES = 2**21  # of a `Table`, in a chunk
 # Packing the weights costs as much as so many rows take without it, and so much work on top.
 _FEW_ROWS, _FEW_WORK = 8, 8e5
 _DENSE_SPEED = 4  # dense rows share each load of the weights, which sparse ones can't
@@ -104,7 +104,7 @@ def _outputs(
     weights: Weights, activations: Sequence[str], X: Matrix, n_jobs: int | None, most: float
 ) -> Iterator[Array]:
     """Draft many float32 rows in float32, and redo in float64 those that may be too far off."""
-    n_rows, rows = X.shape[0], as_rows(X)
+    n_rows = X.shape[0]
     n_read = X.size if _stays_sparse(X) else n_rows * X.shape[1]
     work, row_work = (TILE_WORK * count for count in _work(weights, n_rows, n_read))
     is_draft = (
@@ -117,20 +117,24 @@ def _outputs(
     pool = pool_for(n_jobs, work)
     own = ForwardPass(pool, weights, activations, X, n_rows, np.float32 if is_draft else float)
     gains = own.gains() if is_draft else _NO_GAINS
-    if isinstance(X, Table):
-        most = min(most, max(_WIDENED_VALUES / X.shape[1], _CHUNK_ROWS * pool.size))
+    rows = X.scratch(pool, own.chunk_size) if isinstance(X, Table) else as_rows(X)
+    if isinstance(X, Table):  # whose doubtful rows are copied
+        most = min(most, max(8 * _WIDENED_VALUES / X.shape[1], own.chunk_size * pool.size))
     for span in slices(n_rows, work / n_rows, most=most):
-        numbers = np.arange(span.start, span.stop)
-        if isinstance(X, Table):
-            rows, numbers = as_rows(X[numbers]), numbers - span.start
-        outputs, magnitudes = own.outputs(rows, numbers, gains)
+        outputs, magnitudes = own.outputs(rows, np.arange(span.start, span.stop), gains)
         if is_draft and not float32_suffices(magnitudes.max(), SCORE_TOLERANCE):
             doubtful = np.flatnonzero(~float32_suffices(magnitudes, SCORE_TOLERANCE))
             if not np.isfinite(magnitudes[doubtful]).all():
                 require_finite(X, n_jobs)
             exact = ForwardPass(pool, weights, activations, X, len(doubtful), float)
             outputs = outputs.astype(np.float64)
-            outputs[doubtful] = exact.outputs(rows, numbers[doubtful])[0]
+            numbers = span.start + doubtful
+            again = (
+                (as_rows(X[numbers]), np.arange(len(numbers)))
+                if isinstance(X, Table)
+                else (rows, numbers)
+            )
+            outputs[doubtful] = exact.outputs(*again)[0]
         yield outputs
 
 
@@ -168,7 +172,8 @@ class ForwardPass:
             column += round_up(len(intercept), lanes)
         self._n_inputs, self._n_outputs = X.shape[1], len(weights.intercepts[-1])
         most = min(_CHUNK_ROWS, _CHUNK_VALUES / column)
-        chunk_size = min(n_rows, even_chunk_size(pool, n_rows, most, TILE_ROWS))
+        most = min(most, _WIDENED_VALUES / X.shape[1]) if isinstance(X, Table) else most
+        self.chunk_size = chunk_size = min(n_rows, even_chunk_size(pool, n_rows, most, TILE_ROWS))
         n_workers = min(pool.size, -(-n_rows // chunk_size))
         n_copied = round_up(min(X.shape[1], INPUT_COLUMNS), lanes)
         # With an odd number of registers, the rows don't compete for a few cache sets.
@@ -185,7 +190,7 @@ class ForwardPass:
 
     def outputs(self, X: Matrix, rows: Array, gains: Gains = _NO_GAINS) -> tuple[Array, Array]:
         """Return the last layer's values for `rows`, and with `gains` their rounding's size."""
-        net, chunk_size = self._net, self._net.values.shape[1]
+        net, chunk_size = self._net, self.chunk_size
         out = np.empty((len(rows), self._n_outputs), net.values.dtype)
         magnitudes = np.empty(0 if gains is _NO_GAINS else len(rows))
         forward_rows(self._pool, len(rows), chunk_size, net, X, rows, out, gains, magnitudes)

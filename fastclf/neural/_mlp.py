@@ -371,8 +371,9 @@ class MLPClassifier(FeedForwardClassifier):
         if is_first:
             self._initialize(source, y, sample_weight, random)
         weights = self._row_weights(y, sample_weight)
+        source = source.labelled(_one_label(y), len(self.classes_), weights)
         if self._is_choosing_scaling and weights.any():
-            self._judge_stream(source.labelled(_one_label(y), len(self.classes_), weights))
+            self._judge_stream(source)
         data = self._training_set(source, y, weights, random)
         self._fit_stochastic(data, random, max_iter=1)
         return self

@@ -40,6 +40,14 @@ def test_a_window_is_an_even_sample_in_random_order():
     assert len(np.intersect1d(first[0], second[0])) < 50
 
 
+@pytest.mark.parametrize("n_classes", [3, 100, 1000])
+def test_each_window_has_every_class_of_a_sorted_table(n_classes):
+    codes = np.arange(n_rows := 4 * shuffling.WINDOW_ROWS) * n_classes // n_rows
+    source = LocalSource(np.zeros((n_rows, 1))).labelled(codes, n_classes)
+    for window in source.shuffled(np.arange(n_rows), np.random.RandomState(0)).reshape(4, -1):
+        assert_allclose(np.bincount(codes[window]), len(window) / n_classes, rtol=0.15)
+
+
 def test_the_rows_left_over_are_no_end_of_the_table():
     order = Windows(4, 50).deal(np.arange(4190), np.random.default_rng(0))
     assert 1500 < order[4000:].mean() < 2700

@@ -30,6 +30,7 @@ from ..._core.simd import (
     total,
 )
 from ..._core.tile import TILE_REGISTERS, multiply
+from ..._core.widening import widened
 from .layers import activated
 
 PANEL_ROWS = 128  # of the weights, which stay in the first-level cache
@@ -271,13 +272,14 @@ def forward_rows(
     """Write the last layer's values for the rows in `order` to `out` (rows, outputs).
 
     Unless `magnitudes` is empty, it gets the size of a sum that is rounded as a row's outputs are.
-    That isn't finite for a row with NaN or infinity.
+    That isn't finite for a row with NaN or infinity. The rows of a `Widening` must be neighbours.
     """
     rows, squares = order[chunk.start : chunk.stop], magnitudes[chunk.start : chunk.stop]
     values, panels = net.values[chunk.worker, : len(rows)], net.panels[chunk.worker]
     for slot in range(len(squares)):
         squares[slot] = gains.of_biases
-    _first_scores(net, X, rows, chunk.worker, gains.of_inputs, squares)
+    floats = widened(X, rows[0], rows[-1] + 1, chunk.worker)
+    _first_scores(net, floats, rows, chunk.worker, gains.of_inputs, squares)
     for number in range(1, len(net.layers)):
         earlier, layer = net.layers[number - 1], net.layers[number]
         inputs, scores = values[:, earlier.column :], values[:, layer.column :]
