@@ -10,8 +10,12 @@ weights           sample weights and class weights
 label_checks      what a label may be
 encoding          from many labels to classes and codes, by a hash table in `_kernels`
 classifier        the base of every classifier, with its `score`
-source            where rows come from: an array, a memory map or a cluster, read in blocks
-mapped            telling a large memory map from an array
+source            where rows come from: what an array, a large table and a cluster have in common
+blocks            a large table or a memory map as such a source, and predicting it in blocks
+table             dense numbers of any types and layout, read as floats where they lie
+frames            the arrays behind a pandas or Polars frame, or an Arrow table
+mapped            telling a memory map from an array, and loading its pages ahead
+shuffling         a random order of many rows that reads them in runs
 machine           the memory and the cores that this process may use
 threads           from `n_jobs` to threads, for kernels and for Python tasks
 slicing           cutting a job into slices, for memory and for Ctrl-C
@@ -28,5 +32,6 @@ used_columns      the same for wide sparse rows, in only the columns that hold a
 centres           each row's distance from each class's centre
 generative        classifiers that model each class: priors, batches, Bayes' rule
 symmetric         symmetric matrices: summing them from rows, and Cholesky's method
+byte_products     the same sums for bytes, exactly
 normal            conjugate gradients, for data too wide for such a matrix
 """

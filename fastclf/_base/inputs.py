@@ -24,7 +24,7 @@ from .threads import NJobs, pool_for
 
 FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 _MOST_SPARSE_COLUMNS = 2**32
-_LARGE = 2**22  # values, beyond which a table is not converted as a whole
+LARGE_VALUES = 2**22  # beyond which a table is not converted as a whole
 _FEW_VALUES, _SCAN_CHUNK, _WIDENED_VALUES = 2**13, 2**16, 2**21
 _LEAST_BYTE_COLUMNS = 64  # with fewer, products are the smaller part of the work
 
@@ -119,7 +119,7 @@ def _converted(table: Table, finite: bool, keeps_bytes: bool) -> Array:
 def is_large(X: Any) -> bool:
     """Tell whether `X` is an array or a frame with so many values that a copy would matter."""
     shape: Any = getattr(X, "shape", ())
-    has_many = len(shape) == 2 and isinstance(shape[0], int) and shape[0] * shape[1] > _LARGE
+    has_many = len(shape) == 2 and isinstance(shape[0], int) and shape[0] * shape[1] > LARGE_VALUES
     return has_many and (isinstance(X, np.ndarray) or hasattr(X, "columns"))
 
 

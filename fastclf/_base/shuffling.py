@@ -3,7 +3,7 @@
 The rows are cut into as many equal strata as a window has runs. Each window takes a random run from
 every stratum, and is then shuffled. So each is an even sample of the table, however that is sorted.
 
-A run fills whole cache lines of each column. All tables get this order, whatever their layout, so that
+A run fills cache lines of each column. All tables get this order, whatever their layout, so that
 a seed gives one model. On a disk, the same is done first with far longer runs.
 """
 

@@ -11,7 +11,8 @@ import numpy as np
 from scipy import sparse
 from tqdm import tqdm
 
-from .._base import labels
+from .._base import inputs, labels
+from .._base.source import LocalSource
 from .._base.threads import thread_count
 from .._base.weights import MANY_WEIGHTS, check_weights, weight_sums
 from .._core import cache
@@ -43,10 +44,11 @@ def _compile(job: _Job) -> None:
                 use(entry, entry.cls(**parameters), job)
 
 
-def _encode_many_labels() -> None:
+def _prepare_many_rows() -> None:
     for dtype in "u1", "u2", "u4", "u8":
         codes = labels.encode_labels(np.arange(n := MANY_WEIGHTS).astype(dtype) % 2, n)[1]
     weight_sums(codes, check_weights(None, n), 2, 1)
+    LocalSource(codes).shuffled(np.arange(n), np.random.RandomState(0))
 
 
 def _labels(n_rows: int) -> Any:
@@ -67,9 +69,26 @@ def _fit_and_predict(entry: Model, model: Any, job: _Job) -> None:
         model.fit(X, y)
         for method, queries in itertools.product(set(_METHODS) & set(dir(model)), (X, X[:1])):
             getattr(model, method)(queries)
+    if entry.takes == "rows" and not job.is_sparse:
+        _read_in_place(model, np.uint8 if job.dtype == "float32" else np.int64)
     if entry.keeps_bytes:
         pixels = random.integers(256, size=(900, 70), dtype=np.uint8)
         model.fit(pixels, _labels(len(pixels))).predict(pixels)
+
+
+def _read_in_place(model: Any, dtype: Any) -> None:
+    """Take the route of a large table, with a small one."""
+    X, large = (
+        np.random.default_rng(0).integers(9, size=(1200, 70), dtype=dtype),
+        inputs.LARGE_VALUES,
+    )
+    inputs.LARGE_VALUES = X.size - 1
+    try:
+        model.fit(X, _labels(len(X)))
+        for method in set(_METHODS) & set(dir(model)):
+            getattr(model, method)(X)
+    finally:
+        inputs.LARGE_VALUES = large
 
 
 def _recall_bits(entry: Model, model: Any, job: _Job) -> None:
@@ -87,7 +106,7 @@ def run() -> None:
             break
     else:
         raise SystemExit(f"{folder} can't be written. Set NUMBA_CACHE_DIR to a folder that can.")
-    _encode_many_labels()
+    _prepare_many_rows()
     with ProcessPoolExecutor(
         min(8, thread_count(None)), multiprocessing.get_context("spawn")
     ) as executor:

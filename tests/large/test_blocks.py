@@ -58,7 +58,7 @@ HOLDING = "svc", "knn", "lssvc", "linear-svc-l1", "linear-svc-hinge", "linear-sv
 @pytest.fixture(autouse=True)
 def _small_blocks(monkeypatch):
     monkeypatch.setattr(blocks, "_MOST_BLOCK_ROWS", BLOCK_ROWS)
-    monkeypatch.setattr(inputs, "_LARGE", 1000)
+    monkeypatch.setattr(inputs, "LARGE_VALUES", 1000)
 
 
 @pytest.fixture

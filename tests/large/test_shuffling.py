@@ -66,7 +66,7 @@ def test_an_epoch_takes_its_steps_in_that_order(monkeypatch):
 
 @pytest.mark.parametrize("model", MODELS, ids=repr)
 def test_a_seed_gives_one_model_in_any_layout(model, monkeypatch):
-    monkeypatch.setattr(inputs, "_LARGE", 1000)
+    monkeypatch.setattr(inputs, "LARGE_VALUES", 1000)
     X, y = clusters(3 * shuffling.WINDOW_ROWS + 99, 20)
     weights, X = np.arange(len(y)) % 40 > 0, X.round().astype(np.float32)
     expected = clone(model).fit(X, y, sample_weight=weights)
