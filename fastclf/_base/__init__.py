@@ -33,5 +33,6 @@ centres           each row's distance from each class's centre
 generative        classifiers that model each class: priors, batches, Bayes' rule
 symmetric         symmetric matrices: summing them from rows, and Cholesky's method
 byte_products     the same sums for bytes, exactly
+wide              what the solvers of wide rows share: the used columns, and a preconditioner
 normal            conjugate gradients, for data too wide for such a matrix
 """

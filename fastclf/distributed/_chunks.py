@@ -78,6 +78,10 @@ class Chunks(Sequence[Chunk]):
             self._bar = _Bar(advance) if verbose else None
             yield
 
+    @property
+    def is_verbose(self) -> bool:
+        return self._bar is not None
+
     def run(
         self, layer: Layer, tasks: Sequence[TaskRef], results: Sequence[TaskRef] = ()
     ) -> list[Any]:

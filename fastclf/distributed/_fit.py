@@ -6,11 +6,9 @@ from sklearn.base import clone
 
 from .._base import constraints
 from .._base.weights import require_some_weight
-from ..neighbors import KNeighborsClassifier
 from ._alignment import feature_columns
 from ._chunks import Chunks
 from ._composites import is_step, steps_of
-from ._neighbors import fit_neighbors
 from ._routes import learn, require_scalable
 from ._source import DaskSource
 from ._steps import fit_transformers
@@ -58,7 +56,7 @@ def fit(
         `model` itself, fitted.
     """
     earlier = steps_of(model)[-1]
-    _require_fit_on_cluster(earlier)
+    require_scalable(earlier)
     constraints.check_parameters(earlier)
     positive = constraints.integer(1)
     constraints.require(n_shards, positive | constraints.NONE, "n_shards", "distributed.fit")
@@ -74,20 +72,8 @@ def fit(
         DaskSource(last, prepared) as source,
     ):
         require_some_weight(source.weight_sums)
-        if isinstance(last, KNeighborsClassifier):
-            fit_neighbors(last, source)
-        else:
-            learn(last, source, n_shards, earlier)
+        learn(last, source, n_shards, earlier)
     for step, own in zip(steps_of(model), fitted, strict=True):
         if is_step(step):
             step.__dict__ = vars(own)
     return model
-
-
-def _require_fit_on_cluster(model: Any) -> None:
-    if not isinstance(model, KNeighborsClassifier):
-        require_scalable(model)
-    elif model.metric == "precomputed":
-        raise ValueError(
-            "This KNeighborsClassifier can't be fitted on a cluster. Use a metric of the rows."
-        )

@@ -58,6 +58,12 @@ class Layer:
             self._workers[task.key] = list(near)
         return task
 
+    def queue(self, function: Callable[..., Any], *arguments: Any) -> TaskRef:
+        """Add a task that the scheduler holds until a worker has room, like Dask's own readers."""
+        key = self._new_key(self._name)
+        self._tasks[key] = Task(key, function, *arguments, _data_producer=True)
+        return TaskRef(key)
+
     def share(self, value: Any) -> TaskRef:
         """Add a value as a node of its own, which each worker fetches once for all its tasks."""
         key = self._new_key("shared")

@@ -4,15 +4,16 @@ from typing import Any
 
 from .._base.generative import Generative
 from ..linear import LinearSVC, Perceptron
+from ..neighbors import KNeighborsClassifier
 from ..neural import MLPClassifier
 from ..svm import LSSVC, SVC
 from ._mixing import fit_by_mixing
+from ._neighbors import fit_neighbors
 from ._source import DaskSource
 from ._svc import fit_svc
 
 _NYSTROEM = "LSSVC(n_centers=2000), Nyström's method"
 _NEAREST = {
-    "KNeighborsClassifier": f"NearestCentroid, or {_NYSTROEM}",
     "HopfieldClassifier": "NearestCentroid",
     "DecisionTreeClassifier": "BayesNetClassifier('tree')",
     "EvolvedMLPClassifier": "MLPClassifier",
@@ -27,6 +28,8 @@ def learn(model: Any, source: DaskSource, n_shards: int | None, earlier: Any) ->
         fit_by_mixing(model, source, n_shards, earlier if is_warm else None)
     elif isinstance(model, SVC):
         fit_svc(model, source)
+    elif isinstance(model, KNeighborsClassifier):
+        fit_neighbors(model, source)
     else:
         model._learn(source, is_first=True)
 
@@ -39,6 +42,8 @@ def require_scalable(model: Any) -> None:
 def _advice(model: Any) -> str | None:
     if isinstance(model, Generative):
         return "metric='euclidean'" if getattr(model, "metric", "") == "manhattan" else None
+    if isinstance(model, KNeighborsClassifier):
+        return "a metric of the rows" if model.metric == "precomputed" else None
     if isinstance(model, LinearSVC):
         return (
             None

@@ -61,6 +61,7 @@ class DaskSource(RowSource):
             check_columns(model, summary.columns, reset=not at)
         model.classes_, self.n_classes, self.columns = classes, len(classes), summaries[0].columns
         self.starts = np.array([chunk.start for chunk in self._chunks])
+        self.is_verbose = self._chunks.is_verbose
         self.shape = self._chunks.n_rows, model.n_features_in_
         self.size = sum(own.size for own in summaries)
         self.dtype = np.result_type(*{own.dtype for own in summaries})

@@ -71,6 +71,7 @@ class LinearSVC(Hyperplanes):
         The seed of the order in which the dual solver visits rows.
     max_iter : int, default=1000
         The most steps of each solver. For the dual, those are passes' worth of visits to rows.
+        For wide rows on a cluster, or that a map gives in blocks, each is ten passes.
     penalize_intercept : "auto" or bool, default="auto"
         True penalises the intercept like a weight, as LIBLINEAR does. False leaves it free, so
         that moving the origin changes nothing, and needs the default `penalty`, `loss` and

@@ -42,7 +42,7 @@ def fit_svc(model: Any, source: DaskSource) -> None:
     with rows_of(source, found.orders, found.n_bytes) as rows:
         plan, matrix = _plan(model, found, rows, data)
         job = Job(model, plan, settings)
-        with model._solving(settings, None, source._chunks._bar is not None) as options:
+        with model._solving(settings, None, source.is_verbose) as options:
             options.advance(int(np.count_nonzero(~solutions.is_open)))
             is_task = solutions.is_open & ~_is_shared(solutions, rows.row_bytes)
             solve_as_tasks(job, rows, data, options, solutions, is_task)

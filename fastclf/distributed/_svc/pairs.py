@@ -5,10 +5,9 @@ a large class is a group of its own, while small ones still fill the compiled ba
 """
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from dask.task_spec import Task, TaskRef
 
 from ..._base.progress import no_progress
 from ..._base.source import Block
@@ -36,18 +35,6 @@ class _Solved(NamedTuple):
     places: Array  # and their places among the task's rows
 
 
-class _QueuedLayer(Layer):
-    """Tasks that wait on the scheduler until a worker has room, as Dask's own readers do.
-
-    Otherwise it deals them all out at once, though a pair may take twenty times as long as others.
-    """
-
-    def queue(self, function: Any, *arguments: Any) -> TaskRef:
-        key = self.add(function).key
-        self._tasks[key] = Task(key, function, *arguments, _data_producer=True)
-        return TaskRef(key)
-
-
 def solve_as_tasks(
     job: Job,
     rows: ClusterRows,
@@ -66,8 +53,9 @@ def solve_as_tasks(
     members = {group: np.flatnonzero(row_groups == group) for group in used}
     chunks = rows.read_once(gather)
     blocks = {group: gather.add(joined, *chunks.pieces(gather, members[group])) for group in used}
-    layer = _QueuedLayer("pairs", gather.graph)
+    layer = Layer("pairs", gather.graph)
     sent, shared = options._replace(n_jobs=1, advance=no_progress), layer.share(job)
+    # A pair may take twenty times as long as others.
     tasks = [
         layer.queue(_solve_pairs, Picked.of(pairs), sent, shared, *map(blocks.get, groups))
         for groups, pairs in shares

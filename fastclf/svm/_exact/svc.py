@@ -237,7 +237,8 @@ class SVC(Classifier):
         # Nothing of an earlier kernel may outlive it.
         self.__dict__ = {name: value for name, value in vars(self).items() if name not in _OPTIONAL}
         if not callable(self.kernel):
-            X = check_table(self, X, reset=True, keeps_bytes=self.kernel != "precomputed")
+            keeps_bytes = self.kernel != "precomputed"
+            X = check_table(self, X, reset=True, keeps_bytes=keeps_bytes, is_compact=True)
         n_rows = count_samples(X)
         self.classes_, codes = labels.encode_labels(y, n_rows, n_jobs=self.n_jobs)
         self.shape_fit_ = getattr(X, "shape", (n_rows,))
