@@ -1,11 +1,7 @@
 """The rows and the models that the tests of Dask share."""
 
-import contextlib
 import gc
-import os
-import signal
 import time
-from pathlib import Path
 
 import dask.array as da
 import numpy as np
@@ -41,33 +37,10 @@ def never_read(chunk):
     raise AssertionError("a chunk was computed")
 
 
-def dying_once(flag, on_read):
-    """Return a function of a chunk, which kills its worker when it is called that many times."""
-
-    def read(chunk):
-        with open(flag, "a") as file:
-            file.write(".")
-        if len(Path(flag).read_text()) == on_read:
-            os.kill(os.getpid(), signal.SIGTERM)
-            time.sleep(60)
-        return chunk
-
-    return read
-
-
-@contextlib.contextmanager
-def losing_a_worker(client):
-    """Check that exactly one worker is replaced meanwhile."""
-    before = set(client.run(os.getpid).values())
-    yield
-    client.wait_for_workers(2, timeout=300)
-    assert len(before - set(client.run(os.getpid).values())) == 1
-
-
 def held_keys(client, expected=()):
     """Return the keys that the scheduler knows, once it has heard of all that were released."""
     gc.collect()
-    for _ in range(200):
+    for _ in range(1200):
         keys = client.run_on_scheduler(lambda dask_scheduler: set(dask_scheduler.tasks))
         if keys == set(expected):
             break

@@ -22,7 +22,8 @@ from fastclf._core.pool import workers
 
 from ..contracts.models import scores
 from ..samples import clusters
-from .chunks import EXACT, X, Y, dying_once, lazy, losing_a_worker
+from .chunks import EXACT, X, Y, lazy
+from .kills import dying_once, losing_a_worker
 
 
 @pytest.mark.parametrize("name", EXACT)

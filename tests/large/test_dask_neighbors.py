@@ -1,11 +1,7 @@
 """k-NN with its rows on the workers finds the local neighbours."""
 
-import contextlib
 import gc
-import os
 import pickle
-import signal
-import time
 
 import dask.array as da
 import dask.dataframe as dd
@@ -23,7 +19,8 @@ import fastclf
 from fastclf import KNeighborsClassifier, distributed
 from fastclf.distributed._neighbors import ClusterIndex
 
-from .chunks import X, Y, dying_once, held_keys, lazy, losing_a_worker
+from .chunks import X, Y, held_keys, lazy
+from .kills import dying_once, losing_a_worker
 
 TIED = X.round()  # with many equal distances
 QUERIES = TIED[::7] + (np.arange(7) == 0)
@@ -149,16 +146,9 @@ def test_a_worker_that_dies_in_mid_fit_changes_nothing(client, tmp_path):
 
 
 def test_a_worker_that_dies_in_mid_search_changes_nothing(client, tmp_path):
-    def manhattan(one, other):
-        with contextlib.suppress(FileNotFoundError):
-            (tmp_path / "alive").unlink()
-            os.kill(os.getpid(), signal.SIGTERM)
-            time.sleep(60)
-        return abs(one - other).sum()
-
+    manhattan = dying_once(tmp_path / "calls", 1, lambda one, other: abs(one - other).sum())
     local = KNeighborsClassifier(metric="manhattan").fit(TIED, Y)
     model = distributed.fit(KNeighborsClassifier(metric=manhattan), *lazy(TIED))
-    (tmp_path / "alive").touch()
     with losing_a_worker(client):
         shares = distributed.predict_proba(model, da.from_array(QUERIES, (15, -1))).compute()
     assert_array_equal(shares, local.predict_proba(QUERIES))

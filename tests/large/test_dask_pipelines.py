@@ -40,7 +40,8 @@ from fastclf._base.inputs import as_dense
 from fastclf.distributed import _steps
 from fastclf.distributed._chunks import Chunks
 
-from .chunks import X, Y, dying_once, held_keys, lazy, losing_a_worker, never_read
+from .chunks import X, Y, held_keys, lazy, never_read
+from .kills import dying_once, losing_a_worker
 
 RANDOM = np.random.default_rng(0)
 GAPS = np.where(RANDOM.random(X.shape) < [0.2, 0.2, 0, 0, 0, 0, 0], np.nan, X)

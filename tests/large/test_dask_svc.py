@@ -1,10 +1,5 @@
 """The exact SVC on Dask, against the optimality conditions in float64 and the local fit."""
 
-import functools
-import os
-import signal
-import time
-
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -21,7 +16,8 @@ from fastclf.distributed._svc import fit, pairs, rounds, rows, steps
 
 from ..samples import blobs, clusters
 from ..svm.oracle import assert_optimal, dense, gram_of
-from .chunks import held_keys, losing_a_worker
+from .chunks import held_keys
+from .kills import dying_once, losing_a_worker
 
 X, Y = clusters(900, 20, spread=0.35)
 X, Y = X[Y.argsort()], np.sort(Y)  # so that chunks hold one class
@@ -262,17 +258,6 @@ def test_chunks_that_change_their_rows_are_refused():
         distributed.fit(SVC(), noisy, Y)
 
 
-def dies_once(function, flag, n_calls, *arguments):
-    """Kills the worker that makes that call of `function`."""
-    with open(flag, "a") as file:
-        file.write(".")
-        file.flush()
-        if file.tell() == n_calls:
-            os.kill(os.getpid(), signal.SIGTERM)
-            time.sleep(60)
-    return function(*arguments)
-
-
 @pytest.mark.parametrize(
     ("route", "module", "function", "n_calls"),
     [
@@ -289,8 +274,9 @@ def test_a_worker_that_dies_changes_nothing(
     table = lazy(X).persist()
     expected = distributed.fit(SVC(), table, y)
     assert_optimal(expected, gram_of(expected, X), y, slack=1e-4)
-    dying = functools.partial(dies_once, function, str(tmp_path / "calls"), n_calls)
-    monkeypatch.setattr(module, function.__name__, dying)
+    monkeypatch.setattr(
+        module, function.__name__, dying_once(tmp_path / "calls", n_calls, function)
+    )
     with losing_a_worker(client):
         assert_same_model(distributed.fit(SVC(), table, y), expected)
 
