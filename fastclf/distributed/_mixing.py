@@ -19,10 +19,13 @@ from sklearn.utils import check_random_state
 
 from .._base import labels, mixing
 from .._base.progress import progress
+from .._base.scaling import measure_columns
 from .._base.stopping import Plateau
 from .._base.weights import class_weights, require_some_weight
 from .._core.jit import Array
 from ..linear import Perceptron
+from ..neural._outputs import RowCounts
+from ..neural._scaling import ColumnScaling
 from ._rounds import SEEDS, Blocks, NetworkRounds, SingleRound
 from ._shuffle import shuffled
 from ._source import DaskSource
@@ -43,6 +46,8 @@ def fit_by_mixing(model: Any, source: DaskSource, n_shards: int | None, earlier:
     most_shards = source.n_weighted if model.shuffle else int(np.count_nonzero(source.counts))
     n_shards = min(n_shards or _default_shards(model, source.n_weighted), most_shards)
     mixed = _model_for_workers(model, source, factors, earlier, random)
+    if is_network:
+        _begin_network(mixed, source, is_warm=earlier is not None)
     rounds: SingleRound | NetworkRounds = SingleRound()
     if is_network and n_shards > 1:
         rounds = NetworkRounds(model, source, n_shards, random)
@@ -105,3 +110,15 @@ def _model_for_workers(
     blank = np.zeros((1, source.shape[1]), source.dtype)
     learner.partial_fit(blank, [0], classes=codes, sample_weight=[0])
     return mixing.with_curves(learner, earlier)
+
+
+def _begin_network(network: Any, source: DaskSource, *, is_warm: bool) -> None:
+    """Choose the columns' scaling from all rows, as `fit` does, and not from a shard's first."""
+    scaling = None
+    if network.standardize:
+        scaling = ColumnScaling.for_columns(source.reduce(measure_columns), network.standardize)
+    network._reset_solver()
+    network._adopt(scaling, keeps_scores=is_warm)
+    # One that has met rows chooses no more. Their mean weight is also the unit of every block's.
+    sums = source.weight_sums
+    network._row_counts = RowCounts(sums > 0, source.n_weighted, float(sums.sum()))

@@ -65,7 +65,7 @@ def test_a_mixed_network_learns_stops_and_goes_on():
     distributed.fit(model, da.from_array(table, (150, 7)), labels)
     first = model.loss_curve_
     assert model.score(table, labels) > 0.85
-    assert (model.t_, model._row_counts.n_rows) == (600 * len(first),) * 2
+    assert model.t_ == model._row_counts.n_rows - 600 == 600 * len(first)
     distributed.fit(model, da.from_array(table, (150, 7)), labels).partial_fit(table, labels)
     assert model.loss_curve_[: len(first)] == first
     assert max(model.loss_curve_[len(first) :]) < first[0] / 2
@@ -208,6 +208,20 @@ def test_a_round_that_a_raised_rate_spoils_is_run_again(spoiler, monkeypatch):
     assert max(rates) > 0.03
     assert ours.score(table, labels) > 0.85
     assert ours.t_ == 4 * len(labels)
+
+
+@pytest.mark.parametrize("n_shards", [1, 8])
+def test_a_network_scales_its_columns_as_a_local_fit_does(n_shards):
+    table = np.random.default_rng(0).normal(size=(9000, 6))
+    labels = (table[:, 0] * table[:, 1] > 0) + 2 * (table[:, 2] > 0.5)
+    table[:, :2] *= 1e-3, 1e3  # which say nothing one at a time
+    model = MLPClassifier(32, learning_rate_init=0.005, max_iter=10, tol=None, random_state=0)
+    ours, local = fit_in_shards(model, table, labels, n_shards), model.fit(table, labels)
+    assert_allclose(ours._scaling, local._scaling)
+    assert (first := ours.score(table, labels)) > local.score(table, labels) - 0.03 > 0.8
+    ours.set_params(max_iter=1, warm_start=True)
+    distributed.fit(ours, da.from_array(table), labels, n_shards=n_shards)
+    assert ours.score(table, labels) > first - 0.01
 
 
 def test_a_rate_that_diverges_by_itself_is_reported():
