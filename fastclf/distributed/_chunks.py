@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Self
 
+import numpy as np
 from dask.core import get_dependencies
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
@@ -18,6 +19,7 @@ from distributed import Future
 from .._base.inputs import counting_rows_from
 from .._base.progress import Advance, progress
 from .._base.source import Sum
+from .._core.jit import Array
 from ._alignment import Chunk, Column, line_up
 from ._graph import Layer, current_client, graph_of, nothing, release
 from ._lineage import lineage_of
@@ -144,6 +146,12 @@ class Chunks(Sequence[Chunk]):
     def holders(self) -> list[Sequence[str]]:
         """Return the workers that hold each chunk, if it is persisted."""
         return holders_of(self._persisted)
+
+
+def by_chunk(positions: Array, ends: Array) -> list[Array]:
+    """Cut rising `positions` at the chunks' `ends`, and count each part from its chunk's start."""
+    parts = np.split(positions, positions.searchsorted(ends[:-1]))
+    return [part - start for part, start in zip(parts, [0, *ends[:-1]], strict=True)]
 
 
 def holders_of(values: Sequence[Any]) -> list[Sequence[str]]:

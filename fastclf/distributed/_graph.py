@@ -4,9 +4,10 @@ A pass is one layer of plain tasks on top of a graph that is built once. Dask's 
 merge and optimise a graph for each chunk, which takes longer than a small chunk's work.
 """
 
+import contextlib
 import functools
 import uuid
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import dask
@@ -93,10 +94,6 @@ class Layer:
             {**self._graph.dependencies, self._token: set(self._graph.layers)},
         )
 
-    def delayed(self, result: TaskRef) -> Delayed:
-        """Return a task as a lazy value."""
-        return Delayed(result.key, self.graph, layer=self._token)
-
     def compute(
         self,
         results: Sequence[TaskRef],
@@ -124,6 +121,15 @@ class Layer:
         if client is None:
             return dict(zip(keys, map(DataNode, keys, self.compute(results)), strict=True))
         return dict(zip(keys, self._submit(client, keys), strict=True))
+
+    @contextlib.contextmanager
+    def keeping(self, results: Sequence[TaskRef]) -> Iterator[dict[Any, Any]]:
+        """Do what `keep` does, for as long as the context lasts."""
+        kept = self.keep(results)
+        try:
+            yield kept
+        finally:
+            release(kept.values())
 
     def _add(self, name: str, function: Callable[..., Any], *arguments: Any) -> TaskRef:
         key = self._new_key(name)

@@ -6,6 +6,7 @@ Both go by the labels' 64-bit hashes, which serve every type of index alike.
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from .._core.jit import Array
 
@@ -18,8 +19,6 @@ def has_index(table: Any) -> bool:
 
 
 def _hashes(chunk: Any) -> Array:
-    import pandas as pd  # which Dask arrays can do without
-
     return pd.util.hash_pandas_object(chunk.index, index=False).to_numpy()
 
 

@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from dask import array as da
 from dask.delayed import delayed
 from scipy import sparse
@@ -23,7 +24,7 @@ from ._composites import is_ours, steps_of
 from ._copies import broadcast_holding_rows, copy_for_workers, with_output_setting
 from ._index import has_index
 from ._lineage import lineage_of
-from ._source import float_dtype
+from ._reading import take_rows
 from ._step_input import for_step
 from ._text import refuse_text
 
@@ -168,8 +169,6 @@ class _ChunkMethod:
         result = result.astype(self.empty.dtype, copy=False) if result.dtype.kind == "f" else result
         if not self._is_frame:
             return result
-        import pandas as pd  # which Dask arrays can do without
-
         if result.ndim == 1:
             return pd.Series(result, chunk.index, self._dtype, self._name)
         return pd.DataFrame(result, chunk.index, self._names)
@@ -196,7 +195,7 @@ def _empty_result(model: Any, method: str, X: Any) -> Any:
         columns = X._meta if has_index(X) else np.empty((0, X.shape[1]))
         validate_data(model, columns, reset=False, skip_check_array=True)
     if method == "transform":
-        dtype = np.result_type(float_dtype(X._meta), *getattr(model, "coefs_", ()))
+        dtype = np.result_type(_float_dtype(X._meta), *getattr(model, "coefs_", ()))
         empty = np.empty((0, len(model.get_feature_names_out())), dtype)
         if sparse.issparse(X._meta) and isinstance(model, QuadraticFeatures):
             return in_sparse_interface(sparse.csr_array(empty))
@@ -210,16 +209,18 @@ def _empty_result(model: Any, method: str, X: Any) -> Any:
     return np.empty((0, math.comb(n_classes, 2) if _is_by_pair(model, method) else n_classes))
 
 
+def _float_dtype(table: Any) -> Any:
+    """Return the precision that `check_table` gives this array or frame."""
+    types = table.dtypes if has_index(table) else [table.dtype]
+    return np.float32 if all(own == np.float32 for own in types) else np.float64
+
+
 def _first_row(X: Any) -> Any:
     """Fetch a row, since nothing else shows the type and the width of a pipeline's result."""
     for chunk in X.to_delayed().ravel() if isinstance(X, da.Array) else X.to_delayed():
-        if (row := delayed(_head)(chunk).compute()).shape[0]:
+        if (row := delayed(take_rows)(chunk, slice(1)).compute()).shape[0]:
             return row
     raise ValueError("X has no rows.")
-
-
-def _head(chunk: Any) -> Any:
-    return (chunk.tocsr() if sparse.issparse(chunk) else getattr(chunk, "iloc", chunk))[:1]
 
 
 def _apply(chunk: Any, task: Any) -> Any:

@@ -64,6 +64,11 @@ def joined_labels(parts: Sequence[Array]) -> Array:
     return np.concatenate(parts, dtype=object if is_mixed else None)
 
 
+def take_rows(X: Any, rows: Array | slice) -> Any:
+    """Return some rows of a chunk of any kind, by position."""
+    return (X.tocsr() if sparse.issparse(X) else getattr(X, "iloc", X))[rows]
+
+
 def check_chunk(model: Any, start: int, X: Any, y: Any, sample_weight: Any) -> Checked:
     """Check a chunk for an unfitted `model`, and encode its labels."""
     classes, codes, weights = encode_chunk(start, X, y, sample_weight)
@@ -72,7 +77,7 @@ def check_chunk(model: Any, start: int, X: Any, y: Any, sample_weight: Any) -> C
     max_weights = np.zeros(len(classes))
     np.maximum.at(max_weights, codes, weights)
     stats = np.array([np.bincount(codes, weights), np.bincount(codes, weights > 0), max_weights])
-    columns = copy.deepcopy((X.tocsr() if sparse.issparse(X) else X)[:0])
+    columns = copy.deepcopy(take_rows(X, slice(0)))
     dtype = getattr(table, "dtype", np.dtype(np.float64))
     return Checked(
         Summary(columns, dtype, sparse.issparse(table), table.size, classes, stats),
@@ -135,10 +140,9 @@ def _shares_its_arrays(table: Any, X: Any) -> bool:
 
 
 def _checksum(X: Any) -> int:
-    rows = slice(None, None, 1 + X.shape[0] // _CHECKSUM_ROWS)
-    if sparse.issparse(X):
-        sample = X.tocsr()[rows]
+    sample = take_rows(X, slice(None, None, 1 + X.shape[0] // _CHECKSUM_ROWS))
+    if sparse.issparse(sample):
         return zlib.crc32(sample.data.tobytes() + sample.indices.tobytes())
-    sample = np.asarray(getattr(X, "iloc", X)[rows])
+    sample = np.asarray(sample)
     is_text = sample.dtype.kind in "OT"
     return zlib.crc32(repr(sample.tolist()).encode() if is_text else sample.tobytes())

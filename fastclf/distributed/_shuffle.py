@@ -25,7 +25,7 @@ from dask.task_spec import TaskRef
 
 from .._base.source import Block
 from ._chunks import holders_of
-from ._graph import Layer, graph_of, release
+from ._graph import Layer, graph_of
 from ._source import DaskSource
 
 _FAN_OUT = 16
@@ -56,11 +56,8 @@ def shuffled(source: DaskSource, n_blocks: int, seed: int) -> Iterator[ShuffledB
     """Shuffle the `source` into blocks of about equal size, which last as long as the context."""
     with _temporary_folder() as folder:
         layer = source.layer("shuffle-rows")
-        kept = layer.keep(_Plan(layer, seed, folder).blocks(source, n_blocks))
-        try:
+        with layer.keeping(_Plan(layer, seed, folder).blocks(source, n_blocks)) as kept:
             yield ShuffledBlocks(kept)
-        finally:
-            release(kept.values())
 
 
 class _Plan:

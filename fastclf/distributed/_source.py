@@ -7,8 +7,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
-from dask.delayed import Delayed, unpack_collections
-from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import TaskRef
 from sklearn.base import clone
 
@@ -18,15 +16,9 @@ from .._base.inputs import counting_rows_from
 from .._base.progress import no_progress
 from .._base.source import Block, RowSource, Sum, sample_positions
 from .._core.jit import Array
-from ._chunks import Chunks
+from ._chunks import Chunks, by_chunk
 from ._graph import Layer, graph_of, release
 from ._reading import Reader, Summary, check_chunk, joined_labels
-
-
-def float_dtype(table: Any) -> Any:
-    """Return the precision that `check_table` gives this array or frame."""
-    types = table.dtypes if hasattr(table, "columns") else [table.dtype]
-    return np.float32 if all(own == np.float32 for own in types) else np.float64
 
 
 class DaskSource(RowSource):
@@ -101,21 +93,13 @@ class DaskSource(RowSource):
         other._reader = self._reader._replace(factors=self._reader.factors * factors)
         return other
 
-    def task(self, at: int, function: Callable[..., Any], *lazy: Any) -> Delayed:
-        """Call `function` on the `lazy` values and then the Block of that chunk, lazily."""
-        unpacked = list(map(unpack_collections, lazy))
-        inputs = [own for _, collections in unpacked for own in collections]
-        graphs = [HighLevelGraph.from_collections(f"inputs-{own.key}", {}, [own]) for own in inputs]
-        layer = Layer("block", HighLevelGraph.merge(self._graph, *graphs))
-        return layer.delayed(self.add(layer, at, function, *(own for own, _ in unpacked)))
-
     def layer(self, name: str) -> Layer:
         """Return an empty layer, to `add` tasks to."""
         self._holders[:] = self._chunks.holders()
         return Layer(name, self._graph)
 
     def add(self, layer: Layer, at: int, function: Any, *first: Any) -> TaskRef:
-        """Do what `task` does in a `layer`, whose nodes the function and its arguments may be."""
+        """Add a task that calls `function` on the `first` values and then that chunk's Block."""
         start, X, *vectors = self._chunks[at]
         chunk = self._checked[at], X, *(vectors if self._chunks.is_tied else ())
         on_chunk = functools.partial(_on_chunk, self._reader, start, len(first))
@@ -142,11 +126,9 @@ class DaskSource(RowSource):
 
     def sample(self, count: int | None, random_state: Any) -> tuple[Block, Array, Array]:
         positions = sample_positions(self.n_weighted, count, random_state)
-        ends = self.counts.cumsum()
-        parts = np.split(positions, positions.searchsorted(ends[:-1]))
-        firsts, layer = ends - self.counts, self.layer("sample")
+        parts, layer = by_chunk(positions, self.counts.cumsum()), self.layer("sample")
         tasks = [
-            self.add(layer, at, _take, own - firsts[at], self.starts[at])
+            self.add(layer, at, _take, own, self.starts[at])
             for at, own in enumerate(parts)
             if len(own)
         ]

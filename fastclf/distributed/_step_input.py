@@ -5,15 +5,16 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from .._base import labels
 from .._base.source import sample_positions
 from .._core.jit import Array
-from ._chunks import Chunks
+from ._chunks import Chunks, by_chunk
 from ._copies import with_output_setting
 from ._graph import Layer
-from ._reading import encode_chunk, joined_labels
+from ._reading import encode_chunk, joined_labels, take_rows
 from ._text import with_nan_for_missing_text
 
 _GLIMPSED_CHUNKS, _GLIMPSED_ROWS = 8, 128
@@ -31,8 +32,8 @@ class Sample(NamedTuple):
 
     def take(self, rows: Array) -> "Sample":
         """Return only those rows."""
-        X = self.X.tocsr() if sparse.issparse(self.X) else getattr(self.X, "iloc", self.X)
-        return Sample(X[rows], self.y[rows], None if self.weights is None else self.weights[rows])
+        weights = None if self.weights is None else self.weights[rows]
+        return Sample(take_rows(self.X, rows), self.y[rows], weights)
 
 
 class Samples:
@@ -56,8 +57,7 @@ class Samples:
     def large(self) -> Sample:
         """Rows drawn evenly from all, and a few more of each class that those would miss."""
         positions = sample_positions(self.chunks.n_rows, self._size, 0)
-        parts = np.split(positions, positions.searchsorted(self._edges[1:-1]))
-        rows = {at: own - self._edges[at] for at, own in enumerate(parts)}
+        rows = dict(enumerate(by_chunk(positions, self._edges[1:])))
         samples, flags = zip(*self._from_chunks(_take_with_each_class, rows), strict=True)
         sample, is_drawn = _joined(samples), np.concatenate(flags)
         classes, codes = labels.encode_labels(sample.y, len(is_drawn), 1)
@@ -104,8 +104,6 @@ def with_columns_of(table: Any, columns: Sequence[Array]) -> Any:
     """Return a table of these `columns`, with the names of `table` if it has any."""
     if not hasattr(table, "columns"):
         return np.column_stack(columns)
-    import pandas as pd  # which Dask arrays can do without
-
     series = [pd.Series(own, dtype=own.dtype) for own in columns]
     return pd.concat(series, axis=1).set_axis(table.columns, axis=1)
 
@@ -148,8 +146,6 @@ def _stacked(tables: Sequence[Any]) -> Any:
         return sparse.vstack(tables, "csr")
     if not hasattr(tables[0], "iloc"):
         return np.concatenate(tables)
-    import pandas as pd
-
     # pandas gives up a column's categorical type where the chunks' categories differ.
     types = tables[0].dtypes.items() if tables[0].ndim == 2 else ()
     categorical = {name: "category" for name, own in types if own == "category"}

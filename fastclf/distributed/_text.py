@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.compose import ColumnTransformer, make_column_selector
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import FeatureUnion
@@ -97,8 +98,6 @@ def _other_than_numbers(columns: Any) -> dict[Any, str]:
 
 
 def _is_numeric(dtype: Any) -> bool:
-    import pandas as pd  # which Dask arrays can do without
-
     dtype = _value_type(dtype)
     return dtype.kind == "b" or pd.api.types.is_numeric_dtype(dtype)
 

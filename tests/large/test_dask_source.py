@@ -109,7 +109,7 @@ def test_bytes_stay_bytes_for_the_models_that_keep_them():
     table = da.ones((400, 64), chunks=(150, -1), dtype=np.uint8)
     for model, kind in (SVC(), "u"), (KNeighborsClassifier(), "u"), (LinearSVC(), "f"):
         source = DaskSource(model, table, Y)
-        assert source.task(1, lambda block: block.X.dtype).compute() == source.dtype
+        assert source.reduce(lambda block: block.X.dtype.char) == 3 * source.dtype.char
         assert source.dtype.kind == kind
 
 

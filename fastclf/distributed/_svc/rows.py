@@ -14,7 +14,8 @@ from dask.task_spec import TaskRef
 from ..._base.source import Block
 from ..._core.jit import Array
 from ..._core.rows import Matrix
-from .._graph import Layer, current_client, graph_of, release
+from .._chunks import by_chunk
+from .._graph import Layer, current_client, graph_of
 from .._source import DaskSource
 from .order import RowOrder
 
@@ -51,13 +52,10 @@ class ClusterRows(NamedTuple):
         self, layer: Layer, function: Callable[..., Any], rows: Array, *first: Any
     ) -> list[TaskRef]:
         """Add tasks that call `function` on `first`, a block, and its places of rising `rows`."""
-        places = self.numbers.searchsorted(rows)
-        parts = np.split(places, places.searchsorted(self.ends[:-1]))
+        parts = by_chunk(self.numbers.searchsorted(rows), self.ends)
         return [
-            self.add(
-                layer, at, functools.partial(_on_part, function, Picked.of(part - start)), *first
-            )
-            for at, (part, start) in enumerate(zip(parts, [0, *self.ends[:-1]], strict=True))
+            self.add(layer, at, functools.partial(_on_part, function, Picked.of(part)), *first)
+            for at, part in enumerate(parts)
             if len(part)
         ]
 
@@ -82,8 +80,8 @@ class ClusterRows(NamedTuple):
         """Keep a `value` on the workers. Yield these rows with it in their graph, and its node."""
         layer = Layer("share", graph_of({}))
         node = layer.share(value)
-        with _keeping(layer, [node], self.graph) as graph:
-            yield self._replace(graph=graph), node
+        with layer.keeping([node]) as kept:
+            yield self._replace(graph=graph_of(kept, self.graph)), node
 
     @contextlib.contextmanager
     def sharded(self, rows: Array) -> Iterator["ClusterRows"]:
@@ -95,10 +93,10 @@ class ClusterRows(NamedTuple):
             layer.add(joined, *self.pieces(layer, part), near=home)
             for part, home in zip(parts, homes, strict=False)
         ]
-        with _keeping(layer, shards) as graph:
+        with layer.keeping(shards) as kept:
             ends = np.cumsum([len(part) for part in parts])
             add = functools.partial(_add_on, shards, homes)
-            yield ClusterRows(graph, add, rows, ends, self.row_bytes)
+            yield ClusterRows(graph_of(kept), add, rows, ends, self.row_bytes)
 
 
 @contextlib.contextmanager
@@ -110,7 +108,8 @@ def rows_of(source: DaskSource, orders: Sequence[RowOrder], n_bytes: int) -> Ite
     def add(layer: Layer, at: int, function: Any, *first: Any) -> TaskRef:
         return source.add(layer, at, functools.partial(_in_order, function), nodes[at], *first)
 
-    with _keeping(layer, nodes, source.layer("chunks").graph) as graph:
+    with layer.keeping(nodes) as kept:
+        graph = graph_of(kept, source.layer("chunks").graph)
         ends = np.cumsum([len(own.by_row) for own in orders])
         yield ClusterRows(graph, add, np.arange(ends[-1]), ends, n_bytes / ends[-1])
 
@@ -136,18 +135,6 @@ def _in_order(function: Callable[..., Any], order: RowOrder, *arguments: Any) ->
 
 def _on_part(function: Callable[..., Any], picked: Picked, *arguments: Any) -> Any:
     return function(*arguments, picked.places)
-
-
-@contextlib.contextmanager
-def _keeping(
-    layer: Layer, nodes: list[TaskRef], *others: HighLevelGraph
-) -> Iterator[HighLevelGraph]:
-    """Keep the results of some `nodes` while the block runs. Yield their graph, with `others`."""
-    kept = layer.keep(nodes)
-    try:
-        yield graph_of(kept, *others)
-    finally:
-        release(kept.values())
 
 
 def _threads() -> list[list[str]]:
