@@ -9,7 +9,7 @@ from .._base.weights import require_some_weight
 from ._alignment import feature_columns
 from ._chunks import Chunks
 from ._composites import is_step, steps_of
-from ._routes import learn, require_scalable
+from ._routes import require_scalable, route_of
 from ._source import DaskSource
 from ._steps import fit_transformers
 from ._text import refuse_text
@@ -72,7 +72,7 @@ def fit(
         DaskSource(last, prepared) as source,
     ):
         require_some_weight(source.weight_sums)
-        learn(last, source, n_shards, earlier)
+        route_of(last, n_shards, earlier)(source)
     for step, own in zip(steps_of(model), fitted, strict=True):
         if is_step(step):
             step.__dict__ = vars(own)

@@ -109,7 +109,9 @@ class Layer:
         futures = self._submit(client, keys + signs)
         try:
             if on_done:
-                for _ in as_completed(futures[len(keys) :], loop=client.loop):
+                for sign in as_completed(futures[len(keys) :], loop=client.loop):
+                    if sign.status == "error":
+                        sign.result()  # which raises, without waiting for the other tasks
                     on_done()
             return client.gather(futures[: len(keys)])
         finally:

@@ -70,7 +70,7 @@ def fit_by_mixing(model: Any, source: DaskSource, n_shards: int | None, earlier:
             f"The loss, {model.loss_curve_[-1]:.4g}, hasn't settled after "
             f"max_iter={model.max_iter} epochs. Raise max_iter, or scale X.",
             ConvergenceWarning,
-            stacklevel=4,
+            stacklevel=3,
         )
 
 

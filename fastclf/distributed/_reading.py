@@ -17,7 +17,7 @@ from sklearn.utils import get_tags
 
 from .._base import labels
 from .._base.generative import Generative
-from .._base.inputs import check_table, counting_rows_from
+from .._base.inputs import LARGE_VALUES, check_table, counting_rows_from
 from .._base.source import Block
 from .._base.weights import check_weights
 from .._core.jit import Array
@@ -86,6 +86,22 @@ def check_chunk(model: Any, start: int, X: Any, y: Any, sample_weight: Any) -> C
         table is X or _shares_its_arrays(table, X),
         _checksum(X),
     )
+
+
+def common_dtype(summaries: Sequence[Summary]) -> Any:
+    """Return the type in which a local fit would read all these chunks as one table."""
+    dtype = np.result_type(*{own.dtype for own in summaries})
+    is_large = sum(own.size for own in summaries) > LARGE_VALUES
+    is_compact = dtype == np.float64 and is_large and all(map(_fits_float32, summaries))
+    return np.dtype(np.float32) if is_compact else dtype
+
+
+def _fits_float32(summary: Summary) -> bool:
+    """Tell whether a chunk is dense, and of types that float32 holds exactly."""
+    columns = summary.columns
+    types = set(columns.dtypes) if hasattr(columns, "columns") else {columns.dtype}
+    is_exact = all(isinstance(own, np.dtype) and np.can_cast(own, np.float32) for own in types)
+    return is_exact and not summary.is_sparse
 
 
 class Reader(NamedTuple):

@@ -1,5 +1,7 @@
 """Which model fits on a cluster, and which way."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 from .._base.generative import Generative
@@ -21,17 +23,19 @@ _NEAREST = {
 }
 
 
-def learn(model: Any, source: DaskSource, n_shards: int | None, earlier: Any) -> None:
-    """Train `model`, a fresh clone of `earlier`."""
+def route_of(model: Any, n_shards: int | None, earlier: Any) -> Callable[[DaskSource], None]:
+    """Return what trains `model`, a fresh clone of `earlier`.
+
+    The caller runs it, so that warnings count as many frames to the user's as in a local fit.
+    """
     if isinstance(model, Perceptron | MLPClassifier):
-        is_warm = earlier.warm_start and hasattr(earlier, "classes_")
-        fit_by_mixing(model, source, n_shards, earlier if is_warm else None)
-    elif isinstance(model, SVC):
-        fit_svc(model, source)
-    elif isinstance(model, KNeighborsClassifier):
-        fit_neighbors(model, source)
-    else:
-        model._learn(source, is_first=True)
+        start = earlier if earlier.warm_start and hasattr(earlier, "classes_") else None
+        return functools.partial(fit_by_mixing, model, n_shards=n_shards, earlier=start)
+    if isinstance(model, SVC):
+        return functools.partial(fit_svc, model)
+    if isinstance(model, KNeighborsClassifier):
+        return functools.partial(fit_neighbors, model)
+    return functools.partial(model._learn, is_first=True)
 
 
 def require_scalable(model: Any) -> None:

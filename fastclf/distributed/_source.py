@@ -18,7 +18,7 @@ from .._base.source import Block, RowSource, Sum, sample_positions
 from .._core.jit import Array
 from ._chunks import Chunks, by_chunk
 from ._graph import Layer, graph_of, release
-from ._reading import Reader, Summary, check_chunk, joined_labels
+from ._reading import Reader, Summary, check_chunk, common_dtype, joined_labels
 
 
 class DaskSource(RowSource):
@@ -56,7 +56,7 @@ class DaskSource(RowSource):
         self.is_verbose = self._chunks.is_verbose
         self.shape = self._chunks.n_rows, model.n_features_in_
         self.size = sum(own.size for own in summaries)
-        self.dtype = np.result_type(*{own.dtype for own in summaries})
+        self.dtype = common_dtype(summaries)
         self.is_sparse = any(own.is_sparse for own in summaries)
         form = self.dtype, self.is_sparse, self._chunks.is_shuffled
         self._reader = Reader(checker, classes, np.ones(len(classes)), *form)

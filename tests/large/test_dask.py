@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 
 import fastclf
 from fastclf import (
@@ -117,6 +118,15 @@ def test_wide_sparse_chunks(model):
 def test_other_models_are_refused_with_the_nearest_that_scales(model, advice):
     with pytest.raises(ValueError, match=advice):
         distributed.fit(model, *lazy())
+
+
+@pytest.mark.parametrize(
+    "model", [LinearSVC(max_iter=1), Perceptron(max_iter=1), MLPClassifier(max_iter=1)], ids=repr
+)
+def test_a_warning_points_at_the_caller(model):
+    with pytest.warns(ConvergenceWarning) as caught:
+        distributed.fit(clone(model), *lazy())
+    assert [own.filename for own in caught] == [__file__]
 
 
 def test_bad_input_leaves_the_earlier_model():

@@ -9,6 +9,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from dask.distributed import Event
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
@@ -25,6 +26,7 @@ from fastclf import (
     distributed,
 )
 from fastclf._base import inputs, labels
+from fastclf.distributed._graph import Layer, graph_of
 from fastclf.distributed._source import DaskSource
 
 from ..contracts.models import scores
@@ -113,6 +115,23 @@ def test_bytes_stay_bytes_for_the_models_that_keep_them():
         assert source.dtype.kind == kind
 
 
+@pytest.mark.parametrize(
+    ("dtype", "lengths", "expected"),
+    [
+        (np.uint8, (2**17 + 1, 10), np.float32),
+        (np.int16, (2**16, 2**16, 1), np.float32),
+        (np.int16, (2**16, 10), np.float64),
+        (np.int32, (2**17 + 1, 10), np.float64),
+    ],
+)
+def test_the_whole_table_sets_the_precision_and_not_its_chunks(dtype, lengths, expected):
+    table = da.full((sum(lengths), 32), np.iinfo(dtype).max, chunks=(lengths, -1), dtype=dtype)
+    source = DaskSource(MLPClassifier(), table, np.arange(len(table)) % 2)
+    blocks = source.reduce(lambda block: block.X.dtype.char)
+    assert blocks == np.dtype(expected).char * len(lengths)
+    assert source.sample(9, 0)[0].X.min() == np.iinfo(dtype).max
+
+
 def test_chunks_of_different_types_make_one_table():
     table = X.round()
     parts = (
@@ -156,6 +175,19 @@ def test_hashed_documents(name):
     assert_allclose(scores(model, table), scores(expected, table), atol=1e-6)
     assert_array_equal(distributed.predict(model, held).compute(), model.predict(table))
     assert distributed.score(model, held, Y) == pytest.approx(model.score(table, Y))
+
+
+def test_a_failed_task_ends_a_pass_that_has_a_bar_at_once(client):
+    def wait(name):
+        return Event(name).wait(30) or Event("waited in vain").set()
+
+    layer = Layer("fail", graph_of({}))
+    one, other = ([own] for own in client.nthreads())
+    tasks = [layer.add(wait, "raised", near=one), layer.add(divmod, 1, 0, near=other)]
+    with pytest.raises(ZeroDivisionError):
+        layer.compute(tasks, tasks, lambda: None)
+    Event("raised").set()
+    assert not Event("waited in vain").is_set()
 
 
 @pytest.mark.parametrize("has_cluster", [False, True])

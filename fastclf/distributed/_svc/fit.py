@@ -32,11 +32,16 @@ _ROWS_PER_WORKER = 25_000
 
 
 def fit_svc(model: Any, source: DaskSource) -> None:
-    """Solve every pair of classes, and give `model` its fitted attributes."""
-    settings = model._settings()
+    """Do what `SVC.fit` does."""
     require_room_for_coef(model, source.shape[1])
     require_unchanged(model, "kernel", reset=True)
-    found = survey(model, source)
+    model.shape_fit_ = source.shape
+    _solve(model, source)
+
+
+def _solve(model: Any, source: DaskSource) -> None:
+    """Solve every pair of classes, and give `model` its fitted attributes."""
+    settings, found = model._settings(), survey(model, source)
     data = model._row_costs(found.codes, found.weights)
     solutions = PairSolutions(data.by_class)
     with rows_of(source, found.orders, found.n_bytes) as rows:
@@ -48,7 +53,6 @@ def fit_svc(model: Any, source: DaskSource) -> None:
             solve_as_tasks(job, rows, data, options, solutions, is_task)
             solve_in_rounds(job, rows, data, options, solutions, matrix)
         model._keep(rows.read, data, matrix, solutions)
-    model.shape_fit_ = source.shape
     model._check_convergence(solutions.pairs)
 
 
