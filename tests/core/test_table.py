@@ -99,7 +99,7 @@ def test_frames(kind):
     assert table.dtype == np.float32
 
 
-@pytest.mark.parametrize("kind", [*set(FRAMES) - {"nullable"}, "one block", "masked"])
+@pytest.mark.parametrize("kind", [*sorted(set(FRAMES) - {"nullable"}), "one block", "masked"])
 def test_a_frame_is_not_copied(kind):
     X = np.zeros((3, 700), np.float32)
     columns = dict(zip("abc", X, strict=True))

@@ -15,7 +15,7 @@ import fastclf
 from fastclf import LSSVC, LinearSVC, MLPClassifier, Perceptron, distributed
 from fastclf._core.cpu import REGISTER_BYTES
 from fastclf.hopfield._matrix import PADDING
-from fastclf.linear._data_term import _STEPS
+from fastclf.linear._data_term import TABULATED_STEPS
 
 from ..contracts.models import scores
 from ..io import specimens
@@ -66,7 +66,7 @@ def padded_shapes(value, fixed_widths=()):
 @pytest.mark.parametrize("name", FITS)
 def test_no_task_or_result_holds_padded_arrays(name):
     found = set()
-    fixed_widths = [len(_STEPS)] if isinstance(FITS[name], LinearSVC) else []
+    fixed_widths = [len(TABULATED_STEPS)] if isinstance(FITS[name], LinearSVC) else []
 
     def get(graph, keys, **options):
         graph = graph.__dask_graph__()
