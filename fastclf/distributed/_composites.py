@@ -1,9 +1,11 @@
 """The parts of a `Pipeline` and of a `ColumnTransformer`."""
 
+import copy
 from typing import Any
 
 import numpy as np
-from sklearn.compose import ColumnTransformer
+from pandas.api.types import is_list_like
+from sklearn.compose import ColumnTransformer, make_column_selector
 from sklearn.pipeline import Pipeline
 
 
@@ -27,12 +29,26 @@ def steps_of(model: Any) -> list[Any]:
 def branches_of(step: Any, X: Any) -> list[tuple[str, Any, Any]]:
     """Return the name, the transformer and the columns of each branch, and of the remainder."""
     given = {name: own for name, own, _ in step.transformers} | {"remainder": step.remainder}
-    layout = ColumnTransformer([(name, "drop", own) for name, _, own in step.transformers]).fit(X)
+    choices = [(name, "drop", _with_dask_text(own)) for name, _, own in step.transformers]
+    layout = ColumnTransformer(choices).fit(X)
     # scikit-learn 1.6 wraps the remainder's columns in a list that warns when it is read.
     return [
         (name, given[name], getattr(own, "data", own) if name == "remainder" else own)
         for name, _, own in layout.transformers_
     ]
+
+
+def _with_dask_text(columns: Any) -> Any:
+    """Let a selector of `object` columns see them, though Dask has turned them into `string`."""
+    if type(columns) is not make_column_selector:
+        return columns
+    columns = copy.copy(columns)
+    for name in "dtype_include", "dtype_exclude":
+        given = getattr(columns, name)
+        types = list(given) if is_list_like(given) else [given]
+        if any(own in (object, np.object_, "object", "O") for own in types):
+            setattr(columns, name, [*types, "string"])
+    return columns
 
 
 def selects_any(columns: Any) -> bool:

@@ -159,6 +159,18 @@ def test_pandas_na_is_a_missing_value():
     assert_allclose(ours, step.fit_transform(table))
 
 
+@pytest.mark.parametrize("types", [object, ["object", "category"], "string"], ids=str)
+def test_a_selector_finds_the_text_that_dask_has_converted(types):
+    step = make_column_transformer(
+        (OneHotEncoder(), make_column_selector(dtype_include=types)),
+        (StandardScaler(), make_column_selector(dtype_exclude=types)),
+    )
+    held = dd.from_pandas(FRAME[["mass", "kind", "town"]].astype({"kind": object}), 3)
+    model = distributed.fit(make_pipeline(step, LSSVC(kernel="linear")), held, Y)
+    assert [columns for *_, columns in model[0].transformers_] == [["kind", "town"], ["mass"]]
+    assert step.transformers[0][2].dtype_include == types
+
+
 def test_a_frozen_step_stays_as_it_is():
     scaler = StandardScaler().fit(X[:50])
     model = distributed.fit(make_pipeline(FrozenEstimator(scaler), GaussianNB()), *lazy())
