@@ -29,6 +29,7 @@ from sklearn.preprocessing import (
 
 from fastclf import (
     LSSVC,
+    SVC,
     BayesNetClassifier,
     GaussianNB,
     LinearSVC,
@@ -199,6 +200,7 @@ PIPELINES = {
         MaxAbsScaler(),
         LSSVC(kernel="linear"),
     ),
+    "svc": make_pipeline(by_column(), SVC(tol=1e-9)),
     "nested": make_pipeline(
         make_pipeline(by_column(remainder=MinMaxScaler(), sparse_threshold=0), "passthrough"),
         make_pipeline(make_union(PCA(2), StandardScaler(), "passthrough"), GaussianNB()),
