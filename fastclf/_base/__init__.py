@@ -11,7 +11,8 @@ label_checks      what a label may be
 encoding          from many labels to classes and codes, by a hash table in `_kernels`
 classifier        the base of every classifier, with its `score`
 source            where rows come from: what an array, a large table and a cluster have in common
-blocks            a large table or a memory map as such a source, and predicting it in blocks
+blocks            a large table or a memory map as such a source
+queries           predicting and transforming those, a block at a time
 table             dense numbers of any types and layout, read as floats where they lie
 frames            the arrays behind a pandas or Polars frame, or an Arrow table
 mapped            telling a memory map from an array, and loading its pages ahead

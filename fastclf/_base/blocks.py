@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -19,20 +19,17 @@ from .inputs import (
     holds_bytes,
     is_large,
     is_native,
-    plain_dtype,
     refuse_masked_or_corrupt,
     require_finite,
+    table_of,
 )
 from .mapped import Prefetcher, exceeds_memory, is_mapped, stored_bytes
 from .memory import require_memory
 from .shuffling import WINDOW_ROWS, Windows
 from .slicing import slices
 from .source import Block, LocalSource, Sum, merge
-from .state import on_snapshot
 from .table import Table
 from .threads import NJobs
-
-Method = TypeVar("Method", bound=Callable[..., Any])
 
 BLOCK_VALUES, _MOST_BLOCK_ROWS = 2**22, 2**16
 _IN_PLACE_VALUES = 2**26
@@ -86,6 +83,10 @@ class BlockSource(LocalSource):
         X = _sparse_rows(self.X, rows) if isinstance(rows, slice) else self.X[rows]
         return canonical(X.astype(self.dtype, copy=False))
 
+    def limit_blocks(self, n_results: int) -> None:
+        """Shorten the blocks, for a job that makes that many values of each row."""
+        self.block_rows = min(self.block_rows, max(1, BLOCK_VALUES // max(1, n_results)))
+
     def most_rows(self, *, in_place: bool) -> float:
         """Return the rows of a block. One read `in_place` takes no memory, and is larger."""
         most = block_rows(self.X, _IN_PLACE_VALUES) if in_place else self.block_rows
@@ -94,10 +95,15 @@ class BlockSource(LocalSource):
     def spans(self, *, in_place: bool = False) -> Iterator[slice]:
         """Yield each block's rows, while the next one loads."""
         spans = list(slices(self.shape[0], most=self.most_rows(in_place=in_place)))
-        for at, rows in enumerate(spans):
-            if self._prefetcher:
+        if self._prefetcher is None:
+            yield from spans
+            return
+        try:
+            for at, rows in enumerate(spans):
                 self._prefetcher.load(spans[at + 1 : at + 2])
-            yield rows
+                yield rows
+        finally:  # after an error, the caller may close the map
+            self._prefetcher.wait()
 
     def view(self, rows: slice) -> Any:
         """Return those rows, as a `Table` where they are one."""
@@ -148,7 +154,8 @@ class BlockSource(LocalSource):
         if self._prefetcher is None:
             return
         first, stop = (-(-end // self._windows.size) for end in (span.start, span.stop))
-        for number in range(first + bool(first), stop + 1):  # at the start, the first window too
+        # Each window that begins in the span asks for the next, and the first for itself too.
+        for number in range(first + bool(first), stop + 1):
             rows = order[self._windows.span(number, len(order))]
             self._prefetcher.load(_runs_of(rows, self._windows.run))
 
@@ -199,7 +206,7 @@ def _runs_of(rows: Array, least_gap: int) -> Iterator[slice]:
         yield slice(rows[first], rows[last] + 1)
 
 
-def _open_blocks(X: Any, n_jobs: NJobs) -> BlockSource | None:
+def open_blocks(X: Any, n_jobs: NJobs, keeps_bytes: bool = False) -> BlockSource | None:
     """Return a source of `X` if it should be read in blocks. Its columns are not yet checked."""
     if not has_blocks(X):
         return None
@@ -210,21 +217,22 @@ def _open_blocks(X: Any, n_jobs: NJobs) -> BlockSource | None:
         return BlockSource(X, n_jobs, file) if is_usable else None
     if is_native(X):
         return None if file is None else BlockSource(np.asarray(X), n_jobs, file)
-    table = Table.of(X, n_jobs)
-    return None if table is None else BlockSource(table, n_jobs, file)
+    if (table := table_of(X, n_jobs, keeps_bytes)) is None:
+        return None
+    source = BlockSource(table, n_jobs, file)
+    if keeps_bytes and holds_bytes(table):
+        source.dtype = np.dtype(np.uint8)
+    return source
 
 
 def open_source(
     estimator: Any, X: Any, *, reset: bool, finite: bool = True, keeps_bytes: bool = False
 ) -> LocalSource:
     """Check `X` as `check_table` does, but leave a large table or map where it lies."""
-    is_kept = keeps_bytes and holds_bytes(X) and isinstance(X, np.ndarray) and X.flags.c_contiguous
-    if is_kept or (source := _open_blocks(X, estimator.n_jobs)) is None:
+    if (source := open_blocks(X, estimator.n_jobs, keeps_bytes)) is None:
         X = check_table(estimator, X, reset=reset, finite=finite, keeps_bytes=keeps_bytes)
         return LocalSource(X, estimator.n_jobs)
     check_columns(estimator, X, reset=reset)
-    if keeps_bytes and holds_bytes(source.X):
-        source.dtype = np.dtype(np.uint8)
     if finite:
         source.require_finite()
     return source
@@ -233,58 +241,3 @@ def open_source(
 def open_table(estimator: Any, X: Any, *, reset: bool, finite: bool = True) -> Matrix | Table:
     """Do `open_source`, for a model that reads the rows itself."""
     return open_source(estimator, X, reset=reset, finite=finite).in_one_block().X
-
-
-def in_blocks(method: Method, *, is_transform: bool = False) -> Method:
-    """Let a method that returns an array by rows take a large table or map a block at a time.
-
-    It runs `on_snapshot`, so all blocks meet one model. A block may be a `Table`, which
-    `check_table` converts, unless the estimator `_takes_tables`. One that `_takes_any_columns`
-    gets slices of `X` itself, and so does a user's code: a callable kernel, or a subclass.
-    """
-
-    @on_snapshot
-    @functools.wraps(method)
-    def apply(estimator: Any, X: Any, *arguments: Any, **keywords: Any) -> Any:
-        if (source := _open_queries(estimator, X, is_transform)) is None:
-            return method(estimator, X, *arguments, **keywords)
-        for rows in source.spans(in_place=getattr(estimator, "_takes_tables", False)):
-            with counting_rows_from(rows.start):
-                block = method(estimator, source.view(rows), *arguments, **keywords)
-            if not rows.start:
-                shape = X.shape[0], *block.shape[1:]
-                require_memory(
-                    block[:1].nbytes * shape[0], "The result", "Pass fewer rows at once."
-                )
-                result = np.empty(shape, block.dtype)
-            result[rows] = block
-        return result
-
-    return cast(Method, apply)
-
-
-def transforms_in_blocks(method: Method) -> Method:
-    """Do `in_blocks` for a method whose result has the precision of `X`: float64 for integers."""
-    return in_blocks(method, is_transform=True)
-
-
-def _open_queries(estimator: Any, X: Any, is_transform: bool) -> BlockSource | None:
-    """Return the source that `in_blocks` reads, or None if `X` is one block."""
-    if not has_blocks(X):
-        return None
-    source: BlockSource | None
-    is_users = callable(getattr(estimator, "kernel", None)) or not type(
-        estimator
-    ).__module__.startswith("fastclf.")
-    if is_users or getattr(estimator, "_takes_any_columns", False):
-        source = RawBlockSource(X, estimator.n_jobs)
-    else:
-        source = _open_blocks(X, estimator.n_jobs)
-    if source is None or not isinstance(source.X, Table):
-        in_place = getattr(estimator, "_takes_tables", False)
-        return source if source and X.shape[0] > source.most_rows(in_place=in_place) else None
-    if hasattr(estimator, "n_features_in_"):
-        check_columns(estimator, X, reset=False)
-    if is_transform:
-        source.X = source.X.with_dtype(plain_dtype(source.X))
-    return source

@@ -101,14 +101,9 @@ def _sum_by_parts(
             for start, stop in zip(*by_class[1:], strict=True)
         ]
     )
-    runs = Runs(
-        by_class.rows,
-        bounds[:-1].flatten(),
-        bounds[:-1].flatten(),
-        order.ravel() % n_classes,
-        order,
-    )
-    sums, rows, ends = np.zeros((n_runs, *shape)), X.widening(pool), bounds[1:].flatten()
+    starts, ends = bounds[:-1].flatten(), bounds[1:].flatten()
+    runs = Runs(by_class.rows, starts, starts.copy(), order.ravel() % n_classes, order)
+    sums, rows = np.zeros((n_runs, *shape)), X.widening(pool)
     for span in slices(len(X), _ROW_WORK + 4 * X.shape[1], multiple=size * pool.size):
         own, count = runs._replace(order=order[span.start // size :]), span.stop - span.start
         kernels.by_part(

@@ -7,15 +7,15 @@ import numpy as np
 
 from .._core.jit import Array
 
-NUMERIC = re.compile(r"(u?int|(half)?float|double|bool)(\d|ean|\[|$)", re.IGNORECASE)
+NUMERIC = re.compile(r"(u?int|(half)?float|double|bool)(8|16|32|64|ean|\[|$)", re.IGNORECASE)
 
 
 def column_types(X: Any) -> dict[Any, str]:
     """Return the name of each column's type, by its own name. It is empty unless `X` is a frame."""
-    if hasattr(X, "column_names"):
-        return dict(zip(X.column_names, map(str, X.schema.types), strict=True))
     if hasattr(X, "dtypes") and hasattr(X, "columns"):
         return dict(zip(X.columns, map(str, X.dtypes), strict=True))
+    if hasattr(X, "column_names"):
+        return dict(zip(X.column_names, map(str, X.schema.types), strict=True))
     return {}
 
 
@@ -61,7 +61,8 @@ def _pandas_chunks(column: Any) -> list[Array]:
 
 
 def _arrow_chunks(column: Any) -> list[Array]:
-    return [_numbers(own.to_numpy(zero_copy_only=False)) for own in column.chunks]
+    chunks = getattr(column, "chunks", [column])  # a record batch's column is one array
+    return [_numbers(own.to_numpy(zero_copy_only=False)) for own in chunks]
 
 
 def _numbers(values: Array) -> Array:

@@ -8,10 +8,11 @@ from sklearn.utils import Tags
 
 from .._core.jit import Array
 from . import labels
-from .blocks import in_blocks, open_source
+from .blocks import open_source
 from .classifier import Classifier
 from .constraints import Constraint
 from .inputs import check_table, counting_rows_from
+from .queries import in_blocks
 from .scores import argmax_scores, class_probabilities, linear_scores
 from .slicing import slices
 from .source import LocalSource, RowSource

@@ -66,54 +66,60 @@ def check_table(
     it `is_compact`, a large table becomes float32 wherever that is exact. A `Table` is a block of
     queries, whose columns have been checked.
     """
-    if not isinstance(X, Table) and is_large(X) and not is_native(X):
-        is_kept = (
-            keeps_bytes and holds_bytes(X) and isinstance(X, np.ndarray) and X.flags.c_contiguous
-        )
-        if not is_kept and (table := Table.of(X, estimator.n_jobs)) is not None:
-            check_columns(estimator, X, reset=reset)
-            dtype = table.dtype if is_compact else plain_dtype(table)
-            return _converted(table.with_dtype(dtype), finite, keeps_bytes)
     if isinstance(X, Table):
-        if not getattr(estimator, "_takes_tables", False):
-            return _converted(X, finite, keeps_bytes)
-        if finite:
-            require_finite(X, estimator.n_jobs)
-        return X
-    if keeps_bytes and holds_bytes(X):
+        X = X if takes_tables(estimator) else _converted(X, keeps_bytes)
+    elif is_large(X) and (table := table_of(X, estimator.n_jobs, keeps_bytes)) is not None:
+        check_columns(estimator, X, reset=reset)
+        X = _converted(table if is_compact else in_plain_precision(table), keeps_bytes)
+    elif keeps_bytes and holds_bytes(X):
         check_table(estimator, getattr(X, "iloc", X)[:1], reset=reset, finite=False)
-        return canonical(np.asarray(X))
-    refuse_masked_or_corrupt(X)
-    if _is_plain(estimator, X, reset):
-        if reset:
-            estimator.n_features_in_ = X.shape[1]
+        X = canonical(np.asarray(X))
     else:
-        if isinstance(X, np.ndarray) and X.dtype not in FLOATS:
-            require_memory(8 * X.size, "Converting X to float64", "Pass float32, or fewer rows.")
-        try:
-            X = validate_table(
-                estimator,
-                X,
-                reset=reset,
-                accept_sparse="csr",
-                dtype=FLOATS,
-                order="C",
-                ensure_all_finite=False,
-            )
-        except (ValueError, TypeError) as error:
-            _refuse_other_than_numbers(X, error)
-            raise
-    X = canonical(X)
+        X = canonical(_validated(estimator, X, reset))
     if finite:
         require_finite(X, estimator.n_jobs)
     return X
 
 
-def _converted(table: Table, finite: bool, keeps_bytes: bool) -> Array:
-    X = np.asarray(table, np.uint8 if keeps_bytes and holds_bytes(table) else None)
-    if finite and table.common_type.kind == "f":
-        require_finite(X, table.n_jobs)
-    return X
+def _validated(estimator: Any, X: Any, reset: bool) -> Any:
+    """Check the columns, and return floats in an array or in CSR form."""
+    refuse_masked_or_corrupt(X)
+    if _is_plain(estimator, X, reset):
+        if reset:
+            estimator.n_features_in_ = X.shape[1]
+        return X
+    if isinstance(X, np.ndarray) and X.dtype not in FLOATS:
+        require_memory(8 * X.size, "Converting X to float64", "Pass float32, or fewer rows.")
+    try:
+        return validate_table(
+            estimator,
+            X,
+            reset=reset,
+            accept_sparse="csr",
+            dtype=FLOATS,
+            order="C",
+            ensure_all_finite=False,
+        )
+    except (ValueError, TypeError) as error:
+        _refuse_other_than_numbers(X, error)
+        raise
+
+
+def _converted(table: Table, keeps_bytes: bool) -> Array:
+    return np.asarray(table, np.uint8 if keeps_bytes and holds_bytes(table) else None)
+
+
+def takes_tables(estimator: Any) -> bool:
+    """Tell whether the estimator's kernels predict a `Table` as it is."""
+    return getattr(estimator, "_takes_tables", False)
+
+
+def table_of(X: Any, n_jobs: NJobs, keeps_bytes: bool = False) -> Table | None:
+    """View dense numbers as a `Table`, unless kernels can read them without one."""
+    if (table := Table.of(X, n_jobs)) is None:
+        return None
+    is_readable = is_native(table.matrix) or (keeps_bytes and holds_bytes(table.matrix))
+    return None if is_readable else table
 
 
 def is_large(X: Any) -> bool:
@@ -131,9 +137,9 @@ def is_native(X: Any) -> bool:
     return is_plain and X.dtype in FLOATS and X.flags.c_contiguous and X.flags.aligned
 
 
-def plain_dtype(table: Table) -> Any:
-    """Return the precision that a small table of those types gets."""
-    return table.common_type if table.common_type in FLOATS else np.float64
+def in_plain_precision(table: Table) -> Table:
+    """Return the table, read as a small one of those types is: as float64, unless it is float32."""
+    return table.with_dtype(table.common_type if table.common_type in FLOATS else np.float64)
 
 
 def in_chunks(X: Matrix | Table, pool: ThreadPool, size: int) -> tuple[Any, int]:

@@ -44,10 +44,14 @@ class Prefetcher:
 
     def load(self, spans: Iterable[slice]) -> None:
         """Wait for the rows that were asked for last, so that reads stay in order, and go on."""
-        while self._thread.is_alive():
-            self._thread.join(0.25)  # without a timeout, Windows doesn't deliver Ctrl-C
+        self.wait()
         self._thread = threading.Thread(target=self._touch, args=[spans], daemon=True)
         self._thread.start()
+
+    def wait(self) -> None:
+        """Return once the thread has left the map."""
+        while self._thread.is_alive():
+            self._thread.join(0.25)  # without a timeout, Windows doesn't deliver Ctrl-C
 
     def _touch(self, spans: Iterable[slice]) -> None:
         X = self._X
@@ -62,4 +66,4 @@ class Prefetcher:
 
 def _touch_pages(values: Array) -> None:
     steps = (max(1, mmap.PAGESIZE // max(1, abs(stride))) for stride in values.strides)
-    np.asarray(values)[tuple(slice(None, None, step) for step in steps)].max(initial=0)
+    np.asarray(values)[tuple(slice(None, None, step) for step in steps)].copy()

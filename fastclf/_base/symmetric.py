@@ -125,11 +125,11 @@ class OuterProductSum:
         sign: float,
         codes: Array,
     ) -> None:
-        centres, groups = np.atleast_2d(centring.centre), [rows]
-        if len(centres) > 1:
-            groups = np.split(rows, 1 + np.flatnonzero(np.diff(codes[rows])))
-        if suits_bytes(X, scales, len(groups)):
-            for own in groups:
+        centres = np.atleast_2d(centring.centre)
+        # Where the class changes, which in a table's own order is at most rows.
+        cuts = 1 + np.flatnonzero(np.diff(codes[rows])) if len(centres) > 1 else []
+        if suits_bytes(X, scales, 1 + len(cuts)):
+            for own in np.split(rows, cuts):
                 centre = centres[codes[own[0]] if len(centres) > 1 else 0]
                 factor = sign * scales[0] ** 2
                 add_exact_products(

@@ -41,10 +41,7 @@ class Table:
         if isinstance(arrays, np.ndarray):
             self.raw, types = _raw_matrix(arrays), {arrays.dtype}
         else:
-            self.raw, types = (
-                _raw_columns(arrays),
-                {own.dtype for column in arrays for own in column},
-            )
+            self.raw, types = _raw_columns(arrays), _types_in(arrays)
         self.common_type = np.result_type(*types)
         self.dtype = np.result_type(self.common_type, np.float32)
 
@@ -55,8 +52,7 @@ class Table:
         if isinstance(arrays, np.ndarray):
             is_plain = arrays.dtype in _TYPE_NUMBERS and not np.ma.is_masked(arrays)
             return cls(np.asarray(arrays), n_jobs) if is_plain else None
-        types = {own.dtype for column in arrays or [] for own in column}
-        return cls(arrays, n_jobs) if arrays and types <= _TYPE_NUMBERS.keys() else None
+        return cls(arrays, n_jobs) if arrays and _types_in(arrays) <= set(TYPES) else None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -108,14 +104,18 @@ class Table:
         vars(other).update(vars(self))
         return other
 
-    def small_integers(self) -> Array | None:
-        """Return the array itself if it is C-ordered integers, which kernels can be built for."""
+    @property
+    def matrix(self) -> Array | None:
+        """The array itself, if the table is all of one C-ordered array."""
         X = self._arrays
         if not isinstance(X, np.ndarray) or X.shape != self.shape:
             return None
-        return (
-            X if X.dtype in _SMALL_INTEGERS and X.flags.c_contiguous and X.flags.aligned else None
-        )
+        return X if X.flags.c_contiguous and X.flags.aligned else None
+
+    def small_integers(self) -> Array | None:
+        """Return the `matrix` if it holds integers that kernels can be built for."""
+        X = self.matrix
+        return X if X is not None and X.dtype in _SMALL_INTEGERS else None
 
     def with_dtype(self, dtype: Any) -> Self:
         """Return the table, read as that type."""
@@ -125,6 +125,8 @@ class Table:
 
     def take(self, rows: Array, out: Array | None = None) -> Array:
         """Return the values of those rows, in `out` if that has their very shape."""
+        if rows.dtype == bool:
+            raise IndexError("A table takes row numbers, and not a mask.")
         if len(rows) and not 0 <= rows.min() <= rows.max() < len(self):
             raise IndexError(f"The table has {len(self)} rows.")
         if out is None or out.shape != (len(rows), self.shape[1]):
@@ -143,11 +145,6 @@ class Table:
         n_rows = least * max(1, n_bytes // (least * self.dtype.itemsize * self.shape[1]))
         return self.scratch(pool, min(most_rows, STAGED_ROWS, n_rows))
 
-    def _allocate(self, n_rows: int, dtype: np.dtype[Any]) -> Array:
-        n_bytes = dtype.itemsize * n_rows * self.shape[1]
-        require_memory(n_bytes, f"Converting X to {dtype}", "Pass fewer rows.")
-        return np.empty((n_rows, self.shape[1]), dtype)
-
     def scratch(self, pool: ThreadPool, n_rows: int) -> Widening:
         """Do `widening` for chunks of that many rows, which is at most `STAGED_ROWS`."""
         dtype, lanes = self.dtype, register_width(self.dtype)
@@ -155,12 +152,20 @@ class Table:
         buffers = aligned_empty((pool.size, n_rows, self.shape[1]), dtype)
         return Widening(self.raw, self.shape, _NUMBERS, staging, buffers)
 
+    def _allocate(self, n_rows: int, dtype: np.dtype[Any]) -> Array:
+        n_bytes = dtype.itemsize * n_rows * self.shape[1]
+        require_memory(n_bytes, f"Converting X to {dtype}", "Pass fewer rows.")
+        return np.empty((n_rows, self.shape[1]), dtype)
+
     def _read(self, rows: Array, places: Array, out: Array) -> None:
         pool = pool_for(self.n_jobs, _VALUE_WORK * len(rows) * self.shape[1])
         size = min(STAGED_ROWS, 16 + len(rows) // (4 * pool.size))
-        widen_rows(
-            pool, len(rows), size, self.with_dtype(out.dtype).scratch(pool, 0), rows, places, out
-        )
+        widening = self.with_dtype(out.dtype).scratch(pool, 0)
+        widen_rows(pool, len(rows), size, widening, rows, places, out)
+
+
+def _types_in(columns: list[list[Array]]) -> set[np.dtype[Any]]:
+    return {chunk.dtype for chunks in columns for chunk in chunks}
 
 
 def _bounds(span: slice, count: int) -> tuple[int, int]:

@@ -78,11 +78,8 @@ def _fit_and_predict(entry: Model, model: Any, job: _Job) -> None:
 
 def _read_in_place(model: Any, dtype: Any) -> None:
     """Take the route of a large table, with a small one."""
-    X, large = (
-        np.random.default_rng(0).integers(9, size=(1200, 70), dtype=dtype),
-        inputs.LARGE_VALUES,
-    )
-    inputs.LARGE_VALUES = X.size - 1
+    X = np.random.default_rng(0).integers(9, size=(1200, 70), dtype=dtype)
+    large, inputs.LARGE_VALUES = inputs.LARGE_VALUES, X.size - 1
     try:
         model.fit(X, _labels(len(X)))
         for method in set(_METHODS) & set(dir(model)):

@@ -16,11 +16,11 @@ from scipy import sparse
 from sklearn.utils import Tags
 
 from .._base import constraints
-from .._base.blocks import in_blocks
 from .._base.classwise import ClassRows, most_runs, sum_by_class
 from .._base.generative import VECTOR, Generative, linear_log_scores, log_priors, priors_of
 from .._base.inputs import as_rows, in_chunks, is_large, require_finite
 from .._base.memory import require_memory
+from .._base.queries import in_blocks
 from .._base.slicing import slices
 from .._base.source import Block, RowSource
 from .._base.state import derived, require_shapes, seed_derived

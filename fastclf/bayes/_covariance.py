@@ -14,12 +14,14 @@ from .._base.centres import class_distances
 from .._base.classwise import ClassMoments
 from .._base.memory import require_memory
 from .._base.normal import dot
+from .._base.slicing import slices
 from .._base.source import Block, RowSource
 from .._base.threads import NJobs
 from .._core.jit import Array
 from ._products import scaled
 
 SHRINKAGE = constraints.FRACTION | constraints.one_of("auto") | constraints.NONE
+_COPIED_VALUES = 2**21
 
 
 def check_shrinkage(model: Any, is_first: bool) -> None:
@@ -143,7 +145,8 @@ class Shrinkage(NamedTuple):
         variances, mean_eigenvalue = np.where(diagonal > 0, diagonal, 1), np.mean(diagonal > 0)
         # These are squared Frobenius norms, of matrices in standardised columns.
         norm = covariances.squared_norm(at, variances)
-        powers = self.source.reduce(functools.partial(_fourth_powers, code, mean, 1 / variances))
+        measure = functools.partial(_fourth_powers, code, mean, 1 / variances)
+        powers = self.source.reduce(measure, in_place=True)
         sampling_error = (powers / weight_sum - norm) / weight_sum
         distance = norm - len(diagonal) * mean_eigenvalue**2
         amount = np.clip(sampling_error / distance, 0, 1) if distance > 0 else 0
@@ -153,5 +156,8 @@ class Shrinkage(NamedTuple):
 def _fourth_powers(code: int | None, mean: Array, scales: Array, block: Block) -> float:
     """Return Σ weight (Σ scale (x - mean)²)² over a class's rows, or for None over all rows."""
     rows = np.flatnonzero(block.weights if code is None else block.weights * (block.codes == code))
-    squares = class_distances(block.X[rows], mean[None], scales, 2, block.n_jobs)[:, 0]
-    return float(dot(block.weights[rows], squares**2))
+    total = 0.0
+    for span in slices(len(rows), most=_COPIED_VALUES * len(block.codes) / max(block.X.size, 1)):
+        squares = class_distances(block.X[rows[span]], mean[None], scales, 2, block.n_jobs)[:, 0]
+        total += float(dot(block.weights[rows[span]], squares**2))
+    return total

@@ -9,12 +9,12 @@ import numpy as np
 from scipy import sparse
 
 from .._base import constraints
-from .._base.blocks import in_blocks
 from .._base.centres import class_distances
 from .._base.classwise import ROUNDING, ClassMoments
 from .._base.generative import VECTOR, Generative, has_model, log_priors, priors_of
 from .._base.inputs import require_finite
 from .._base.normal import dot
+from .._base.queries import in_blocks
 from .._base.scores import require_finite_scores
 from .._base.source import RowSource
 from .._base.state import require_fitted, require_shapes

@@ -14,9 +14,9 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from .._base import constraints
-from .._base.blocks import in_blocks, transforms_in_blocks
 from .._base.generative import VECTOR, Generative, linear_log_scores, log_priors, priors_of
 from .._base.normal import dot
+from .._base.queries import in_blocks, transforms_in_blocks
 from .._base.scores import argmax_scores, linear_scores
 from .._base.source import RowSource
 from .._base.state import require_fitted, require_shapes
@@ -189,9 +189,8 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
         if (self.n_components or 0) > most_axes:
             raise ValueError("n_components cannot be larger than min(n_features, n_classes - 1).")
         bound = RoundingBound.of(False, self.shrinkage)
-        batch = source.reduce(
-            functools.partial(Scatters.of, self._scatter_form, bound), in_place=True
-        )
+        measure = functools.partial(Scatters.of, self._scatter_form, bound)
+        batch = source.reduce(measure, in_place=True)
         self._scatters = scatters = batch if is_first else self._scatters.merged(batch)
         counts, means, _ = scatters.moments
         self.means_, self.priors_ = means.copy(), priors_of(self.priors, counts)

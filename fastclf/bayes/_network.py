@@ -12,9 +12,10 @@ import numpy as np
 from sklearn.utils import Tags
 
 from .._base import constraints
-from .._base.blocks import RawBlockSource, has_blocks, in_blocks
+from .._base.blocks import RawBlockSource, has_blocks
 from .._base.columns import check_columns
 from .._base.generative import VECTOR, Generative, log_priors, priors_of
+from .._base.queries import in_blocks
 from .._base.source import Block, LocalSource, RowSource, merge
 from .._core.jit import Array, read_only
 from . import _structure, _tables

@@ -11,9 +11,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .._base import constraints
-from .._base.blocks import in_blocks
 from .._base.classwise import ClassMoments
 from .._base.generative import VECTOR, Generative, has_model, log_priors, priors_of
+from .._base.queries import in_blocks
 from .._base.scores import require_finite_scores
 from .._base.source import RowSource
 from .._base.state import derived, require_fitted, require_shapes

@@ -8,11 +8,12 @@ from scipy import sparse
 from sklearn.utils import Tags
 
 from .._base import constraints, labels
-from .._base.blocks import in_blocks, open_table
+from .._base.blocks import open_table
 from .._base.classifier import Classifier
 from .._base.inputs import check_table
 from .._base.memory import require_memory
 from .._base.progress import no_progress, progress
+from .._base.queries import in_blocks
 from .._base.state import fitting, require_fitted, require_shapes
 from .._base.weights import check_weights, class_weights, require_some_weight
 from .._core.jit import Array

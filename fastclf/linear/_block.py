@@ -81,11 +81,8 @@ class ScoredBlock:
         self._targets = objective.targets(rows.codes, rows.weights)
         self._slope_ranges = _SLOPES_BY_SIGN if objective.frees_intercept else _ALL_SLOPES
         n_rows, n_columns = self._X.shape
-        tile = (
-            2048
-            if isinstance(self._X, Csr | Table)
-            else min(max(_TILE_VALUES // n_columns, 16), 512)
-        )
+        is_array = not isinstance(self._X, Csr | Table)
+        tile = min(max(_TILE_VALUES // n_columns, 16), 512) if is_array else 2048
         self._rows, self._tile = in_chunks(self._X, pool, tile)
         self._spans = list(slices(n_rows, 2 * len(coefs) * (16 + self._X.size / n_rows)))
         self.n_coefs, self.scores = n_columns + 1, self.scores_at(coefs)

@@ -7,9 +7,9 @@ from scipy import sparse
 from sklearn.utils import Tags
 
 from .._base import label_checks, labels
-from .._base.blocks import in_blocks
 from .._base.classifier import Classifier
 from .._base.inputs import FLOATS, as_dense, canonical, check_table
+from .._base.queries import in_blocks
 from .._base.scores import argmax_scores, class_scores, linear_scores
 from .._base.sparse_interface import in_sparse_interface
 from .._base.state import require_fitted, require_shapes

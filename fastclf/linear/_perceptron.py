@@ -10,10 +10,11 @@ from sklearn.utils import check_array, check_random_state
 from sklearn.utils.metaestimators import available_if
 
 from .._base import constraints, labels
-from .._base.blocks import in_blocks, open_source
+from .._base.blocks import open_source
 from .._base.classwise import ClassMoments
 from .._base.inputs import as_dense
 from .._base.mixing import weighted_sum
+from .._base.queries import in_blocks
 from .._base.scaling import (
     ROWS_TO_JUDGE,
     Scaling,

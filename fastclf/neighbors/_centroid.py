@@ -6,11 +6,11 @@ import numpy as np
 from sklearn.utils.metaestimators import available_if
 
 from .._base import constraints
-from .._base.blocks import in_blocks
 from .._base.centres import class_distances
 from .._base.classwise import ClassMoments
 from .._base.generative import VECTOR, Generative, has_model, log_priors, priors_of
 from .._base.normal import dot
+from .._base.queries import in_blocks
 from .._base.scores import require_finite_scores
 from .._base.source import LocalSource, RowSource
 from .._base.state import require_shapes, require_unchanged

@@ -9,10 +9,11 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags, check_array, check_random_state
 
 from .._base import constraints
-from .._base.blocks import in_blocks, open_source, transforms_in_blocks
+from .._base.blocks import open_source
 from .._base.classwise import ClassMoments
 from .._base.inputs import as_dense, check_table
 from .._base.progress import Advance, progress
+from .._base.queries import in_blocks, transforms_in_blocks
 from .._base.scaling import ROWS_TO_JUDGE, may_need_scaling, measure_columns
 from .._base.source import Block, LocalSource
 from .._base.state import fitting, on_snapshot, require_fitted, require_unchanged

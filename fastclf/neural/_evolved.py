@@ -182,10 +182,8 @@ class EvolvedMLPClassifier(FeedForwardClassifier):
             The fitted model.
         """
         is_warm = self.warm_start and hasattr(self, "coefs_")
-        source, random = (
-            open_source(self, X, reset=not is_warm),
-            check_random_state(self.random_state),
-        )
+        source = open_source(self, X, reset=not is_warm)
+        random = check_random_state(self.random_state)
         classes, codes = labels.encode_labels(y, source.shape[0])
         require_unchanged(self, "hidden_layer_sizes", reset=not is_warm)
         if is_warm:

@@ -6,9 +6,9 @@ import numpy as np
 from sklearn.utils import Tags
 
 from .._base import constraints
-from .._base.blocks import in_blocks
 from .._base.classifier import Classifier
 from .._base.inputs import check_table
+from .._base.queries import in_blocks
 from .._base.scores import argmax_scores, class_probabilities, class_scores
 from .._base.state import on_snapshot, require_fitted
 from .._core.jit import Array

@@ -128,13 +128,10 @@ def _outputs(
                 require_finite(X, n_jobs)
             exact = ForwardPass(pool, weights, activations, X, len(doubtful), float)
             outputs = outputs.astype(np.float64)
-            numbers = span.start + doubtful
-            again = (
-                (as_rows(X[numbers]), np.arange(len(numbers)))
-                if isinstance(X, Table)
-                else (rows, numbers)
-            )
-            outputs[doubtful] = exact.outputs(*again)[0]
+            again, numbers = rows, span.start + doubtful
+            if isinstance(X, Table):
+                again, numbers = as_rows(X[numbers]), np.arange(len(numbers))
+            outputs[doubtful] = exact.outputs(again, numbers)[0]
         yield outputs
 
 

@@ -105,11 +105,8 @@ class ColumnScaling(scaling.Scaling):
 
 def _ranges(source: LocalSource, rows: Array, columns: Array) -> Array:
     """Return each of those columns' greatest value less its least, within `rows`."""
-    ends = []
-    for span in slices(
-        len(rows),
-        most=min(source.block_rows, _SAMPLE_VALUES * source.shape[0] / max(source.size, 1)),
-    ):
+    ends, most = [], _SAMPLE_VALUES * source.shape[0] / max(source.size, 1)
+    for span in slices(len(rows), most=min(source.block_rows, most)):
         own = source[rows[span]][:, columns]
         ends += [as_dense(end).ravel() for end in (own.min(axis=0), own.max(axis=0))]
     return np.ptp(ends, axis=0)

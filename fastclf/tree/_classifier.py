@@ -10,9 +10,10 @@ from sklearn.utils import Bunch, Tags, check_random_state
 from sklearn.utils.metadata_routing import UNUSED
 
 from .._base import constraints, labels
-from .._base.blocks import in_blocks, open_table
+from .._base.blocks import open_table
 from .._base.classifier import Classifier
 from .._base.inputs import check_table, require_finite
+from .._base.queries import in_blocks
 from .._base.source import Block
 from .._base.state import fitting, on_snapshot, require_fitted
 from .._base.weights import check_weights, class_weights, require_some_weight

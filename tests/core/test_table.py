@@ -144,7 +144,7 @@ def test_only_numbers_make_a_table():
 
 def test_rows_outside_are_refused_and_a_pickle_holds_the_values():
     table = Table(np.eye(20, dtype=np.int8))[2:9]
-    for row in -1, 7:
+    for row in -1, 7, True:
         with pytest.raises(IndexError):
             table[np.array([row])]
     assert_array_equal(pickle.loads(pickle.dumps(table)), np.eye(20)[2:9])

@@ -1,5 +1,6 @@
 """Large tables and maps, which are read in blocks. Here a few rows count as large."""
 
+import tracemalloc
 from unittest.mock import Mock
 
 import numpy as np
@@ -25,6 +26,8 @@ from fastclf import (
     MultinomialNB,
     Perceptron,
     QuadraticDiscriminantAnalysis,
+    QuadraticFeatures,
+    RBFFeatures,
 )
 from fastclf._base import blocks, byte_products, inputs, mapped
 from fastclf._base.table import Table
@@ -210,12 +213,7 @@ SPARSE_FORMS = {
 
 
 @pytest.mark.parametrize(
-    "name",
-    [
-        name
-        for name in FITS
-        if FITS[name].__sklearn_tags__().input_tags.sparse and name != "quadratic"
-    ],
+    "name", [name for name in FITS if FITS[name].__sklearn_tags__().input_tags.sparse]
 )
 @pytest.mark.parametrize("form", SPARSE_FORMS)
 def test_csr_whose_arrays_are_maps(name, form, on_disk, monkeypatch):
@@ -249,12 +247,66 @@ def test_bins_are_the_same_from_any_blocks_and_near_the_quantiles(on_disk, monke
 
 
 @each_table_model
-def test_every_model_predicts_in_blocks(model, on_disk, conversions):
+def test_every_model_predicts_in_blocks(model, on_disk, conversions, monkeypatch):
     X, y = counts()
+    monkeypatch.setattr("fastclf.neighbors._index.BATCH_VALUES", BLOCK_ROWS * X.shape[1])
     expected, table = scores(model.fit(X, y), X), on_disk(X.astype(np.uint8))
     assert_allclose(scores(model, table), expected, atol=1e-10)
     assert_array_equal(getattr(model, "predict", len)(table), getattr(model, "predict", len)(X))
-    assert max(conversions, default=(0,))[0] <= BLOCK_ROWS
+    if not isinstance(model, QuadraticFeatures):
+        assert max(conversions, default=(0,))[0] <= BLOCK_ROWS
+
+
+def peak_bytes(job, *arguments):
+    job(*arguments)  # which may compile
+    tracemalloc.start()
+    try:
+        job(*arguments)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("model", [QuadraticFeatures(), RBFFeatures(1500)], ids=repr)
+def test_long_features_are_not_held_twice(model, monkeypatch):
+    monkeypatch.setattr(blocks, "_MOST_BLOCK_ROWS", 2**16)
+    monkeypatch.setattr(blocks, "BLOCK_VALUES", 10**5)
+    frame = pd.DataFrame(named(counts(2000, 40)[0], "f8", "i2"))
+    features = model.fit_transform(frame)
+    assert peak_bytes(model.transform, frame) < 1.3 * features.nbytes
+
+
+def test_a_pooled_scatter_is_not_cut_wherever_the_class_changes(monkeypatch):
+    monkeypatch.setattr(np, "split", spy := Mock(wraps=np.split))
+    X, y = counts()
+    LinearDiscriminantAnalysis().fit(np.asfortranarray(X), y)
+    assert all(len(call.args[1]) < 3 for call in spy.call_args_list)
+
+
+def test_automatic_shrinkage_reads_each_row_once_more(conversions):
+    X, y = counts()[0].astype(np.int16), np.arange(500) % 20
+    LinearDiscriminantAnalysis("lsqr", "auto").fit(X, y)
+    assert sum(map(np.prod, conversions)) < 3 * X.size
+
+
+def test_a_frame_of_c_ordered_floats_is_read_as_its_array():
+    X, y = counts()
+    frame, model = pd.DataFrame(X, copy=False), Perceptron()
+    assert np.shares_memory(blocks.open_source(model, frame, reset=True).X, X)
+    assert np.shares_memory(inputs.check_table(model, frame, reset=True), X)
+    assert not np.shares_memory(KNeighborsClassifier().fit(frame, y)._index.training.X, X)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [pa.record_batch, lambda own: pl.DataFrame(own).cast({"x0": pl.Int128})],
+    ids=["batch", "128"],
+)
+def test_other_frames_of_numbers(make):
+    X, y = counts()
+    assert_allclose(
+        GaussianNB().fit(make(named(X, "i4", "f8")), y).theta_, GaussianNB().fit(X, y).theta_
+    )
 
 
 @pytest.mark.parametrize("name", ["lda", *TRANSFORMERS, *MAPS])

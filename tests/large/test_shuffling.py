@@ -1,5 +1,7 @@
 """The order of many rows, in memory and on a disk."""
 
+import time
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 
-from fastclf import GaussianNB, MLPClassifier, Perceptron
+from fastclf import BayesNetClassifier, GaussianNB, MLPClassifier, Perceptron
 from fastclf._base import inputs, mapped, shuffling
 from fastclf._base.shuffling import Windows
 from fastclf._base.source import LocalSource
@@ -60,8 +62,9 @@ def test_an_epoch_takes_its_steps_in_that_order(monkeypatch):
         LocalSource, "shuffled", lambda *own: orders.append(shuffled(*own)) or orders[-1]
     )
     ours = Perceptron(rule="delta", eta0=1e-3, **ONE_EPOCH).fit(X, y)
-    theirs = reference.Perceptron(rule="delta", eta0=1e-3, shuffle=False, **ONE_EPOCH)
-    assert_allclose(ours.coef_, theirs.fit(X[orders[0]], y[orders[0]]).coef_)
+    monkeypatch.setattr(reference, "shuffle", lambda *_: orders[0])
+    theirs = reference.Perceptron(rule="delta", eta0=1e-3, **ONE_EPOCH).fit(X, y)
+    assert_allclose(ours.coef_, theirs.coef_)
 
 
 @pytest.mark.parametrize("model", MODELS, ids=repr)
@@ -120,3 +123,21 @@ def test_a_pass_loads_each_next_block_in_order(order, beyond_memory):
     model = GaussianNB().fit(put(np.asarray(X, np.float32, order)), y)
     assert_array_equal(np.concatenate(list(map(rows_of, loads))), np.arange(2**17 // 64, len(y)))
     assert_allclose(model.theta_, GaussianNB().fit(X, y).theta_, atol=1e-6)
+
+
+def test_a_failed_pass_leaves_no_thread_on_the_map(beyond_memory, monkeypatch):
+    (put, _), (X, y), touched = beyond_memory, clusters(9000, 16), []
+    monkeypatch.setattr(mapped, "_touch_pages", lambda own: time.sleep(0.2) or touched.append(own))
+    X[0, 0] = np.nan
+    for model in GaussianNB(), Perceptron():
+        with pytest.raises(ValueError, match="NaN"):
+            model.fit(put(X), y)
+        assert touched.pop().size
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_map_of_text_is_loaded_ahead(beyond_memory):
+    (put, loads), y = beyond_memory, np.arange(40_000) % 2
+    X = np.array([["a", "b"], ["c", "d"]])[y]
+    assert BayesNetClassifier().fit(put(X), y).score(X, y) == 1
+    assert any(loads)

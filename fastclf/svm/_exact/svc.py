@@ -14,10 +14,10 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.metaestimators import available_if
 
 from ..._base import constraints, labels
-from ..._base.blocks import in_blocks
 from ..._base.classifier import Classifier
 from ..._base.inputs import as_dense, as_floats, check_table
 from ..._base.progress import progress
+from ..._base.queries import in_blocks
 from ..._base.scores import require_finite_scores
 from ..._base.sparse_interface import in_sparse_interface
 from ..._base.state import fitting, on_snapshot, require_fitted, require_shapes, require_unchanged

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from ..._base import constraints
-from ..._base.blocks import open_source, transforms_in_blocks
+from ..._base.blocks import open_source
 from ..._base.inputs import as_rows, check_table, require_finite
 from ..._base.memory import require_memory
 from ..._base.slicing import slices
@@ -101,7 +101,7 @@ class QuadraticFeatures(TransformerMixin, BaseEstimator):
         self.n_output_features_ = self._count_terms(n_columns)
         return self
 
-    @transforms_in_blocks
+    @on_snapshot  # and not in blocks: the result dwarfs any copy of X, and may be sparse
     def transform(self, X: Any) -> Any:
         """Return each row's values and their products.
 

@@ -8,8 +8,9 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags
 
 from ..._base import constraints
-from ..._base.blocks import open_source, transforms_in_blocks
+from ..._base.blocks import open_source
 from ..._base.inputs import check_table, require_finite
+from ..._base.queries import transforms_in_blocks
 from ..._base.source import sample_positions
 from ..._base.sparse_interface import in_sparse_interface
 from ..._base.state import fitting, require_fitted, require_shapes

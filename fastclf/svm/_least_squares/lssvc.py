@@ -12,10 +12,11 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from ..._base import constraints, labels
-from ..._base.blocks import BlockSource, in_blocks, open_source
+from ..._base.blocks import BlockSource, open_source
 from ..._base.classifier import Classifier
 from ..._base.inputs import check_table
 from ..._base.progress import Advance, progress
+from ..._base.queries import in_blocks
 from ..._base.scores import argmax_scores, class_scores, linear_scores
 from ..._base.source import LocalSource, RowSource
 from ..._base.sparse_interface import in_sparse_interface

@@ -104,13 +104,9 @@ class NormalEquations(NamedTuple):
         self.sums[:] += add_up(pool, sums)[:-1]
 
     def _add_table(self, pool: ThreadPool, block: Block, dtype: Any) -> None:
-        rows, scatter = (
-            np.flatnonzero(block.weights),
-            symmetric.OuterProductSum(pool, len(self.scatter), dtype),
-        )
-        scatter.add(
-            self.scatter, block.X, Centring(self.centre, 1.0), rows, np.sqrt(block.weights[rows])
-        )
+        rows, centring = np.flatnonzero(block.weights), Centring(self.centre, 1.0)
+        scatter = symmetric.OuterProductSum(pool, len(self.scatter), dtype)
+        scatter.add(self.scatter, block.X, centring, rows, np.sqrt(block.weights[rows]))
         self.sums[:] += centred_sums(block._replace(n_jobs=pool), self.centre)
 
     def _add_stored_values(self, pool: ThreadPool, block: Block) -> None:
