@@ -127,7 +127,7 @@ class OuterProductSum:
     ) -> None:
         centres = np.atleast_2d(centring.centre)
         # Where the class changes, which in a table's own order is at most rows.
-        cuts = 1 + np.flatnonzero(np.diff(codes[rows])) if len(centres) > 1 else []
+        cuts = 1 + np.flatnonzero(np.diff(codes[rows])) if len(centres) > 1 else rows[:0]
         if suits_bytes(X, scales, 1 + len(cuts)):
             for own in np.split(rows, cuts):
                 centre = centres[codes[own[0]] if len(centres) > 1 else 0]
