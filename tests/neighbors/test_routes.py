@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 
 from fastclf import KNeighborsClassifier, NearestCentroid
 from fastclf._base import centres
-from fastclf._base.blocks import BlockSource
+from fastclf._base.table import Table
 from fastclf._base.threads import pool_for
 from fastclf.neighbors import _medians, _searches
 from fastclf.neighbors._index import Index
@@ -42,13 +42,13 @@ def runs(monkeypatch):
 @pytest.fixture
 def reads(monkeypatch):
     """The rows of each conversion of a memory map."""
-    counts, read = [], BlockSource.__getitem__
+    counts, allocate = [], Table._allocate
 
-    def spy(source, rows):
-        counts.append(len(block := read(source, rows)))
-        return block
+    def spy(table, n_rows, dtype):
+        counts.append(n_rows)
+        return allocate(table, n_rows, dtype)
 
-    monkeypatch.setattr(BlockSource, "__getitem__", spy)
+    monkeypatch.setattr(Table, "_allocate", spy)
     return counts
 
 
@@ -229,7 +229,7 @@ def test_medians_of_a_large_map_convert_one_class_at_a_time(reads, tmp_path, mon
     X, y = clusters(90000, 4, zeros=0)
     X = (100 * X).astype(np.int16)
     model = NearestCentroid("manhattan").fit(on_disk(X, tmp_path), y)
-    assert reads == [2**16, 90000 - 2**16, 30000, 30000, 30000]  # the moments, then the medians
+    assert reads == [3, 3, 30000, 30000, 30000]  # each block's anchors, then the medians
     assert_array_equal(model.centroids_, [np.median(X[y == code], axis=0) for code in range(3)])
 
 
