@@ -1,6 +1,5 @@
 """The multi-layer perceptron."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self, cast
 
@@ -14,7 +13,7 @@ from .._base.classwise import ClassMoments
 from .._base.mixing import weighted_sum
 from .._base.progress import progress
 from .._base.scaling import ROWS_TO_JUDGE, measure_columns
-from .._base.source import LocalSource, merge
+from .._base.source import LocalSource
 from .._base.state import fitting, require_unchanged
 from .._base.stopping import Plateau
 from .._base.weights import check_weights, class_weights, require_some_weight
@@ -522,20 +521,8 @@ class MLPClassifier(FeedForwardClassifier):
         return result.has_converged
 
     def _mix_shards(self, start: Self, shards: Sequence[Self], shares: Array) -> None:
-        """Become the mean of the `shards`, in weights and moments, and count all of their rows.
-
-        In the first epoch each shard chooses a scaling by its own rows. All go on with one of them.
-        """
-        scaled = [shard for shard in shards if shard._scaling]
-        columns = [shard._columns for shard in shards if shard._columns is not None]
-        self._scaling = scaled[0]._scaling if scaled else None
-        self._columns = functools.reduce(merge, columns) if len(columns) == len(shards) else None
-        # The shards started alike in the columns' own units if weights were given, else in theirs.
-        if self._has_given_weights:
-            weights = [shard._fitted_weights() for shard in shards]
-            self.coefs_, self.intercepts_ = weighted_sum(weights, shares)
-        else:
-            self._keep_weights(weighted_sum([shard._scaled_weights() for shard in shards], shares))
+        """Become the mean of the `shards`, in weights and moments, and count all of their rows."""
+        self._keep_weights(weighted_sum([shard._scaled_weights() for shard in shards], shares))
         states = [cast(OptimizerState, shard._optimizer_state) for shard in shards]
         moments = weighted_sum([state.moments for state in states], shares)
         self._optimizer_state = states[0]._replace(moments=moments)

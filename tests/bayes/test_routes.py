@@ -333,18 +333,21 @@ def test_a_value_on_an_edge_is_in_the_lower_bin_among_few_edges_or_many(n_edges)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int16, np.uint8])
-def test_an_array_is_coded_at_once_as_a_sparse_one_is_by_columns(dtype):
+def test_an_array_is_coded_at_once_as_a_sparse_one_is_by_columns(dtype, monkeypatch):
     random = np.random.default_rng(0)
     X, y = random.integers([5, 250, 9], size=(30_000, 3)).astype(dtype), np.arange(30_000) % 2
     rows, names = X[:, 2] % 4 > 0, [0, 1, 2]
     model = fastclf.BayesNetClassifier().fit(X[rows], y[rows])
     if X.dtype.kind == "f":
         X[random.random(X.shape) < 0.1] = np.nan
+    by_long_columns = _discretizer.discretize(sparse.csc_array(X), names, model._discretizers)
+    monkeypatch.setattr(_discretizer, "_LONG", len(X))
     with spy(_discretizer, "find_codes") as kernel:
         codes = _discretizer.discretize(X, names, model._discretizers)
         by_columns = _discretizer.discretize(sparse.csc_array(X), names, model._discretizers)
     assert kernel.call_count == 2
     assert_array_equal(codes, by_columns)
+    assert_array_equal(codes, by_long_columns)
 
 
 @pytest.mark.parametrize(("n_values", "are_categories"), [(64, True), (65, False)])

@@ -69,7 +69,7 @@ def test_no_task_or_result_holds_padded_arrays(name):
     fixed_widths = [len(TABULATED_STEPS)] if isinstance(FITS[name], LinearSVC) else []
 
     def get(graph, keys, **options):
-        graph = graph.__dask_graph__()
+        graph = graph if isinstance(graph, dict) else graph.__dask_graph__()
         results = dask.get(graph, keys, **options)
         found.update(padded_shapes((dict(graph), results), fixed_widths))
         return results

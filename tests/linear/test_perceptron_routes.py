@@ -63,7 +63,7 @@ def test_the_plain_rule_on_short_rows_keeps_units_in_lanes(container, n_classes,
     assert_allclose(one.loss_curve_, general.loss_curve_)
 
 
-@pytest.mark.parametrize(("dtype", "most_in_memory"), [(np.int8, 2**16), (np.float64, 70001)])
+@pytest.mark.parametrize(("dtype", "most_in_memory"), [(np.int8, 2**14), (np.float64, 70001)])
 def test_a_large_map_is_converted_in_blocks_or_read_in_place(
     dtype, most_in_memory, steps, tmp_path, monkeypatch
 ):
@@ -76,7 +76,8 @@ def test_a_large_map_is_converted_in_blocks_or_read_in_place(
         return result
 
     monkeypatch.setattr(BlockSource, "gather", spy)
-    options = {"rule": "delta", "max_iter": 1, "tol": None, "n_shards": 2, "shuffle": False}
+    monkeypatch.setattr("fastclf._base.shuffling.WINDOW_ROWS", 2**20)  # for the reference's order
+    options = {"rule": "delta", "max_iter": 1, "tol": None, "n_shards": 2}
     ours = Perceptron(**options).fit(table, y)
     assert set(gathered) == {dtype == np.float64}
     assert max(n_rows for _, _, n_rows in steps) == most_in_memory

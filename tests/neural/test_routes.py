@@ -183,16 +183,14 @@ def large_map(folder, dtype):
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.float64])
-def test_a_large_map_is_read_in_place_or_in_blocks(spy, tmp_path, dtype):
+def test_a_large_map_is_read_in_place_or_in_blocks(spy, tmp_path, dtype, monkeypatch):
     mapped, X, y = large_map(tmp_path, dtype)
-    options, steps = (
-        ONE_EPOCH | {"hidden_layer_sizes": (10,), "shuffle": False},
-        spy(_backprop, "train_batches"),
-    )
+    monkeypatch.setattr("fastclf._base.shuffling.WINDOW_ROWS", 2**20)  # for the reference's order
+    options, steps = ONE_EPOCH | {"hidden_layer_sizes": (10,)}, spy(_backprop, "train_batches")
     model = MLPClassifier(**options).fit(mapped, y)
     for *_, batches in steps:
         assert np.shares_memory(batches.X, mapped) == (dtype == np.float64)
-        assert dtype == np.float64 or len(batches.X) <= 2**16
+        assert dtype == np.float64 or len(batches.X) <= 2**14
     expected = networks.MLPClassifier(**options).fit(X, y)
     assert_allclose(weights_of(model), reference_weights(expected), atol=1e-8)
     assert_allclose(model.predict_proba(mapped), softmax(numpy_outputs(model, X), axis=1))
@@ -202,7 +200,7 @@ def test_lbfgs_finds_a_stationary_point_over_the_blocks_of_a_large_map(spy, tmp_
     mapped, X, y = large_map(tmp_path, np.int8)
     passes = spy(_lbfgs, "train_batches")
     model = MLPClassifier((), solver="lbfgs", alpha=1000, random_state=0).fit(mapped, y)
-    assert [len(batches.X) for *_, batches in passes[:2]] == [2**16, len(X) - 2**16]
+    assert [len(batches.X) for *_, batches in passes[:5]] == [2**14] * 4 + [len(X) - 2**16]
     residuals = softmax(numpy_outputs(model, X), axis=1) - np.eye(3)[y]
     gradient = np.vstack([X.T @ residuals + model.alpha * model.coefs_[0], residuals.sum(axis=0)])
     assert np.abs(gradient).max() / len(X) <= model.tol
