@@ -192,8 +192,10 @@ def test_a_large_map_is_read_in_place_or_in_blocks(spy, tmp_path, dtype, monkeyp
         assert np.shares_memory(batches.X, mapped) == (dtype == np.float64)
         assert dtype == np.float64 or len(batches.X) <= 2**14
     expected = networks.MLPClassifier(**options).fit(X, y)
-    assert_allclose(weights_of(model), reference_weights(expected), atol=1e-8)
-    assert_allclose(model.predict_proba(mapped), softmax(numpy_outputs(model, X), axis=1))
+    atol = 1e-8 if dtype == np.float64 else 1e-5  # bytes are read as float32
+    assert_allclose(weights_of(model), reference_weights(expected), atol=atol)
+    shares = softmax(numpy_outputs(model, X), axis=1)
+    assert_allclose(model.predict_proba(mapped), shares, atol=atol)
 
 
 def test_lbfgs_finds_a_stationary_point_over_the_blocks_of_a_large_map(spy, tmp_path):
