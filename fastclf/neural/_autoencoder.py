@@ -144,6 +144,7 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     _scaling: ColumnScaling | None
     _columns: ClassMoments | None  # of a stream's first rows, until they suffice to choose that
 
+    _takes_tables = True
     _constraints: ClassVar[dict[str, constraints.Constraint]] = {
         **_optimizer.CONSTRAINTS,
         **_epochs.CONSTRAINTS,
