@@ -21,7 +21,7 @@ _SMALL_INTEGERS = np.uint8, np.int8, np.uint16, np.int16
 _NUMBERS = read_only(np.arange(STAGED_ROWS))
 _BY_ROWS = read_only(np.empty(0, np.intp))
 # Of a chunk, which stays in the second-level cache. Columns need many rows to be read in order.
-_ROW_CHUNK_BYTES, _COLUMN_CHUNK_BYTES = 2**17, 2**19
+_ROW_CHUNK_BYTES, _COLUMN_CHUNK_BYTES = 2**18, 2**19
 _VALUE_WORK, _MOST_ROWS, _PLACE_BITS = 4, 2**18, 18
 _NARROW = 16  # columns, which are faster to read one at a time
 

@@ -320,11 +320,10 @@ class MLPClassifier(FeedForwardClassifier):
             self._reset_solver()
         else:
             self._initialize(source, y, sample_weight, random)
-        weights = self._row_weights(y, sample_weight)
-        require_some_weight(weights)
-        source = source.labelled(_one_label(y), len(self.classes_), weights)
+        source = self._labelled(source, y, sample_weight)
+        require_some_weight(source.weights)
         self._adopt(ColumnScaling.for_rows(source, self.standardize), keeps_scores=is_warm)
-        data = self._training_set(source, y, weights, random)
+        data = self._training_set(source, y, random)
         if self.solver == "lbfgs":
             result = self._fit_lbfgs(data)
             if not result.has_converged and self.tol is not None:
@@ -369,11 +368,10 @@ class MLPClassifier(FeedForwardClassifier):
         )
         if is_first:
             self._initialize(source, y, sample_weight, random)
-        weights = self._row_weights(y, sample_weight)
-        source = source.labelled(_one_label(y), len(self.classes_), weights)
-        if self._is_choosing_scaling and weights.any():
+        source = self._labelled(source, y, sample_weight)
+        if self._is_choosing_scaling and source.weights.any():
             self._judge_stream(source)
-        data = self._training_set(source, y, weights, random)
+        data = self._training_set(source, y, random)
         self._fit_stochastic(data, random, max_iter=1)
         return self
 
@@ -442,7 +440,7 @@ class MLPClassifier(FeedForwardClassifier):
         is_softmax = self.loss == "log_loss" and self.n_outputs_ > 1 and not self._is_multilabel
         self.out_activation_ = "softmax" if is_softmax else "logistic"
 
-    def _row_weights(self, y: EncodedLabels, sample_weight: Any) -> Array:
+    def _labelled(self, source: LocalSource, y: EncodedLabels, sample_weight: Any) -> LocalSource:
         """Check that `y` is of the model's kind, and combine the sample and class weights."""
         is_multilabel = y.indicators is not None
         if is_multilabel != self._is_multilabel or len(y.classes) != len(self.classes_):
@@ -450,18 +448,18 @@ class MLPClassifier(FeedForwardClassifier):
             raise ValueError(f"y must have {kind}, as it had when training began.")
         if is_multilabel and self.class_weight is not None:
             raise ValueError("class_weight needs one label a row. Pass sample_weight instead.")
-        weights = check_weights(sample_weight, len(y.codes))
-        factors = class_weights(self.class_weight, self.classes_, y.codes, weights)
-        return weights * factors[y.codes]
+        source = source.labelled(_one_label(y), len(self.classes_), sample_weight)
+        return source.reweighted(
+            class_weights(self.class_weight, self.classes_, y.codes, source.weights)
+        )
 
-    def _training_set(
-        self, source: LocalSource, y: EncodedLabels, weights: Array, random: Any
-    ) -> TrainingSet:
+    def _training_set(self, source: LocalSource, y: EncodedLabels, random: Any) -> TrainingSet:
         """Check that the network can learn, hold out any validation rows, and count the others."""
         require_unchanged(self, "hidden_layer_sizes", reset=False)
         self._set_activations()
         if "step" in self._activations:
             raise ValueError("activation='step' has no gradient to learn from. Try 'logistic'.")
+        weights = source.weights
         rows, held_out, validation = np.flatnonzero(weights), None, None
         expected = y.codes if y.indicators is None else y.indicators
         if self.early_stopping and self.solver != "lbfgs":

@@ -26,4 +26,6 @@ def kernel_params(model: Any, n_columns: int, spread: Callable[[], Spread]) -> K
 
 def kernel_params_on(model: Any, source: RowSource) -> KernelParams:
     """Resolve the kernel of `model`, with a pass over `source` if gamma needs one."""
-    return kernel_params(model, source.shape[1], lambda: source.reduce(Spread.of_block))
+    return kernel_params(
+        model, source.shape[1], lambda: source.reduce(Spread.of_block, in_place=True)
+    )

@@ -3,9 +3,12 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from ..._base.source import Block
+from ..._base.table import Table
 from ..._base.threads import pool_for
+from ..._base.wide import column_moments
 from ..._core.jit import Array
 from ._kernels.blocks import EXPONENTIAL, RBF
 from .layout import GramLayout
@@ -34,6 +37,9 @@ class Spread(NamedTuple):
         X, weights = block.X, block.weights
         if not weights.any():
             return cls(0.0, None, 0.0)
+        if isinstance(X, Table):
+            moments = column_moments(block)
+            return cls(weights.sum(), sparse.csr_array(moments.means), moments.variances.sum())
         pool = pool_for(block.n_jobs, X.size)
         with np.errstate(over="ignore", invalid="ignore"):
             layout = GramLayout(pool, X, weights, RBF, 0)
