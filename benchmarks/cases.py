@@ -166,6 +166,15 @@ FAMILIES["bayes"] = [
     sums("multinomial-nb-fashion", "MultinomialNB", "naive_bayes", RAW_FASHION, None),
     sums("bernoulli-nb-news20", "BernoulliNB", "naive_bayes", NEWS, None),
     sums("bernoulli-nb-fashion", "BernoulliNB", "naive_bayes", FASHION, None),
+    sums("complement-nb-news20", "ComplementNB", "naive_bayes", NEWS, None),
+    mirrored(
+        "categorical-nb-fashion",
+        "CategoricalNB",
+        "naive_bayes",
+        RAW_FASHION,
+        None,
+        min_categories=256,
+    ),
     mirrored("lda-fashion", "LinearDiscriminantAnalysis", _DA, FASHION, 3, solver="lsqr"),
     replace(
         mirrored("qda-fashion", "QuadraticDiscriminantAnalysis", _DA, FASHION, 4, reg_param=0.05),

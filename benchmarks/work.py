@@ -158,6 +158,7 @@ _FORMULAS = {
     "GaussianNB": (_class_sums, _scores),
     "MultinomialNB": (_class_sums, _scores),
     "BernoulliNB": (_class_sums, _scores),
+    "ComplementNB": (_class_sums, _scores),
     "LinearDiscriminantAnalysis": (_outer_products, _scores),
     "QuadraticDiscriminantAnalysis": (_outer_products, _whitening),
 }

@@ -19,7 +19,7 @@ class Model(NamedTuple):
     sklearn_module: str | None = None  # which has a class of this name, that ours mirrors
     example: Parameters = {}  # for a good fit to the digits, in a moment
     routes: tuple[Parameters, ...] = ({},)  # which between them reach all of its kernels
-    takes: Literal["rows", "sequences", "bits"] = "rows"
+    takes: Literal["rows", "codes", "sequences", "bits"] = "rows"
     keeps_bytes: bool = False  # whether uint8 rows have kernels of their own
 
     @property
@@ -147,6 +147,15 @@ MODELS = (
     Model("GaussianNB", "bayes", "bayes", "naive_bayes", example={"var_smoothing": 0.01}),
     Model("MultinomialNB", "bayes", "bayes", "naive_bayes"),
     Model("BernoulliNB", "bayes", "bayes", "naive_bayes", example={"binarize": 0.5}),
+    Model("ComplementNB", "bayes", "bayes", "naive_bayes"),
+    Model(
+        "CategoricalNB",
+        "bayes",
+        "bayes",
+        "naive_bayes",
+        example={"min_categories": 5},
+        takes="codes",
+    ),
     Model("LinearDiscriminantAnalysis", "bayes", "bayes", "discriminant_analysis"),
     Model(
         "QuadraticDiscriminantAnalysis",

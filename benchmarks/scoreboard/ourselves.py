@@ -47,7 +47,8 @@ def _growth_of(case):
     is_exact = case.name == "lssvc-exact"
     n_rows = 1000 if is_exact else 4000 if case.model_name == "SVC" else _ROWS
     shape = {"n_rows": 10 * n_rows, "n_classes": 3, "n_columns": _COLUMNS, "is_sparse": False}
-    data = replace(case.data, name=None, is_raw="Multinomial" in case.model_name, **shape)
+    takes_counts = case.model_name in ("MultinomialNB", "ComplementNB", "CategoricalNB")
+    data = replace(case.data, name=None, is_raw=takes_counts, **shape)
     X, y, X_test, _ = data.load()
     sizes = n_rows, 10 * n_rows
     jobs = [partial(_fit_and_use, case, X[:size], y[:size], X_test[:_QUERIES]) for size in sizes]

@@ -20,6 +20,7 @@ SHAPES = {
 }
 MODELS = {entry.name: entry for entry in TABLE if entry.sklearn_module}
 _NOT_DEFAULT = {
+    "CategoricalNB": {"min_categories": 256},
     "MLPClassifier": {"max_iter": 30, "n_iter_no_change": 30},
     "QuadraticDiscriminantAnalysis": {"solver": "eigen", "shrinkage": 0.1},
 }
@@ -37,7 +38,9 @@ def contenders(name):
 
 def _load(name, data):
     X, y, X_test, y_test = data.load()
-    return (abs(X), y, abs(X_test), y_test) if name == "MultinomialNB" else (X, y, X_test, y_test)
+    if MODELS[name].cls().__sklearn_tags__().input_tags.positive_only:
+        X, X_test = abs(X), abs(X_test)
+    return X, y, X_test, y_test
 
 
 def _fit_and_predict(model, X, y, X_test):

@@ -17,6 +17,7 @@ _LINE = "{:<30}{:>9}{:>12}{:>14}{:>12}{:>10}"
 _HEADLINE = "Perceptron", "SVC", "MLPClassifier"
 _DIGITS_AS: dict[str, Callable[[Any], Any]] = {
     "rows": lambda X: X,
+    "codes": lambda X: (4 * X).round(),
     "sequences": lambda X: X.reshape(-1, 8, 8),
     "bits": lambda X: X > 0.5,
 }

@@ -69,7 +69,7 @@ def _fit_and_predict(entry: Model, model: Any, job: _Job) -> None:
         model.fit(X, y)
         for method, queries in itertools.product(set(_METHODS) & set(dir(model)), (X, X[:1])):
             getattr(model, method)(queries)
-    if entry.takes == "rows" and not job.is_sparse:
+    if entry.takes != "sequences" and not job.is_sparse:
         _read_in_place(model, np.uint8 if job.dtype == "float32" else np.int64)
     if entry.keeps_bytes:
         pixels = random.integers(256, size=(900, 70), dtype=np.uint8)

@@ -5,6 +5,9 @@ All fit from sufficient statistics that add up over blocks of rows, so one routi
 
 _gaussian     GaussianNB
 _counts       MultinomialNB and BernoulliNB
+_complement   ComplementNB
+_categorical  CategoricalNB
+_discrete     the smoothing and the priors of those four
 
 _lda          LinearDiscriminantAnalysis
 _qda          QuadraticDiscriminantAnalysis
@@ -24,10 +27,12 @@ _structure    the graph: the user's, or the Chow-Liu tree
 _tables       the conditional probability tables: counting, smoothing and looking up
 _inference    summing out missing values by variable elimination
 
-_kernels      counts (for naive Bayes); scatters, products and mahalanobis (for the discriminants);
-              bins and tables (for the network)
+_kernels      counts and categories (for naive Bayes); scatters, products and mahalanobis (for the
+              discriminants); bins and tables (for the network)
 """
 
+from ._categorical import CategoricalNB
+from ._complement import ComplementNB
 from ._counts import BernoulliNB, MultinomialNB
 from ._gaussian import GaussianNB
 from ._lda import LinearDiscriminantAnalysis
@@ -37,6 +42,8 @@ from ._qda import QuadraticDiscriminantAnalysis
 __all__ = [
     "BayesNetClassifier",
     "BernoulliNB",
+    "CategoricalNB",
+    "ComplementNB",
     "GaussianNB",
     "LinearDiscriminantAnalysis",
     "MultinomialNB",

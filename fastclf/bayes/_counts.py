@@ -8,7 +8,6 @@ Both are linear in x. See McCallum and Nigam, "A comparison of event models for 
 classification" (1998).
 """
 
-import warnings
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -17,10 +16,9 @@ from sklearn.utils import Tags
 
 from .._base import constraints
 from .._base.classwise import ClassRows, most_runs, sum_by_class
-from .._base.generative import VECTOR, Generative, linear_log_scores, log_priors, priors_of
+from .._base.generative import linear_log_scores, log_priors
 from .._base.inputs import as_rows, in_chunks, is_large, require_finite
 from .._base.memory import require_memory
-from .._base.queries import in_blocks
 from .._base.slicing import slices
 from .._base.source import Block, RowSource
 from .._base.state import derived, require_shapes, seed_derived
@@ -29,6 +27,7 @@ from .._base.threads import pool_for
 from .._core.classwise import PADDING
 from .._core.jit import Array, Kernel, read_only
 from .._core.rows import Matrix
+from ._discrete import LEAST_ALPHA, DiscreteNB
 from ._kernels.counts import (
     LOG_ZERO,
     NO_THRESHOLD,
@@ -39,51 +38,17 @@ from ._kernels.counts import (
     multinomial_log_probs,
 )
 
-_LEAST_ALPHA = 1e-10
 _CHUNK_VALUES = 2**18
 _SHORT_ROW = 4096
 _LOG_WORK = 20  # of one logarithm
 _MOST_LOGS = 2**24  # in one call, for Ctrl-C
 
 
-class _DiscreteNB(Generative):
-    """What the two share: the counts, their smoothing, and the priors."""
+class CountingNB(DiscreteNB):
+    """A model of each class's column totals."""
 
-    alpha: Any
-    force_alpha: bool
-    fit_prior: bool
-    class_prior: Any
-    class_count_: Array
     feature_count_: Array
     feature_log_prob_: Array
-
-    _constraints: ClassVar[dict[str, constraints.Constraint]] = {
-        "alpha": constraints.NON_NEGATIVE | VECTOR,
-        "force_alpha": constraints.BOOLEAN,
-        "fit_prior": constraints.BOOLEAN,
-        "class_prior": VECTOR | constraints.NONE,
-    }
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.poor_score = True
-        return tags
-
-    @in_blocks
-    def predict_joint_log_proba(self, X: Any) -> Array:
-        """Return log P(x, class), without the terms that no class changes.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows to classify.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            The log-probabilities, in the order of `classes_`.
-        """
-        return self._scores(X)
 
     def _count_block(self, block: Block) -> Array:
         """Return one block's totals (classes, columns). The same pass checks its values."""
@@ -108,32 +73,21 @@ class _DiscreteNB(Generative):
 
     def _require_range(self, lowest: float, highest: float) -> None:
         """Refuse values that the model has no meaning for."""
-        raise NotImplementedError
+        if lowest < 0:
+            raise ValueError(
+                f"Negative values in data passed to {type(self).__name__}, which takes counts. Use "
+                "GaussianNB for measurements, or shift them with MinMaxScaler."
+            )
 
     def _update_counts(self, source: RowSource, is_first: bool) -> None:
-        """Add the rows to `feature_count_` and `class_count_`, and set the priors."""
+        """Add the rows to `feature_count_`."""
         shape = source.n_classes, source.shape[1]
         require_memory(24 * shape[0] * shape[1], "The counts", "Use fewer classes or columns.")
-        counts, class_counts = source.reduce(self._count_block, in_place=True), source.weight_sums
+        counts = source.reduce(self._count_block, in_place=True)
         if not is_first:
-            require_shapes(self, feature_count_=shape, class_count_=shape[:1])
+            require_shapes(self, feature_count_=shape)
             counts += self.feature_count_
-            class_counts = class_counts + self.class_count_
-        self.feature_count_, self.class_count_ = counts, class_counts
-        priors = priors_of(self.class_prior, self.class_count_ * self.fit_prior)
-        with np.errstate(divide="ignore"):
-            self.class_log_prior_ = np.log(priors)
-
-    def _alphas(self) -> Array:
-        """Return `alpha`, checked: one for all columns, or one for each."""
-        alphas, n_columns = np.array(self.alpha, np.float64), self.feature_count_.shape[1]
-        if alphas.shape not in ((), (n_columns,)) or not 0 <= alphas.min() <= alphas.max() < np.inf:
-            raise ValueError(f"alpha must hold a number of at least 0 for all {n_columns} columns.")
-        if alphas.min() < _LEAST_ALPHA and not self.force_alpha:
-            message = f"alpha too small: it is raised to {_LEAST_ALPHA:g}, since force_alpha=False."
-            warnings.warn(message, stacklevel=5)
-            alphas = np.maximum(alphas, _LEAST_ALPHA)
-        return np.atleast_1d(alphas)
+        self.feature_count_ = counts
 
     @property
     def _chunk_columns(self) -> int:
@@ -145,6 +99,13 @@ class _DiscreteNB(Generative):
         pool = pool_for(self.n_jobs, _LOG_WORK * counts.size)
         for span in slices(counts.shape[1], most=_MOST_LOGS / len(counts), multiple=size):
             kernel(pool, span.stop - span.start, size, span.start, counts, alphas, *arguments)
+
+    def _log_totals(self, sums: Array, alphas: Array) -> Array:
+        """Return the logarithms of `sums` over the columns, with each column's alpha added."""
+        totals = sums + alphas.sum() * (self.feature_count_.shape[1] // len(alphas))
+        if not np.isfinite(totals).all():
+            raise ValueError("X holds values so large that their sums overflow. Scale it.")
+        return np.log(np.where(totals, totals, 1))
 
     def _checked_log_probs(self, X: Matrix) -> Array:
         """Return `feature_log_prob_`, which users may have set by hand."""
@@ -164,7 +125,7 @@ class _DiscreteNB(Generative):
         return log_priors(np.exp(self.class_log_prior_), is_known)
 
 
-class MultinomialNB(_DiscreteNB):
+class MultinomialNB(CountingNB):
     """Naive Bayes for counts, such as those of words.
 
     Each class is a distribution over the columns, from which a row's counts were drawn.
@@ -228,21 +189,12 @@ class MultinomialNB(_DiscreteNB):
         tags.input_tags.positive_only = True
         return tags
 
-    def _require_range(self, lowest: float, highest: float) -> None:
-        if lowest < 0:
-            raise ValueError(
-                "Negative values in data passed to MultinomialNB, which takes counts. Use "
-                "GaussianNB for measurements, or shift them with MinMaxScaler."
-            )
-
     def _learn(self, source: RowSource, *, is_first: bool) -> None:
         self._update_counts(source, is_first)
-        counts, alphas = self.feature_count_, self._alphas()
+        self._update_priors(source, is_first)
+        counts, alphas = self.feature_count_, self._alphas(source.shape[1])
         with np.errstate(over="ignore"):
-            totals = counts.sum(axis=1) + alphas.sum() * (counts.shape[1] // len(alphas))
-        if not np.isfinite(totals).all():
-            raise ValueError("X holds values so large that their sums overflow. Scale it.")
-        log_totals = np.log(np.where(totals, totals, 1))
+            log_totals = self._log_totals(counts.sum(axis=1), alphas)
         out = np.empty(counts.shape[::-1])  # laid out as sparse rows read it
         self._smooth(multinomial_log_probs, alphas, log_totals, out)
         self.feature_log_prob_, self._has_zero_alpha = out.T, not alphas.all()
@@ -250,7 +202,7 @@ class MultinomialNB(_DiscreteNB):
     def _is_smoothing_alone(self, log_probs: Array) -> bool:
         if not np.ndim(self.alpha):
             return super()._is_smoothing_alone(log_probs)
-        alphas = np.maximum(self.alpha, 0 if self.force_alpha else _LEAST_ALPHA)
+        alphas = np.maximum(self.alpha, 0 if self.force_alpha else LEAST_ALPHA)
         return np.allclose(np.exp(log_probs) * alphas.sum(), alphas, atol=0)
 
     def _log_scores(self, X: Matrix) -> Array:
@@ -260,7 +212,7 @@ class MultinomialNB(_DiscreteNB):
         return linear_log_scores(X, coef, self._log_priors(log_probs), self.n_jobs)
 
 
-class BernoulliNB(_DiscreteNB):
+class BernoulliNB(CountingNB):
     """Naive Bayes for columns that are on or off, such as the presence of words.
 
     Each class has, for each column, a probability that it is on. Absent words count too.
@@ -304,7 +256,7 @@ class BernoulliNB(_DiscreteNB):
     ['ham']
     """
 
-    _constraints: ClassVar[dict[str, constraints.Constraint]] = _DiscreteNB._constraints | {
+    _constraints: ClassVar[dict[str, constraints.Constraint]] = CountingNB._constraints | {
         "binarize": constraints.NON_NEGATIVE | constraints.NONE
     }
 
@@ -335,8 +287,9 @@ class BernoulliNB(_DiscreteNB):
 
     def _learn(self, source: RowSource, *, is_first: bool) -> None:
         self._update_counts(source, is_first)
-        counts, alphas, chunk_size = self.feature_count_, self._alphas(), self._chunk_columns
-        n_classes, n_columns = counts.shape
+        self._update_priors(source, is_first)
+        n_classes, n_columns = self.feature_count_.shape
+        alphas, chunk_size = self._alphas(n_columns), self._chunk_columns
         log_probs, log_odds = np.empty((2, n_columns, n_classes))  # as sparse rows read them
         off_sums = np.zeros((-(-n_columns // chunk_size), 3, n_classes))
         out = BernoulliTables(log_probs, log_odds, off_sums)

@@ -86,6 +86,40 @@ class MultinomialNB(_Bayes):
 
 
 @dataclass
+class ComplementNB(_Bayes):
+    """Each class scores by how badly the other classes' distribution fits, without a prior."""
+
+    alpha: float = 1.0
+
+    def _learn(self, X: Any, codes: Any) -> None:
+        sums = _class_sums(X, codes)
+        counts = sums.sum(axis=0) - sums + self.alpha
+        self._weights = -np.log(counts / counts.sum(axis=1, keepdims=True))
+        self._priors = np.ones(len(sums))
+
+    def _log_likelihoods(self, X: Any) -> Any:
+        return X @ self._weights.T
+
+
+@dataclass
+class CategoricalNB(_Bayes):
+    """Each class has a smoothed distribution over each column's codes."""
+
+    alpha: float = 1.0
+    min_categories: int = 1
+
+    def _learn(self, X: Any, codes: Any) -> None:
+        self._tables, n_classes = [], len(self.classes_)
+        for column in X.T.astype(int):
+            size = n_classes * max(column.max() + 1, self.min_categories)
+            counts = np.bincount(n_classes * column + codes, None, size).reshape(-1, n_classes)
+            self._tables.append(np.log((counts + self.alpha) / (counts + self.alpha).sum(axis=0)))
+
+    def _log_likelihoods(self, X: Any) -> Any:
+        return sum(table[own] for table, own in zip(self._tables, X.T.astype(int), strict=True))
+
+
+@dataclass
 class BernoulliNB(_Bayes):
     """Each class has a smoothed probability for each column to be above 0."""
 

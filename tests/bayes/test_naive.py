@@ -3,9 +3,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import naive_bayes
+from sklearn.base import clone
 
 import fastclf
-from fastclf import BernoulliNB, GaussianNB, MultinomialNB
+from fastclf import BernoulliNB, CategoricalNB, ComplementNB, GaussianNB, MultinomialNB
 from fastclf.reference import bayes as reference
 
 from ..samples import blobs, clusters
@@ -14,7 +15,9 @@ X, Y = clusters(400, 37, 4, spread=0.3)
 X = np.abs(X)
 
 
-@pytest.mark.parametrize("name", ["GaussianNB", "MultinomialNB", "BernoulliNB"])
+@pytest.mark.parametrize(
+    "name", ["GaussianNB", "MultinomialNB", "BernoulliNB", "ComplementNB", "CategoricalNB"]
+)
 def test_against_the_reference(name):
     models = (getattr(module, name)().fit(X, Y) for module in (fastclf, reference))
     assert_allclose(*(model.predict_proba(X) for model in models), atol=1e-12)
@@ -28,6 +31,10 @@ def test_against_the_reference(name):
         ("MultinomialNB", {"alpha": np.linspace(0.1, 2, 37), "fit_prior": False}),
         ("MultinomialNB", {"class_prior": [0.1, 0.2, 0.3, 0.4]}),
         ("BernoulliNB", {"binarize": 0.7, "alpha": 0.3}),
+        ("ComplementNB", {"alpha": np.linspace(0.1, 2, 37), "class_prior": [0.1, 0.2, 0.3, 0.4]}),
+        ("ComplementNB", {"norm": True}),
+        ("CategoricalNB", {"alpha": 0.3, "fit_prior": False}),
+        ("CategoricalNB", {"min_categories": np.arange(37) % 9}),
     ],
 )
 def test_against_scikit_learn(name, options):
@@ -37,7 +44,9 @@ def test_against_scikit_learn(name, options):
     # scikit-learn's smoothing ignores the weights.
     tolerance = 0.01 if "var_smoothing" in options else 1e-8
     for attribute, value in vars(theirs).items():
-        if attribute.endswith("_"):
+        if isinstance(value, list):
+            assert_allclose(np.hstack(getattr(ours, attribute)), np.hstack(value), atol=tolerance)
+        elif attribute.endswith("_"):
             assert_allclose(getattr(ours, attribute), value, atol=tolerance)
     for method in "predict_log_proba", "predict_joint_log_proba":
         assert_allclose(getattr(ours, method)(X), getattr(theirs, method)(X), atol=10 * tolerance)
@@ -87,7 +96,7 @@ def test_far_from_the_origin():
     assert_allclose(far.predict_proba(X + 1.7e9), near.predict_proba(X), atol=1e-4)
 
 
-@pytest.mark.parametrize("cls", [MultinomialNB, BernoulliNB])
+@pytest.mark.parametrize("cls", [MultinomialNB, BernoulliNB, ComplementNB])
 def test_without_smoothing_an_unseen_word_rules_a_class_out(cls):
     model = cls(alpha=0).fit([[2, 0, 0], [0, 1, 0]], [0, 1])
     assert_array_equal(model.predict_proba([[1, 0, 0], [1, 1, 1]]), [[1, 0], [0.5, 0.5]])
@@ -95,11 +104,51 @@ def test_without_smoothing_an_unseen_word_rules_a_class_out(cls):
         cls(alpha=0, force_alpha=False).fit(X, Y)
 
 
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("code", [9, 1e300])
+def test_a_code_beyond_those_of_training_leaves_its_column_out(container, code):
+    model, queries = CategoricalNB().fit(X, Y), np.column_stack([code + 0 * Y, X[:, 1:]])
+    expected = naive_bayes.CategoricalNB().fit(X[:, 1:], Y).predict_joint_log_proba(X[:, 1:])
+    assert_allclose(model.predict_joint_log_proba(container(queries)), expected)
+    with pytest.raises(ValueError, match="Negative values"):
+        model.predict(container(-queries))
+
+
+def test_without_smoothing_a_category_rules_out_the_classes_that_lack_it():
+    model = CategoricalNB(alpha=0).fit([[0, 1], [2, 1], [2, 0]], [0, 1, 1])
+    assert_array_equal(model.predict_proba([[0, 1], [2, 1]]), [[1, 0], [0, 1]])
+
+
+def test_a_stream_keeps_the_categories_that_a_later_batch_lacks():
+    model = CategoricalNB().partial_fit([[4, 0]], [0], [0, 1]).partial_fit([[1, 2]], [1])
+    assert_array_equal(model.n_categories_, [5, 3])
+    assert_array_equal(model.category_count_[1], [[1, 0, 0], [0, 0, 1]])
+
+
+@pytest.mark.parametrize("model", [CategoricalNB(min_categories=9), ComplementNB(norm=True)])
+def test_a_class_without_rows_is_predicted_once_it_is_given_a_model(model):
+    whole = clone(model).set_params(fit_prior=False).fit(X, Y)
+    part = clone(whole).fit(X, Y, Y != 2)
+    assert 2 not in part.predict(X)
+    part.feature_log_prob_ = whole.feature_log_prob_
+    assert_array_equal(part.predict_proba(X), whole.predict_proba(X))
+    part.feature_log_prob_ = whole.feature_log_prob_[1:]
+    with pytest.raises(ValueError, match="shape"):
+        part.predict(X)
+
+
 @pytest.mark.parametrize(
     ("model", "table", "message"),
     [
         (MultinomialNB(), -X, "Negative values"),
         (MultinomialNB(alpha=[1, 2]), X, "all 37 columns"),
+        (ComplementNB(), -X, "Negative values in data passed to ComplementNB"),
+        (CategoricalNB(), -X, "Negative values.*OrdinalEncoder"),
+        (CategoricalNB(), X * np.where(np.arange(37) == 5, 1e15, 1), "column 5 has .* GiB"),
+        (CategoricalNB(), 1e307 * X, "would need"),
+        (CategoricalNB(min_categories=2**62), X, "would need"),
+        (CategoricalNB(min_categories=[2, 3]), X, r"shape \(37,\)"),
+        (CategoricalNB(min_categories=np.full(37, 2.5)), X, "integers"),
         (BernoulliNB(binarize=None), X, "from 0 to 1"),
         (GaussianNB(priors=[0.5, 0.5]), X, "number of classes: 4"),
         (GaussianNB(priors=[1, 1, 1, 1]), X, "should be 1"),

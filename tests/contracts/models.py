@@ -49,16 +49,34 @@ class RecurrentClassifier(fastclf.RecurrentClassifier):
     )
 
 
-class MultinomialNB(fastclf.MultinomialNB):
-    """Takes the size of each value as a count."""
+class _OnSizes:
+    """Takes the size of each value, for a model that refuses negative ones."""
+
+    def _sizes(self, X):
+        return abs(X) if sparse.issparse(X) else np.abs(X)
 
     def _count_block(self, block):
-        return super()._count_block(
-            block._replace(X=abs(block.X) if sparse.issparse(block.X) else np.abs(block.X))
-        )
+        return super()._count_block(block._replace(X=self._sizes(block.X)))
 
     def _log_scores(self, X):
-        return super()._log_scores(abs(X))
+        return super()._log_scores(self._sizes(X))
+
+
+class MultinomialNB(_OnSizes, fastclf.MultinomialNB):
+    pass
+
+
+class ComplementNB(_OnSizes, fastclf.ComplementNB):
+    pass
+
+
+class CategoricalNB(_OnSizes, fastclf.CategoricalNB):
+    def _sizes(self, X):
+        """Each half unit is a category, up to a last one for all that is finite."""
+        X = super()._sizes(X)
+        values = X.data if sparse.issparse(X) else X
+        values[:] = np.where(np.isfinite(values), 2 * np.minimum(values, 9), values)
+        return X
 
 
 def examples_beyond(models):
@@ -77,6 +95,8 @@ SUMMED = {
     "gaussian": GaussianNB(),
     "multinomial": MultinomialNB(),
     "bernoulli": BernoulliNB(),
+    "complement": ComplementNB(),
+    "categorical": CategoricalNB(),
     "lda": LinearDiscriminantAnalysis(),
     "lda-shrunk": LinearDiscriminantAnalysis("lsqr", 0.1),
     "qda": QuadraticDiscriminantAnalysis(reg_param=0.01),

@@ -22,6 +22,7 @@ from fastclf import (
     Autoencoder,
     BayesNetClassifier,
     BernoulliNB,
+    CategoricalNB,
     DecisionTreeClassifier,
     EvolvedMLPClassifier,
     GaussianNB,
@@ -72,6 +73,7 @@ CHECKED = [
     GaussianNB(),
     MultinomialNB(),
     BernoulliNB(),
+    CategoricalNB(),
     LinearDiscriminantAnalysis(),
     QuadraticDiscriminantAnalysis(),
     BayesNetClassifier("tree"),
@@ -163,7 +165,8 @@ def test_pipeline_search_and_pickle(model):
     step = type(model).__name__.lower()
     search = GridSearchCV(make_pipeline(StandardScaler(), model), {f"{step}__n_jobs": [1, 2]}, cv=3)
     best = search.fit(X, y).best_estimator_
-    assert search.best_score_ > (0.55 if step in ("multinomialnb", "bayesnetclassifier") else 0.7)
+    is_coarse = step in ("multinomialnb", "complementnb", "categoricalnb", "bayesnetclassifier")
+    assert search.best_score_ > (0.55 if is_coarse else 0.7)
     assert_array_equal(scores(pickle.loads(pickle.dumps(best)), X), scores(best, X))
 
 

@@ -7,7 +7,7 @@ from sklearn.base import clone
 from sklearn.datasets import load_iris
 
 from ..samples import clusters
-from .models import EXACT, each, each_classifier, scores, with_class_weight
+from .models import CLASSIFIERS, EXACT, each, each_classifier, scores, with_class_weight
 
 
 @each_classifier
@@ -55,7 +55,7 @@ def test_an_integer_weight_repeats_the_row(model, class_weight):
     )
 
 
-@each_classifier
+@each(name for name in CLASSIFIERS if name != "complement")  # whose scores have no prior
 def test_a_heavy_class_is_predicted_more(model):
     X, y = clusters(200, n_classes=2, spread=0.3)
     light, heavy = (with_class_weight(clone(model), {1: w}, 2).fit(X, y) for w in (0.1, 10))

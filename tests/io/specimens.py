@@ -49,6 +49,8 @@ SPECIMENS = {
     "gaussian": f.GaussianNB(),
     "multinomial": f.MultinomialNB(),
     "bernoulli": f.BernoulliNB(),
+    "complement": f.ComplementNB(norm=True),
+    "categorical": f.CategoricalNB(min_categories=[2, 9, 3]),
     "lda": f.LinearDiscriminantAnalysis(),
     "qda": f.QuadraticDiscriminantAnalysis(store_covariance=True, reg_param=0.1),
     "qda-wide": f.QuadraticDiscriminantAnalysis(reg_param=0.1),

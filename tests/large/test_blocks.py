@@ -17,6 +17,8 @@ from fastclf import (
     LSSVC,
     SVC,
     BayesNetClassifier,
+    CategoricalNB,
+    ComplementNB,
     DecisionTreeClassifier,
     GaussianNB,
     KNeighborsClassifier,
@@ -46,6 +48,8 @@ from ..samples import clusters
 BLOCK_ROWS = 64
 FITS = (TABLE_CLASSIFIERS | TRANSFORMERS | MAPS) | {
     "multinomial": MultinomialNB(),
+    "complement": ComplementNB(),
+    "categorical": CategoricalNB(),
     "perceptron-shards": Perceptron(rule="delta", n_shards=3, early_stopping=True, random_state=0),
     "mlp-early": MLPClassifier(
         5, batch_size=16, early_stopping=True, max_iter=9, tol=None, random_state=0

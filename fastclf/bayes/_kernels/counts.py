@@ -139,6 +139,29 @@ def multinomial_log_probs(
 
 
 @chunked
+def complement_weights(
+    chunk: Chunk,
+    first: int,
+    counts: Array,
+    alphas: Array,
+    column_sums: Array,
+    log_totals: Array,
+    out: Array,
+) -> None:
+    """Write log_total - log(the other classes' count + alpha) to `out` (columns, classes).
+
+    The arguments are those of `multinomial_log_probs`, and the sums of `counts` over the classes.
+    """
+    for column in range(first + chunk.start, first + chunk.stop):
+        alpha, column_sum = alphas[min(column, len(alphas) - 1)], column_sums[column]
+        log_sum = math.log(column_sum + alpha)
+        for code in range(len(counts)):
+            count = counts[code, column]
+            log_count = math.log(max(column_sum - count, 0) + alpha) if count else log_sum
+            out[column, code] = min(log_totals[code] - log_count, -LOG_ZERO)
+
+
+@chunked
 def bernoulli_log_probs(
     chunk: Chunk,
     first: int,

@@ -21,6 +21,7 @@ from .._schema import (
     each,
     either,
     floats,
+    indices,
     instance,
     integer,
     non_negative,
@@ -52,11 +53,24 @@ _GAUSSIAN: Layout = CLASSES | {
     "epsilon_": NUMBER,
     **USED_MOMENTS,
 }
-_COUNTS: Layout = CLASSES | {
+_DISCRETE: Layout = CLASSES | {
     "class_count_": non_negative("c"),
     "class_log_prior_": doubles("c", finite=False),
+}
+_COUNTS: Layout = _DISCRETE | {
     "feature_count_": non_negative("c", "d"),
     "feature_log_prob_": doubles("c", "d", finite=False),
+}
+
+
+def _n_categories(sizes: Sizes) -> int:
+    return int(sizes["categories"][sizes["at"]])
+
+
+_CATEGORICAL: Layout = _DISCRETE | {
+    "n_categories_": both(indices("d", least=1), noting("categories", list)),
+    "category_count_": each(non_negative("c", _n_categories), "d"),
+    "feature_log_prob_": each(doubles("c", _n_categories, finite=False), "d"),
 }
 _SCATTERS = record(
     Scatters,
@@ -171,6 +185,8 @@ LAYOUTS: dict[type, Layout] = {
     bayes.MultinomialNB: _COUNTS | {"_has_zero_alpha": FLAG},
     bayes.BernoulliNB: _COUNTS
     | {"_log_odds": doubles("c", "d"), "_log_prob_all_off": doubles("c")},
+    bayes.ComplementNB: _COUNTS | {"feature_all_": non_negative("d")},
+    bayes.CategoricalNB: _CATEGORICAL,
     bayes.LinearDiscriminantAnalysis: _LDA,
     bayes.QuadraticDiscriminantAnalysis: _QDA,
     bayes.BayesNetClassifier: _NETWORK,
