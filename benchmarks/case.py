@@ -221,6 +221,22 @@ def knn(name, data):
     return Case(f"knn-{name}", data, {}, ours, reference, peers, 0.002, {"fit_predict": 1.25})
 
 
+def cosine_search(name, data, ratio):
+    """Timed as `knn` is."""
+
+    def lazy(path, **options):
+        return Maker("benchmarks.peers:LazySearch", {"path": path} | options)
+
+    peers = {
+        "faiss": lazy("benchmarks.peers:FaissCosine"),
+        "intelex": lazy("sklearnex.neighbors:NearestNeighbors", metric="cosine", n_jobs=-1),
+        "sklearn": lazy("sklearn.neighbors:NearestNeighbors", metric="cosine", n_jobs=-1),
+    }
+    ours = lazy("fastclf:NearestNeighbors", metric="cosine")
+    reference = lazy("fastclf.reference.neighbors:NearestNeighbors")
+    return Case(f"search-{name}", data, {}, ours, reference, peers, 0.0002, {"fit_predict": ratio})
+
+
 def near_the_limit(case, **shares):
     return replace(case, shares=shares)
 

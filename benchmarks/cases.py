@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from .case import (
+    cosine_search,
     feature_map,
     gram,
     knn,
@@ -23,6 +24,7 @@ from .case import (
     tree,
 )
 from .datasets import Data, Patterns
+from .generated import Embeddings
 
 _DA = "discriminant_analysis"
 ADULT = Data("adult", 32561, 108, 2)
@@ -153,6 +155,7 @@ FAMILIES["neighbors"] = [
     knn("50000x9", Data(None, 50000, 9, 2)),
     knn("30000x20", Data(None, 30000, 20, 3)),
     knn("30000x40", Data(None, 30000, 40, 5)),
+    cosine_search("embeddings", Embeddings(None, 200000, 384, 500), 1.3),
     sums("centroid-fashion", "NearestCentroid", "neighbors", FASHION, 12),
 ]
 FAMILIES["tree"] = [

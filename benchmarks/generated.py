@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.datasets import make_classification
 from sklearn.preprocessing import scale
 
-from .datasets import read
+from .datasets import Data, Split, read
 
 _MEASURED = 10  # covtype's first columns. The others are indicators.
 
@@ -45,3 +45,12 @@ def embeddings(n_rows, n_columns=384, n_classes=500):
     rotation = np.linalg.qr(random.standard_normal((n_columns, n_columns))).Q
     X = X / np.sqrt(1 + np.arange(n_columns) / 8) @ rotation
     return (X / np.linalg.norm(X, axis=1)[:, None]).astype(np.float32), y
+
+
+class Embeddings(Data):
+    """`embeddings`, with one more for each twenty as a query."""
+
+    def load(self):
+        X, y = embeddings(self.n_rows + self.n_rows // 20, self.n_columns, self.n_classes)
+        X, size = X.astype(self.dtype, copy=False), self.n_rows
+        return Split(X[:size], y[:size], X[size:], y[size:])

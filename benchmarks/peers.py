@@ -64,6 +64,36 @@ class Lazy:
         return self.model.fit(*self._data).predict(X)
 
 
+class LazySearch(Lazy):
+    """The same for a search, whose answer is judged by the label of the nearest row."""
+
+    def fit_predict(self, X):
+        rows, y = self._data
+        return y[self.model.fit(rows).kneighbors(X)[1][:, 0]]
+
+
+class FaissCosine:
+    """Five neighbours from its exact index of inner products, among rows of unit length."""
+
+    def __init__(self):
+        import faiss
+
+        self._library = faiss
+
+    def fit(self, X):
+        self._index = self._library.IndexFlatIP(X.shape[1])
+        self._index.add(self._units(X))
+        return self
+
+    def kneighbors(self, X):
+        products, rows = self._index.search(self._units(X), 5)
+        return 1 - products, rows
+
+    def _units(self, X):
+        self._library.normalize_L2(X := X.copy())
+        return X
+
+
 class Faiss:
     """The vote of five neighbours from its exact index."""
 

@@ -153,6 +153,7 @@ _FORMULAS = {
     "EvolvedMLPClassifier": (_generations, _forward),
     "HopfieldNetwork": (_outer_products, _fields),
     "KNeighborsClassifier": (_only_reading, _brute_force),
+    "NearestNeighbors": (_only_reading, _brute_force),
     "DecisionTreeClassifier": (_splits, _only_reading),
     "NearestCentroid": (_class_sums, _scores),
     "GaussianNB": (_class_sums, _scores),

@@ -143,6 +143,7 @@ MODELS = (
         routes=({}, {"p": 1}, {"metric": "cosine"}),
         keeps_bytes=True,
     ),
+    Model("NearestNeighbors", "neighbors", "neighbors", "neighbors", example={"n_neighbors": 1}),
     Model("NearestCentroid", "neighbors", "neighbors", "neighbors"),
     Model("GaussianNB", "bayes", "bayes", "naive_bayes", example={"var_smoothing": 0.01}),
     Model("MultinomialNB", "bayes", "bayes", "naive_bayes"),

@@ -18,7 +18,7 @@ SHAPES = {
     "5,000 × 40, 100 classes": Data(None, 5000, 40, 100),
     "1,021 × 67": Data(None, 1021, 67, 5),
 }
-MODELS = {entry.name: entry for entry in TABLE if entry.sklearn_module}
+MODELS = {own.name: own for own in TABLE if own.sklearn_module and hasattr(own.cls, "predict")}
 _NOT_DEFAULT = {
     "CategoricalNB": {"min_categories": 256},
     "MLPClassifier": {"max_iter": 30, "n_iter_no_change": 30},

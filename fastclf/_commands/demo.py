@@ -23,7 +23,8 @@ _DIGITS_AS: dict[str, Callable[[Any], Any]] = {
 }
 _FOOTNOTE = (
     "\nEach transformer feeds a linear LSSVC. HopfieldNetwork's accuracy is the share of test\n"
-    "images that it turns into a stored one of the same digit."
+    "images that it turns into a stored one of the same digit, and that of NearestNeighbors the\n"
+    "share whose nearest training image has the same digit."
 )
 
 
@@ -52,8 +53,10 @@ def _contenders(entry: Model) -> Iterator[Any]:
 
 
 def _accuracy(model: Any, X: Any, y: Any, X_test: Any, y_test: Any) -> float:
-    if not hasattr(model.fit(X, y), "recall"):
+    if hasattr(model.fit(X, y), "score"):
         return float(model.score(X_test, y_test))
+    if hasattr(model, "kneighbors"):
+        return float((y[model.kneighbors(X_test)[1][:, 0]] == y_test).mean())
     digits = dict(zip(map(bytes, X), y, strict=True))
     return float(([digits.get(bytes(own)) for own in model.recall(X_test)] == y_test).mean())
 

@@ -18,7 +18,7 @@ from .._base.weights import MANY_WEIGHTS, check_weights, weight_sums
 from .._core import cache
 from .._models import MODELS, Model
 
-_METHODS = "predict", "predict_proba", "transform"
+_METHODS = "predict", "predict_proba", "transform", "radius_neighbors"
 # Rows, columns, and the share of the values that isn't 0. Shapes choose the solvers.
 _SHAPES = (90, 5, 1), (1200, 70, 0.03), (1200, 50, 0.12)
 _WIDE_SHAPE, _WIDE_FAMILIES = (40, 1100, 0.03), ("linear", "svm")

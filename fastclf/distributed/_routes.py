@@ -17,6 +17,7 @@ from ._svc import fit_svc
 _NYSTROEM = "LSSVC(n_centers=2000), Nyström's method"
 _NEAREST = {
     "HopfieldClassifier": "NearestCentroid",
+    "NearestNeighbors": "KNeighborsClassifier, which has kneighbors too, with any labels",
     "DecisionTreeClassifier": "BayesNetClassifier('tree')",
     "EvolvedMLPClassifier": "MLPClassifier",
     "RecurrentClassifier": "MLPClassifier on windows of the steps",

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from .._base.inputs import as_dense, as_floats, as_rows
+from .._base.memory import require_memory
 from .._base.slicing import slices
 from .._base.source import LocalSource
 from .._core.jit import Array
@@ -28,7 +29,7 @@ from ._kernels.distances import (
     MINKOWSKI,
     QueryBatch,
 )
-from ._kernels.heaps import push_distances, sort_heaps
+from ._kernels.heaps import push_distances, sort_heaps, sort_lists
 from ._metrics import DistanceMetric, pairwise_distances
 from ._searches import (
     OVERFLOW,
@@ -37,6 +38,7 @@ from ._searches import (
     InvertedIndexSearch,
     KdTreeSearch,
     ScanSearch,
+    are_lists,
 )
 
 _DENSE_ENOUGH = 0.06  # for the tile: the share of a sparse table's values that are stored
@@ -44,6 +46,7 @@ BATCH_VALUES = 2**22
 # Columns: up to the first, a kd-tree always prunes, and is built as fast as the tile's panels.
 _SURE_TREE, _WIDEST_TREE = 4, 128
 _N_TRIAL_QUERIES, _SAMPLE_STEP = 24, 8
+_FIRST_CAPACITY, _LIST_SLACK = 256, 16  # of a list; that over the rows that it usually gets
 
 
 class TrainingRows(NamedTuple):
@@ -62,6 +65,21 @@ class Neighbors(NamedTuple):
     voters: Array  # (queries, k): where in the next two each of those rows is
     codes: Array
     weights: Array
+
+
+class Ragged(NamedTuple):
+    """The neighbours of some queries, one query after another, each with its nearest first."""
+
+    distances: Array
+    rows: Array
+    counts: Array  # (queries,)
+
+
+def _write_sorted(pool: ThreadPool, lists: Heaps, starts: Array, out: tuple[Array, Array]) -> None:
+    size = lists.rows.shape[1]
+    for span in slices(len(starts), LEVEL_WORK * size * math.log2(size) / pool.size):
+        own = lists.distances[span], lists.rows[span]
+        sort_lists(pool, span.stop - span.start, 1 + 4096 // size, own, starts[span], out)
 
 
 def require_distances(X: Matrix) -> Matrix:
@@ -179,24 +197,58 @@ class Index:
         self, pool: ThreadPool, queries: LocalSource, k: int
     ) -> Iterator[tuple[slice, Array, Array]]:
         """Yield each slice of the `queries`, with its neighbours' distances and rows, in order."""
-        (n_queries, n_columns), n_rows = queries.shape, len(self.training.codes)
-        per_query = k + (queries.size / n_queries if self._is_sparse else n_columns)
-        per_query += len(self.candidates) * callable(self.metric)
-        is_renumbered = self.metric is not None and len(self.candidates) < n_rows
-        for span in slices(n_queries, most=BATCH_VALUES / per_query):
-            # SciPy would copy even a slice of all rows.
-            is_whole = queries.is_sparse and queries.is_native and span == slice(0, n_queries)
-            X = queries.X if is_whole else queries[span]
+        is_renumbered = self.metric is not None and len(self.candidates) < len(self.training.codes)
+        for span, X in self._query_batches(queries, k):
             distances, rows = heaps = Heaps.empty(pool, X.shape[0], k)
-            if isinstance(self.metric, DistanceMetric):
-                self._search(pool, X, heaps, n_queries - span.start)
-                if distances[:, 0].max() == np.inf:
-                    raise ValueError(OVERFLOW)
-            else:
-                self._select(pool, X, heaps)
+            self._fill(pool, X, heaps, queries.shape[0] - span.start)
+            if isinstance(self.metric, DistanceMetric) and distances[:, 0].max() == np.inf:
+                raise ValueError(OVERFLOW)
+            if self.metric is None and rows[:, 0].max() >= self.n_columns:
+                raise ValueError(f"A row of the sparse distances has fewer than {k} neighbours.")
             for part in slices(len(rows), LEVEL_WORK * k * math.log2(2 * k) / pool.size):
                 sort_heaps(pool, len(rows[part]), max(1, 1024 // k), distances[part], rows[part])
             yield span, distances, self.candidates[rows] if is_renumbered else rows
+
+    def within(self, pool: ThreadPool, queries: LocalSource, radii: Array) -> Iterator[Ragged]:
+        """Yield the candidates within the `radii` of a batch of the `queries` at a time.
+
+        A query that has more of them than a first list holds is searched again, with room for all.
+        """
+        n_found = 0
+        for span, X in self._query_batches(queries, _FIRST_CAPACITY):
+            own, lists = radii[span], Heaps.lists(radii[span], _FIRST_CAPACITY)
+            self._fill(pool, X, lists, queries.shape[0] - span.start)
+            counts, size = lists.counts, int(lists.counts.sum())
+            n_found += size
+            require_memory(32 * n_found, "The neighbours", "Ask in batches, or lower the radius.")
+            out, starts = (np.empty(size), np.empty(size, np.int64)), counts.cumsum() - counts
+            _write_sorted(pool, lists, starts, out)
+            capacities = 2 ** np.frexp(counts)[1].astype(np.int64) * (counts > _FIRST_CAPACITY)
+            for capacity in np.unique(capacities[capacities > 0]).tolist():
+                crowded = np.flatnonzero(capacities == capacity)
+                for part in slices(len(crowded), most=BATCH_VALUES / capacity):
+                    lists = Heaps.lists(own[again := crowded[part]], capacity)
+                    self._fill(pool, X[again], lists, len(crowded) - part.start)
+                    if (lists.counts != counts[again]).any():
+                        raise ValueError("The metric must always give two rows the same distance.")
+                    _write_sorted(pool, lists, starts[again], out)
+            yield Ragged(*out, counts)
+
+    def _query_batches(self, queries: LocalSource, k: int) -> Iterator[tuple[slice, Matrix]]:
+        """Yield slices of the `queries` with their rows, few enough to hold k neighbours each."""
+        n_queries, n_columns = queries.shape
+        per_query = k + (queries.size / n_queries if self._is_sparse else n_columns)
+        per_query += len(self.candidates) * callable(self.metric)
+        for span in slices(n_queries, most=BATCH_VALUES / per_query):
+            # SciPy would copy even a slice of all rows.
+            is_whole = queries.is_sparse and queries.is_native and span == slice(0, n_queries)
+            yield span, queries.X if is_whole else queries[span]
+
+    def _fill(self, pool: ThreadPool, X: Matrix, heaps: Heaps, n_to_come: int) -> None:
+        if isinstance(self.metric, DistanceMetric):
+            self._search(pool, X, heaps, n_to_come)
+        else:
+            self._select(pool, X, heaps)
 
     @functools.cached_property
     def _candidate_rows(self) -> Matrix:
@@ -229,11 +281,7 @@ class Index:
         else:
             matrix = pairwise_distances(self.metric, as_floats(X), self._data)
             is_allowed = np.ones(len(self.candidates), bool)
-        distances, rows = heaps
-        push_distances(pool, len(rows), 16, as_rows(matrix), is_allowed, distances, rows)
-        if rows[:, 0].max() >= len(is_allowed):
-            k = rows.shape[1]
-            raise ValueError(f"A row of the sparse distances has fewer than {k} neighbours.")
+        push_distances(pool, len(heaps.rows), 16, as_rows(matrix), is_allowed, *heaps)
 
     def _search(self, pool: ThreadPool, X: Matrix, heaps: Heaps, n_to_come: int) -> None:
         """Fill the heaps by the algorithm that suits the metric, the rows and the queries."""
@@ -283,6 +331,8 @@ class Index:
     def _prefers_tree(self, pool: ThreadPool, X: Matrix, heaps: Heaps, n_to_come: int) -> bool:
         """Once the queries are many enough to pay for a kd-tree, try it on a few of them."""
         (n_rows, n_columns), k = self._candidate_rows.shape, heaps.rows.shape[1]
+        if are_lists(heaps):  # for which a few nearest rows stand in
+            k = 1 + k // _LIST_SLACK
         if n_columns <= _SURE_TREE:
             return True
         if self.metric.params.bound_kind == EUCLIDEAN:

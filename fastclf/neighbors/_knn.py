@@ -1,38 +1,27 @@
 """The k-nearest-neighbours classifier."""
 
 import contextlib
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import sparse
-from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from .._base import constraints, labels
-from .._base.blocks import open_source
 from .._base.classifier import Classifier
-from .._base.inputs import check_table, is_large
-from .._base.mapped import is_mapped
-from .._base.memory import require_memory
-from .._base.progress import progress
-from .._base.source import LocalSource
-from .._base.sparse_interface import in_sparse_interface
-from .._base.state import derived, fitting, on_snapshot, require_fitted
+from .._base.state import derived, fitting, on_snapshot
 from .._base.threads import pool_for
 from .._base.weights import check_weights, class_weights, require_some_weight
 from .._core.jit import Array, read_only
 from .._core.rows import Matrix
-from ._index import Index, Neighbors, TrainingRows, require_distances
-from ._kernels.copy import copy_bytes
+from ._index import TrainingRows
 from ._kernels.votes import count_votes
-from ._metrics import METRICS, POWER, effective_metric
+from ._model import NeighborSearch, joined
 
 _VOTE_WORK, _CHUNK_VOTES = 100, 2**10
-_CHUNK_BYTES = 2**21  # a huge page, which two threads would each clear
 
 
-class KNeighborsClassifier(Classifier):
+class KNeighborsClassifier(NeighborSearch, Classifier):
     """The vote of the nearest training rows, which are found exactly.
 
     It takes the parameters of :class:`sklearn.neighbors.KNeighborsClassifier`, and two more.
@@ -91,19 +80,12 @@ class KNeighborsClassifier(Classifier):
     ([[[0.0, 1.0, 4.0]], [[2, 1, 0]]], ['low'])
     """
 
-    _index: Index
     _least_classes = 1
 
-    _constraints: ClassVar[dict[str, constraints.Constraint]] = {
-        "n_neighbors": constraints.integer(1) | constraints.NONE,
+    _constraints: ClassVar[dict[str, constraints.Constraint]] = NeighborSearch._constraints | {
         "weights": constraints.one_of("uniform", "distance")
         | constraints.CALLABLE
         | constraints.NONE,
-        "algorithm": constraints.one_of("auto", "ball_tree", "kd_tree", "brute"),
-        "leaf_size": constraints.integer(1),
-        "p": POWER | constraints.NONE,
-        "metric": constraints.one_of(*METRICS) | constraints.CALLABLE,
-        "metric_params": constraints.instance(Mapping, "a dict") | constraints.NONE,
     }
 
     def __init__(
@@ -130,16 +112,6 @@ class KNeighborsClassifier(Classifier):
         self.n_jobs = n_jobs
         self.class_weight = class_weight
         self.verbose = verbose
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
-        return tags
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        return state | {"_index": state["_index"].in_memory()} if "_index" in state else state
 
     def _is_not_precomputed(self) -> bool:
         if self.metric == "precomputed":
@@ -236,87 +208,11 @@ class KNeighborsClassifier(Classifier):
         ndarray of shape (n_queries, n_classes)
             The shares, in the order of `classes_`.
         """
-        return _joined([shares for _, shares in self._votes(X, with_shares=True)])
-
-    @on_snapshot
-    def kneighbors(
-        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
-    ) -> Any:
-        """Find each query's nearest training rows, with the nearest first.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_queries, n_features) or None, default=None
-            The queries, or under "precomputed" their distances to the training rows. None stands
-            for the training rows, each of which is then not its own neighbour.
-        n_neighbors : int, default=None
-            How many to find. None means the model's own number.
-        return_distance : bool, default=True
-            Whether to return the distances too.
-
-        Returns
-        -------
-        distances : ndarray of shape (n_queries, n_neighbors)
-            In float64. Left out unless `return_distance`.
-        rows : ndarray of shape (n_queries, n_neighbors)
-            The neighbours' positions among the training rows.
-        """
-        parts = self._search(X, n_neighbors, holds_all=True)
-        distances, rows = map(_joined, zip(*(own[:2] for own in parts), strict=True))
-        return (distances, rows) if return_distance else rows
-
-    @on_snapshot
-    def kneighbors_graph(
-        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
-    ) -> Any:
-        """Return the graph that links each query to its nearest training rows.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_queries, n_features) or None, default=None
-            The queries, or under "precomputed" their distances to the training rows. None stands
-            for the training rows, each of which is then not its own neighbour.
-        n_neighbors : int, default=None
-            How many to find. None means the model's own number.
-        mode : {"connectivity", "distance"}, default="connectivity"
-            Whether an edge holds 1 or its distance.
-
-        Returns
-        -------
-        sparse matrix of shape (n_queries, n_samples_fit)
-            The edges, as CSR.
-        """
-        constraints.require(
-            mode, constraints.one_of("connectivity", "distance"), "mode", "kneighbors_graph"
-        )
-        distances, rows = self.kneighbors(X, n_neighbors)
-        values = distances.ravel() if mode == "distance" else np.ones(rows.size)
-        starts = np.arange(len(rows) + 1) * rows.shape[1]
-        shape = len(rows), self.n_samples_fit_
-        return in_sparse_interface(sparse.csr_matrix((values, rows.ravel(), starts), shape))
-
-    def _effective_metric(self) -> tuple[Any, dict[str, Any]]:
-        return effective_metric(self.metric, self.p, self.metric_params)
+        return joined([shares for _, shares in self._votes(X, with_shares=True)])
 
     def _reset(self, X: Matrix) -> None:
-        """Fix the metric, and start an index without rows."""
-        name, options = self._effective_metric()
-        if name == "precomputed" and require_distances(X).shape[0] != X.shape[1]:
-            raise ValueError(f"Precomputed matrix must be square. It is {X.shape}.")
-        self.effective_metric_, self.effective_metric_params_ = name, dict(options)
-        self._index, self.n_samples_fit_ = Index((), name, options, X.shape[1]), 0
+        super()._reset(X)
         self.outputs_2d_ = False
-
-    def _own_rows(self, X: Any, *, reset: bool) -> Matrix:
-        """Check rows to keep, which are copied since the caller may write to theirs again."""
-        keeps_bytes = self.metric != "precomputed"
-        rows = check_table(self, X, reset=reset, keeps_bytes=keeps_bytes, is_compact=True)
-        if not sparse.issparse(rows):
-            is_converted = is_large(X) and rows is not X and rows.flags.owndata
-            if is_converted or (is_mapped(rows) and not rows.flags.writeable):
-                return rows
-        require_memory(2 * rows.size * rows.dtype.itemsize, "A copy of X", "Pass a memory map.")
-        return _copied(rows, self.n_jobs)
 
     def _add_rows(self, X: Matrix, codes: Array, sample_weight: Any) -> None:
         """Add a batch to the index, with the weights of its votes."""
@@ -325,38 +221,6 @@ class KNeighborsClassifier(Classifier):
             weights *= class_weights(self.class_weight, self.classes_, codes, weights)[codes]
         self._index = self._index.in_memory().extended(TrainingRows(X, codes, weights))
         self.n_samples_fit_ += len(codes)
-
-    def _search(
-        self, X: Any, k: int | None, *, holds_all: bool = False
-    ) -> Generator[Neighbors, None, None]:
-        """Yield the neighbours of a batch of queries at a time.
-
-        If the caller `holds_all` batches, they must fit in memory.
-        """
-        require_fitted(self)
-        index, k = self._index, self.n_neighbors if k is None else k
-        constraints.require(k, constraints.integer(1), "n_neighbors", type(self).__name__)
-        if is_training := X is None:
-            n_queries = self.n_samples_fit_
-            parts: Any = ((start, LocalSource(own)) for start, own in index.training_parts())
-        else:
-            queries = open_source(self, X, reset=False, keeps_bytes=index.takes_bytes)
-            n_queries, parts = queries.shape[0], [(0, queries)]
-        k, n_candidates = int(k), index.n_candidates
-        if k + is_training > n_candidates:
-            raise ValueError(
-                f"Expected n_neighbors {'<' if is_training else '<='} n_samples_fit, but "
-                f"n_neighbors = {k}, n_samples_fit = {n_candidates}, counting the rows that "
-                "have weight."
-            )
-        if holds_all:
-            require_memory(32 * k * n_queries, "The neighbours", "Ask in batches, or for fewer.")
-        pool = pool_for(self.n_jobs, n_queries * index.query_work)
-        with progress(self.verbose, type(self).__name__, n_queries, "queries") as advance:
-            for start, queries in parts:
-                for span, found in index.neighbors(pool, queries, k + is_training):
-                    advance(len(found.rows))
-                    yield _without_self(start + span.start, found) if is_training else found
 
     def _votes(self, X: Any, *, with_shares: bool) -> Iterator[tuple[Array, Array]]:
         """Yield the winning classes and each class's share, for a batch of queries at a time."""
@@ -389,25 +253,3 @@ class KNeighborsClassifier(Classifier):
         # Relative to the nearest, so that rows at distance 0 get all the weight.
         nearest = distances[:, :1]
         return np.divide(nearest, distances, np.ones_like(distances), where=distances > nearest)
-
-
-def _copied(X: Matrix, n_jobs: int | None) -> Matrix:
-    """Return a copy of a checked table, which threads share if it is large and dense."""
-    if sparse.issparse(X) or (pool := pool_for(n_jobs, X.nbytes)).size == 1:
-        return X.copy()
-    copy = np.empty(X.shape, X.dtype)
-    source, target = (table.reshape(-1).view(np.uint8) for table in (X, copy))
-    copy_bytes(pool, len(target), _CHUNK_BYTES, read_only(source), target)
-    return copy
-
-
-def _joined(batches: Sequence[Array]) -> Array:
-    return batches[0] if len(batches) == 1 else np.concatenate(batches)
-
-
-def _without_self(first: int, found: Neighbors) -> Neighbors:
-    """Drop each training row from its own neighbours, or the last where copies displaced it."""
-    is_other = found.rows != first + np.arange(len(found.rows))[:, None]
-    is_other[is_other.all(axis=1), -1] = False
-    distances, rows, voters = (own[is_other].reshape(len(own), -1) for own in found[:3])
-    return found._replace(distances=distances, rows=rows, voters=voters)

@@ -8,8 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from .._base import constraints
-from .._core.jit import Array
+from .._base.slicing import slices
+from .._core.jit import Array, read_only
 from .._core.rows import Matrix
+from ._kernels.copy import write_unit_rows
 from ._kernels.distances import CHEBYSHEV, EUCLIDEAN, HAMMING, MANHATTAN, MINKOWSKI, MetricParams
 
 POWER = constraints.number(lambda value: value > 0, "a number above 0")
@@ -22,7 +24,9 @@ _NAME_BY_P: dict[float, str] = {1: "manhattan", 2: "euclidean", math.inf: "cheby
 METRICS = "minkowski", "p", *_P_BY_NAME, "cosine", "hamming", "precomputed"
 
 
-def effective_metric(metric: Any, p: Any, parameters: Any) -> tuple[Any, dict[str, Any]]:
+def effective_metric(
+    metric: Any, p: Any, parameters: Any, owner: str
+) -> tuple[Any, dict[str, Any]]:
     """Return the metric's name and parameters, as scikit-learn reports them."""
     parameters = dict(parameters or {})
     is_minkowski = metric in ("minkowski", "p")
@@ -32,7 +36,7 @@ def effective_metric(metric: Any, p: Any, parameters: Any) -> tuple[Any, dict[st
     if not is_minkowski:
         return metric, parameters
     p, w = parameters.get("p", p), parameters.get("w")
-    constraints.require(p, POWER, "p", "KNeighborsClassifier")
+    constraints.require(p, POWER, "p", owner)
     return (_NAME_BY_P[p], {}) if w is None and p in _NAME_BY_P else ("minkowski", {"p": p, "w": w})
 
 
@@ -71,17 +75,22 @@ class DistanceMetric(NamedTuple):
             return _times(X, self.column_scales[None])
         if not self.is_cosine:
             return X
-        X = X.astype(np.float64)
-        maxima = abs(X).max(axis=1)
-        maxima = (maxima.toarray() if sparse.issparse(X) else maxima).reshape(-1, 1)
-        X = _times(X, 1 / np.where(maxima > 1e-300, maxima, 1))  # so that no square overflows
-        norms = np.sqrt((X * X).sum(axis=1))[:, None]
         # A row of zeros is at right angles to all others: it gets an axis of its own.
-        unit_rows = _times(X, 1 / np.where(norms, norms, 1))
-        extra_axes = (norms == 0) * np.eye(2)[int(is_query)]
         if sparse.issparse(X):
-            return sparse.hstack([unit_rows, sparse.csr_array(extra_axes)], "csr")
-        return np.hstack([unit_rows, extra_axes])
+            return _sparse_unit_rows(X.astype(np.float64), is_query)
+        out = np.zeros((len(X), X.shape[1] + 2))
+        for span in slices(len(X), 20 * X.shape[1]):
+            rows = read_only(np.ascontiguousarray(X[span]))
+            write_unit_rows(rows, X.shape[1] + is_query, out[span])
+        return out
+
+
+def _sparse_unit_rows(X: Matrix, is_query: bool) -> Matrix:
+    maxima = abs(X).max(axis=1).toarray().reshape(-1, 1)
+    X = _times(X, 1 / np.where(maxima > 1e-300, maxima, 1))  # so that no square overflows
+    norms = np.sqrt((X * X).sum(axis=1))[:, None]
+    extra_axes = sparse.csr_array((norms == 0) * np.eye(2)[int(is_query)])
+    return sparse.hstack([_times(X, 1 / np.where(norms, norms, 1)), extra_axes], "csr")
 
 
 def pairwise_distances(metric: Callable[[Any, Any], float], queries: Matrix, X: Matrix) -> Array:

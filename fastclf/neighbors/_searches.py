@@ -35,7 +35,7 @@ _BUDGET = 2e9  # the work of a thread in one call, which Ctrl-C waits for
 
 
 class Heaps(NamedTuple):
-    """Each query's nearest rows so far, as max-heaps: (queries, k)."""
+    """Each query's nearest rows so far, as max-heaps (queries, k), or as lists within a radius."""
 
     distances: Array
     rows: Array
@@ -46,6 +46,25 @@ class Heaps(NamedTuple):
         heaps = cls(np.empty((n_queries, k)), np.empty((n_queries, k), np.int64))
         clear_heaps(pool, n_queries, 1 + _CLEARED_ENTRIES // k, *heaps)
         return heaps
+
+    @classmethod
+    def lists(cls, radii: Array, capacity: int) -> "Heaps":
+        """Make empty lists, which count all rows within their `radii` and keep that many."""
+        shape = len(radii), 1 + capacity
+        lists = cls(np.empty(shape), np.empty(shape, np.int64))
+        with np.errstate(over="ignore"):
+            lists.distances[:, 0], lists.rows[:, 0] = np.nextafter(radii, np.inf), -1
+        return lists
+
+    @property
+    def counts(self) -> Array:
+        """The rows within the radius of each list."""
+        return -1 - self.rows[:, 0]
+
+
+def are_lists(heaps: Heaps | QueryBatch) -> bool:
+    """Tell whether the search is one within a radius."""
+    return bool(heaps.rows[0, 0] < 0)
 
 
 class _Split(NamedTuple):
@@ -114,6 +133,7 @@ class BruteForceSearch:
         sharers = pool._replace(size=pool.size // n_parts)  # of one part
         size = even_chunk_size(sharers, n_queries, most, TILE_ROWS)
         is_bounded = panels.dtype == np.float32 and depth > brute.DEPTH and k <= width
+        is_bounded = is_bounded and not are_lists(batch)
         n_first = min(1 + _FIRST_SCORES // (size * width), len(panels)) if is_bounded else 1
         scratch = brute.QueryScratch(
             row_buffers=self._row_buffers(pool),
@@ -217,7 +237,7 @@ class InvertedIndexSearch:
 def _n_parts(pool: ThreadPool, batch: QueryBatch, query_work: float) -> int:
     """Return how many threads share the rows, where the queries are too few for all."""
     n_queries, k = batch.rows.shape
-    if (n_spare := pool.size // -(-n_queries // _LEAST_BLOCK)) < 2:
+    if (n_spare := pool.size // -(-n_queries // _LEAST_BLOCK)) < 2 or are_lists(batch):
         return 1
     # Each part measures some 8 k rows before its heap prunes well, which must stay a trifle.
     least_work = 32 * k * neighbor_work(batch, batch.data.shape[1])

@@ -16,6 +16,36 @@ def exact_neighbours(X: Any, queries: Any, k: int, metric: str, **options: Any) 
     return np.take_along_axis(distances, rows, axis=1), rows
 
 
+def exact_radius_neighbours(
+    X: Any, queries: Any, radius: Any, metric: str, **options: Any
+) -> tuple[list[Any], list[Any]]:
+    """Return the distances and the numbers of the rows at up to `radius`, in the same order."""
+    distances, rows = exact_neighbours(X, queries, len(X), metric, **options)
+    is_near = distances <= np.reshape(radius, (-1, 1))
+    cuts = is_near.sum(axis=1).cumsum()[:-1]
+    return np.split(distances[is_near], cuts), np.split(rows[is_near], cuts)
+
+
+@dataclass
+class NearestNeighbors:
+    """The nearest rows by the cosine, from blocks of the matrix of products."""
+
+    n_neighbors: int = 5
+
+    def fit(self, X: Any) -> Self:
+        self._units = X / np.linalg.norm(X, axis=1, keepdims=True)
+        return self
+
+    def kneighbors(self, X: Any) -> tuple[Any, Any]:
+        parts = []
+        for block in np.array_split(X, 1 + len(X) * len(self._units) // _BLOCK_VALUES):
+            distances = 1 - block / np.linalg.norm(block, axis=1, keepdims=True) @ self._units.T
+            rows = distances.argpartition(self.n_neighbors - 1)[:, : self.n_neighbors]
+            rows = np.take_along_axis(rows, np.take_along_axis(distances, rows, 1).argsort(), 1)
+            parts.append((np.take_along_axis(distances, rows, 1), rows))
+        return np.vstack([own[0] for own in parts]), np.vstack([own[1] for own in parts])
+
+
 @dataclass
 class KNeighborsClassifier:
     """The vote of the nearest rows, from blocks of the matrix of Euclidean distances."""

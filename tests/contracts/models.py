@@ -25,6 +25,7 @@ from fastclf import (
     LinearSVC,
     MLPClassifier,
     NearestCentroid,
+    NearestNeighbors,
     Perceptron,
     QuadraticDiscriminantAnalysis,
     QuadraticFeatures,
@@ -134,10 +135,12 @@ TABLE_CLASSIFIERS = {
 TRANSFORMERS = {"autoencoder": Autoencoder((9, 3), activation="tanh", noise=0.1, **NETWORK)}
 # These learn nothing, so they have no progress to show, and their work is in `transform`.
 MAPS = {"quadratic": QuadraticFeatures(compact=True), "rbf": RBFFeatures(20, random_state=0)}
-for name, model in examples_beyond((TABLE_CLASSIFIERS | TRANSFORMERS | MAPS).values()).items():
+SEARCHES = {"knn-search": NearestNeighbors(n_neighbors=3)}
+_LISTED = TABLE_CLASSIFIERS | TRANSFORMERS | MAPS | SEARCHES
+for name, model in examples_beyond(_LISTED.values()).items():
     (TABLE_CLASSIFIERS if is_classifier(model) else TRANSFORMERS)[name] = model
 CLASSIFIERS = TABLE_CLASSIFIERS | {"recurrent": RecurrentClassifier(9, **NETWORK)}
-MODELS = CLASSIFIERS | TRANSFORMERS | MAPS
+MODELS = CLASSIFIERS | TRANSFORMERS | MAPS | SEARCHES
 # A weight of 2 is the row twice, except where rows are drawn or visited in turn, or vote.
 INEXACT = ("perceptron", "svc-probability", "lssvc-nystroem", "mlp", "evolved", "knn", "recurrent")
 EXACT = [name for name in CLASSIFIERS if not name.startswith(INEXACT)]
@@ -172,7 +175,7 @@ def each(names):
 
 
 each_model, each_classifier = each(MODELS), each(CLASSIFIERS)
-each_table_model = each(TABLE_CLASSIFIERS | TRANSFORMERS | MAPS)
+each_table_model = each(TABLE_CLASSIFIERS | TRANSFORMERS | MAPS | SEARCHES)
 
 
 def make(name):
@@ -199,5 +202,5 @@ def scores(model, X):
     """All that a model says about `X`, as one matrix of numbers."""
     methods = "decision_function", "predict_proba", "transform"
     results = [getattr(model, name)(X) for name in methods if hasattr(model, name)]
-    results = results or [model.predict(X)]
+    results = results or ([model.predict(X)] if is_classifier(model) else model.kneighbors(X))
     return np.column_stack([part.toarray() if sparse.issparse(part) else part for part in results])

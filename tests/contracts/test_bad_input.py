@@ -132,7 +132,16 @@ def test_a_job_beyond_memory_is_refused_with_its_need(model, monkeypatch):
 
 
 # These add no values up, or rescale a sum that would overflow.
-COMPARING = "hopfield", "bernoulli", "categorical", "network", "tree", "tree-random", "knn"
+COMPARING = (
+    "hopfield",
+    "bernoulli",
+    "categorical",
+    "network",
+    "tree",
+    "tree-random",
+    "knn",
+    "knn-search",
+)
 
 
 @each([name for name in MODELS if name not in COMPARING])

@@ -46,6 +46,7 @@ SPECIMENS = {
     "centroid": f.NearestCentroid(),
     "knn": f.KNeighborsClassifier(3, p=3, metric_params={"w": np.arange(3)}),
     "knn-bytes": f.KNeighborsClassifier(3),
+    "knn-search": f.NearestNeighbors(n_neighbors=3, metric="cosine"),
     "gaussian": f.GaussianNB(),
     "multinomial": f.MultinomialNB(),
     "bernoulli": f.BernoulliNB(),
@@ -83,6 +84,7 @@ def fitted(name):
 
 def results(model, table):
     methods = "predict", "decision_function", "predict_proba", "transform", "recall"
+    methods = ("kneighbors",) if isinstance(model, f.NearestNeighbors) else methods
     return {method: getattr(model, method)(table) for method in methods if hasattr(model, method)}
 
 

@@ -38,6 +38,7 @@ from fastclf._core.byte_scatter import add_byte_products
 from ..contracts.models import (
     MAPS,
     MODELS,
+    SEARCHES,
     TABLE_CLASSIFIERS,
     TRANSFORMERS,
     each_table_model,
@@ -46,7 +47,7 @@ from ..contracts.models import (
 from ..samples import clusters
 
 BLOCK_ROWS = 64
-FITS = (TABLE_CLASSIFIERS | TRANSFORMERS | MAPS) | {
+FITS = (TABLE_CLASSIFIERS | TRANSFORMERS | MAPS | SEARCHES) | {
     "multinomial": MultinomialNB(),
     "complement": ComplementNB(),
     "categorical": CategoricalNB(),
@@ -119,7 +120,7 @@ FORMS = {
 
 def fit(name, X, y):
     weights = np.arange(len(y)) % 3 * (np.arange(len(y)) > 70)
-    is_weighted = name not in TRANSFORMERS | MAPS and not name.startswith("tree")
+    is_weighted = name not in TRANSFORMERS | MAPS | SEARCHES and not name.startswith("tree")
     return clone(FITS[name]).fit(X, y, **{"sample_weight": weights} if is_weighted else {})
 
 

@@ -23,7 +23,7 @@ from .._schema import (
     table,
 )
 from .moments import USED_MOMENTS
-from .shared import CLASSES, SEVERAL, Layout, fixed
+from .shared import CLASSES, COLUMNS, SEVERAL, Layout, fixed
 
 _CENTROID: Layout = SEVERAL | {
     "centroids_": doubles("c", "d"),
@@ -37,7 +37,7 @@ _CENTROID: Layout = SEVERAL | {
 _BATCH = record(
     TrainingRows,
     X=either(table("rows", "d"), array(np.uint8, "rows", "d")),
-    codes=indices("rows", below=lambda sizes: sizes["c"]),
+    codes=indices("rows", below=lambda sizes: sizes.get("c", 1)),
     weights=non_negative("rows"),
 )
 
@@ -47,11 +47,10 @@ def _has_its_rows(index: Index, sizes: Sizes) -> bool:
     return n_rows == sizes["n"] and (index.metric is not None or n_rows == sizes["d"])
 
 
-_KNN: Layout = CLASSES | {
+_SEARCH: Layout = {
     "effective_metric_": one_of(*METRICS),
     "effective_metric_params_": instance(dict),
     "n_samples_fit_": integer("n", 1),
-    "outputs_2d_": FLAG,
     "_index": both(
         record(
             Index,
@@ -67,7 +66,8 @@ _KNN: Layout = CLASSES | {
 RECORDS: dict[str, type] = {"batch": TrainingRows, "index": Index}
 LAYOUTS: dict[type, Layout] = {
     neighbors.NearestCentroid: _CENTROID,
-    neighbors.KNeighborsClassifier: _KNN,
+    neighbors.KNeighborsClassifier: CLASSES | _SEARCH | {"outputs_2d_": FLAG},
+    neighbors.NearestNeighbors: COLUMNS | _SEARCH,
 }
 RENAMED: dict[type, dict[str, str]] = {
     Index: {"metric": "effective_metric", "options": "metric_options"},

@@ -28,7 +28,7 @@ from ..._core.simd import (
     total,
     where,
 )
-from .heaps import heap_push
+from .heaps import offer
 
 # How differences add up: as squares, magnitudes, their maximum, their number, or other powers.
 EUCLIDEAN, MANHATTAN, CHEBYSHEV, HAMMING, MINKOWSKI = range(5)
@@ -182,6 +182,6 @@ def exact_distance(batch: QueryBatch, query: int, row: int) -> float:
 
 @inner
 def try_neighbor(batch: QueryBatch, query: int, row: int) -> bool:
-    """Measure a row, and push it on the query's heap. Return whether it got in."""
+    """Measure a row, and offer it to the query's heap or list. Return whether it got in."""
     distance = exact_distance(batch, query, row)
-    return heap_push(batch.distances[query], batch.rows[query], distance, row)
+    return offer(batch.distances[query], batch.rows[query], distance, row)

@@ -1,6 +1,9 @@
 """Each query's k nearest rows so far, as a max-heap with the farthest on top.
 
 Of equally far rows the later counts as farther, so the order in which they come doesn't matter.
+
+A search within a radius has a list in place of each heap. Its entry 0 holds the limit, where a heap
+has its farthest distance, and -1 less the count of the rows below that. A full list counts on.
 """
 
 import numpy as np
@@ -18,9 +21,10 @@ def _is_nearer(distance: float, row: int, other_distance: float, other_row: int)
 
 
 @inline
-def _sift_down(distances: Array, rows: Array, size: int, distance: float, row: int) -> None:
-    """Replace the top of a heap of `size` entries by this row, and restore the order."""
-    at = 0
+def _sift_down(
+    distances: Array, rows: Array, at: int, size: int, distance: float, row: int
+) -> None:
+    """Replace entry `at` of a heap of `size` by this row, and restore the order below it."""
     while 2 * at + 1 < size:
         left, right = 2 * at + 1, min(2 * at + 2, size - 1)
         child = left + _is_nearer(distances[left], rows[left], distances[right], rows[right])
@@ -35,8 +39,28 @@ def heap_push(distances: Array, rows: Array, distance: float, row: int) -> bool:
     """Replace the farthest row if this one is nearer. Return whether it was."""
     is_nearer = _is_nearer(distance, row, distances[0], rows[0])
     if is_nearer:
-        _sift_down(distances, rows, len(rows), distance, row)
+        _sift_down(distances, rows, 0, len(rows), distance, row)
     return is_nearer
+
+
+@inline
+def offer(distances: Array, rows: Array, distance: float, row: int) -> bool:
+    """Put a row on a heap or on a list, if it is near enough. Return whether it was."""
+    if rows[0] >= 0:
+        return heap_push(distances, rows, distance, row)
+    if is_near := distance < distances[0]:
+        at, rows[0] = -rows[0], rows[0] - 1
+        if at < len(rows):
+            distances[at], rows[at] = distance, row
+    return is_near
+
+
+@inline
+def _sort_heap(distances: Array, rows: Array) -> None:
+    for size in range(len(rows) - 1, 0, -1):
+        distance, row = distances[size], rows[size]
+        distances[size], rows[size] = distances[0], rows[0]
+        _sift_down(distances, rows, 0, size, distance, row)
 
 
 @chunked
@@ -56,7 +80,7 @@ def push_distances(
         for position in range(*row_span(matrix, query)):
             row, distance = entry(matrix, query, position)
             if is_allowed[row]:
-                heap_push(distances[query], rows[query], np.float64(distance), np.int64(row))
+                offer(distances[query], rows[query], np.float64(distance), np.int64(row))
 
 
 @chunked
@@ -74,8 +98,22 @@ def merge_heaps(
 def sort_heaps(chunk: Chunk, all_distances: Array, all_rows: Array) -> None:
     """Sort a chunk of the heaps (queries, k) in place, with the nearest row first."""
     for query in range(chunk.start, chunk.stop):
-        distances, rows = all_distances[query], all_rows[query]
-        for size in range(len(rows) - 1, 0, -1):
-            distance, row = distances[size], rows[size]
-            distances[size], rows[size] = distances[0], rows[0]
-            _sift_down(distances, rows, size, distance, row)
+        _sort_heap(all_distances[query], all_rows[query])
+
+
+@chunked
+def sort_lists(
+    chunk: Chunk, lists: tuple[Array, Array], starts: Array, out: tuple[Array, Array]
+) -> None:
+    """Write each list that has all its rows to `out` from its start on, with the nearest first.
+
+    Both pairs are distances and rows: (queries, 1 + capacity) for `lists`, and flat for `out`.
+    """
+    for query in range(chunk.start, chunk.stop):
+        given_distances, given_rows = lists[0][query], lists[1][query]
+        if (count := -1 - given_rows[0]) < len(given_rows):
+            span = slice(starts[query], starts[query] + count)
+            distances, rows = out[0][span], out[1][span]
+            for at in range(count - 1, -1, -1):
+                _sift_down(distances, rows, at, count, given_distances[1 + at], given_rows[1 + at])
+            _sort_heap(distances, rows)

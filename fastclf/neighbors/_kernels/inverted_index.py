@@ -40,6 +40,13 @@ def _reduced_norm(metric: MetricParams, X: Csr, row: int) -> float:
     return norm if metric.kind == CHEBYSHEV else min(norm * _SHRINK, _LARGEST_NORM)
 
 
+@inline
+def _reduced_bound(batch: QueryBatch, query: int) -> float:
+    """Return the reduced distance above which a row is no neighbour."""
+    farthest = batch.distances[query, 0] / _SHRINK  # a power magnifies its rounding
+    return farthest**batch.metric.power * batch.metric.divisor + LEAST_REDUCED
+
+
 @chunked
 def reduced_norms(chunk: Chunk, metric: MetricParams, X: Csr, norms: Array) -> None:
     """Write the `_reduced_norm` of a chunk of the rows to `norms` (rows,)."""
@@ -68,7 +75,7 @@ def search_postings(
     for query in range(chunk.start, chunk.stop):
         if is_done[query] or budget <= 0:
             continue
-        bound, norm = np.inf, _reduced_norm(metric, queries, query)
+        bound, norm = _reduced_bound(batch, query), _reduced_norm(metric, queries, query)
         for position in range(queries.indptr[query], queries.indptr[query + 1]):
             column, x = np.int64(queries.indices[position]), np.float64(queries.data[position])
             span = slice(postings.indptr[column], postings.indptr[column + 1])
@@ -97,8 +104,7 @@ def search_postings(
             if not is_pruned:
                 n_tried, n_values = n_tried + 1, n_values + n_own + starts[row + 1] - starts[row]
                 if try_neighbor(batch, query, row):
-                    farthest = batch.distances[query, 0] / _SHRINK  # a power magnifies its rounding
-                    bound = farthest**metric.power * metric.divisor + LEAST_REDUCED
+                    bound = _reduced_bound(batch, query)
             overlaps[row] = 0
         # Merging two rows mispredicts a branch at every other value.
         budget -= n_tried * neighbor_work(batch, n_values // max(n_tried, 1))

@@ -130,7 +130,8 @@ def search_tree(
     for query in order[chunk.start : chunk.stop]:
         if budget <= 0:
             break
-        stack[0], distances[0], size, bound, count = 0, 0.0, 1, np.inf, 0
+        stack[0], distances[0], size, count = 0, 0.0, 1, 0
+        bound = pruning_bound(batch, query, n_columns)
         while size:
             size -= 1
             if not is_within(distances[size], bound):

@@ -1,0 +1,136 @@
+"""`NearestNeighbors`, and above all the search within a radius on each route."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn import neighbors
+
+from fastclf import NearestNeighbors
+from fastclf._base import memory
+from fastclf.neighbors import _index, _searches
+from fastclf.reference import neighbors as reference
+
+from ..samples import clusters
+
+X = clusters(900, 9)[0]
+X, QUERIES = X[:700], X[700:]
+
+
+def assert_same(actual, expected):
+    for ours, theirs, compare in zip(
+        actual, expected, (assert_allclose, assert_array_equal), strict=True
+    ):
+        assert list(map(len, ours)) == list(map(len, theirs))
+        compare(np.concatenate(ours), np.concatenate(theirs))
+
+
+def take_route(monkeypatch, route):
+    monkeypatch.setattr(_index.Index, "_prefers_tree", lambda *_: route == "tree")
+    monkeypatch.setattr(_index.Index, "_prefers_scan", lambda *_: route == "scan")
+    monkeypatch.setattr(_index, "_dense_enough", lambda *_: 1)
+    return sparse.csr_array if route == "sparse" else np.asarray
+
+
+ROUTES = [("tile", "euclidean"), ("tile", "cosine")] + [
+    (route, metric)
+    for route in ("scan", "tree", "sparse")
+    for metric in ("euclidean", "cosine", "cityblock", "chebyshev", "hamming")
+]
+
+
+@pytest.mark.parametrize(("route", "metric"), ROUTES)
+@pytest.mark.usefixtures("eager_threads")
+def test_radii_that_hold_no_row_to_all_rows(route, metric, monkeypatch):
+    container = take_route(monkeypatch, route)
+    monkeypatch.setattr(_index, "BATCH_VALUES", 40000)
+    monkeypatch.setattr(_searches, "_BUDGET", 1e6)
+    distances = reference.exact_neighbours(X, QUERIES, len(X), metric)[0]
+    radii = distances[np.arange(200), np.linspace(0, 699, 200, dtype=int)] + 1e-9
+    radii[:4] = 0, np.inf, distances[2, 255] + 1e-9, distances[3, 256] + 1e-9
+    expected = reference.exact_radius_neighbours(X, QUERIES, radii, metric)
+    for n_jobs in 1, 3:
+        model = NearestNeighbors(metric=metric, n_jobs=n_jobs).fit(container(X))
+        assert_same(model.radius_neighbors(container(QUERIES), radii), expected)
+
+
+@pytest.mark.parametrize(("route", "metric"), [own for own in ROUTES if own[1] != "cosine"])
+@pytest.mark.parametrize("radius", [0, 1, 2])
+def test_the_boundary_counts_and_so_do_copies(route, metric, radius, monkeypatch):
+    container, grid = take_route(monkeypatch, route), np.maximum(X[:, :3].round(), 0)
+    model = NearestNeighbors(metric=metric, radius=radius).fit(container(grid))
+    expected = reference.exact_radius_neighbours(grid, grid[:50], radius, metric)
+    assert_same(model.radius_neighbors(container(grid[:50])), expected)
+
+
+@pytest.mark.parametrize(("dtype", "n_columns"), [(np.uint8, 70), (np.float32, 600)])
+@pytest.mark.parametrize("n_queries", [1, 100])
+@pytest.mark.usefixtures("eager_threads")
+def test_bytes_and_wide_rows_on_the_tile(dtype, n_columns, n_queries, monkeypatch):
+    take_route(monkeypatch, "tile")
+    monkeypatch.setattr(_index, "_FIRST_CAPACITY", 4)
+    rows = np.random.default_rng(0).integers(256, size=(500, n_columns)).astype(dtype)
+    radius = np.median(reference.exact_neighbours(rows, rows, 9, "euclidean")[0][:, -1])
+    expected = reference.exact_radius_neighbours(rows, rows[:n_queries], radius, "euclidean")
+    model = NearestNeighbors(radius=radius, n_jobs=4).fit(rows)
+    assert_same(model.radius_neighbors(rows[:n_queries]), expected)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"p": 3}, {"metric": "cosine", "radius": 0.2}, {"metric": lambda a, b: abs(a - b).max()}],
+)
+@pytest.mark.parametrize("queries", [None, QUERIES[:20]])
+def test_against_scikit_learn(options, queries, monkeypatch):
+    monkeypatch.setattr(_index, "BATCH_VALUES", 9000)
+    ours, theirs = (
+        cls(**{"radius": 3} | options).fit(X[:99] + np.sin(np.arange(99 * 9)).reshape(99, 9))
+        for cls in (NearestNeighbors, neighbors.NearestNeighbors)
+    )
+    assert_same(ours.kneighbors(queries), theirs.kneighbors(queries))
+    for mode in "connectivity", "distance":
+        for method in "kneighbors_graph", "radius_neighbors_graph":
+            own, expected = (getattr(model, method)(queries, mode=mode) for model in (ours, theirs))
+            assert type(own) is type(expected)
+            assert own.nnz == expected.nnz > 0
+            assert_allclose(own.toarray(), expected.toarray())
+
+
+def test_only_the_stored_ones_of_sparse_distances_count():
+    graph = NearestNeighbors(n_neighbors=9).fit(X).kneighbors_graph(mode="distance")
+    ours, theirs = (
+        cls(metric="precomputed", radius=2.5).fit(graph).radius_neighbors(graph)
+        for cls in (NearestNeighbors, neighbors.NearestNeighbors)
+    )
+    assert_same(ours, theirs)
+
+
+@pytest.mark.parametrize("unit", [1e-250, 1, 1e250])
+def test_the_cosine_against_the_reference_in_any_unit(unit):
+    ours = NearestNeighbors(metric="cosine").fit(unit * X).kneighbors(unit * QUERIES)
+    assert_same(ours, reference.NearestNeighbors().fit(X).kneighbors(QUERIES))
+
+
+def test_equally_many_neighbours_still_come_as_objects():
+    rows = NearestNeighbors().fit([[0], [5]]).radius_neighbors([[0], [5]], return_distance=False)
+    assert (rows.dtype, rows.shape) == (object, (2,))
+
+
+@pytest.mark.parametrize("radius", [-1, np.nan, "1", [1, 2]])
+def test_a_bad_radius_is_refused(radius):
+    with pytest.raises(ValueError, match="radius must be"):
+        NearestNeighbors().fit(X).radius_neighbors(QUERIES, radius)
+
+
+def test_a_result_beyond_memory_is_refused(monkeypatch):
+    model = NearestNeighbors(radius=np.inf).fit(X)
+    monkeypatch.setattr(memory, "memory_limit", lambda: 10**6)
+    with pytest.raises(ValueError, match=r"would need .* lower the radius"):
+        model.radius_neighbors()
+
+
+def test_a_metric_that_changes_its_mind_is_refused():
+    calls = iter(range(10**6))
+    model = NearestNeighbors(metric=lambda a, b: 2.0 * (next(calls) < 400)).fit(X)
+    with pytest.raises(ValueError, match="the same distance"):
+        model.radius_neighbors(X[:1])
