@@ -136,6 +136,29 @@ def lssvc(name, data, peer, fit, **parameters):
     )
 
 
+def ridge(name, data, fit):
+    def objective(model, X, y):
+        errors = X @ model.coef_.T.astype(float) + model.intercept_ + 1
+        errors[np.arange(len(y)), np.searchsorted(model.classes_, y)] -= 2
+        return np.square(errors).sum() + np.square(model.coef_, dtype=float).sum()
+
+    solvers = ("sparse_cg", "lsqr") if data.is_sparse else ("cholesky",)
+    return Case(
+        f"ridge-{name}",
+        data,
+        {},
+        Maker("fastclf:RidgeClassifier"),
+        None if data.is_sparse else Maker("fastclf.reference.least_squares:RidgeClassifier"),
+        {
+            f"sklearn-{solver}": Maker("sklearn.linear_model:RidgeClassifier", {"solver": solver})
+            for solver in solvers
+        },
+        margin=0.001,
+        targets={"fit": fit, "predict": 1},
+        objective=objective,
+    )
+
+
 def feature_map(name, data, ours, peer, reference, **parameters):
     def maker(path):
         return path and Maker(path if ":" in path else f"benchmarks.maps:{path}")

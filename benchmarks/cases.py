@@ -19,6 +19,7 @@ from .case import (
     on_bytes,
     peerless,
     perceptron,
+    ridge,
     sums,
     svc,
     tree,
@@ -80,6 +81,13 @@ FAMILIES["linear-svc"] = [
 FAMILIES["lssvc"] = [
     lssvc("exact", replace(FASHION, n_rows=10000), "KernelRidgeClassifier", fit=1.8),
     lssvc("nystroem", FASHION, "NystroemClassifier", fit=3.5, n_centers=4000, random_state=0),
+]
+FAMILIES["ridge"] = [
+    ridge("fashion", FASHION, fit=3),
+    ridge("news20", NEWS, fit=2),
+    mirrored(
+        "ridge-cv-covtype", "RidgeClassifierCV", "linear_model", COVTYPE, None, has_reference=False
+    ),
 ]
 FAMILIES["features"] = [
     near_the_limit(gram("fashion", FASHION, "rbf"), transform=0.8),

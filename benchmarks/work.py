@@ -114,6 +114,11 @@ def _outer_products(model, X, y):
     return X.size * X.shape[1], 0
 
 
+def _normal_equations(model, X, y):
+    """Sparse rows take conjugate gradients instead, whose steps have no lower bound."""
+    return (0, 0) if sparse.issparse(X) else _outer_products(model, X, y)
+
+
 def _fields(model, X, probes):
     """Through the overlaps with the patterns, and a row of the weights for each unit that flips."""
     return 4 * probes.size * len(X) + 2 * X.shape[1] * np.sum(model.recall(probes) != probes), 0
@@ -142,6 +147,8 @@ def _whitening(model, X, queries):
 _FORMULAS = {
     "SVC": (_svc_fit, _expansion),
     "LSSVC": (_lssvc_fit, _expansion),
+    "RidgeClassifier": (_normal_equations, _scores),
+    "RidgeClassifierCV": (_normal_equations, _scores),
     "Perceptron": (_passes, _scores),
     "LinearSVC": (_one_gradient, _scores),
     "Gram": (_only_reading, _gram),

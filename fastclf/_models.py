@@ -80,6 +80,8 @@ MODELS = (
         example={"C": 10},
         routes=({}, {"n_centers": 20, "max_support": 9}, {"kernel": "linear"}),
     ),
+    Model("RidgeClassifier", "svm", "ridge", "linear_model", routes=({}, {"positive": True})),
+    Model("RidgeClassifierCV", "svm", "ridge", "linear_model"),
     Model(
         "RBFFeatures",
         "svm",

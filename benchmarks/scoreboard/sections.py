@@ -42,6 +42,7 @@ _TITLES = {
     "perceptron": "Perceptron",
     "linear-svc": "LinearSVC",
     "lssvc": "LSSVC",
+    "ridge": "Ridge classifiers",
     "features": "Gram matrices and feature maps",
     "networks": "Neural networks",
     "hopfield": "Hopfield memories",

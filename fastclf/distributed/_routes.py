@@ -8,7 +8,7 @@ from .._base.generative import Generative
 from ..linear import LinearSVC, Perceptron
 from ..neighbors import KNeighborsClassifier
 from ..neural import MLPClassifier
-from ..svm import LSSVC, SVC
+from ..svm import LSSVC, SVC, RidgeClassifier, RidgeClassifierCV
 from ._mixing import fit_by_mixing
 from ._neighbors import fit_neighbors
 from ._source import DaskSource
@@ -45,6 +45,12 @@ def require_scalable(model: Any) -> None:
 
 
 def _advice(model: Any) -> str | None:
+    if isinstance(model, RidgeClassifier):
+        return None
+    if isinstance(model, RidgeClassifierCV):
+        return (
+            None if model._needs_only_sums else "cv=None, scoring=None and store_cv_results=False"
+        )
     if isinstance(model, Generative):
         return "metric='euclidean'" if getattr(model, "metric", "") == "manhattan" else None
     if isinstance(model, KNeighborsClassifier):

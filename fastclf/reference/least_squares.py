@@ -1,10 +1,10 @@
-"""The least-squares machine under the RBF kernel, exact or by Nyström's method, and both maps."""
+"""The least-squares machine under the RBF kernel, exact or by Nyström's method; ridge; the maps."""
 
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, optimize
 
 from .linear_svm import signs_of
 from .svm import gram
@@ -56,6 +56,52 @@ class LSSVC:
 
     def _gram(self, X: Any) -> Any:
         return gram(X, self._centres, "rbf", self._gamma)
+
+
+@dataclass
+class RidgeClassifier:
+    """Ridge regression on ±1, by the normal equations of dense rows."""
+
+    alpha: float = 1.0
+    fit_intercept: bool = True
+    positive: bool = False
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        self.classes_ = np.unique(y)
+        return self.fit_signs(X, signs_of(y), sample_weight)
+
+    def fit_signs(self, X: Any, signs: Any, weights: Any) -> Self:
+        weights = np.ones(len(X)) if weights is None else weights
+        mean, mean_signs = (
+            self.fit_intercept * weights @ own / weights.sum() for own in (X, signs)
+        )
+        rows = np.sqrt(weights)[:, None] * (X - mean)
+        matrix = rows.T @ rows + self.alpha * np.eye(len(mean))
+        rhs = rows.T @ (np.sqrt(weights)[:, None] * (signs - mean_signs))
+        if self.positive:
+            factor = linalg.cholesky(matrix)
+            targets = linalg.solve_triangular(factor, rhs, trans="T")
+            self.coef_ = np.array([optimize.nnls(factor, own)[0] for own in targets.T])
+        else:
+            self.coef_ = np.linalg.solve(matrix, rhs).T
+        self.intercept_ = mean_signs - self.coef_ @ mean
+        return self
+
+    def decision_function(self, X: Any) -> Any:
+        return X @ self.coef_.T + self.intercept_
+
+    def predict(self, X: Any) -> Any:
+        scores = self.decision_function(X)
+        return self.classes_[
+            scores.argmax(axis=1) if scores.shape[1] > 1 else 1 * (scores[:, 0] > 0)
+        ]
+
+
+def left_out_scores(model: RidgeClassifier, X: Any, y: Any, weights: Any) -> Any:
+    """Return each row's scores (rows, units), from a fit to all the other rows."""
+    signs, is_other = signs_of(y), ~np.eye(len(X), dtype=bool)
+    fits = (model.fit_signs(X, signs, weights * own) for own in is_other)
+    return np.array([fit.decision_function(row) for fit, row in zip(fits, X, strict=True)])
 
 
 def quadratic_features(X: Any, compact: bool) -> Any:

@@ -1,7 +1,7 @@
 """Kernel machines, which see the data only through a kernel function of two rows, and feature maps.
 
 _exact          `SVC`: LIBSVM's dual problem, solved by SMO
-_least_squares  `LSSVC`: a squared loss, which makes training one linear system
+_least_squares  `LSSVC` and the ridge classifiers: a squared loss, which makes one linear system
 _features       `RBFFeatures` and `QuadraticFeatures`: explicit maps, for linear models
 _gram           the Gram matrices under all three, and the public function `gram`
 
@@ -13,5 +13,15 @@ from ._features.quadratic import QuadraticFeatures
 from ._features.rbf import RBFFeatures
 from ._gram.function import gram
 from ._least_squares.lssvc import LSSVC
+from ._least_squares.ridge import RidgeClassifier
+from ._least_squares.ridge_cv import RidgeClassifierCV
 
-__all__ = ["LSSVC", "SVC", "QuadraticFeatures", "RBFFeatures", "gram"]
+__all__ = [
+    "LSSVC",
+    "SVC",
+    "QuadraticFeatures",
+    "RBFFeatures",
+    "RidgeClassifier",
+    "RidgeClassifierCV",
+    "gram",
+]

@@ -30,6 +30,8 @@ from fastclf import (
     QuadraticDiscriminantAnalysis,
     QuadraticFeatures,
     RBFFeatures,
+    RidgeClassifier,
+    RidgeClassifierCV,
 )
 from fastclf._models import MODELS as TABLE
 
@@ -117,6 +119,9 @@ TABLE_CLASSIFIERS = {
     "lssvc": LSSVC(),
     "lssvc-linear": LSSVC(kernel="linear"),
     "lssvc-nystroem": LSSVC(n_centers=40, max_support=25, random_state=0),
+    "ridge": RidgeClassifier(tol=1e-9),
+    "ridge-origin": RidgeClassifier(tol=1e-9, fit_intercept=False),
+    "ridge-cv": RidgeClassifierCV(),
     "mlp": MLPClassifier((60, 5), "tanh", batch_size=32, **NETWORK),
     "mlp-online": MLPClassifier(8, "logistic", batch_size=1, loss="squared_error", **NETWORK),
     "mlp-lbfgs": MLPClassifier((), solver="lbfgs", alpha=9, max_iter=5, tol=None, random_state=0),
@@ -143,6 +148,7 @@ CLASSIFIERS = TABLE_CLASSIFIERS | {"recurrent": RecurrentClassifier(9, **NETWORK
 MODELS = CLASSIFIERS | TRANSFORMERS | MAPS | SEARCHES
 # A weight of 2 is the row twice, except where rows are drawn or visited in turn, or vote.
 INEXACT = ("perceptron", "svc-probability", "lssvc-nystroem", "mlp", "evolved", "knn", "recurrent")
+INEXACT += ("ridge-cv",)  # which leaves out a row with all of its weight
 EXACT = [name for name in CLASSIFIERS if not name.startswith(INEXACT)]
 # Those for which any cut of the rows gives the model of one epoch.
 EXACT_STREAMS = [

@@ -20,6 +20,8 @@ ORIGINLESS = [
     "svc-linear",
     "linear-svc-free",
     "lssvc-linear",
+    "ridge",
+    "ridge-cv",
     "lda-shrunk",
     "qda",
     "gaussian",

@@ -31,6 +31,8 @@ SPECIMENS = {
     "svc-precomputed": f.SVC(kernel="precomputed"),
     "lssvc": f.LSSVC(n_centers=5, random_state=0),
     "lssvc-linear": f.LSSVC(kernel="linear"),
+    "ridge": f.RidgeClassifier(),
+    "ridge-cv": f.RidgeClassifierCV(store_cv_results=True),
     "rbf-features": f.RBFFeatures(4, random_state=0),
     "quadratic-features": f.QuadraticFeatures(),
     "mlp": f.MLPClassifier((4,), warm_start=True, **NETWORK),

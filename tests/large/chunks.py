@@ -23,6 +23,9 @@ EXACT = SUMMED | {
     for name in ("network", "linear-svc", "linear-svc-free", "lssvc-linear", "lssvc-nystroem")
 }
 EXACT |= {
+    "ridge": fastclf.RidgeClassifier([1, 2, 3], fit_intercept=False, class_weight="balanced"),
+    "ridge-positive": fastclf.RidgeClassifier(positive=True, tol=1e-9),
+    "ridge-cv": fastclf.RidgeClassifierCV(np.logspace(0, 3, 30)),
     "balanced": LinearSVC(tol=1e-14, class_weight="balanced"),
     "no-class": LSSVC(n_centers=30, class_weight={"b": 0}, random_state=1),
     "qda-auto": fastclf.QuadraticDiscriminantAnalysis(solver="eigen", shrinkage="auto"),

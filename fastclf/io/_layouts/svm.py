@@ -12,6 +12,7 @@ from ...svm._least_squares.kernel_fits import KernelFunction
 from .._schema import (
     ABSENT,
     FLAG,
+    NONE,
     NUMBER,
     Sizes,
     both,
@@ -122,6 +123,11 @@ _LSSVC: Layout = SEVERAL | {
     "support_vectors_": when(_has_support, _VECTORS, ABSENT),
     "dual_coef_": when(_has_support, floats(n_units, "m"), ABSENT),
 }
+_RIDGE: Layout = SEVERAL | {
+    "_seen": SEEN,
+    "intercept_": floats(n_units),
+    "coef_": either(floats(n_units, "d"), both(floats("d"), lambda _, sizes: sizes["c"] == 2)),
+}
 _RBF_FEATURES: Layout = COLUMNS | {
     "centers_": both(table("m", "d"), lambda _, sizes: sizes["m"] > 0),
     "gamma_": NUMBER,
@@ -148,6 +154,13 @@ RENAMED: dict[type, dict[str, str]] = {
 LAYOUTS: dict[type, Layout] = {
     svm.SVC: _SVC,
     svm.LSSVC: _LSSVC,
+    svm.RidgeClassifier: _RIDGE | {"solver_": instance(str), "n_iter_": NONE},
+    svm.RidgeClassifierCV: _RIDGE
+    | {
+        "alpha_": NUMBER,
+        "best_score_": NUMBER,
+        "cv_results_": optional(doubles(None, n_units, None)),
+    },
     svm.RBFFeatures: _RBF_FEATURES,
     svm.QuadraticFeatures: _QUADRATIC_FEATURES,
 }

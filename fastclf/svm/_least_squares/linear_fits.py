@@ -20,7 +20,7 @@ from ..._base.threads import TILE_WORK, NJobs, pool_for
 from ..._core.jit import Array
 from .history import History
 from .refinement import needs_refining, refine, warn_of_lost_columns
-from .systems import normal_equations_of, summing_work
+from .systems import LinearProblem, NormalEquations, normal_equations_of, summing_work
 from .wide import is_in_memory, solve_wide, step_work, usual_steps
 from .wide_dual import dual_work, solve_wide_dual
 
@@ -40,23 +40,31 @@ class LinearFit(NamedTuple):
 
 
 def fit_linear(
-    source: RowSource, C: float, tol: float, n_jobs: NJobs, advance: Advance
+    source: RowSource,
+    problem: LinearProblem,
+    n_jobs: NJobs,
+    advance: Advance,
+    *,
+    may_stream: bool = False,
 ) -> LinearFit:
-    """Try the routes that promise to cost less than the normal equations, and then a sure one."""
+    """Try the routes that promise to cost less than the normal equations, and then a sure one.
+
+    That of the normal equations returns a history, and so does any other if the model `may_stream`.
+    """
     (n_rows, n_columns), keeps_history = source.shape, _keeps_history(source)
-    by_sums = functools.partial(add_batch, None, source, C, n_jobs, advance)
+    by_sums = functools.partial(add_batch, None, source, problem, n_jobs, advance)
     has_room = _equations_bytes(source) <= memory_limit()
-    if keeps_history and (math.isinf(C) or not has_room or not _can_keep_rows(source)):
+    if keeps_history and (math.isinf(problem.C) or not has_room or not _can_keep_rows(source)):
         return by_sums()
     can_sum = keeps_history or (has_room and n_columns <= min(n_rows, _LARGEST_FACTOR))
     sure_work = _equations_work(source) if can_sum else math.inf
     with np.errstate(all="ignore"):
-        for work, route in _trials(source, C, tol, sure_work, advance):
+        for work, route in _trials(source, problem, sure_work, advance):
             if _SETUP_WORK + work < sure_work and (found := route()):
-                history = source.reduce(History.deferred) if keeps_history else None
+                history = source.reduce(History.deferred) if keeps_history and may_stream else None
                 return LinearFit(*found)._replace(history=history)
         if not can_sum:
-            return LinearFit(*solve_wide(source, 1 / C, tol, advance))
+            return LinearFit(*solve_wide(source, problem, advance))
     return by_sums()
 
 
@@ -67,34 +75,56 @@ def suits_dual(source: LocalSource) -> bool:
 
 
 def add_batch(
-    history: History | None, source: RowSource, C: float, n_jobs: NJobs, advance: Advance
+    history: History | None,
+    source: RowSource,
+    problem: LinearProblem,
+    n_jobs: NJobs,
+    advance: Advance,
 ) -> LinearFit:
     """Solve the normal equations of `source` and of the rows before it."""
-    cure = "Use fewer columns, or use fit and not partial_fit."
+    sums = sum_rows(source, advance, "Use fewer columns, or use fit and not partial_fit.")
+    if history is None:
+        return solve_sums(sums, source, problem, n_jobs)
+    return solve_sums(history.equations().merged(sums), None, problem, n_jobs)
+
+
+def sum_rows(source: RowSource, advance: Advance, cure: str) -> NormalEquations:
+    """Return the normal equations, or name the `cure` if they can't be held."""
     require_memory(_equations_bytes(source), "The normal equations", cure)
-    equations = source.reduce(normal_equations_of, in_place=True, advance=advance)
-    if history is not None:
-        equations = history.equations().merged(equations)
-    pool = pool_for(n_jobs, TILE_WORK * (source.shape[1] + 1) ** 3 / 3)
-    factor = shared_zeros(pool, (source.shape[1], source.shape[1]))
-    np.fill_diagonal(factor, 1)
-    coef, intercept = equations.solve(pool, 1 / C, factor)
-    if math.isfinite(C) and needs_refining(equations, factor):
-        if history is None:
-            coef, intercept = refine(source, equations, factor, 1 / C, coef)
-        else:
+    return source.reduce(normal_equations_of, in_place=True, advance=advance)
+
+
+def solve_sums(
+    sums: NormalEquations, source: RowSource | None, problem: LinearProblem, n_jobs: NJobs
+) -> LinearFit:
+    """Solve normal equations, and mend any loss to rounding on their `source`, if it is at hand."""
+    equations = sums if problem.has_intercept else sums.without_intercept()
+    coef, intercept, factor = factorised(equations, 1 / problem.C, n_jobs)
+    if math.isfinite(problem.C) and needs_refining(equations, factor):
+        if source is None:
             warn_of_lost_columns(equations, factor)
-    return LinearFit(coef, intercept, history=History(*equations))
+        else:
+            coef, intercept = refine(source, equations, factor, problem, coef)
+    return LinearFit(coef, intercept, history=History(*sums))
+
+
+def factorised(equations: NormalEquations, ridge: float, n_jobs: NJobs) -> tuple[Array, ...]:
+    """Return w, b and, given a ridge, the Cholesky factor of their system."""
+    size = len(equations.centre)
+    pool = pool_for(n_jobs, TILE_WORK * (size + 1) ** 3 / 3)
+    factor = shared_zeros(pool, (size, size))
+    np.fill_diagonal(factor, 1)
+    return *equations.solve(pool, ridge, factor), factor
 
 
 def _trials(
-    source: RowSource, C: float, tol: float, sure_work: float, advance: Advance
+    source: RowSource, problem: LinearProblem, sure_work: float, advance: Advance
 ) -> list[tuple[float, Callable[[], Any]]]:
     """List the routes that may give up, and return None, by their rising work."""
     trials: list[tuple[float, Callable[[], Any]]] = []
-    if is_in_memory(source) and math.isfinite(C) and source.n_weighted <= _LARGEST_FACTOR:
+    if is_in_memory(source) and math.isfinite(problem.C) and source.n_weighted <= _LARGEST_FACTOR:
         for dtype in dict.fromkeys([source.dtype, np.dtype(np.float64)]):
-            route = functools.partial(solve_wide_dual, source, C, tol, dtype, advance)
+            route = functools.partial(solve_wide_dual, source, problem, dtype, advance)
             trials.append((dual_work(source, dtype), route))
     factor_work = min([sure_work, *(work for work, _ in trials)])
     # Dense rows may take very many dear steps, and are seldom worth the attempt.
@@ -102,8 +132,8 @@ def _trials(
         work = step_work(source)
 
         def iterate() -> Any:
-            found = solve_wide(source, 1 / C, tol, advance, factor_work / work)
-            return found if found[-1] <= tol else None
+            found = solve_wide(source, problem, advance, factor_work / work)
+            return found if found[-1] <= problem.tol else None
 
         trials.append((usual_steps(source) * work, iterate))
     return sorted(trials, key=lambda trial: trial[0])

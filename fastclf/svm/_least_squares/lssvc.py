@@ -6,32 +6,31 @@ from collections.abc import Callable
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
-from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from ..._base import constraints, labels
 from ..._base.blocks import BlockSource, open_source
-from ..._base.classifier import Classifier
 from ..._base.inputs import check_table
 from ..._base.progress import Advance, progress
 from ..._base.queries import in_blocks
-from ..._base.scores import argmax_scores, class_scores, linear_scores
+from ..._base.scores import argmax_scores, class_scores
 from ..._base.source import LocalSource, RowSource
 from ..._base.sparse_interface import in_sparse_interface
 from ..._base.state import fitting, require_fitted, require_shapes, require_unchanged
-from ..._base.weights import class_weights, require_some_weight
+from ..._base.weights import require_some_weight
 from ..._core.jit import Array
 from .._gram.params import KERNEL_CONSTRAINTS, KINDS
 from .._gram.user_kernels import require_square
 from .history import History
 from .kernel_fits import KernelFunction, expansion_scores, fit_expansion
 from .linear_fits import LinearFit, add_batch, fit_linear, suits_dual
-from .systems import count_units
+from .model import LeastSquaresClassifier
+from .systems import LinearProblem
 
 
-class LSSVC(Classifier):
+class LSSVC(LeastSquaresClassifier):
     """Least-squares support vector classifier: an SVM that is one linear system.
 
     For each class against the rest it minimises ½‖w‖² + ½ C Σ (y - f(x))², with y = ±1.
@@ -101,12 +100,8 @@ class LSSVC(Classifier):
     ['odd']
     """
 
-    classes_: Array
-    coef_: Array
-    intercept_: Array
     _history: History | None = None  # which `partial_fit` adds to
     _kernel_function: KernelFunction | None = None  # None for the linear kernel
-    _seen: Array  # for each class, whether it has had a row of any weight
 
     _constraints: ClassVar[dict[str, constraints.Constraint]] = {
         "C": constraints.number(lambda value: value > 0, "a number above 0"),
@@ -145,11 +140,6 @@ class LSSVC(Classifier):
         self.verbose = verbose
         self.random_state = random_state
         self.n_jobs = n_jobs
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name == "coef_" and "_seen" in vars(self):  # a user's weights speak for every class
-            self._seen = np.ones_like(self._seen)
-        super().__setattr__(name, value)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -232,7 +222,7 @@ class LSSVC(Classifier):
         source = source.labelled(codes, len(self.classes_), sample_weight)
         with progress(self.verbose, "LSSVC", len(codes), "rows") as advance:
             batch = self._apply_class_weights(source)
-            self._keep_linear(add_batch(self._history, batch, float(self.C), self.n_jobs, advance))
+            self._keep_linear(add_batch(self._history, batch, self._problem, self.n_jobs, advance))
         self._seen = cast(History, self._history).sums[:, -1] > 0
         return self
 
@@ -284,18 +274,9 @@ class LSSVC(Classifier):
     def _takes_tables(self) -> bool:
         return vars(self).get("_kernel_function") is None
 
-    def _linear_scores(self, X: Any) -> Array:
-        """Score by `coef_` and `intercept_`, which a user may have assigned in any container."""
-        require_fitted(self, "coef_")
-        require_fitted(self, "intercept_")
-        X = check_table(self, X, reset=False, finite=False)
-        coef = self.coef_ if sparse.issparse(self.coef_) else np.atleast_2d(self.coef_)
-        intercept, n_classes = np.ravel(self.intercept_), len(self.classes_)
-        if len(intercept) != (n_units := count_units(n_classes)):
-            raise ValueError(
-                f"intercept_ has the shape {intercept.shape}, but classes_ calls for {(n_units,)}."
-            )
-        return linear_scores(X, coef, intercept, self.n_jobs)
+    @property
+    def _problem(self) -> LinearProblem:
+        return LinearProblem(float(self.C), float(self.tol))
 
     def _learn(self, source: RowSource, *, is_first: bool) -> None:
         """Fit anew to `source`, by the route that suits the kernel and the rows."""
@@ -310,20 +291,13 @@ class LSSVC(Classifier):
             if self.kernel != "linear":
                 self._fit_expansion(source, advance)
             else:
-                C, tol = float(self.C), float(self.tol)
-                self._keep_linear(fit_linear(source, C, tol, self.n_jobs, advance))
+                fitted = fit_linear(source, self._problem, self.n_jobs, advance, may_stream=True)
+                self._keep_linear(fitted)
         self._seen = source.weight_sums > 0
 
     def _reset(self) -> None:
         require_unchanged(self, "kernel", reset=True)
         self._history = self._kernel_function = None
-
-    def _apply_class_weights(self, source: RowSource) -> RowSource:
-        """Return `source` under `class_weight`."""
-        codes = np.arange(source.n_classes)
-        return source.reweighted(
-            class_weights(self.class_weight, self.classes_, codes, source.weight_sums)
-        )
 
     def _keep_linear(self, fitted: LinearFit) -> None:
         self.coef_, self.intercept_, residual, self._history = fitted

@@ -16,8 +16,8 @@ from ..._base import symmetric
 from ..._base.normal import conjugate_gradients, dot
 from ..._base.source import RowSource
 from ..._core.jit import Array
-from .systems import NormalEquations, signs_of
-from .wide import ShiftedRows
+from .systems import LinearProblem, NormalEquations
+from .wide import ShiftedRows, class_signs
 
 # A pivot over its column's squares, below which fewer than six of its digits are right, or four.
 _ROUGH, _LOST = 1e-10, 1e-12
@@ -37,22 +37,26 @@ def warn_of_lost_columns(equations: NormalEquations, factor: Array) -> None:
             "combination of those before it. If the difference matters, pass that in its place, "
             "or use fit. If not, drop the column.",
             linalg.LinAlgWarning,
-            stacklevel=5,
+            stacklevel=6,
         )
 
 
 def refine(
-    source: RowSource, equations: NormalEquations, factor: Array, ridge: float, coef: Array
+    source: RowSource,
+    equations: NormalEquations,
+    factor: Array,
+    problem: LinearProblem,
+    coef: Array,
 ) -> tuple[Array, Array]:
     """Return w and b, from the `coef` that the `factor` of the source's `equations` gave."""
     mean, variances = equations.mean, equations.squares / source.weight_sums.sum()
     rows = ShiftedRows.of(source, mean, variances)
-    centre, signs = mean - rows.shift, signs_of(np.arange(source.n_classes), source.n_classes)
-    mean_signs = np.average(signs, axis=1, weights=source.weight_sums)
+    centre, signs = mean - rows.shift, class_signs(source)
+    mean_signs = np.average(signs, axis=1, weights=source.weight_sums) * problem.has_intercept
 
     def gradient(vector: Array, targets: Array) -> Array:
         sums, totals = rows.sum_multiples(vector[None], -targets[:, None] - dot(vector, centre))
-        return sums[0] - totals[0] * centre + ridge * vector
+        return sums[0] - totals[0] * centre + vector / problem.C
 
     product = functools.partial(gradient, targets=np.zeros(source.n_classes))
     precondition, coef = functools.partial(symmetric.solve, factor), coef.copy()

@@ -10,6 +10,7 @@ support vector machine classifiers" (1999). It is solved by one of three linear 
     DualSystem       in α, from the Gram matrix: that of a kernel, or of a few wide rows
 
 Each gives coefficients (units, features) and intercepts (units,). Two classes have one unit.
+Without `has_intercept`, b is 0.
 """
 
 from collections.abc import Callable
@@ -37,6 +38,15 @@ _CHUNK_VALUES = 2**16
 _SPARSE_PRODUCT_WORK = 9  # in the units of `_base.threads`
 _LEAST_SPARSE_COLUMNS = 24
 _MOST_CACHED_COLUMNS = 2000  # beyond which scattered sums wait for memory
+
+
+class LinearProblem(NamedTuple):
+    """The problem under the linear kernel, and when iterations on it stop."""
+
+    C: float
+    tol: float
+    has_intercept: bool = True
+    max_iter: int | None = None  # or the solver's own limit
 
 
 def count_units(n_classes: int) -> int:
@@ -123,14 +133,25 @@ class NormalEquations(NamedTuple):
         """Return the sums over the rows of both, without changing either."""
         if not (self.sums.any() and other.sums.any()):
             return self if self.sums.any() else other
-        # Around this centre, the other's rows are z + shift.
-        shift, total = np.append(other.centre - self.centre, 0), other.scatter[:, -1]
+        _, scatter, sums = other._about(self.centre)
+        scatter += self.scatter
+        return NormalEquations(self.centre, scatter, sums + self.sums)
+
+    def _about(self, centre: Array) -> "NormalEquations":
+        """Return new sums of the same rows, which around that centre are z + shift."""
+        shift, total = np.append(self.centre - centre, 0), self.scatter[:, -1]
         halfway = total + total[-1] / 2 * shift
         scatter = np.einsum("ki,kj->ij", [shift, halfway], [halfway, shift])
         scatter += self.scatter
-        scatter += other.scatter
-        sums = self.sums + other.sums + other.sums[:, -1:] * shift
-        return NormalEquations(self.centre, scatter, sums)
+        return NormalEquations(centre, scatter, self.sums + self.sums[:, -1:] * shift)
+
+    def without_intercept(self) -> "NormalEquations":
+        """Return sums about the origin whose mean is set to 0, so that w doesn't count on b."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            moved = self._about(np.zeros_like(self.centre))
+        require_finite_squares(moved.squares)
+        moved.scatter[:-1, -1] = moved.sums[:, -1] = 0
+        return moved
 
     def solve(self, pool: ThreadPool, ridge: float, penalty: Array) -> tuple[Array, Array]:
         """Minimise the squared errors plus `ridge` times wᵀ penalty w.
@@ -196,9 +217,10 @@ def _minimum_norm_solution(matrix: Array, rhs: Array) -> Array:
 class DualSystem:
     """The KKT system in c = α × y and b: (K + ridge) c + b = y, with Σ c = 0."""
 
-    def __init__(self, block: Block, C: float) -> None:
+    def __init__(self, block: Block, C: float, has_intercept: bool = True) -> None:
         """`block.X` is the rows' Gram matrix, whose upper triangle is read and overwritten."""
         self._matrix, self.signs = block.X, signs_of(block.codes, block.n_classes)
+        self._has_intercept = has_intercept
         with np.errstate(over="ignore", divide="ignore"):
             self.ridge = np.minimum(1 / (C * block.weights), np.finfo(block.X.dtype).max / 4)
 
@@ -209,7 +231,21 @@ class DualSystem:
 
     def solve(self, pool: ThreadPool, targets: Array) -> tuple[Array, Array]:
         """Return c and b, with `targets` (units, rows) in place of y."""
+        if not self._has_intercept:
+            return symmetric.solve(self._matrix, targets, pool), np.zeros(len(targets))
         sides = np.vstack([np.ones(len(self.ridge)), targets])
         solutions = symmetric.solve(self._matrix, sides, pool)
         intercept = solutions[1:].sum(axis=1) / solutions[0].sum()
         return solutions[1:] - intercept[:, None] * solutions[0], intercept
+
+    def left_out_residuals(self, pool: ThreadPool) -> Array:
+        """Return y - f(x) (units, rows), each from a fit without that row. It uses up the factor.
+
+        That is c over the diagonal of the system's inverse (Cawley and Talbot, 2004).
+        """
+        ones = np.ones((1, len(self.ridge)))
+        dual_coef, of_ones = self.solve(pool, self.signs)[0], symmetric.solve(self._matrix, ones)[0]
+        diagonal = symmetric.invert_factors(pool, self._matrix[None], ones)[0]
+        if self._has_intercept:
+            diagonal -= of_ones * (of_ones / of_ones.sum())
+        return dual_coef / np.where(diagonal > 0, diagonal, np.inf)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from ..._base.classwise import ClassMoments
 from ..._base.inputs import as_rows, require_finite_squares
 from ..._base.memory import require_memory
 from ..._base.normal import count_partial_sums, dot
@@ -29,7 +30,7 @@ from ._kernels.gradients import (
     add_multiples,
     take_steps,
 )
-from .systems import count_units, signs_of
+from .systems import LinearProblem, count_units, signs_of
 
 _MOST_STEPS = 5000
 _FREE_SHARE = 0.25  # of a budget of steps, before their pace is judged
@@ -61,7 +62,7 @@ def usual_steps(source: RowSource) -> float:
 
 
 def solve_wide(
-    source: RowSource, penalty: float, tol: float, advance: Advance, budget: float | None = None
+    source: RowSource, problem: LinearProblem, advance: Advance, budget: float | None = None
 ) -> tuple[Array, Array, float]:
     """Return w, b and the largest relative residual.
 
@@ -69,7 +70,7 @@ def solve_wide(
     also counts the bound on the scores' error, since a factor is there to do better.
     """
     (n_rows, n_columns), weight_sums = source.shape, source.weight_sums
-    signs = signs_of(np.arange(len(weight_sums)), len(weight_sums))
+    signs, penalty, tol = class_signs(source), 1 / problem.C, problem.tol
     coef_bytes, cure = 8 * n_columns * len(signs), "Drop the empty columns."
     require_memory(coef_bytes + 48 * n_columns, "Conjugate gradients", cure)
     in_memory = is_in_memory(source)
@@ -77,17 +78,17 @@ def solve_wide(
     moments, used = source.reduce(column_moments), UsedColumns()
     if not in_memory:
         columns = (used := UsedColumns.of(source, moments)).columns
-    mean, squares = moments.means[0, used.columns], moments.squares[0, used.columns]
+    mean, squares, intercept = origin_of(source, moments, problem.has_intercept)
+    mean, squares = mean[used.columns], squares[used.columns]
     # In memory, a few units at a time stay in the cache. Elsewhere, all share each pass.
     at_once = min(len(signs), MOST_UNITS) if in_memory else len(signs)
     require_memory(coef_bytes + 8 * len(mean) * (7 * at_once + 6), "Conjugate gradients", cure)
     coef = np.zeros((len(signs), n_columns), order="F" if source.is_sparse else "C")
 
-    # With the origin at the mean, the intercept is a problem of its own.
-    intercept, worst = np.average(signs, axis=1, weights=weight_sums), 0.0
-    rows = ShiftedRows.of(source, mean, moments.variances[0, used.columns])._replace(used=used)
+    rows = ShiftedRows.of(source, mean, squares / weight_sums.sum())._replace(used=used)
     balance = 1 / np.where(squares > 0, squares + penalty, np.inf)
-    goal = _Goal(tol, 1.0, balance, penalty * weight_sums.sum())
+    most_steps, worst = problem.max_iter or _MOST_STEPS, 0.0
+    goal = _Goal(tol, most_steps, 1.0, balance, penalty * weight_sums.sum())
     diagonal = None if in_memory else _scale_all_columns(squares, penalty, source.n_weighted)
     if diagonal is None:
         closing = _close_gaps(squares + penalty)
@@ -107,6 +108,25 @@ def solve_wide(
             break
         advance(n_rows * len(rhs) / len(signs), residual=worst)
     return coef, intercept, float(worst)
+
+
+def class_signs(source: RowSource) -> Array:
+    """Return y as (units, classes)."""
+    return signs_of(np.arange(source.n_classes), source.n_classes)
+
+
+def origin_of(
+    source: RowSource, moments: ClassMoments, has_intercept: bool
+) -> tuple[Array, Array, Array]:
+    """Return the point that every fit goes through, the columns' squares about it, and its scores.
+
+    With an intercept that is the mean, where the intercept is a problem of its own.
+    """
+    mean, squares, weight_sums = moments.means[0], moments.squares[0], source.weight_sums
+    scores = np.average(class_signs(source), axis=1, weights=weight_sums)
+    if has_intercept:
+        return mean, squares, scores
+    return np.zeros_like(mean), squares + weight_sums.sum() * mean**2, np.zeros_like(scores)
 
 
 def is_in_memory(source: RowSource) -> bool:
@@ -138,6 +158,7 @@ class _Goal(NamedTuple):
     """
 
     tol: float
+    most_steps: int
     share: float  # of the residual's norm, that the bulk of the columns has
     balance: Array  # which puts the columns' squares at one scale
     convexity: float  # the ridge, times the rows' total weight
@@ -169,10 +190,10 @@ def _conjugate_gradients(
     scalars = -dot(directions, operator.centre), norms, limits
     state = Iterates(np.zeros_like(rhs), rhs.copy(), directions, *scalars)
     scales = 1 / np.where(initial > 0, initial, 1)
-    for step in range(_MOST_STEPS + 1):
+    for step in range(goal.most_steps + 1):
         worst = float((norms * scales).max()) ** 0.5
         is_late = budget is not None and _is_behind(step / budget, worst, goal.share * goal.tol)
-        if (is_last := is_late or step == _MOST_STEPS) or not (norms > limits).any():
+        if (is_last := is_late or step == goal.most_steps) or not (norms > limits).any():
             balanced = goal.balanced_residuals(state.residuals, rhs)
             hidden = np.maximum(balanced, goal.error_bounds(state.residuals, state.solutions))
             short = hidden > goal.tol

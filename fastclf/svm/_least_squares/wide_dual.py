@@ -22,7 +22,7 @@ from ..._core.parallel import ThreadPool
 from .._gram._kernels.blocks import LINEAR, KernelParams
 from .._gram.centres import Centres
 from .products import combine_rows, row_products
-from .systems import DualSystem, count_units
+from .systems import DualSystem, LinearProblem, count_units
 
 _SAMPLED_ROWS = 16
 _LEAST_GAIN = 8  # of a step of refinement
@@ -44,22 +44,31 @@ def dual_work(source: RowSource, dtype: Any) -> float:
 
 
 def solve_wide_dual(
-    source: RowSource, C: float, tol: float, dtype: Any, advance: Advance
+    source: RowSource, problem: LinearProblem, dtype: Any, advance: Advance
 ) -> tuple[Array, Array] | None:
     """Return w and b of rows in memory, by a factor in `dtype`. None if it rounds too much."""
-    whole, rows, _ = source.sample(None, None)
-    pool = pool_for(whole.n_jobs, TILE_WORK * len(rows) * (whole.X.size + len(rows) ** 2))
-    block = whole if len(rows) == whole.X.shape[0] else whole.take(rows)
-    centre = np.zeros(source.shape[1]) if source.is_sparse else median_row(block.X, block.weights)
+    C, tol, has_intercept, _ = problem
+    pool, block, centre = weighted_rows(source, has_intercept)
     if dtype == np.float32 and _loses_the_ridge(block, centre, C):
         return None
     try:
-        system = DualSystem(block._replace(X=_gram_of(pool, block.X, centre, dtype)), C)
+        gram = gram_of(pool, block.X, centre, dtype)
     except ValueError:  # It overflows, or doesn't fit in memory.
         return None
+    system = DualSystem(block._replace(X=gram), C, has_intercept)
     if found := system.factorise(pool) and _refine(pool, system, block, centre, tol):
         advance(source.shape[0])
     return found or None
+
+
+def weighted_rows(source: RowSource, has_intercept: bool) -> tuple[ThreadPool, Block, Array]:
+    """Return threads for a dual system, the rows that have weight, and their Gram's centre."""
+    whole, rows, _ = source.sample(None, None)
+    pool = pool_for(whole.n_jobs, TILE_WORK * len(rows) * (whole.X.size + len(rows) ** 2))
+    block = whole if len(rows) == whole.X.shape[0] else whole.take(rows)
+    if source.is_sparse or not has_intercept:
+        return pool, block, np.zeros(source.shape[1])
+    return pool, block, median_row(block.X, block.weights)
 
 
 def _loses_the_ridge(block: Block, centre: Array, C: float) -> bool:
@@ -71,7 +80,8 @@ def _loses_the_ridge(block: Block, centre: Array, C: float) -> bool:
     return not float32_suffices(dot(sample, sample).mean(), ridge / _LEAST_GAIN**2)
 
 
-def _gram_of(pool: ThreadPool, X: Any, centre: Array, dtype: Any) -> Array:
+def gram_of(pool: ThreadPool, X: Any, centre: Array, dtype: Any) -> Array:
+    """Return the upper triangle of the products of the centred rows."""
     require_memory(X.shape[0] ** 2 * np.dtype(dtype).itemsize, "The dual system", "Use fewer rows.")
     if isinstance(X, np.ndarray):
         return row_products(pool, X, centre, dtype)

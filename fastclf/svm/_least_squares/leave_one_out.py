@@ -1,0 +1,121 @@
+"""Each row's residual under the linear fit to all other rows, for many ridges and without a refit.
+
+In the primal, that is its own residual over 1 - h, where the leverage h is its weight times
+zᵀ(S + ridge)⁻¹z, for the centred row z and the scatter S. One basis makes that matrix diagonal for
+every ridge. Rows that are fewer than their columns take the dual system instead.
+
+See Rifkin and Lippert, "Notes on regularized least squares" (2007).
+"""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from ..._base.inputs import as_dense, require_finite_squares
+from ..._base.memory import require_memory
+from ..._base.progress import no_progress
+from ..._base.slicing import slices
+from ..._base.source import Block, RowSource
+from ..._base.threads import NJobs, pool_for
+from ..._core.jit import Array
+from .linear_fits import factorised, sum_rows
+from .systems import DualSystem, NormalEquations, count_units, signs_of
+from .wide_dual import gram_of, weighted_rows
+
+_CURE = "Pass a number of folds as cv."
+_BATCH_VALUES = 2**20
+
+
+class LeftOut(NamedTuple):
+    """The residuals of some rows that have weight."""
+
+    squares: Array  # (ridges,): their weighted sum over the rows and the units
+    residuals: list[Array]  # (rows, units, ridges) for each batch, if they are kept
+
+    @classmethod
+    def of(cls, residuals: Array, weights: Array, *, are_kept: bool) -> "LeftOut":
+        return cls(np.einsum("i,iur,iur->r", weights, residuals, residuals), [residuals] * are_kept)
+
+    def merged(self, later: "LeftOut") -> "LeftOut":
+        return LeftOut(self.squares + later.squares, self.residuals + later.residuals)
+
+
+class _Spectrum(NamedTuple):
+    """The fits under all ridges, in a basis B for which (S + ridge)⁻¹ = B diag(inverses) Bᵀ."""
+
+    mean: Array
+    basis: Array
+    inverses: Array  # (columns, ridges)
+    coef: Array  # (columns, units × ridges)
+    at_mean: Array  # (units, 1): the scores there
+    mean_leverage: float  # of a row of weight 1 there
+
+
+def leave_one_out(
+    source: RowSource, ridges: Array, has_intercept: bool, n_jobs: NJobs, *, keeps_residuals: bool
+) -> tuple[LeftOut, NormalEquations | None]:
+    """Return the residuals, and the normal equations if it took those."""
+    if keeps_residuals:
+        n_values = source.shape[0] * count_units(source.n_classes) * len(ridges)
+        require_memory(24 * n_values, "The left-out scores", _CURE)
+    if source.n_weighted <= source.shape[1]:
+        return _in_dual(source, ridges, has_intercept, n_jobs), None
+    require_memory(72 * source.shape[1] ** 2, "Leave-one-out", _CURE)
+    sums = sum_rows(source, no_progress, _CURE)
+    equations = sums if has_intercept else sums.without_intercept()
+    spectrum = _spectrum_of(equations, ridges, has_intercept, n_jobs)
+    return source.reduce(functools.partial(_in_primal, spectrum, keeps_residuals)), sums
+
+
+def _spectrum_of(
+    equations: NormalEquations, ridges: Array, has_intercept: bool, n_jobs: NJobs
+) -> _Spectrum:
+    """Take the eigenvectors of the inverse under the least ridge.
+
+    Those of S itself would lose any column that is far narrower than the widest.
+    """
+    coef, intercept, factor = factorised(equations, ridges.min(), n_jobs)
+    inverse = linalg.solve_triangular(factor, np.eye(len(factor)), check_finite=False)
+    values, vectors = linalg.eigh(inverse.T @ inverse, driver="evd")
+    inverses = 1 / (1 + np.outer(np.maximum(values, 0), ridges - ridges.min()))
+    paths = (vectors.T @ (np.triu(factor) @ coef.T))[:, :, None] * inverses[:, None]
+    mean, leverage = equations.mean, has_intercept / equations.scatter[-1, -1]
+    at_mean = (intercept + coef @ mean)[:, None]
+    return _Spectrum(
+        mean, inverse @ vectors, inverses, paths.reshape(len(mean), -1), at_mean, leverage
+    )
+
+
+def _in_primal(spectrum: _Spectrum, keeps_residuals: bool, block: Block) -> LeftOut:
+    rows, n_ridges = np.flatnonzero(block.weights), spectrum.inverses.shape[1]
+    found = LeftOut(np.zeros(n_ridges), [])
+    for span in slices(len(rows), most=_BATCH_VALUES / max(spectrum.coef.shape)):
+        X, codes, weights, *_ = block.take(rows[span])
+        rotated = (as_dense(X) - spectrum.mean) @ spectrum.basis
+        scores = (rotated @ spectrum.coef).reshape(len(codes), -1, n_ridges) + spectrum.at_mean
+        leverages = np.square(rotated, out=rotated) @ spectrum.inverses + spectrum.mean_leverage
+        spare = np.maximum(1 - weights[:, None] * leverages, np.finfo(float).eps)
+        residuals = (signs_of(codes, block.n_classes).T[:, :, None] - scores) / spare[:, None]
+        found = found.merged(LeftOut.of(residuals, weights, are_kept=keeps_residuals))
+    return found
+
+
+def _in_dual(source: RowSource, ridges: Array, has_intercept: bool, n_jobs: NJobs) -> LeftOut:
+    require_memory(16 * source.n_weighted**2 + 8 * source.size, "Leave-one-out", _CURE)
+    _, block, centre = weighted_rows(source, has_intercept)
+    pool, residuals = pool_for(n_jobs, source.n_weighted * source.size), []
+    gram = gram_of(pool, block.X, centre, np.float64)
+    require_finite_squares(gram.diagonal())
+    matrix = np.empty_like(gram)
+    for ridge in ridges.tolist():
+        matrix[:] = gram
+        system = DualSystem(block._replace(X=matrix), 1 / ridge, has_intercept)
+        if not system.factorise(pool):
+            raise ValueError(
+                f"alpha={ridge:g} is lost in the rounding of the rows' products. Raise it, or "
+                "scale the columns."
+            )
+        residuals.append(system.left_out_residuals(pool).T)
+    return LeftOut.of(np.stack(residuals, axis=2), block.weights, are_kept=True)

@@ -1,0 +1,198 @@
+import numpy as np
+import pytest
+import sklearn
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn import linear_model, metrics
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import GroupKFold, ShuffleSplit
+
+from fastclf import RidgeClassifier, RidgeClassifierCV
+from fastclf._base import blocks
+from fastclf.reference import least_squares as reference
+from fastclf.svm._least_squares import leave_one_out, linear_fits
+
+from ..samples import clusters
+
+ALPHAS = [30, 0.01, 1, 1000]
+both_origins = pytest.mark.parametrize("fit_intercept", [True, False])
+both_containers = pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+
+
+def problem(n_rows=90, n_columns=8, n_classes=3):
+    X, y = clusters(n_rows, n_columns, n_classes, spread=0.5)
+    return X + (X != 0), y, np.random.default_rng(0).integers(4, size=n_rows) / 2
+
+
+def assert_same_weights(model, expected, tolerance=1e-7):
+    assert_allclose(np.atleast_2d(model.coef_), np.atleast_2d(expected.coef_), atol=tolerance)
+    assert_allclose(model.intercept_, expected.intercept_, atol=tolerance)
+
+
+@pytest.mark.parametrize("route", ["sums", "dual", "gradients", "positive"])
+@pytest.mark.parametrize("n_classes", [2, 11])
+@both_origins
+@both_containers
+def test_each_route_against_the_reference(route, n_classes, fit_intercept, container, monkeypatch):
+    X, y, weights = problem(90, 8 if route in ("sums", "positive") else 1100, n_classes)
+    if route == "gradients":
+        monkeypatch.setattr(linear_fits, "_LARGEST_FACTOR", 0)
+    options = {"alpha": 3, "fit_intercept": fit_intercept, "positive": route == "positive"}
+    model = RidgeClassifier(tol=1e-9, **options).fit(container(X), y, weights)
+    assert_same_weights(model, reference.RidgeClassifier(**options).fit(X, y, weights))
+    assert model.solver_ == {"gradients": "sparse_cg", "positive": "lbfgs"}.get(route, "cholesky")
+    assert fit_intercept or not model.intercept_.any()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"alpha": 0},
+        {"alpha": 0, "fit_intercept": False},
+        {"alpha": np.array([50, 0.1, 50])},
+        {"class_weight": {1: 4}},
+        {"positive": True, "tol": 1e-9},
+    ],
+    ids=str,
+)
+def test_against_scikit_learn(options):
+    X, y, weights = problem()
+    ours, theirs = (cls(**options) for cls in (RidgeClassifier, linear_model.RidgeClassifier))
+    assert_same_weights(ours.fit(X, y, weights), theirs.fit(X, y, weights), 1e-5)
+
+
+@both_origins
+def test_a_difference_that_the_sums_lose_is_found_again(fit_intercept):
+    X, y, _ = problem(300, 2, 2)
+    X = np.column_stack([1e9 * X[:, 0], 1e9 * X[:, 0] + 2 * y - 1])
+    assert RidgeClassifier(fit_intercept=fit_intercept).fit(X, y).score(X, y) == 1
+
+
+@pytest.mark.parametrize("positive", [False, True])
+def test_too_few_iterations_warn(positive, monkeypatch):
+    monkeypatch.setattr(linear_fits, "_LARGEST_FACTOR", 0)
+    with pytest.warns(ConvergenceWarning, match="relative residual of"):
+        RidgeClassifier(max_iter=1, positive=positive).fit(*problem(40, 1100))
+
+
+@pytest.mark.parametrize("shape", [(60, 8, 2), (60, 8, 3), (30, 40, 2), (30, 40, 4)], ids=str)
+@both_origins
+@both_containers
+def test_leave_one_out_is_a_fit_without_each_row(shape, fit_intercept, container, monkeypatch):
+    monkeypatch.setattr(leave_one_out, "_BATCH_VALUES", 200)
+    X, y, weights = problem(*shape)
+    model = RidgeClassifierCV(
+        ALPHAS, fit_intercept=fit_intercept, scoring="accuracy", store_cv_results=True
+    ).fit(container(X), y, weights)
+    accuracies = []
+    for at, alpha in enumerate(ALPHAS):
+        expected = reference.left_out_scores(
+            reference.RidgeClassifier(alpha, fit_intercept), X, y, weights
+        )
+        assert_allclose(model.cv_results_[..., at], expected * (weights > 0)[:, None], atol=1e-8)
+        predictions = expected.argmax(axis=1) if shape[2] > 2 else expected[:, 0] > 0
+        accuracies.append(np.average(predictions == y, weights=weights))
+    assert model.alpha_ == ALPHAS[np.argmax(accuracies)]
+    assert_allclose(model.best_score_, max(accuracies))
+    refit = reference.RidgeClassifier(model.alpha_, fit_intercept).fit(X, y, weights)
+    assert_same_weights(model, refit)
+
+
+def test_leave_one_out_on_columns_in_very_different_units():
+    X, y, _ = problem()
+    X, weights = X * np.logspace(9, -2, 8) + 1e3, np.ones(len(y))
+    model = RidgeClassifierCV(ALPHAS, scoring="accuracy", store_cv_results=True).fit(X, y)
+    for at, alpha in enumerate(ALPHAS):
+        expected = reference.left_out_scores(reference.RidgeClassifier(alpha), X, y, weights)
+        assert_allclose(model.cv_results_[..., at], expected, atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"store_cv_results": True, "class_weight": {0: 2}},
+        {"scoring": "f1_macro"},
+        {"cv": 4},
+        {"cv": ShuffleSplit(3, random_state=0), "scoring": "balanced_accuracy"},
+        {"cv": [(np.arange(70) % 50, np.arange(50, 90))], "fit_intercept": False},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("n_columns", [8, 100])
+def test_the_choice_against_scikit_learn(options, n_columns):
+    X, y, _ = problem(90, n_columns)
+    ours, theirs = (
+        cls(ALPHAS, **options).fit(X, y)
+        for cls in (RidgeClassifierCV, linear_model.RidgeClassifierCV)
+    )
+    assert ours.alpha_ == theirs.alpha_
+    assert_allclose(ours.best_score_, theirs.best_score_)
+    assert_allclose(getattr(ours, "cv_results_", 0), getattr(theirs, "cv_results_", 0))
+    assert_same_weights(ours, theirs)
+
+
+@pytest.mark.parametrize("cv", [None, 3])
+def test_a_scorer_gets_the_labels_and_the_scores_of_two_classes(cv):
+    X, y, weights = problem(n_classes=2)
+
+    def area(model, X, labels):
+        return metrics.roc_auc_score(labels == "yes", model.decision_function(X))
+
+    plain, named = (
+        RidgeClassifierCV(ALPHAS, cv=cv, scoring=own).fit(
+            X, np.array(["no", "yes"])[y], weights > 0
+        )
+        for own in (area, "roc_auc")
+    )
+    assert 0.6 < plain.best_score_ < 1
+    assert_allclose(plain.best_score_, named.best_score_)
+
+
+def test_groups_reach_the_splitter():
+    (X, y, weights), groups = problem(), np.arange(90) % 7
+    model = RidgeClassifierCV(ALPHAS, cv=GroupKFold(3))
+    with pytest.raises(ValueError, match="enable_metadata_routing"):
+        model.fit(X, y, groups=groups)
+    with sklearn.config_context(enable_metadata_routing=True):
+        model.fit(X, y, weights, groups=groups)
+    splits = list(model.cv.split(X, y, groups))
+    assert model.best_score_ == RidgeClassifierCV(ALPHAS, cv=splits).fit(X, y, weights).best_score_
+
+
+@pytest.mark.parametrize("options", [{"scoring": "f1_macro", "store_cv_results": True}, {"cv": 3}])
+@pytest.mark.parametrize("n_columns", [8, 100])
+def test_a_map_gives_the_choice_of_an_array(options, n_columns, tmp_path, monkeypatch):
+    monkeypatch.setattr(blocks, "_MOST_BLOCK_ROWS", 16)
+    X, y, weights = problem(90, n_columns)
+    np.save(tmp_path / "X.npy", X := X.round().astype(np.int16))
+    mapped, plain = (
+        RidgeClassifierCV(ALPHAS, **options).fit(own, y, weights)
+        for own in (np.load(tmp_path / "X.npy", mmap_mode="r"), X)
+    )
+    assert_array_equal([mapped.alpha_, mapped.best_score_], [plain.alpha_, plain.best_score_])
+    assert_allclose(getattr(mapped, "cv_results_", 0), getattr(plain, "cv_results_", 0), atol=1e-9)
+
+
+def test_a_refit_drops_results_that_are_no_longer_asked_for():
+    model = RidgeClassifierCV(store_cv_results=True).fit(*problem())
+    assert not hasattr(model.set_params(store_cv_results=False).fit(*problem()), "cv_results_")
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (RidgeClassifier([1, 2]), "2 values, but there are 3"),
+        (RidgeClassifier([1, -2, 3]), "at least 0"),
+        (RidgeClassifierCV([]), "at least 0"),
+        (RidgeClassifierCV([1, "2"]), "at least 0"),
+        (RidgeClassifierCV([0, 1]), "above 0 for leave-one-out"),
+        (RidgeClassifierCV(cv=3, store_cv_results=True), "incompatible"),
+        (RidgeClassifierCV(cv=[]), "no split"),
+        (RidgeClassifierCV(scoring="nonsense"), "'scoring' parameter"),
+        (RidgeClassifierCV(scoring=lambda *_: np.nan), "every alpha is NaN"),
+    ],
+)
+def test_refusals(model, message):
+    with pytest.raises(ValueError, match=message):
+        model.fit(*problem())
