@@ -11,7 +11,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
-import sklearn
+import sklearn.ensemble  # before the swap, since its forests read private attributes of the tree
 
 from fastclf._models import MODELS
 

@@ -23,7 +23,7 @@ from .._core.classwise import PADDING
 from .._core.jit import Array
 from .._core.rows import Matrix, slice_rows
 from ._discrete import DiscreteNB
-from ._kernels.categories import add_log_ratios, count_categories, find_highest
+from ._kernels.categories import count_categories, find_highest, replace_zeros
 from ._kernels.counts import LOG_ZERO
 
 _CHUNK_ROWS, _LOOKUP_WORK = 256, 20
@@ -140,7 +140,7 @@ class CategoricalNB(DiscreteNB):
         smoothed = counts._replace(values=counts.values + self._alphas(source.shape[1]))
         totals = smoothed.sums
         with np.errstate(divide="ignore"):
-            log_probs = np.log(smoothed.values)
+            log_probs = np.log(smoothed.values, order="F")  # as the kernel reads them
         log_probs -= np.log(np.where(totals, totals, 1)).repeat(counts.sizes, axis=1)
         self.category_count_, self.n_categories_ = counts.split(), counts.sizes
         self.feature_log_prob_ = counts._replace(values=log_probs).split()
@@ -169,17 +169,16 @@ class CategoricalNB(DiscreteNB):
     def _log_scores(self, X: Matrix) -> Array:
         log_probs = self._joined("feature_log_prob_", X.shape[1])
         # Scores start from a row of zeros, so that only stored values need a look-up.
-        sizes, values = log_probs.sizes + 1, np.maximum(log_probs.values, LOG_ZERO)
-        of_zeros = values[:, log_probs.starts[:-1]]
-        ratios = log_probs._replace(values=values).padded(sizes).values - of_zeros.repeat(sizes, 1)
-        scores = np.tile(of_zeros.sum(axis=1), (X.shape[0], 1))
-        rows, model = as_rows(X), (_starts_of(sizes), np.ascontiguousarray(ratios.T))
+        values, starts = log_probs.values, log_probs.starts
+        of_zeros = np.maximum(values[:, starts[:-1]], LOG_ZERO).sum(axis=1)
+        scores = np.tile(of_zeros, (X.shape[0], 1))
+        rows, model = as_rows(X), (starts, np.ascontiguousarray(values.T))
         work = (rows.size + len(scores)) * (_LOOKUP_WORK + len(values))
         pool = pool_for(self.n_jobs, work)
         for span in slices(len(scores), work / len(scores)):
             own, size = in_chunks(slice_rows(rows, span), pool, _CHUNK_ROWS)
             is_invalid = np.empty(-(-own.shape[0] // size), bool)
-            add_log_ratios(pool, own.shape[0], size, own, *model, scores[span], is_invalid)
+            replace_zeros(pool, own.shape[0], size, own, *model, scores[span], is_invalid)
             _require_codes(X, is_invalid, self.n_jobs)
         scores += self._log_priors(log_probs)
         return scores
@@ -239,8 +238,8 @@ def _require_codes(X: Matrix, is_invalid: Array, n_jobs: NJobs) -> None:
     if is_invalid.any():
         require_finite(X, n_jobs)
         raise ValueError(
-            "Negative values in data passed to CategoricalNB, which takes codes from 0 on. Encode "
-            "the columns with OrdinalEncoder, and give unknown values a code above the others."
+            "Negative values in data passed to CategoricalNB (input X). Give each category a code "
+            "from 0 on, as OrdinalEncoder does, and unknown values one above the others."
         )
 
 

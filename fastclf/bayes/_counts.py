@@ -75,8 +75,8 @@ class CountingNB(DiscreteNB):
         """Refuse values that the model has no meaning for."""
         if lowest < 0:
             raise ValueError(
-                f"Negative values in data passed to {type(self).__name__}, which takes counts. Use "
-                "GaussianNB for measurements, or shift them with MinMaxScaler."
+                f"Negative values in data passed to {type(self).__name__} (input X), which takes "
+                "counts. Use GaussianNB for measurements, or shift them with MinMaxScaler."
             )
 
     def _update_counts(self, source: RowSource, is_first: bool) -> None:

@@ -68,18 +68,20 @@ class Neighbors(NamedTuple):
 
 
 class Ragged(NamedTuple):
-    """The neighbours of some queries, one query after another, each with its nearest first."""
+    """The neighbours of some queries, one query after another."""
 
     distances: Array
     rows: Array
     counts: Array  # (queries,)
 
 
-def _write_sorted(pool: ThreadPool, lists: Heaps, starts: Array, out: tuple[Array, Array]) -> None:
-    size = lists.rows.shape[1]
+def _write_sorted(
+    pool: ThreadPool, lists: Heaps, starts: Array, out: Ragged, by_distance: bool
+) -> None:
+    size, counts, step = lists.rows.shape[1], lists.counts, 1 if by_distance else -1
     for span in slices(len(starts), LEVEL_WORK * size * math.log2(size) / pool.size):
-        own = lists.distances[span], lists.rows[span]
-        sort_lists(pool, span.stop - span.start, 1 + 4096 // size, own, starts[span], out)
+        own, count = (lists.distances[span], lists.rows[span])[::step], span.stop - span.start
+        sort_lists(pool, count, 1 + 4096 // size, own, counts[span], starts[span], out[:2][::step])
 
 
 def require_distances(X: Matrix) -> Matrix:
@@ -209,10 +211,13 @@ class Index:
                 sort_heaps(pool, len(rows[part]), max(1, 1024 // k), distances[part], rows[part])
             yield span, distances, self.candidates[rows] if is_renumbered else rows
 
-    def within(self, pool: ThreadPool, queries: LocalSource, radii: Array) -> Iterator[Ragged]:
+    def within(
+        self, pool: ThreadPool, queries: LocalSource, radii: Array, by_distance: bool
+    ) -> Iterator[Ragged]:
         """Yield the candidates within the `radii` of a batch of the `queries` at a time.
 
-        A query that has more of them than a first list holds is searched again, with room for all.
+        They are in the order of their rows, or else `by_distance`. A query that has more of them
+        than a first list holds is searched again, with room for all.
         """
         n_found = 0
         for span, X in self._query_batches(queries, _FIRST_CAPACITY):
@@ -221,8 +226,9 @@ class Index:
             counts, size = lists.counts, int(lists.counts.sum())
             n_found += size
             require_memory(32 * n_found, "The neighbours", "Ask in batches, or lower the radius.")
-            out, starts = (np.empty(size), np.empty(size, np.int64)), counts.cumsum() - counts
-            _write_sorted(pool, lists, starts, out)
+            out = Ragged(np.empty(size), np.empty(size, np.int64), counts)
+            starts = counts.cumsum() - counts
+            _write_sorted(pool, lists, starts, out, by_distance)
             capacities = 2 ** np.frexp(counts)[1].astype(np.int64) * (counts > _FIRST_CAPACITY)
             for capacity in np.unique(capacities[capacities > 0]).tolist():
                 crowded = np.flatnonzero(capacities == capacity)
@@ -231,8 +237,8 @@ class Index:
                     self._fill(pool, X[again], lists, len(crowded) - part.start)
                     if (lists.counts != counts[again]).any():
                         raise ValueError("The metric must always give two rows the same distance.")
-                    _write_sorted(pool, lists, starts[again], out)
-            yield Ragged(*out, counts)
+                    _write_sorted(pool, lists, starts[again], out, by_distance)
+            yield out
 
     def _query_batches(self, queries: LocalSource, k: int) -> Iterator[tuple[slice, Matrix]]:
         """Yield slices of the `queries` with their rows, few enough to hold k neighbours each."""

@@ -19,7 +19,7 @@ class NearestNeighbors(NeighborSearch):
     """An exact search for the nearest training rows, or for all within a radius.
 
     It takes the parameters of :class:`sklearn.neighbors.NearestNeighbors`, and `verbose`.
-    Neighbours are ordered by their float64 distance, and then by their row.
+    Distances are those of float64, and of equally near rows the earlier counts as nearer.
 
     Parameters
     ----------
@@ -67,7 +67,7 @@ class NearestNeighbors(NeighborSearch):
     >>> [part.tolist() for part in search.kneighbors([[9]])]
     [[[1.0, 5.0]], [[3, 2]]]
     >>> [rows.tolist() for rows in search.radius_neighbors(radius=3, return_distance=False)]
-    [[1], [2, 0], [1], []]
+    [[1], [0, 2], [1], []]
     """
 
     _constraints: ClassVar[dict[str, constraints.Constraint]] = NeighborSearch._constraints | {
@@ -129,7 +129,7 @@ class NearestNeighbors(NeighborSearch):
         return_distance: bool = True,
         sort_results: bool = False,
     ) -> Any:
-        """Find the training rows at up to `radius` from each query, with the nearest first.
+        """Find the training rows at up to `radius` from each query.
 
         Parameters
         ----------
@@ -141,7 +141,7 @@ class NearestNeighbors(NeighborSearch):
         return_distance : bool, default=True
             Whether to return the distances too.
         sort_results : bool, default=False
-            Has no effect: the results are always sorted.
+            Whether the nearest come first. Otherwise they are in the order of their rows.
 
         Returns
         -------
@@ -150,7 +150,7 @@ class NearestNeighbors(NeighborSearch):
         rows : ndarray of shape (n_queries,)
             For each query, an array of its neighbours' positions among the training rows.
         """
-        distances, rows, counts = self._within(X, radius)
+        distances, rows, counts = self._within(X, radius, sort_results)
         by_query = _split(rows, counts)
         return (_split(distances, counts), by_query) if return_distance else by_query
 
@@ -174,7 +174,7 @@ class NearestNeighbors(NeighborSearch):
         mode : {"connectivity", "distance"}, default="connectivity"
             Whether an edge holds 1 or its distance.
         sort_results : bool, default=False
-            Has no effect: each query's edges are always stored with the shortest first.
+            Whether each query's edges are stored with the shortest first, or else by column.
 
         Returns
         -------
@@ -182,16 +182,16 @@ class NearestNeighbors(NeighborSearch):
             The edges, as CSR.
         """
         constraints.require(mode, GRAPH_MODES, "mode", "radius_neighbors_graph")
-        return self._graph(self._within(X, radius), mode)
+        return self._graph(self._within(X, radius, sort_results), mode)
 
-    def _within(self, X: Any, radius: Any) -> Ragged:
+    def _within(self, X: Any, radius: Any, by_distance: bool) -> Ragged:
         require_fitted(self, "_index")
         n_queries, [(_, queries)] = self._open_queries(X)
         radii = _checked_radii(self.radius if radius is None else radius, n_queries)
         pool, batches = pool_for(self.n_jobs, n_queries * self._index.query_work), []
         with progress(self.verbose, type(self).__name__, n_queries, "queries") as advance:
             first = 0
-            for found in self._index.within(pool, queries, radii):
+            for found in self._index.within(pool, queries, radii, by_distance):
                 batches.append(_without_self(first, found) if X is None else found)
                 first += len(found.counts)
                 advance(len(found.counts))

@@ -19,7 +19,7 @@ def exact_neighbours(X: Any, queries: Any, k: int, metric: str, **options: Any) 
 def exact_radius_neighbours(
     X: Any, queries: Any, radius: Any, metric: str, **options: Any
 ) -> tuple[list[Any], list[Any]]:
-    """Return the distances and the numbers of the rows at up to `radius`, in the same order."""
+    """Return the distances and the numbers of the rows at up to `radius`, nearest first."""
     distances, rows = exact_neighbours(X, queries, len(X), metric, **options)
     is_near = distances <= np.reshape(radius, (-1, 1))
     cuts = is_near.sum(axis=1).cumsum()[:-1]

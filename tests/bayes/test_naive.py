@@ -128,7 +128,7 @@ def test_a_stream_keeps_the_categories_that_a_later_batch_lacks():
 @pytest.mark.parametrize("model", [CategoricalNB(min_categories=9), ComplementNB(norm=True)])
 def test_a_class_without_rows_is_predicted_once_it_is_given_a_model(model):
     whole = clone(model).set_params(fit_prior=False).fit(X, Y)
-    part = clone(whole).fit(X, Y, Y != 2)
+    part = clone(whole).fit(X[:99], Y[:99], Y[:99] != 2)
     assert 2 not in part.predict(X)
     part.feature_log_prob_ = whole.feature_log_prob_
     assert_array_equal(part.predict_proba(X), whole.predict_proba(X))

@@ -13,7 +13,7 @@ from fastclf.reference import neighbors as reference
 
 from ..samples import clusters
 
-X = clusters(900, 9)[0]
+X = clusters(900, 9, zeros=0.05)[0]
 X, QUERIES = X[:700], X[700:]
 
 
@@ -23,6 +23,13 @@ def assert_same(actual, expected):
     ):
         assert list(map(len, ours)) == list(map(len, theirs))
         compare(np.concatenate(ours), np.concatenate(theirs))
+
+
+def assert_finds(model, queries, radius, expected):
+    assert_same(model.radius_neighbors(queries, radius, sort_results=True), expected)
+    orders = [rows.argsort() for rows in expected[1]]
+    by_row = [[own[order] for own, order in zip(part, orders, strict=True)] for part in expected]
+    assert_same(model.radius_neighbors(queries, radius), by_row)
 
 
 def take_route(monkeypatch, route):
@@ -51,7 +58,7 @@ def test_radii_that_hold_no_row_to_all_rows(route, metric, monkeypatch):
     expected = reference.exact_radius_neighbours(X, QUERIES, radii, metric)
     for n_jobs in 1, 3:
         model = NearestNeighbors(metric=metric, n_jobs=n_jobs).fit(container(X))
-        assert_same(model.radius_neighbors(container(QUERIES), radii), expected)
+        assert_finds(model, container(QUERIES), radii, expected)
 
 
 @pytest.mark.parametrize(("route", "metric"), [own for own in ROUTES if own[1] != "cosine"])
@@ -60,7 +67,7 @@ def test_the_boundary_counts_and_so_do_copies(route, metric, radius, monkeypatch
     container, grid = take_route(monkeypatch, route), np.maximum(X[:, :3].round(), 0)
     model = NearestNeighbors(metric=metric, radius=radius).fit(container(grid))
     expected = reference.exact_radius_neighbours(grid, grid[:50], radius, metric)
-    assert_same(model.radius_neighbors(container(grid[:50])), expected)
+    assert_finds(model, container(grid[:50]), None, expected)
 
 
 @pytest.mark.parametrize(("dtype", "n_columns"), [(np.uint8, 70), (np.float32, 600)])
@@ -73,7 +80,7 @@ def test_bytes_and_wide_rows_on_the_tile(dtype, n_columns, n_queries, monkeypatc
     radius = np.median(reference.exact_neighbours(rows, rows, 9, "euclidean")[0][:, -1])
     expected = reference.exact_radius_neighbours(rows, rows[:n_queries], radius, "euclidean")
     model = NearestNeighbors(radius=radius, n_jobs=4).fit(rows)
-    assert_same(model.radius_neighbors(rows[:n_queries]), expected)
+    assert_finds(model, rows[:n_queries], None, expected)
 
 
 @pytest.mark.parametrize(
@@ -99,7 +106,7 @@ def test_against_scikit_learn(options, queries, monkeypatch):
 def test_only_the_stored_ones_of_sparse_distances_count():
     graph = NearestNeighbors(n_neighbors=9).fit(X).kneighbors_graph(mode="distance")
     ours, theirs = (
-        cls(metric="precomputed", radius=2.5).fit(graph).radius_neighbors(graph)
+        cls(metric="precomputed", radius=2.5).fit(graph).radius_neighbors(graph, sort_results=True)
         for cls in (NearestNeighbors, neighbors.NearestNeighbors)
     )
     assert_same(ours, theirs)

@@ -37,11 +37,41 @@ def test_each_route_against_the_reference(route, n_classes, fit_intercept, conta
     X, y, weights = problem(90, 8 if route in ("sums", "positive") else 1100, n_classes)
     if route == "gradients":
         monkeypatch.setattr(linear_fits, "_LARGEST_FACTOR", 0)
+        monkeypatch.setattr(linear_fits, "suits_dual_gradients", lambda _: False)
+    elif route == "dual":
+        monkeypatch.setattr(linear_fits, "dual_work", lambda *_: 0)
     options = {"alpha": 3, "fit_intercept": fit_intercept, "positive": route == "positive"}
     model = RidgeClassifier(tol=1e-9, **options).fit(container(X), y, weights)
     assert_same_weights(model, reference.RidgeClassifier(**options).fit(X, y, weights))
     assert model.solver_ == {"gradients": "sparse_cg", "positive": "lbfgs"}.get(route, "cholesky")
     assert fit_intercept or not model.intercept_.any()
+
+
+@pytest.mark.parametrize("n_classes", [2, 11])
+@pytest.mark.parametrize("is_weighted", [False, True])
+@both_origins
+@pytest.mark.usefixtures("eager_threads")
+def test_gradients_in_the_dual(n_classes, is_weighted, fit_intercept, monkeypatch):
+    monkeypatch.setattr(linear_fits, "_LARGEST_FACTOR", 0)
+    monkeypatch.delattr(linear_fits, "solve_wide")
+    X, y, weights = problem(90, 1100, n_classes)
+    X[:, ::7], weights = 0, weights if is_weighted else None
+    one, many = (
+        RidgeClassifier(3, tol=1e-9, fit_intercept=fit_intercept, n_jobs=n_jobs).fit(
+            sparse.csr_array(X), y, weights
+        )
+        for n_jobs in (1, 3)
+    )
+    assert_same_weights(one, reference.RidgeClassifier(3, fit_intercept).fit(X, y, weights))
+    assert_array_equal(one.coef_, many.coef_)
+
+
+def test_the_dual_gives_way_where_a_column_lies_far_from_zero(monkeypatch):
+    monkeypatch.setattr(linear_fits, "_LARGEST_FACTOR", 0)
+    X, y, _ = problem(90, 1100)
+    X[:, 0] += 1.7e9
+    model = RidgeClassifier(tol=1e-8).fit(sparse.csr_array(X), y)
+    assert_allclose(model.coef_, reference.RidgeClassifier().fit(X, y).coef_, atol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -114,7 +144,7 @@ def test_leave_one_out_on_columns_in_very_different_units():
         {"store_cv_results": True, "class_weight": {0: 2}},
         {"scoring": "f1_macro"},
         {"cv": 4},
-        {"cv": ShuffleSplit(3, random_state=0), "scoring": "balanced_accuracy"},
+        {"cv": ShuffleSplit(3, test_size=0.4, random_state=0), "scoring": "balanced_accuracy"},
         {"cv": [(np.arange(70) % 50, np.arange(50, 90))], "fit_intercept": False},
     ],
     ids=str,

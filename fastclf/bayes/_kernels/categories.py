@@ -10,6 +10,7 @@ from ..._core.jit import Array, inline
 from ..._core.parallel import Chunk, chunked
 from ..._core.rows import Matrix, entry, row_span
 from ..._core.widening import widened
+from .counts import LOG_ZERO
 
 
 @inline
@@ -30,7 +31,7 @@ def find_highest(
     for row in range(chunk.start, chunk.stop):
         has_weight = weights[row] != 0
         for position in range(*row_span(rows, row)):
-            column, x = entry(rows, row, np.uint64(position))
+            column, x = entry(rows, row, position)
             has_invalid |= not _is_code(x)
             own[column] = x if has_weight & (x > own[column]) else own[column]
     is_invalid[chunk.number] = has_invalid
@@ -49,27 +50,30 @@ def count_categories(
     for row in runs.rows[runs.starts[run] : runs.stops[run]]:
         weight = weights[row]
         for position in range(*row_span(X, row)):
-            column, x = entry(X, row, np.uint64(position))
+            column, x = entry(X, row, position)
             own[np.uint64(starts[column] + np.int64(x))] += weight
 
 
 @chunked
-def add_log_ratios(
-    chunk: Chunk, X: Matrix, starts: Array, log_ratios: Array, scores: Array, is_invalid: Array
+def replace_zeros(
+    chunk: Chunk, X: Matrix, starts: Array, log_probs: Array, scores: Array, is_invalid: Array
 ) -> None:
-    """Add to `scores` (rows, classes) the `log_ratios` (categories, classes) of stored values.
+    """Turn `scores` (rows, classes) from those of a row of zeros into those of the stored values.
 
-    A column's last category stands for all higher codes. `is_invalid` is as in `find_highest`.
+    `log_probs` is (categories, classes). A code beyond its column's adds nothing. `is_invalid` is
+    as in `find_highest`.
     """
     rows, has_invalid = widened(X, chunk.start, chunk.stop, chunk.worker), False
     for row in range(chunk.start, chunk.stop):
+        own = scores[row]
         for position in range(*row_span(rows, row)):
-            column, x = entry(rows, row, np.uint64(position))
-            if not _is_code(x):
-                has_invalid = True
+            column, x = entry(rows, row, position)
+            has_invalid |= not _is_code(x)
+            if not x >= 1:
                 continue
             first = starts[column]
-            at = np.uint64(first + np.int64(min(np.float64(x), starts[column + 1] - first - 1)))
-            for code in range(np.uint64(scores.shape[1])):
-                scores[np.uint64(row), code] += log_ratios[at, code]
+            is_known = x < starts[column + 1] - first
+            of_zero, of_code = log_probs[first], log_probs[first + (int(x) if is_known else 0)]
+            for at in range(len(own)):
+                own[at] += is_known * max(of_code[at], LOG_ZERO) - max(of_zero[at], LOG_ZERO)
     is_invalid[chunk.number] = has_invalid

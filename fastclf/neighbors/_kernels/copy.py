@@ -27,7 +27,9 @@ def write_unit_rows(X: Array, zero_axis: int, out: Array) -> None:
         for column in range(len(x)):
             square += np.float64(x[column]) ** 2
         if not 1e-200 < square < 1e200:  # where squares may have left the range of float64
-            largest, square = np.float64(np.abs(x).max()), 0.0
+            largest = square = 0.0
+            for value in x:
+                largest = max(largest, abs(np.float64(value)))
             scale = 1 / largest if largest > 1e-300 else 1.0
             for column in range(len(x)):
                 unit[column] = x[column] * scale

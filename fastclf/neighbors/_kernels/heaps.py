@@ -48,8 +48,9 @@ def offer(distances: Array, rows: Array, distance: float, row: int) -> bool:
     """Put a row on a heap or on a list, if it is near enough. Return whether it was."""
     if rows[0] >= 0:
         return heap_push(distances, rows, distance, row)
-    if is_near := distance < distances[0]:
-        at, rows[0] = -rows[0], rows[0] - 1
+    is_near, at = distance < distances[0], -rows[0]
+    if is_near:
+        rows[0] -= 1
         if at < len(rows):
             distances[at], rows[at] = distance, row
     return is_near
@@ -103,17 +104,23 @@ def sort_heaps(chunk: Chunk, all_distances: Array, all_rows: Array) -> None:
 
 @chunked
 def sort_lists(
-    chunk: Chunk, lists: tuple[Array, Array], starts: Array, out: tuple[Array, Array]
+    chunk: Chunk, lists: tuple[Array, Array], counts: Array, starts: Array, out: tuple[Array, Array]
 ) -> None:
-    """Write each list that has all its rows to `out` from its start on, with the nearest first.
+    """Write each list that has room for its count to `out`, from its start on, in rising order.
 
-    Both pairs are distances and rows: (queries, 1 + capacity) for `lists`, and flat for `out`.
+    Both pairs are distances and rows, or the reverse: the first is what to sort by. The `lists` are
+    (queries, 1 + capacity), and `out` is flat.
     """
     for query in range(chunk.start, chunk.stop):
-        given_distances, given_rows = lists[0][query], lists[1][query]
-        if (count := -1 - given_rows[0]) < len(given_rows):
-            span = slice(starts[query], starts[query] + count)
-            distances, rows = out[0][span], out[1][span]
-            for at in range(count - 1, -1, -1):
-                _sift_down(distances, rows, at, count, given_distances[1 + at], given_rows[1 + at])
-            _sort_heap(distances, rows)
+        given_keys, given_values, count = lists[0][query, 1:], lists[1][query, 1:], counts[query]
+        if count > len(given_keys):
+            continue
+        span, is_sorted = slice(starts[query], starts[query] + count), True
+        keys, values = out[0][span], out[1][span]
+        for at in range(count):
+            keys[at], values[at] = given_keys[at], given_values[at]
+            is_sorted &= at == 0 or keys[at - 1] < keys[at]
+        if not is_sorted:
+            for at in range(count // 2 - 1, -1, -1):
+                _sift_down(keys, values, at, count, keys[at], values[at])
+            _sort_heap(keys, values)

@@ -18,6 +18,7 @@ from ..._base.source import LocalSource, RowSource
 from ..._base.sums import shared_zeros
 from ..._base.threads import TILE_WORK, NJobs, pool_for
 from ..._core.jit import Array
+from .dual_gradients import solve_dual_gradients, suits_dual_gradients
 from .history import History
 from .refinement import needs_refining, refine, warn_of_lost_columns
 from .systems import LinearProblem, NormalEquations, normal_equations_of, summing_work
@@ -136,6 +137,12 @@ def _trials(
             return found if found[-1] <= problem.tol else None
 
         trials.append((usual_steps(source) * work, iterate))
+    if math.isfinite(problem.C) and suits_dual_gradients(source):
+        step = step_work(source, is_dual=True)
+        in_dual = functools.partial(
+            solve_dual_gradients, source, problem, advance, factor_work / step
+        )
+        trials.append((usual_steps(source) * step, in_dual))
     return sorted(trials, key=lambda trial: trial[0])
 
 

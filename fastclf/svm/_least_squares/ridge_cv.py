@@ -134,7 +134,7 @@ class RidgeClassifierCV(RidgeModel):
         """
         if self.cv is not None and self.store_cv_results:
             raise ValueError("cv!=None and store_cv_results=True are incompatible.")
-        vars(self).pop("cv_results_", None)
+        self.__dict__.pop("cv_results_", None)
         source = self._open(X, y, sample_weight)
         if self._needs_only_sums and not params:
             self._learn(source, is_first=True)

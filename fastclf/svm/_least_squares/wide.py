@@ -46,9 +46,11 @@ _SHIFTED_VALUES = 2**20  # at once
 _LEAST_SHARE, _LEAST_RIDGE, _PART_OF_SHARE = 0.05, 1e-6, 0.25
 
 
-def step_work(source: RowSource) -> float:
-    """Return the rough work of one step of `solve_wide` for all units, on sparse rows."""
+def step_work(source: RowSource, *, is_dual: bool = False) -> float:
+    """Return the rough work of one step for all units, on sparse rows: in w, or in the dual."""
     n_units, (n_rows, n_columns) = count_units(source.n_classes), source.shape
+    if is_dual:
+        n_rows, n_columns = min(n_columns, source.size), source.n_weighted
     one_pass = _PASS_WORK + _ROW_WORK * n_rows + _VALUE_WORK * source.size
     n_used = min(n_columns, source.size)
     work = -(-n_units // MOST_UNITS) * one_pass + n_units * _COLUMN_WORK * n_used
@@ -192,7 +194,7 @@ def _conjugate_gradients(
     scales = 1 / np.where(initial > 0, initial, 1)
     for step in range(goal.most_steps + 1):
         worst = float((norms * scales).max()) ** 0.5
-        is_late = budget is not None and _is_behind(step / budget, worst, goal.share * goal.tol)
+        is_late = budget is not None and is_behind(step / budget, worst, goal.share * goal.tol)
         if (is_last := is_late or step == goal.most_steps) or not (norms > limits).any():
             balanced = goal.balanced_residuals(state.residuals, rhs)
             hidden = np.maximum(balanced, goal.error_bounds(state.residuals, state.solutions))
@@ -206,7 +208,7 @@ def _conjugate_gradients(
     return state, float(np.max(balanced if budget is None else hidden, initial=worst / goal.share))
 
 
-def _is_behind(share: float, residual: float, tol: float) -> bool:
+def is_behind(share: float, residual: float, tol: float) -> bool:
     """Tell whether, with that share of a budget spent, the rest may cost about a whole one.
 
     The steps so far are paid for either way. But no solve goes beyond twice the budget.
@@ -271,14 +273,14 @@ def _sum_multiples(
 ) -> tuple[Array, Array]:
     """Do `ShiftedRows.sum_multiples` for one block."""
     parts = [
-        _sum_few_multiples(shift, vectors[units], np.ascontiguousarray(offsets[:, units]), block)
+        sum_few_multiples(shift, vectors[units], np.ascontiguousarray(offsets[:, units]), block)
         for units in slices(len(vectors), most=MOST_UNITS)
     ]
     sums, totals = zip(*parts, strict=True)
     return parts[0] if len(parts) == 1 else (np.concatenate(sums), np.concatenate(totals))
 
 
-def _sum_few_multiples(
+def sum_few_multiples(
     shift: Array | None, vectors: Array, offsets: Array, block: Block
 ) -> tuple[Array, Array]:
     """Do `_sum_multiples` for as many units as the kernel takes."""
