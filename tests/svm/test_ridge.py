@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 import sklearn
@@ -45,6 +47,30 @@ def test_each_route_against_the_reference(route, n_classes, fit_intercept, conta
     assert_same_weights(model, reference.RidgeClassifier(**options).fit(X, y, weights))
     assert model.solver_ == {"gradients": "sparse_cg", "positive": "lbfgs"}.get(route, "cholesky")
     assert fit_intercept or not model.intercept_.any()
+
+
+@pytest.mark.parametrize(
+    ("change", "is_drafted"),
+    [
+        (lambda X: X, True),
+        (lambda X: X * np.logspace(-4, 4, 260), True),
+        (lambda X: X + 30 * X[:, :1], True),
+        (lambda X: 1e3 * X[:, :1] + X, False),
+        (lambda X: 1e25 * X, False),
+    ],
+    ids=["plain", "units", "correlated", "collinear", "huge"],
+)
+@both_origins
+def test_a_draft_in_float32_is_kept_only_where_it_is_right(
+    change, is_drafted, fit_intercept, monkeypatch
+):
+    monkeypatch.setattr(linear_fits, "sum_rows", spy := Mock(wraps=linear_fits.sum_rows))
+    X, y, weights = problem(3000, 260)
+    X = change(X).astype(np.float32)
+    model = RidgeClassifier(fit_intercept=fit_intercept).fit(X, y, weights)
+    expected = reference.RidgeClassifier(1, fit_intercept).fit(X.astype(float), y, weights)
+    assert_allclose(model.decision_function(X), expected.decision_function(X), atol=1e-5)
+    assert spy.called != is_drafted
 
 
 @pytest.mark.parametrize("n_classes", [2, 11])

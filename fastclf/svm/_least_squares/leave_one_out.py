@@ -20,7 +20,7 @@ from ..._base.slicing import slices
 from ..._base.source import Block, RowSource
 from ..._base.threads import NJobs, pool_for
 from ..._core.jit import Array
-from .linear_fits import factorised, sum_rows
+from .linear_fits import sum_rows
 from .systems import DualSystem, NormalEquations, count_units, signs_of
 from .wide_dual import gram_of, weighted_rows
 
@@ -76,7 +76,7 @@ def _spectrum_of(
 
     Those of S itself would lose any column that is far narrower than the widest.
     """
-    coef, intercept, factor = factorised(equations, ridges.min(), n_jobs)
+    coef, intercept, factor = equations.factorised(ridges.min(), n_jobs)
     inverse = linalg.solve_triangular(factor, np.eye(len(factor)), check_finite=False)
     values, vectors = linalg.eigh(inverse.T @ inverse, driver="evd")
     inverses = 1 / (1 + np.outer(np.maximum(values, 0), ridges - ridges.min()))

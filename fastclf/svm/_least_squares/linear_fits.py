@@ -15,9 +15,9 @@ from ..._base.machine import memory_limit
 from ..._base.memory import require_memory
 from ..._base.progress import Advance
 from ..._base.source import LocalSource, RowSource
-from ..._base.sums import shared_zeros
-from ..._base.threads import TILE_WORK, NJobs, pool_for
+from ..._base.threads import TILE_WORK, NJobs
 from ..._core.jit import Array
+from .drafts import solve_by_draft, suits_draft
 from .dual_gradients import solve_dual_gradients, suits_dual_gradients
 from .history import History
 from .refinement import needs_refining, refine, warn_of_lost_columns
@@ -46,15 +46,20 @@ def fit_linear(
     n_jobs: NJobs,
     advance: Advance,
     *,
-    may_stream: bool = False,
+    needs_sums: bool = False,
 ) -> LinearFit:
     """Try the routes that promise to cost less than the normal equations, and then a sure one.
 
-    That of the normal equations returns a history, and so does any other if the model `may_stream`.
+    That one returns them as a history. So does any other for a caller that `needs_sums`, unless the
+    rows are too wide.
     """
     (n_rows, n_columns), keeps_history = source.shape, _keeps_history(source)
     by_sums = functools.partial(add_batch, None, source, problem, n_jobs, advance)
     has_room = _equations_bytes(source) <= memory_limit()
+    if has_room and not needs_sums and math.isfinite(problem.C) and suits_draft(source):
+        with np.errstate(all="ignore"):
+            if found := solve_by_draft(source, problem, advance):
+                return LinearFit(*found)
     if keeps_history and (math.isinf(problem.C) or not has_room or not _can_keep_rows(source)):
         return by_sums()
     can_sum = keeps_history or (has_room and n_columns <= min(n_rows, _LARGEST_FACTOR))
@@ -62,7 +67,7 @@ def fit_linear(
     with np.errstate(all="ignore"):
         for work, route in _trials(source, problem, sure_work, advance):
             if _SETUP_WORK + work < sure_work and (found := route()):
-                history = source.reduce(History.deferred) if keeps_history and may_stream else None
+                history = source.reduce(History.deferred) if keeps_history and needs_sums else None
                 return LinearFit(*found)._replace(history=history)
         if not can_sum:
             return LinearFit(*solve_wide(source, problem, advance))
@@ -100,22 +105,13 @@ def solve_sums(
 ) -> LinearFit:
     """Solve normal equations, and mend any loss to rounding on their `source`, if it is at hand."""
     equations = sums if problem.has_intercept else sums.without_intercept()
-    coef, intercept, factor = factorised(equations, 1 / problem.C, n_jobs)
+    coef, intercept, factor = equations.factorised(1 / problem.C, n_jobs)
     if math.isfinite(problem.C) and needs_refining(equations, factor):
         if source is None:
             warn_of_lost_columns(equations, factor)
         else:
             coef, intercept = refine(source, equations, factor, problem, coef)
     return LinearFit(coef, intercept, history=History(*sums))
-
-
-def factorised(equations: NormalEquations, ridge: float, n_jobs: NJobs) -> tuple[Array, ...]:
-    """Return w, b and, given a ridge, the Cholesky factor of their system."""
-    size = len(equations.centre)
-    pool = pool_for(n_jobs, TILE_WORK * (size + 1) ** 3 / 3)
-    factor = shared_zeros(pool, (size, size))
-    np.fill_diagonal(factor, 1)
-    return *equations.solve(pool, ridge, factor), factor
 
 
 def _trials(

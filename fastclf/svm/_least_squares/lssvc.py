@@ -291,7 +291,7 @@ class LSSVC(LeastSquaresClassifier):
             if self.kernel != "linear":
                 self._fit_expansion(source, advance)
             else:
-                fitted = fit_linear(source, self._problem, self.n_jobs, advance, may_stream=True)
+                fitted = fit_linear(source, self._problem, self.n_jobs, advance, needs_sums=True)
                 self._keep_linear(fitted)
         self._seen = source.weight_sums > 0
 

@@ -96,7 +96,8 @@ class RidgeModel(LeastSquaresClassifier):
         """Solve the problems in turn. Once one has the normal equations, the rest use those."""
         for problem in problems:
             if sums is None:
-                fitted = fit_linear(source, problem, self.n_jobs, advance)
+                is_shared = len(problems) > 1
+                fitted = fit_linear(source, problem, self.n_jobs, advance, needs_sums=is_shared)
                 sums = fitted.history.equations() if fitted.history else None
             else:
                 fitted = solve_sums(sums, source, problem, self.n_jobs)

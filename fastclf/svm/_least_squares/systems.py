@@ -27,7 +27,7 @@ from ..._base.slicing import slices
 from ..._base.source import Block
 from ..._base.sums import add_up, shared_zeros
 from ..._base.table import Table
-from ..._base.threads import TILE_WORK, pool_for
+from ..._base.threads import TILE_WORK, NJobs, pool_for
 from ..._core.jit import Array, read_only
 from ..._core.parallel import ThreadPool
 from ..._core.rows import Matrix
@@ -171,6 +171,14 @@ class NormalEquations(NamedTuple):
             coef = _minimum_norm_solution(matrix, rhs)
         return coef, mean_signs - dot(coef, mean + self.centre)
 
+    def factorised(self, ridge: float, n_jobs: NJobs) -> tuple[Array, ...]:
+        """Return w and b under the plain penalty and, given a ridge, their system's factor."""
+        size = len(self.centre)
+        pool = pool_for(n_jobs, TILE_WORK * (size + 1) ** 3 / 3)
+        factor = shared_zeros(pool, (size, size))
+        np.fill_diagonal(factor, 1)
+        return *self.solve(pool, ridge, factor), factor
+
     def minimum(self, coef: Array, intercept: Array) -> Array:
         """Return each unit's squared errors plus its penalty, at the solution given."""
         rhs, offsets = self._signed_sums(), intercept + dot(coef, self.centre)
@@ -192,13 +200,13 @@ def _sparse_product_work(n_columns: int) -> int:
     return _SPARSE_PRODUCT_WORK * (1 if n_columns <= _MOST_CACHED_COLUMNS else 2)
 
 
-def normal_equations_of(block: Block) -> NormalEquations:
-    """Sum the normal equations of a block's rows."""
+def normal_equations_of(block: Block, dtype: Any = np.float64) -> NormalEquations:
+    """Sum the normal equations of a block's rows, multiplying in `dtype`."""
     equations, (n_rows, n_columns) = NormalEquations.empty(block), block.X.shape
     work_per_row = TILE_WORK * (n_columns + 1) ** 2
     pool = pool_for(block.n_jobs, work_per_row * n_rows)
     for span in slices(n_rows, work_per_row / 2, least=1024):
-        equations.add(pool, block.take(span))
+        equations.add(pool, block.take(span), dtype)
         block.advance(span.stop - span.start, columns=n_columns)
     return equations
 

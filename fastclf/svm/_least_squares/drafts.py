@@ -1,0 +1,80 @@
+"""The linear problem of many float32 rows, from sums of products that are drafted in float32.
+
+Those sums round, so their factor only proposes steps. The gradient comes from the rows themselves,
+in float64, and a solution is taken once a step has hardly moved it.
+"""
+
+import numpy as np
+
+from ..._base import symmetric
+from ..._base.inputs import strided_sample
+from ..._base.normal import dot
+from ..._base.precision import float32_error, within_float32_range
+from ..._base.progress import Advance
+from ..._base.scores import linear_scores
+from ..._base.slicing import slices
+from ..._base.source import Block, RowSource
+from ..._base.threads import pool_for
+from ..._core.jit import Array
+from .products import combine_rows
+from .systems import LinearProblem, count_units, normal_equations_of, signs_of
+from .wide import is_in_memory
+
+# A step takes as long as this many columns more would in the sums, and each unit as this many.
+_STEP_COLUMNS, _UNIT_COLUMNS = 200, 16
+_LEAST_ROWS_PER_COLUMN, _SAMPLED_ROWS, _BATCH_SCORES = 8, 16, 2**20
+_MOST_STEPS, _LEAST_GAIN = 3, 8
+_MOST_MOVE = 1e-4  # of the scores in a last step, in root mean square
+_LEAST_PIVOT = 100  # over the rounding of its column's squares
+
+
+def suits_draft(source: RowSource) -> bool:
+    """Tell whether the rows are dense float32 at hand, and their sums would repay a step."""
+    n_columns, n_units = source.shape[1], count_units(source.n_classes)
+    return (
+        n_columns > _STEP_COLUMNS + _UNIT_COLUMNS * n_units
+        and source.dtype == np.float32
+        and not source.is_sparse
+        and is_in_memory(source)
+        and source.n_weighted >= _LEAST_ROWS_PER_COLUMN * n_columns
+    )
+
+
+def solve_by_draft(
+    source: RowSource, problem: LinearProblem, advance: Advance
+) -> tuple[Array, Array] | None:
+    """Return w and b, or None if float32 rounds too much."""
+    block, ridge = source.reduce(lambda whole: whole), 1 / problem.C
+    largest = np.abs(strided_sample(block.X, block.weights, _SAMPLED_ROWS)).max()
+    if not within_float32_range(largest**2 * source.max_weight):
+        return None
+    pool = pool_for(block.n_jobs)
+    try:
+        sums = normal_equations_of(block._replace(advance=advance), np.float32)
+        equations = sums if problem.has_intercept else sums.without_intercept()
+        coef, intercept, factor = equations.factorised(ridge, pool)
+    except ValueError:  # The sums overflow, or aren't positive definite.
+        return None
+    if (factor.diagonal() ** 2 < _LEAST_PIVOT * float32_error(sums.squares)).any():
+        return None
+    mean, total, last = equations.mean, equations.scatter[-1, -1], np.inf
+    for _ in range(_MOST_STEPS):
+        slopes = _correlations(block, coef, intercept, mean) - ridge * coef
+        step = symmetric.solve(factor, slopes, pool)
+        coef, intercept = coef + step, intercept - dot(step, mean)
+        if (move := (dot(step, slopes).max() / total) ** 0.5) <= min(_MOST_MOVE, problem.tol):
+            return coef, intercept
+        if not move < last / _LEAST_GAIN:
+            break
+        last = move
+    return None
+
+
+def _correlations(block: Block, coef: Array, intercept: Array, mean: Array) -> Array:
+    """Return each unit's weighted sum of its residuals times the centred rows."""
+    pool, sums = pool_for(block.n_jobs), np.zeros_like(coef)
+    for span in slices(len(block.codes), most=_BATCH_SCORES / len(coef)):
+        X, codes, weights, *_ = block.take(span)
+        residuals = signs_of(codes, block.n_classes) - linear_scores(X, coef, intercept, pool).T
+        sums += combine_rows(pool, weights * residuals, X, mean)
+    return sums
