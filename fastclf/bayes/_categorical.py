@@ -13,7 +13,7 @@ from sklearn.utils import Tags
 from .._base import constraints
 from .._base.classwise import ClassRows, most_runs, sum_by_class
 from .._base.generative import VECTOR, log_priors
-from .._base.inputs import as_rows, in_chunks, require_finite
+from .._base.inputs import as_dense, as_rows, in_chunks, require_finite
 from .._base.memory import require_memory
 from .._base.slicing import slices
 from .._base.source import Block, RowSource
@@ -27,6 +27,7 @@ from ._kernels.categories import count_categories, find_highest, replace_zeros
 from ._kernels.counts import LOG_ZERO
 
 _CHUNK_ROWS, _LOOKUP_WORK = 256, 20
+_COLUMN_WORK = 1000  # the categories that are joined in the time of NumPy's calls for a column
 
 
 class CategoricalNB(DiscreteNB):
@@ -117,8 +118,7 @@ class CategoricalNB(DiscreteNB):
         counts = sum_by_class(count_categories, block, ClassRows.of(block), shape, starts)
         counts = counts[:, : starts[-1]]
         if sparse.issparse(block.X):  # which leaves its zeros out
-            totals = np.bincount(block.codes, block.weights, block.n_classes)[:, None]
-            counts[:, starts[:-1]] += np.maximum(totals - _Tables(counts, sizes).sums, 0)
+            counts[:, starts[:-1]] += _unstored_weights(block, _Tables(counts, sizes).sums)
         return _Tables(counts, sizes)
 
     def _least_sizes(self, n_columns: int) -> Array:
@@ -134,7 +134,7 @@ class CategoricalNB(DiscreteNB):
         least = self._least_sizes(source.shape[1])
         counts = source.reduce(self._count_block, in_place=True)
         if not is_first:
-            counts = counts.merged(self._joined("category_count_", source.shape[1]))
+            counts = counts.merged(_Tables.of(self._tables("category_count_", source.shape[1])))
         counts = counts.padded(np.maximum(counts.sizes, least))
         self._update_priors(source, is_first)
         smoothed = counts._replace(values=counts.values + self._alphas(source.shape[1]))
@@ -145,30 +145,46 @@ class CategoricalNB(DiscreteNB):
         self.category_count_, self.n_categories_ = counts.split(), counts.sizes
         self.feature_log_prob_ = counts._replace(values=log_probs).split()
 
-    def _joined(self, name: str, n_columns: int) -> "_Tables":
-        """Join the tables of a fitted attribute, which users may have set by hand."""
-        tables, n_classes = getattr(self, name), len(self.classes_)
-        shapes = [np.shape(table) for table in tables]
-        sizes = [own[1] for own in shapes if len(own) == 2 and own[0] == n_classes and own[1]]
-        if not len(shapes) == len(sizes) == n_columns:
+    def _tables(self, name: str, n_columns: int) -> list[Array]:
+        """Check the tables of a fitted attribute, which users may have set by hand."""
+        tables, n_classes = list(map(np.asarray, getattr(self, name))), len(self.classes_)
+        are_valid = (own.ndim == 2 and len(own) == n_classes and own.size for own in tables)
+        if len(tables) != n_columns or not all(are_valid):
             raise ValueError(
                 f"{name} must hold {n_columns} arrays of the shape ({n_classes}, n_categories)."
             )
-        return _Tables(np.concatenate(tables, axis=1, dtype=np.float64), np.array(sizes))
+        return tables
 
-    def _log_priors(self, log_probs: "_Tables") -> Array:
+    def _log_priors(self, tables: list[Array]) -> Array:
         """Rule out a class that has had no weight, unless it was given a model by hand."""
-        require_shapes(self, class_log_prior_=(len(log_probs.values),))
-        is_known = np.ones(len(log_probs.values), bool)
+        require_shapes(self, class_log_prior_=(len(self.classes_),))
+        is_known = np.ones(len(self.classes_), bool)
         if len(counts := getattr(self, "class_count_", ())) == len(is_known):
             for code in np.flatnonzero(np.equal(counts, 0)):
-                own = log_probs.values[code]
-                is_known[code] = (own != own[log_probs.starts[:-1]].repeat(log_probs.sizes)).any()
+                is_known[code] = any((own[code] != own[code, 0]).any() for own in tables)
         return log_priors(np.exp(self.class_log_prior_), is_known)
 
     def _log_scores(self, X: Matrix) -> Array:
-        log_probs = self._joined("feature_log_prob_", X.shape[1])
-        # Scores start from a row of zeros, so that only stored values need a look-up.
+        tables = self._tables("feature_log_prob_", X.shape[1])
+        n_categories = sum(own.shape[1] for own in tables)
+        if n_categories > len(tables) * (_COLUMN_WORK + _LOOKUP_WORK * X.shape[0]):
+            scores = self._scores_by_column(as_dense(X), tables)
+        else:
+            scores = self._scores_by_row(X, _Tables.of(tables))
+        scores += self._log_priors(tables)
+        return scores
+
+    def _scores_by_column(self, X: Array, tables: list[Array]) -> Array:
+        """Look up rows that are too few to pay for joining the tables."""
+        _require_codes(X, (X < 0) | ~np.isfinite(X), self.n_jobs)
+        scores = np.zeros((len(X), len(self.classes_)))
+        for codes, table in zip(X.T.astype(np.float64), tables, strict=True):
+            is_known = codes < table.shape[1]
+            scores[is_known] += np.maximum(table.T[codes[is_known].astype(np.intp)], LOG_ZERO)
+        return scores
+
+    def _scores_by_row(self, X: Matrix, log_probs: "_Tables") -> Array:
+        """Start from the scores of a row of zeros, so that only stored values need a look-up."""
         values, starts = log_probs.values, log_probs.starts
         of_zeros = np.maximum(values[:, starts[:-1]], LOG_ZERO).sum(axis=1)
         scores = np.tile(of_zeros, (X.shape[0], 1))
@@ -180,7 +196,6 @@ class CategoricalNB(DiscreteNB):
             is_invalid = np.empty(-(-own.shape[0] // size), bool)
             replace_zeros(pool, own.shape[0], size, own, *model, scores[span], is_invalid)
             _require_codes(X, is_invalid, self.n_jobs)
-        scores += self._log_priors(log_probs)
         return scores
 
 
@@ -189,6 +204,11 @@ class _Tables(NamedTuple):
 
     values: Array
     sizes: Array  # each column's number of categories
+
+    @classmethod
+    def of(cls, tables: list[Array]) -> "_Tables":
+        sizes = np.array([own.shape[1] for own in tables])
+        return cls(np.concatenate(tables, axis=1, dtype=np.float64), sizes)
 
     @property
     def starts(self) -> Array:
@@ -233,8 +253,15 @@ def _highest_values(block: Block) -> Array:
     return highest.max(axis=0)[:n_columns]
 
 
+def _unstored_weights(block: Block, stored: Array) -> Array:
+    """Return what each class's weight exceeds its `stored` (classes, columns) by, past rounding."""
+    totals = np.bincount(block.codes, block.weights, block.n_classes)[:, None]
+    rounding = 4 * np.finfo(float).eps * len(block.codes) ** 0.5 * totals
+    return np.where(totals - stored > rounding, totals - stored, 0)
+
+
 def _require_codes(X: Matrix, is_invalid: Array, n_jobs: NJobs) -> None:
-    """Name the fault, if a kernel has met one in any chunk of `X`."""
+    """Name the fault, if any part of `X` has one."""
     if is_invalid.any():
         require_finite(X, n_jobs)
         raise ValueError(

@@ -7,6 +7,7 @@ from sklearn.base import clone
 
 import fastclf
 from fastclf import BernoulliNB, CategoricalNB, ComplementNB, GaussianNB, MultinomialNB
+from fastclf.bayes import _categorical
 from fastclf.reference import bayes as reference
 
 from ..samples import blobs, clusters
@@ -117,6 +118,24 @@ def test_a_code_beyond_those_of_training_leaves_its_column_out(container, code):
 def test_without_smoothing_a_category_rules_out_the_classes_that_lack_it():
     model = CategoricalNB(alpha=0).fit([[0, 1], [2, 1], [2, 0]], [0, 1, 1])
     assert_array_equal(model.predict_proba([[0, 1], [2, 1]]), [[1, 0], [0, 1]])
+
+
+def test_sparse_rows_leave_no_rounding_in_the_count_of_zeros():
+    weights = np.random.default_rng(0).random(len(Y))
+    model = CategoricalNB().fit(sparse.csr_array(X + 1), Y, weights)
+    assert not np.any([counts[:, 0] for counts in model.category_count_])
+
+
+@pytest.mark.parametrize("container", [np.asarray, np.float32, sparse.csr_array])
+def test_a_few_rows_are_scored_without_joining_large_tables(container, monkeypatch):
+    model, queries = CategoricalNB(min_categories=1500).fit(X, Y, Y != 2), X.copy()
+    queries[0, :2] = 1499, 1500
+    expected = model.predict_joint_log_proba(container(queries))[:3]
+    monkeypatch.delattr(_categorical._Tables, "of")
+    assert_allclose(model.predict_joint_log_proba(container(queries[:3])), expected)
+    for value, message in (-0.5, "Negative values"), (np.nan, "NaN"):
+        with pytest.raises(ValueError, match=message):
+            model.predict(container(np.full((1, 37), value)))
 
 
 def test_a_stream_keeps_the_categories_that_a_later_batch_lacks():
