@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from .._base import constraints
+from .._base.memory import require_memory
 from .._base.slicing import slices
 from .._core.jit import Array, read_only
 from .._core.rows import Matrix
@@ -22,6 +23,7 @@ _P_BY_NAME: dict[str, float] = {
 }
 _NAME_BY_P: dict[float, str] = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 METRICS = "minkowski", "p", *_P_BY_NAME, "cosine", "hamming", "precomputed"
+_UNIT_CURE = "Normalise them yourself, and search by the Euclidean metric, which ranks them alike."
 
 
 def effective_metric(
@@ -78,6 +80,7 @@ class DistanceMetric(NamedTuple):
         # A row of zeros is at right angles to all others: it gets an axis of its own.
         if sparse.issparse(X):
             return _sparse_unit_rows(X.astype(np.float64), is_query)
+        require_memory(8 * len(X) * (X.shape[1] + 2), "The rows at unit length", _UNIT_CURE)
         out = np.zeros((len(X), X.shape[1] + 2))
         for span in slices(len(X), 20 * X.shape[1]):
             rows = read_only(np.ascontiguousarray(X[span]))

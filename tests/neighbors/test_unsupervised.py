@@ -118,6 +118,23 @@ def test_the_cosine_against_the_reference_in_any_unit(unit):
     assert_same(ours, reference.NearestNeighbors().fit(X).kneighbors(QUERIES))
 
 
+@pytest.mark.parametrize("route", ["tile", "scan", "tree", "sparse"])
+def test_rows_at_right_angles_tie_at_a_cosine_distance_of_one(route, monkeypatch):
+    container, words = take_route(monkeypatch, route), np.where(X > 1, X, 0)[:200]
+    model = NearestNeighbors(metric="cosine").fit(container(words))
+    distances, rows = model.kneighbors(container(words), 200)
+    assert_array_equal(np.argwhere(words @ words.T == 0)[:, 1], rows[distances == 1])
+    assert model.radius_neighbors_graph(container(words), 1).nnz == 200**2
+    assert model.radius_neighbors_graph(container(-words), 2).nnz == 200**2
+
+
+def test_unit_rows_beyond_memory_are_refused(monkeypatch):
+    model = NearestNeighbors(metric="cosine").fit(X)
+    monkeypatch.setattr(memory, "memory_limit", lambda: X.nbytes)
+    with pytest.raises(ValueError, match="unit length would need"):
+        model.kneighbors(X[:1])
+
+
 def test_equally_many_neighbours_still_come_as_objects():
     rows = NearestNeighbors().fit([[0], [5]]).radius_neighbors([[0], [5]], return_distance=False)
     assert (rows.dtype, rows.shape) == (object, (2,))

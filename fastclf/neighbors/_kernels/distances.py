@@ -32,6 +32,7 @@ from .heaps import offer
 
 # How differences add up: as squares, magnitudes, their maximum, their number, or other powers.
 EUCLIDEAN, MANHATTAN, CHEBYSHEV, HAMMING, MINKOWSKI = range(5)
+_UNIT_ROUNDING = 1e-12  # of the squared length of a unit row, even one of many thousand values
 # Work, in the units of `_base.threads`: of one power, and of one level of a heap.
 POWER_WORK, LEVEL_WORK = 200.0, 100.0
 LEAST_REDUCED = 1e-290  # below which the terms that underflow may matter
@@ -168,13 +169,20 @@ def _rescaled_distance(batch: QueryBatch, query: int, row: int) -> float:
     )
 
 
+@inline
+def _cosine_distance(rounded: float) -> float:
+    """Undo the rounding of unit rows, so that all at right angles tie at 1, and none exceeds 2."""
+    return 1.0 if abs(rounded - 1) < _UNIT_ROUNDING else min(rounded, 2.0)
+
+
 @inner
 def exact_distance(batch: QueryBatch, query: int, row: int) -> float:
     """Return the exact distance between a query and a training row."""
     metric = batch.metric
     reduced = _reduced_distance(batch.data, row, batch.queries, query, metric, 1.0)
     if metric.power == 1:
-        return reduced / metric.divisor
+        distance = reduced / metric.divisor
+        return _cosine_distance(distance) if metric.kind == EUCLIDEAN else distance
     if not LEAST_REDUCED < reduced < math.inf:
         return _rescaled_distance(batch, query, row)
     return math.sqrt(reduced) if metric.power == 2 else reduced ** (1 / metric.power)
