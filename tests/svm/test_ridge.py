@@ -124,6 +124,34 @@ def test_a_difference_that_the_sums_lose_is_found_again(fit_intercept):
     assert RidgeClassifier(fit_intercept=fit_intercept).fit(X, y).score(X, y) == 1
 
 
+@both_origins
+@both_containers
+def test_leave_one_out_finds_a_difference_that_the_sums_lose(fit_intercept, container):
+    X, y, weights = problem(90, 3)
+    starts = np.round(1e9 * X[:, 0])
+    X = np.column_stack([starts, starts + np.round(X[:, 1] + y), X[:, 2]])
+    model = RidgeClassifierCV(
+        ALPHAS, fit_intercept=fit_intercept, scoring="accuracy", store_cv_results=True
+    ).fit(container(X), y, weights)
+    # A rotation leaves the problem as it is, and this one takes the difference exactly.
+    rotated = np.column_stack([X[:, :2] @ [[1, 1], [1, -1]] / 2**0.5, X[:, 2]])
+    for at, alpha in enumerate(ALPHAS):
+        oracle = reference.RidgeClassifier(alpha, fit_intercept)
+        expected = reference.left_out_scores(oracle, rotated, y, weights) * (weights > 0)[:, None]
+        assert_allclose(model.cv_results_[..., at], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("offset", [0, 1e5])
+@both_origins
+def test_without_a_penalty_wide_rows_get_the_shortest_exact_fit(offset, fit_intercept):
+    X, y, _ = problem(40, 1100)
+    X, signs = X + offset, 2.0 * (y[:, None] == [0, 1, 2]) - 1
+    model = RidgeClassifier(0, fit_intercept=fit_intercept).fit(X, y, np.logspace(-5, 0, 40))
+    centred = (own - fit_intercept * own.mean(axis=0) for own in (X, signs))
+    assert_allclose(model.coef_.T, np.linalg.lstsq(*centred, rcond=1e-9)[0], atol=1e-6)
+    assert_allclose(model.decision_function(X), signs, atol=1e-4)
+
+
 @pytest.mark.parametrize("positive", [False, True])
 def test_too_few_iterations_warn(positive, monkeypatch):
     monkeypatch.setattr(linear_fits, "_LARGEST_FACTOR", 0)

@@ -8,11 +8,13 @@ See Rifkin and Lippert, "Notes on regularized least squares" (2007).
 """
 
 import functools
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
 
+from ..._base import symmetric
 from ..._base.inputs import as_dense, require_finite_squares
 from ..._base.memory import require_memory
 from ..._base.progress import no_progress
@@ -21,7 +23,9 @@ from ..._base.source import Block, RowSource
 from ..._base.threads import NJobs, pool_for
 from ..._core.jit import Array
 from .linear_fits import sum_rows
+from .refinement import needs_refining
 from .systems import DualSystem, NormalEquations, count_units, signs_of
+from .wide import class_signs
 from .wide_dual import gram_of, weighted_rows
 
 _CURE = "Pass a number of folds as cv."
@@ -65,34 +69,63 @@ def leave_one_out(
     require_memory(72 * source.shape[1] ** 2, "Leave-one-out", _CURE)
     sums = sum_rows(source, no_progress, _CURE)
     equations = sums if has_intercept else sums.without_intercept()
-    spectrum = _spectrum_of(equations, ridges, has_intercept, n_jobs)
+    spectrum = _spectrum_of(source, equations, ridges, has_intercept, n_jobs)
     return source.reduce(functools.partial(_in_primal, spectrum, keeps_residuals)), sums
 
 
 def _spectrum_of(
-    equations: NormalEquations, ridges: Array, has_intercept: bool, n_jobs: NJobs
+    source: RowSource, equations: NormalEquations, ridges: Array, has_intercept: bool, n_jobs: NJobs
 ) -> _Spectrum:
     """Take the eigenvectors of the inverse under the least ridge.
 
     Those of S itself would lose any column that is far narrower than the widest.
     """
-    coef, intercept, factor = equations.factorised(ridges.min(), n_jobs)
-    inverse = linalg.solve_triangular(factor, np.eye(len(factor)), check_finite=False)
-    values, vectors = linalg.eigh(inverse.T @ inverse, driver="evd")
-    inverses = 1 / (1 + np.outer(np.maximum(values, 0), ridges - ridges.min()))
-    paths = (vectors.T @ (np.triu(factor) @ coef.T))[:, :, None] * inverses[:, None]
-    mean, leverage = equations.mean, has_intercept / equations.scatter[-1, -1]
-    at_mean = (intercept + coef @ mean)[:, None]
-    return _Spectrum(
-        mean, inverse @ vectors, inverses, paths.reshape(len(mean), -1), at_mean, leverage
-    )
+    mean, least = equations.mean, ridges.min()
+    coef, _, factor = equations.factorised(least, n_jobs)
+    whitening, whitened_coef = _inverse_of(factor), np.triu(factor) @ coef.T
+    at_mean = np.average(class_signs(source), axis=1, weights=source.weight_sums) * has_intercept
+    if needs_refining(equations, factor):
+        # What the sums have lost is plain in those of the whitened rows, as in CholeskyQR2.
+        scatter, rhs = source.reduce(functools.partial(_whitened_sums, mean, whitening, at_mean))
+        scatter += least * whitening.T @ whitening
+        symmetric.factorise_with_jitter(pool_for(n_jobs), scatter, factor)
+        correction = _inverse_of(factor)
+        whitening, whitened_coef = whitening @ correction, correction.T @ rhs
+    values, vectors = linalg.eigh(whitening.T @ whitening, driver="evd")
+    inverses = 1 / (1 + np.outer(np.maximum(values, 0), ridges - least))
+    paths = ((vectors.T @ whitened_coef)[:, :, None] * inverses[:, None]).reshape(len(mean), -1)
+    leverage = has_intercept / equations.scatter[-1, -1]
+    return _Spectrum(mean, whitening @ vectors, inverses, paths, at_mean[:, None], leverage)
+
+
+def _inverse_of(factor: Array) -> Array:
+    return linalg.solve_triangular(factor, np.eye(len(factor)), check_finite=False)
+
+
+def _whitened_sums(
+    mean: Array, whitening: Array, at_mean: Array, block: Block
+) -> tuple[Array, Array]:
+    """Return the weighted sums of zzᵀ and of z (y - at_mean), for the whitened rows z."""
+    scatter, rhs = np.zeros_like(whitening), np.zeros((len(mean), len(at_mean)))
+    for X, codes, weights, *_ in _batches(block, max(rhs.shape)):
+        roots = np.sqrt(weights)[:, None]
+        rows = roots * ((as_dense(X) - mean) @ whitening)
+        scatter += rows.T @ rows
+        rhs += rows.T @ (roots * (signs_of(codes, block.n_classes).T - at_mean))
+    return scatter, rhs
+
+
+def _batches(block: Block, width: int) -> Iterator[Block]:
+    """Yield the rows that have weight, few enough at a time to hold `width` values each."""
+    rows = np.flatnonzero(block.weights)
+    for span in slices(len(rows), most=_BATCH_VALUES / width):
+        yield block.take(rows[span])
 
 
 def _in_primal(spectrum: _Spectrum, keeps_residuals: bool, block: Block) -> LeftOut:
-    rows, n_ridges = np.flatnonzero(block.weights), spectrum.inverses.shape[1]
+    n_ridges = spectrum.inverses.shape[1]
     found = LeftOut(np.zeros(n_ridges), [])
-    for span in slices(len(rows), most=_BATCH_VALUES / max(spectrum.coef.shape)):
-        X, codes, weights, *_ = block.take(rows[span])
+    for X, codes, weights, *_ in _batches(block, max(spectrum.coef.shape)):
         rotated = (as_dense(X) - spectrum.mean) @ spectrum.basis
         scores = (rotated @ spectrum.coef).reshape(len(codes), -1, n_ridges) + spectrum.at_mean
         leverages = np.square(rotated, out=rotated) @ spectrum.inverses + spectrum.mean_leverage

@@ -119,7 +119,9 @@ def _trials(
 ) -> list[tuple[float, Callable[[], Any]]]:
     """List the routes that may give up, and return None, by their rising work."""
     trials: list[tuple[float, Callable[[], Any]]] = []
-    if is_in_memory(source) and math.isfinite(problem.C) and source.n_weighted <= _LARGEST_FACTOR:
+    # Without a ridge the dual system fits every row, which takes more columns than rows.
+    has_dual = math.isfinite(problem.C) or source.n_weighted < source.shape[1]
+    if has_dual and is_in_memory(source) and source.n_weighted <= _LARGEST_FACTOR:
         for dtype in dict.fromkeys([source.dtype, np.dtype(np.float64)]):
             route = functools.partial(solve_wide_dual, source, problem, dtype, advance)
             trials.append((dual_work(source, dtype), route))

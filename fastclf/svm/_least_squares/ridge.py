@@ -83,7 +83,8 @@ class RidgeModel(LeastSquaresClassifier):
         return source.labelled(codes, len(self.classes_), sample_weight)
 
     def _problem(self, alpha: float, tol: float, max_iter: int | None = None) -> LinearProblem:
-        C, most_steps = 1 / float(alpha) if alpha else math.inf, max_iter and int(max_iter)
+        C = 1 / float(alpha) if alpha else math.inf
+        most_steps = None if max_iter is None else int(max_iter)
         return LinearProblem(C, max(float(tol), _LEAST_TOL), bool(self.fit_intercept), most_steps)
 
     def _fit_each(
@@ -104,8 +105,8 @@ class RidgeModel(LeastSquaresClassifier):
             yield warn_if_short(fitted, problem)
 
     def _keep(self, coef: Array, intercept: Array, source: RowSource) -> None:
-        self.coef_, self.intercept_ = coef[0] if len(coef) == 1 else coef, intercept
-        self._seen = source.weight_sums > 0
+        self.coef_ = coef[0] if len(coef) == 1 else coef
+        self.intercept_, self._seen = intercept, source.weight_sums > 0
 
 
 def warn_if_short(fitted: LinearFit, problem: LinearProblem) -> LinearFit:
@@ -259,14 +260,13 @@ class RidgeClassifier(RidgeModel):
         problems = [self._problem(alpha, self.tol, self.max_iter) for alpha in distinct]
         fit_each = self._fit_each_positive if self.positive else self._fit_each
         with progress(self.verbose, "RidgeClassifier", source.shape[0], "rows") as advance:
-            for at, fitted in enumerate(fit_each(source, problems, advance)):
-                if not at:
-                    coef, intercept = fitted.coef, fitted.intercept
-                else:
-                    units = owners == at
-                    coef[units], intercept[units] = fitted.coef[units], fitted.intercept[units]
+            fits = fit_each(source, problems, advance)
+            coef, intercept, residual, _ = next(fits)
+            for at, fitted in enumerate(fits, 1):
+                units = owners == at
+                coef[units], intercept[units] = fitted.coef[units], fitted.intercept[units]
         self._keep(coef, intercept, source)
-        self.solver_ = "lbfgs" if self.positive else "sparse_cg" if fitted.residual else "cholesky"
+        self.solver_ = "lbfgs" if self.positive else "sparse_cg" if residual else "cholesky"
         self.n_iter_ = None
 
     def _fit_each_positive(

@@ -210,9 +210,10 @@ class RidgeClassifierCV(RidgeModel):
         """Return the splitter's arguments, and the scorer with its own."""
         scorer = check_scoring(self, self.scoring or "accuracy")
         weights = {"sample_weight": source.weights} if is_weighted else {}
-        for_splitter, for_scorer = {}, weights if _takes_weights(scorer) else {}
+        for_splitter: dict[str, Any] = {}
+        for_scorer = weights if _takes_weights(scorer) else {}
         if get_config()["enable_metadata_routing"]:
-            routed = process_routing(self, "fit", **params, **weights if self.scoring else {})
+            routed = process_routing(self, "fit", **params, **(weights if self.scoring else {}))
             for_splitter = routed.splitter.split
             for_scorer = routed.scorer.score if self.scoring else weights
         elif params:
