@@ -92,6 +92,18 @@ def test_gradients_in_the_dual(n_classes, is_weighted, fit_intercept, monkeypatc
     assert_array_equal(one.coef_, many.coef_)
 
 
+@pytest.mark.parametrize("alpha", [1e-5, 1])
+@both_origins
+def test_gradients_in_the_dual_on_rows_of_very_different_weights(alpha, fit_intercept, monkeypatch):
+    monkeypatch.setattr(linear_fits, "_LARGEST_FACTOR", 0)
+    random, y = np.random.default_rng(0), np.arange(200) % 3
+    X = np.ceil(random.pareto(1.2, (200, 1200))) * (random.random((200, 1200)) < 0.02)
+    X[0], weights = 0, np.exp(3 * random.normal(size=200))
+    model = RidgeClassifier(alpha, fit_intercept=fit_intercept).fit(sparse.csr_array(X), y, weights)
+    expected = reference.RidgeClassifier(alpha, fit_intercept).fit(X, y, weights)
+    assert_allclose(model.decision_function(X), expected.decision_function(X), atol=0.02)
+
+
 def test_the_dual_gives_way_where_a_column_lies_far_from_zero(monkeypatch):
     monkeypatch.setattr(linear_fits, "_LARGEST_FACTOR", 0)
     X, y, _ = problem(90, 1100)

@@ -3,9 +3,12 @@
 A product with the Gram matrix is Σ x (x·c) over the columns x, so every vector of a step has a
 value for each row, and stays in the cache. With the rows scaled by the roots of their weights, the
 system is (K + ridge) c = y, and an intercept confines it to vectors at right angles to those roots.
+Where the rows differ in length or weight, its diagonal preconditions it.
 
 The residual's norm bounds that of the error in the rows' scores, whatever the columns' units.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 from scipy import sparse
@@ -22,6 +25,7 @@ from .wide import is_behind, is_in_memory, sum_few_multiples
 from .wide_dual import weighted_rows
 
 _LEAST_COLUMNS_PER_ROW, _MOST_STEPS = 4, 1000
+_LEAST_SPREAD = 4  # of the diagonal, for it to repay its work in each step
 
 
 def suits_dual_gradients(source: RowSource) -> bool:
@@ -42,8 +46,9 @@ def solve_dual_gradients(
         return None
     block = Block(columns, np.zeros(len(used), np.intp), np.ones(len(used)), 1, pool)
     budget, dual_coef = min(budget, problem.max_iter or _MOST_STEPS), np.empty_like(targets)
+    precondition = _preconditioner(columns, axis, 1 / problem.C)
     for units in slices(len(signs), most=MOST_UNITS):
-        found = _conjugate_gradients(block, axis, targets[units], problem, budget)
+        found = _conjugate_gradients(block, axis, precondition, targets[units], problem, budget)
         if found is None:
             return None
         dual_coef[units] = found
@@ -68,6 +73,16 @@ def _scaled_columns(X: sparse.csr_array, roots: Array) -> tuple[sparse.csr_array
     return sparse.csr_array((values, X.indices, starts), (len(used), X.shape[0])), used
 
 
+def _preconditioner(
+    columns: sparse.csr_array, axis: Array, ridge: float
+) -> Callable[[Array], Array]:
+    squares = sparse.csr_array((columns.data**2, columns.indices, columns.indptr), columns.shape)
+    diagonal = squares.sum(axis=0) + np.float64(ridge)
+    if diagonal.max() < _LEAST_SPREAD * diagonal.min():
+        return lambda residuals: residuals
+    return lambda residuals: _across(axis, residuals / diagonal)
+
+
 def _across(axis: Array, vectors: Array) -> Array:
     """Take the part along a unit `axis`, or a zero one, out of each vector, in place."""
     vectors -= dot(vectors, axis)[:, None] * axis
@@ -80,12 +95,18 @@ def _largest_share(residuals: Array, targets: Array) -> float:
 
 
 def _conjugate_gradients(
-    columns: Block, axis: Array, targets: Array, problem: LinearProblem, budget: float
+    columns: Block,
+    axis: Array,
+    precondition: Callable[[Array], Array],
+    targets: Array,
+    problem: LinearProblem,
+    budget: float,
 ) -> Array | None:
     """Solve for each of a few `targets`, to half the tolerance, which leaves room for rounding."""
-    solutions, residuals, directions = np.zeros_like(targets), targets.copy(), targets.copy()
+    solutions, residuals = np.zeros_like(targets), targets.copy()
+    directions = precondition(targets).copy()
     norms, offsets, tol = dot(targets, targets), np.zeros((1, len(targets))), problem.tol / 2
-    limits = tol**2 * norms
+    limits, products = tol**2 * norms, dot(targets, directions)
     for step in range(int(2 * budget) + 1):
         if not (is_active := norms > limits).any():
             return solutions if np.isfinite(norms).all() else None
@@ -95,10 +116,11 @@ def _conjugate_gradients(
             break
         images = _across(axis, sum_few_multiples(None, directions, offsets, columns)[0])
         images += directions / problem.C
-        lengths = np.where(is_active, norms / dot(directions, images), 0)[:, None]
+        lengths = np.where(is_active, products / dot(directions, images), 0)[:, None]
         solutions += lengths * directions
         residuals -= lengths * images
-        previous, norms = norms, dot(residuals, residuals)
-        directions *= np.where(is_active, norms / previous, 0)[:, None]
-        directions += residuals
+        scaled, norms = precondition(residuals), dot(residuals, residuals)
+        previous, products = products, dot(residuals, scaled)
+        directions *= np.where(is_active, products / previous, 0)[:, None]
+        directions += scaled
     return None
