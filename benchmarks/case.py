@@ -102,6 +102,20 @@ def perceptron(name, data, fit):
     )
 
 
+def sgd(name, data, fit):
+    return Case(
+        f"sgd-{name}",
+        data,
+        {"max_iter": 10, "tol": None, "random_state": 0},
+        Maker("fastclf:SGDClassifier"),
+        None if data.is_sparse else Maker("fastclf.reference.sgd:SGDClassifier"),
+        {"sklearn": Maker("sklearn.linear_model:SGDClassifier", {"n_jobs": -1})},
+        # On dense rows, the last weights swing with the shuffle as a perceptron's do.
+        margin=0.005 if data.is_sparse else 0.06,
+        targets={"fit": fit, "predict": 1},
+    )
+
+
 def linear_svc(name, data, C, fit):
     def objective(model, X, y):
         objectives = pkgutil.resolve_name("fastclf.reference.linear_svm:objectives")

@@ -20,6 +20,7 @@ from .case import (
     peerless,
     perceptron,
     ridge,
+    sgd,
     sums,
     svc,
     tree,
@@ -70,6 +71,7 @@ FAMILIES["perceptron"] = [
     perceptron("covtype", COVTYPE, fit=3),
     perceptron("news20", NEWS, fit=2.5),
 ]
+FAMILIES["sgd"] = [sgd("fashion", FASHION, fit=8), sgd("news20", NEWS, fit=3)]
 FAMILIES["linear-svc"] = [
     linear_svc("covtype", COVTYPE, C=1, fit=30),
     linear_svc("fashion", FASHION, C=0.1, fit=10),

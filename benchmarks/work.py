@@ -150,6 +150,7 @@ _FORMULAS = {
     "RidgeClassifier": (_normal_equations, _scores),
     "RidgeClassifierCV": (_normal_equations, _scores),
     "Perceptron": (_passes, _scores),
+    "SGDClassifier": (_passes, _scores),
     "LinearSVC": (_one_gradient, _scores),
     "Gram": (_only_reading, _gram),
     "RBFFeatures": (_only_reading, _gram),

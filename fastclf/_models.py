@@ -48,6 +48,14 @@ MODELS = (
         routes=({"rule": "delta", "average": True, **_TWO_ITER},),
     ),
     Model(
+        "SGDClassifier",
+        "linear",
+        "sgd",
+        "linear_model",
+        example={"max_iter": 20, "tol": None, "random_state": 0},
+        routes=(_TWO_ITER, {"average": True, **_TWO_ITER}),
+    ),
+    Model(
         "LinearSVC",
         "linear",
         "linear_svc",

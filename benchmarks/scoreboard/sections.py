@@ -40,6 +40,7 @@ _TITLES = {
     "svc": "SVC",
     "sparse-svc": "SVC on sparse data",
     "perceptron": "Perceptron",
+    "sgd": "SGDClassifier",
     "linear-svc": "LinearSVC",
     "lssvc": "LSSVC",
     "ridge": "Ridge classifiers",

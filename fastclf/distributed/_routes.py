@@ -16,6 +16,7 @@ from ._svc import fit_svc
 
 _NYSTROEM = "LSSVC(n_centers=2000), Nyström's method"
 _NEAREST = {
+    "SGDClassifier": "LinearSVC, or Perceptron(rule='sigmoid') for probabilities",
     "HopfieldClassifier": "NearestCentroid",
     "NearestNeighbors": "KNeighborsClassifier, which has kneighbors too, with any labels",
     "DecisionTreeClassifier": "BayesNetClassifier('tree')",

@@ -1,11 +1,13 @@
 """Linear classifiers: one hyperplane, or "unit", for each class against the rest.
 
-_hyperplanes   what both estimators do once they are fitted, or given weights by hand
+_hyperplanes   what all estimators do once they are fitted, or given weights by hand
 _predictions   the best class of many dense rows
 _rows          the rows' lengths
 
 _perceptron    the Perceptron estimator
-_sgd           its solver: epochs of stochastic gradient descent
+_sgd_classifier  the SGDClassifier estimator
+_sgd_estimator  what those two share: `fit`, `partial_fit` and probabilities
+_sgd           their solver: epochs of stochastic gradient descent
 _sgd_units     the weights while they train: their layout over threads and shards, and one epoch
 _sgd_schedule  each unit's learning rate, and when it stops
 
@@ -29,8 +31,8 @@ _block         the loss, gradient and Hessian of one block of rows
 _quasi_newton  the primal solver of wide rows on a disk or a cluster: L-BFGS, a step for each pass
 _preconditioner  its first guess at a Hessian
 
-_kernels       sgd (the perceptron's epoch), units (one row against its weights),
-               perceptron (the plain rule's epoch on short rows, and the shuffle),
+_kernels       sgd (an epoch), step_rules (its losses), units (one row against its weights),
+               perceptron (the plain rule's and the hinge's epoch on short rows, and the shuffle),
                drafts (their float32 copy, and rows' lengths), predict,
                losses (each smooth loss and its derivatives),
                newton (scores, gradients and curvatures), matrices (copies and solutions),
@@ -40,5 +42,6 @@ _kernels       sgd (the perceptron's epoch), units (one row against its weights)
 
 from ._linear_svc import LinearSVC
 from ._perceptron import Perceptron
+from ._sgd_classifier import SGDClassifier
 
-__all__ = ["LinearSVC", "Perceptron"]
+__all__ = ["LinearSVC", "Perceptron", "SGDClassifier"]

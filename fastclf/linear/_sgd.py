@@ -5,8 +5,8 @@ With targets yᵢ = ±1 and row weights cᵢ, each unit minimises
     (1/n) Σ cᵢ loss(yᵢ (w·xᵢ + b)) + l1 ‖w‖₁ + (l2/2) ‖w‖²
 
 by one step for each row. The loss of the margin m is max(0, -m) for the perceptron rule
-(Rosenblatt, 1958), (1 - m)²/2 for the delta rule (Widrow and Hoff, 1960), and log(1 + exp(-m))
-for the sigmoid rule. The model is the last w, or the mean over all steps (Freund and Schapire,
+(Rosenblatt, 1958), (1 - m)²/2 for the delta rule (Widrow and Hoff, 1960), or another of those in
+`_kernels.step_rules`. The model is the last w, or the mean over the steps (Freund and Schapire,
 1999). All units share a pass over a row, but each has its own rate and stops on its own.
 """
 
@@ -26,8 +26,9 @@ from .._base.threads import pool_for
 from .._core.jit import Array
 from .._core.parallel import ThreadPool
 from ._kernels.perceptron import shuffle_rows
-from ._kernels.sgd import PERCEPTRON, StepParams
-from ._sgd_schedule import SAFE_STEP, LearningRates, max_squared_norm
+from ._kernels.sgd import GRADIENT, StepParams
+from ._kernels.step_rules import PERCEPTRON
+from ._sgd_schedule import SAFE_STEP, LearningRates, Slowing, max_squared_norm
 from ._sgd_units import OneVsRest, Units, Weights
 
 
@@ -43,6 +44,9 @@ class SGDOptions(NamedTuple):
     shuffle: bool
     n_shards: int
     verbose: int
+    name: str  # on the progress bar
+    cure: str  # ends the message on divergence, and may name the {rate}
+    slowing: Slowing = None
 
 
 class Average(NamedTuple):
@@ -53,10 +57,12 @@ class Average(NamedTuple):
     n_steps: Array
 
     def mean(self) -> Weights:
-        """Return the averaged weights, or before any step the first ones."""
-        if not self.n_steps.all():
-            return self.last
-        return Weights(self.sums.coef / self.n_steps[:, None], self.sums.intercept / self.n_steps)
+        """Return the averaged weights, or the last ones of a unit that has averaged no step."""
+        counts, is_empty = np.maximum(self.n_steps, 1), self.n_steps == 0
+        mean = Weights(self.sums.coef / counts[:, None], self.sums.intercept / counts)
+        for own, last in zip(mean, self.last, strict=True):
+            own[is_empty] = last[is_empty]
+        return mean
 
     def mapped(self, convert: Callable[[Weights], Weights]) -> "Average":
         """Return the state after a linear change of coordinates."""
@@ -96,30 +102,34 @@ def fit_sgd(
     rows, held_out = np.flatnonzero(source.weights), np.empty(0, np.intp)
     if options.validation_fraction and len(rows):
         rows, held_out = labels.hold_out(rows, source.codes, options.validation_fraction, random)
-    is_perceptron = step.rule == PERCEPTRON  # whose loss is unweighted
+    if start.average is None and 0 < int(options.max_iter) * len(rows) <= step.n_unaveraged:
+        step = step._replace(average=False)  # which would not begin in this call
     weight_sum = (
-        len(rows) if is_perceptron else source.weights.sum() - source.weights[held_out].sum()
+        source.weights.sum() - source.weights[held_out].sum() if step.weighs_loss else len(rows)
     )
-    is_adaptive = options.eta0 is None and not is_perceptron
+    is_automatic = options.eta0 is None and step.rule != PERCEPTRON
+    is_watched = options.tol is not None or len(held_out) > 0
     seed = random.randint(2**31 - 1) if options.shuffle else 0
     loss_curve: list[float] = []
     mistake_curve: list[int] = []
 
     pool = pool_for(source.n_jobs, source.size * n_units * min(options.max_iter, 10) / 4)
-    with progress(options.verbose, "Perceptron", options.max_iter, "epochs") as advance:
+    with progress(options.verbose, options.name, options.max_iter, "epochs") as advance:
         units = Units(pool, problem, step, start.weights, max(1, min(options.n_shards, len(rows))))
         rate, squared_norm = options.eta0 or 1.0, start.max_squared_norm
-        if is_adaptive:
+        if is_automatic:
             squared_norm = max(squared_norm, _max_weighted_norm(pool, problem, rows, step))
             rate = SAFE_STEP[step.rule] / (squared_norm or 1.0)
+        slowing: Slowing = "rise" if is_automatic else options.slowing
         schedule = LearningRates(
-            np.full(n_units, rate), options.tol, options.n_iter_no_change, is_adaptive=is_adaptive
+            np.full(n_units, rate), options.tol, options.n_iter_no_change, slowing
         )
 
         def checkpoint() -> Checkpoint:
             if not step.average:
                 return Checkpoint(units.weights(), None, squared_norm)
-            average = _extend_average(start.average, units, schedule.n_steps)
+            n_averaged = np.maximum(schedule.n_steps - step.n_unaveraged, 0)
+            average = _extend_average(start.average, units, n_averaged)
             return Checkpoint(average.mean(), average, squared_norm)
 
         def next_order() -> Array:
@@ -130,13 +140,14 @@ def fit_sgd(
             return rows
 
         while len(loss_curve) < options.max_iter and schedule.rates.any():
-            losses, mistakes = units.run_epoch(next_order(), schedule.rates)
+            is_read = is_watched or len(loss_curve) + 1 == options.max_iter
+            losses, mistakes = units.run_epoch(next_order(), schedule.rates, is_read=is_read)
             schedule.count_steps(len(rows))
-            _refuse_divergence(losses, rate)
+            _refuse_divergence(losses, rate, options.cure)
             losses /= weight_sum or 1
             if len(held_out):
                 criteria = _error_rates(problem, held_out, checkpoint().weights)
-            elif options.tol is not None and (step.l1 or step.l2):
+            elif options.tol is not None and (step.l1 or step.l2) and step.method == GRADIENT:
                 criteria = losses + _penalties(step, units.weights().coef)
             else:
                 criteria = losses
@@ -146,7 +157,7 @@ def fit_sgd(
             advance(1, loss=loss_curve[-1], mistakes=mistake_curve[-1])
 
     end = checkpoint()
-    _refuse_divergence(end.weights.coef, rate)
+    _refuse_divergence(end.weights.coef, rate, options.cure)
     return SGDResult(end, loss_curve, mistake_curve, len(rows), not schedule.rates.any())
 
 
@@ -156,7 +167,7 @@ def _max_weighted_norm(
     """Return the largest squared norm of a row, times the most weight that any unit gives it."""
     source = problem.source
     factors = np.maximum(problem.class_weights, 1)[source.codes if source.n_classes > 2 else 0]
-    largest = max_squared_norm(pool, source, rows, source.weights * factors, step.fit_intercept)
+    largest = max_squared_norm(pool, source, rows, source.weights * factors, bool(step.bias_rate))
     require_finite_squares(largest)
     return largest
 
@@ -187,9 +198,8 @@ def _penalties(step: StepParams, coef: Array) -> Array:
     return step.l1 * norms + step.l2 / 2 * np.einsum("ij,ij->i", coef, coef)
 
 
-def _refuse_divergence(values: Array, rate: float) -> None:
+def _refuse_divergence(values: Array, rate: float, cure: str) -> None:
     if not np.isfinite(values).all():
         raise ValueError(
-            f"Floating-point under-/overflow occurred: training diverged at the learning rate "
-            f"eta0={rate:g}. Lower it, pass eta0='auto', or scale the columns."
+            "Floating-point under-/overflow occurred: training diverged" + cure.format(rate=rate)
         )

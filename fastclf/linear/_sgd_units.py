@@ -17,9 +17,9 @@ from .._core.parallel import ThreadPool
 from .._core.rows import oriented
 from .._core.simd import aligned_zeros
 from .._core.tile import round_up
-from ._kernels.perceptron import MOST_UNITS, perceptron_steps
+from ._kernels.perceptron import MOST_HINGE_UNITS, MOST_UNITS, hinge_steps, perceptron_steps
 from ._kernels.sgd import (
-    PERCEPTRON,
+    GRADIENT,
     UNIT,
     Dataset,
     SGDState,
@@ -27,6 +27,7 @@ from ._kernels.sgd import (
     apply_lazy_updates,
     sgd_steps,
 )
+from ._kernels.step_rules import HINGE, PERCEPTRON
 
 # Fewer weights than this in a thread's group don't pay for its own pass over the rows.
 _LEAST_GROUP_WORK = 64
@@ -50,8 +51,10 @@ class OneVsRest(NamedTuple):
 
 
 def _suits_lanes(source: LocalSource, params: StepParams, n_units: int) -> bool:
-    """Tell whether `perceptron_steps` takes the problem, and is the faster kernel for it."""
-    if params.rule != PERCEPTRON or params.l1 or params.l2 or params.average:
+    """Tell whether a kernel in lanes takes the problem, and is the faster one for it."""
+    is_plain = params.rule == PERCEPTRON and not (params.l2 or params.power)
+    is_hinge = params.rule == HINGE and params.method == GRADIENT
+    if params.l1 or params.average or not (is_plain or is_hinge):
         return False
     return source.is_sparse or source.shape[1] <= min(
         _COLUMNS_PER_LANE * n_units, _MOST_LANE_COLUMNS
@@ -77,11 +80,13 @@ class Units:
         values_per_row = source.size / source.shape[0]
         self._is_in_lanes = _suits_lanes(source, params, n_units)
         self._is_by_column = self._is_in_lanes or source.is_sparse  # how the weights lie
+        n_threads = concurrent_threads(pool.size)  # each group reads all rows
         if self._is_in_lanes:
-            self._group_size = min(1 << (n_units - 1).bit_length(), MOST_UNITS)
+            is_queued = params.rule == HINGE and n_units > MOST_UNITS * n_threads
+            most_units = MOST_HINGE_UNITS if is_queued else MOST_UNITS
+            self._group_size = min(1 << (n_units - 1).bit_length(), most_units)
         else:
             worthwhile = n_units * values_per_row // _LEAST_GROUP_WORK
-            n_threads = concurrent_threads(pool.size)  # each group reads all rows
             most_groups = int(max(1, min(-(-n_threads // n_shards), n_units, worthwhile)))
             self._group_size = -(-n_units // most_groups)
         self._n_groups = -(-n_units // self._group_size)
@@ -98,25 +103,34 @@ class Units:
                 self._by_shard(self._state.vectors)[:, group, : len(coef)] = coef
             self._redraft()
 
-    def run_epoch(self, order: Array, rates: Array) -> tuple[Array, Array]:
-        """Take a step for each row in `order`. Return each unit's summed loss and its mistakes."""
+    def run_epoch(self, order: Array, rates: Array, *, is_read: bool) -> tuple[Array, Array]:
+        """Take a step for each row in `order`. Return each unit's summed loss and its mistakes.
+
+        The weights may be asked for only after an epoch that `is_read`.
+        """
         pool, params, state, units = self._pool, self._params, self._state, self._units
         units["rate"], units["loss"], units["mistakes"] = rates, 0, 0
         n_tasks, shards = len(state.units), shard_ranges(len(order), self._n_shards)
         # Each time that the L2 penalty has shrunk the scale too far, a step visits every weight.
-        rescalings = min(1.0, params.l2 * float(rates.max())) if params.l2 else 0.0
+        rate = float(rates.max()) * params.time ** -max(params.power, 0)
+        rescalings = min(1.0, params.l2 * rate) if params.l2 else 0.0
         work = self._work_per_row + rescalings * 30 * self._group_size * self._source.shape[1]
         work *= -(-n_tasks // pool.size)
         longest = -(-len(order) // self._n_shards)
+        # Under a falling rate the scale soon all but stops shrinking, so it can wait.
+        can_wait = params.power > 0 and not (is_read or params.l1 or self._n_shards > 1)
         for steps in slices(longest, work, most=self._source.gather_rows / self._n_shards):
             ranges = np.minimum(shards[:, :1] + (steps.start, steps.stop), shards[:, 1:])
-            dataset = self._gather(order, ranges)
-            if self._is_in_lanes:
-                own = float(params.fit_intercept), dataset, state.units, state.vectors
-                perceptron_steps(pool, n_tasks, 1, *own)
+            shared = pool, n_tasks, 1, params.after(steps.start), self._gather(order, ranges)
+            if not self._is_in_lanes:
+                sgd_steps(*shared, state)
+            elif params.rule == PERCEPTRON:
+                perceptron_steps(*shared, state.units, state.vectors)
             else:
-                sgd_steps(pool, n_tasks, 1, params, dataset, state)
-        if params.l1 or params.l2 or params.average:
+                settles = bool(steps.stop >= longest and not can_wait)
+                hinge_steps(*shared, state.units, state.vectors, settles)
+        self._params = params.after(longest)
+        if (params.l1 or params.l2 or params.average) and not (can_wait or self._is_in_lanes):
             apply_lazy_updates(pool, n_tasks, 1, self._matrix, state)
         if self._n_shards > 1:
             mix_in_place(self._by_shard(state.vectors))
@@ -149,7 +163,8 @@ class Units:
         has_drafts = (
             source.dtype == np.float32
             and not self._is_in_lanes
-            and (params.rule, params.l1) == (PERCEPTRON, 0)
+            and params.rule in (PERCEPTRON, HINGE)
+            and (params.method, params.l1) == (GRADIENT, 0)
             and not (params.l2 and source.is_sparse)  # where each epoch would redo all the drafts
             and self._n_units * n_columns >= _WORTH_DRAFTS
         )

@@ -32,6 +32,7 @@ from fastclf import (
     RBFFeatures,
     RidgeClassifier,
     RidgeClassifierCV,
+    SGDClassifier,
 )
 from fastclf._models import MODELS as TABLE
 
@@ -108,6 +109,8 @@ SUMMED = {
 TABLE_CLASSIFIERS = {
     "perceptron": Perceptron(max_iter=20, tol=None, shuffle=False, average=True),
     "perceptron-sigmoid": Perceptron(rule="sigmoid", max_iter=50, tol=None, shuffle=False),
+    "sgd": SGDClassifier(alpha=0.01, max_iter=20, tol=None, shuffle=False, average=99),
+    "sgd-log": SGDClassifier("log_loss", alpha=0.01, max_iter=50, tol=None, shuffle=False),
     "svc": SVC(tol=1e-9),
     "svc-linear": SVC(kernel="linear", tol=1e-9),
     "svc-probability": SVC(tol=1e-9, probability=True, random_state=0),
@@ -148,6 +151,7 @@ CLASSIFIERS = TABLE_CLASSIFIERS | {"recurrent": RecurrentClassifier(9, **NETWORK
 MODELS = CLASSIFIERS | TRANSFORMERS | MAPS | SEARCHES
 # A weight of 2 is the row twice, except where rows are drawn or visited in turn, or vote.
 INEXACT = ("perceptron", "svc-probability", "lssvc-nystroem", "mlp", "evolved", "knn", "recurrent")
+INEXACT += ("sgd",)
 INEXACT += ("ridge-cv",)  # which leaves out a row with all of its weight
 EXACT = [name for name in CLASSIFIERS if not name.startswith(INEXACT)]
 # Those for which any cut of the rows gives the model of one epoch.
@@ -156,6 +160,7 @@ EXACT_STREAMS = [
     KNeighborsClassifier(),
     Perceptron(max_iter=1, tol=None, shuffle=False, average=True, penalty="l2", alpha=0.01),
     Perceptron(max_iter=1, tol=None, shuffle=False, rule="delta", eta0=0.01),
+    SGDClassifier(max_iter=1, tol=None, shuffle=False, average=25),
     LSSVC(kernel="linear"),
     MLPClassifier(9, batch_size=1, max_iter=1, tol=None, shuffle=False, random_state=0),
     RecurrentClassifier(
@@ -165,6 +170,7 @@ EXACT_STREAMS = [
 # For each class, parameters that keep it busy for minutes on a large table of noise.
 ENDLESS = {
     "Perceptron": {"max_iter": 10**9, "tol": None},
+    "SGDClassifier": {"max_iter": 10**9, "tol": None},
     "SVC": {"C": 1e6, "tol": 1e-12, "gamma": 0.01},
     "LinearSVC": {"loss": "hinge", "C": 1e6, "max_iter": 10**9},
     "LSSVC": {"n_centers": 9000},

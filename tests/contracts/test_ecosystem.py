@@ -39,6 +39,7 @@ from fastclf import (
     QuadraticDiscriminantAnalysis,
     QuadraticFeatures,
     RBFFeatures,
+    SGDClassifier,
 )
 
 from ..marks import needs_mirrored_scikit_learn
@@ -53,6 +54,8 @@ DIFFERENT_DEFAULTS = {
 CHECKED = [
     Perceptron(),
     Perceptron(rule="sigmoid", average=True),
+    SGDClassifier(),
+    SGDClassifier("log_loss", average=True),
     SVC(tol=1e-10),
     SVC(probability=True),
     SVC(kernel="precomputed"),
@@ -85,7 +88,7 @@ CHECKED = [
 
 def expected_failures(estimator):
     options, failures = estimator.get_params(), {}
-    if options.get("probability") or isinstance(estimator, Perceptron):
+    if options.get("probability") or isinstance(estimator, Perceptron | SGDClassifier):
         reason = "with random folds or row-by-row steps, a weight is not quite a repeated row"
         for form in "dense", "sparse":
             failures[f"check_sample_weight_equivalence_on_{form}_data"] = reason

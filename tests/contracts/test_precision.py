@@ -88,7 +88,7 @@ ON_LONG = {
     "lssvc-deflated": LSSVC(C=10, n_centers=1000, random_state=0),
 }
 # These train in X's own precision, by steps whose rounding sends them along another path.
-STOCHASTIC = "perceptron", "mlp", "autoencoder", "recurrent", "evolved"
+STOCHASTIC = "perceptron", "sgd", "mlp", "autoencoder", "recurrent", "evolved"
 CASES = [
     pytest.param(name, model, table, id=f"{name}-{table}")
     for models, tables in [(ON_ALL, NARROW + WIDE), (ON_LONG, LONG)]

@@ -47,7 +47,7 @@ def test_the_order_of_the_columns(model):
 
 @each(
     [name for name in CONVEX if name not in ("knn", "tree")]
-    + ["perceptron", "network", "knn-manhattan"]
+    + ["perceptron", "sgd", "network", "knn-manhattan"]
 )
 def test_the_names_of_the_classes(model):
     names, expected = np.array(["z", "a", "m"]), clone(model).fit(X, Y).predict(QUERIES)

@@ -22,6 +22,7 @@ X, Y = np.abs(X), np.array(["a", "b", "€"])[Y]
 NETWORK = {"max_iter": 3, "tol": None, "random_state": 0}
 SPECIMENS = {
     "perceptron": f.Perceptron(average=True, **NETWORK),
+    "sgd": f.SGDClassifier("log_loss", average=9, **NETWORK),
     "linear-svc": f.LinearSVC(warm_start=True),
     "linear-svc-stream": f.LinearSVC(),
     "linear-svc-sorted": f.LinearSVC(),

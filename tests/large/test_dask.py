@@ -112,6 +112,7 @@ def test_wide_sparse_chunks(model):
         (MLPClassifier(solver="lbfgs"), "adam"),
         (Perceptron(early_stopping=True), "early_stopping=False"),
         (fastclf.DecisionTreeClassifier(), "DecisionTreeClassifier .* BayesNetClassifier"),
+        (fastclf.SGDClassifier(), "LinearSVC, or Perceptron"),
         (fastclf.NearestNeighbors(), "KNeighborsClassifier"),
         (fastclf.RidgeClassifierCV(cv=3), "cv=None"),
         (fastclf.Autoencoder(), "Autoencoder .* a sample"),

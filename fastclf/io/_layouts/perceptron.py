@@ -1,8 +1,8 @@
-"""The perceptron."""
+"""The perceptron, and SGDClassifier."""
 
 from ..._base.classwise import ClassMoments
 from ..._base.scaling import Scaling
-from ...linear import Perceptron
+from ...linear import Perceptron, SGDClassifier
 from ...linear._sgd import Average
 from ...linear._sgd_units import Weights as UnitWeights
 from .._schema import (
@@ -54,6 +54,12 @@ _TRAINED: Layout = {
 }
 
 RECORDS: dict[str, type] = {"average": Average, "units": UnitWeights, "column_scaling": Scaling}
-LAYOUTS: dict[type, Layout] = {Perceptron: linear_layout(_TRAINED)}
+LAYOUTS: dict[type, Layout] = {
+    Perceptron: linear_layout(_TRAINED),
+    SGDClassifier: linear_layout(
+        {name: _TRAINED[name] for name in ("t_", "loss_curve_", "mistake_curve_", "_average")}
+        | {"_bias_rate": NUMBER}
+    ),
+}
 MIGRATIONS: Migrations = {(Perceptron, 2): _add_scaling}
 RENAMED: dict[type, dict[str, str]] = {Perceptron: {"_longest_row": "_max_squared_norm"}}

@@ -1,4 +1,4 @@
-"""The plain perceptron rule, with a task's units side by side in the lanes of one vector.
+"""The plain perceptron rule, and the hinge, with a task's units in the lanes of one vector.
 
 On short rows, most of a step in `sgd` goes to adding up each unit's lanes and to its scalars. Here
 a stored value meets all the units in one instruction, and so do the margins and the losses.
@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ..._core.jit import Array, inline, kernel
+from ..._core.jit import Array, implements, inline, kernel
 from ..._core.parallel import Chunk, chunked
 from ..._core.random import bits, shuffle
-from ..._core.rows import entry, row_span
+from ..._core.rows import Csr, Matrix, entry, row_span
 from ..._core.simd import (
     Vector,
     fma,
@@ -19,6 +19,7 @@ from ..._core.simd import (
     lanes_of,
     lanes_where,
     load,
+    maximum,
     minimum,
     positions,
     prefetch,
@@ -27,17 +28,19 @@ from ..._core.simd import (
     where,
 )
 from .fetch import prefetch_span, prefetch_values
-from .sgd import Dataset
+from .sgd import SMALLEST_SCALE, Dataset, StepParams, rate_decay
 
 MOST_UNITS = 8  # of a task: a column's weights then fill a cache line
+MOST_HINGE_UNITS = 2 * MOST_UNITS  # where tasks would otherwise queue for the threads
 _NEAR, _FAR = 8, 16  # how many steps ahead a row's values are fetched, and its other figures
 _unsigned: Any = np.uintp  # which spares Numba a test for negative indices
 
 
 @inline
 def _gather(units: Array, zeros: Vector) -> tuple[Vector, ...]:
-    """Return the units' labels, class weights, rates, biases, losses and mistakes."""
+    """Return the units' labels, class weights, rates, biases, losses, mistakes and scales."""
     labels = class_weights = rates = biases = losses = mistakes = zeros
+    scales = zeros + 1
     for u in range(len(units)):
         unit, is_own = units[u], positions(lanes_of(zeros)) == u
         labels = where(is_own, unit["label"], labels)
@@ -45,19 +48,45 @@ def _gather(units: Array, zeros: Vector) -> tuple[Vector, ...]:
         rates, biases = where(is_own, unit["rate"], rates), where(is_own, unit["bias"], biases)
         losses = where(is_own, unit["loss"], losses)
         mistakes = where(is_own, unit["mistakes"], mistakes)
-    return labels, class_weights, rates, biases, losses, mistakes
+        scales = where(is_own, unit["scale"], scales)
+    return labels, class_weights, rates, biases, losses, mistakes, scales
+
+
+@inline
+def _rescale(weights: Array, scales: Vector, least: float) -> Vector:
+    """Multiply the weights by those of their scales that are under `least`. Return the new ones."""
+    factors = where(scales < least, scales, 1)
+    for column in range(len(weights)):
+        store(weights, (column, 0), factors * load(weights, (column, 0), lanes_of(scales)))
+    return where(scales < least, 1, scales)
+
+
+def _prefetch_weights(X: Matrix, row: int, at: Any, weights: Array, lanes: int) -> None:
+    """Start to fetch the weights that a sparse row's value will meet."""
+
+
+@implements(_prefetch_weights, np.ndarray)
+def _dense_weights(X: Array, row: int, at: Any, weights: Array, lanes: int) -> None:
+    pass
+
+
+@implements(_prefetch_weights, Csr)
+def _sparse_weights(X: Csr, row: int, at: Any, weights: Array, lanes: int) -> None:
+    for unit in range(0, lanes, MOST_UNITS):
+        prefetch(weights, (X.indices[at], unit))
 
 
 @inline
 def _steps(
-    dataset: Dataset, task: int, bias_input: float, units: Array, weights: Array, zeros: Vector
+    dataset: Dataset, task: int, rule: Any, units: Array, weights: Array, zeros: Vector
 ) -> None:
-    """Do `perceptron_steps` for as many units as `zeros` has lanes."""
+    """Step as many units as `zeros` has lanes. A constant `is_hinge` drops the other's work."""
+    params, is_hinge, settles = rule
     X, order, lanes = dataset.X, dataset.order, lanes_of(zeros)
-    labels, class_weights, rates, biases, losses, mistakes = _gather(units, zeros)
+    labels, class_weights, rates, biases, losses, mistakes, scales = _gather(units, zeros)
     positive_steps, negative_steps = rates * class_weights, zeros - rates
-    last = dataset.ranges[task, 1] - 1
-    for position in range(dataset.ranges[task, 0], last + 1):
+    first, last = dataset.ranges[task, 0], dataset.ranges[task, 1] - 1
+    for position in range(first, last + 1):
         far = _unsigned(order[_unsigned(min(position + _FAR, last))])
         prefetch(dataset.labels, far)
         prefetch(dataset.weights, far)
@@ -65,23 +94,46 @@ def _steps(
         prefetch_values(X, _unsigned(order[_unsigned(min(position + _NEAR, last))]))
         row = _unsigned(order[_unsigned(position)])
         start, stop = row_span(X, row)
+        following = _unsigned(order[_unsigned(min(position + 1, last))])
+        span = row_span(X, following)
+        fetched, end = _unsigned(span[0]), _unsigned(span[1])
         s0 = s1 = s2 = zeros  # sums that take turns, so that none waits for its last term
         for at in range(_unsigned(start), _unsigned(stop)):
             column, value = entry(X, row, at)
             s0, s1, s2 = s1, s2, fma(value, load(weights, (column, 0), lanes), s0)
-        scores, is_positive = s0 + s1 + s2 + biases, labels == dataset.labels[row]
+            if is_hinge and fetched < end:
+                _prefetch_weights(X, following, fetched, weights, lanes)
+                fetched += _unsigned(1)
+        if is_hinge:  # the rest of a longer row
+            for at in range(fetched, end):
+                _prefetch_weights(X, following, at, weights, lanes)
+        scores = fma(scales, s0 + s1 + s2, biases) if is_hinge else s0 + s1 + s2 + biases
+        is_positive = labels == dataset.labels[row]
         margins = where(is_positive, scores, zeros - scores)
-        losses = losses - minimum(0, margins)
+        gaps = margins - 1 if is_hinge else margins
+        losses = losses - minimum(0, gaps)
         mistakes = where(margins > 0, mistakes, mistakes + 1)
-        steps = where(margins > 0, 0, where(is_positive, positive_steps, negative_steps))
+        steps = where(gaps > 0, 0, where(is_positive, positive_steps, negative_steps))
+        if is_hinge:
+            decay = rate_decay(params.time + (position - first), params.power)
+            steps, scales = (
+                steps * decay,
+                scales * maximum(0, zeros + 1 - rates * (decay * params.l2)),
+            )
+            if lanes_where(scales < SMALLEST_SCALE):
+                scales = _rescale(weights, scales, SMALLEST_SCALE)
         if lanes_where(steps > 0) | lanes_where(steps < 0):
             steps = steps * dataset.weights[row]
-            biases = fma(steps, bias_input, biases)
+            biases = fma(steps, params.bias_rate, biases)
+            steps = steps / scales if is_hinge else steps
             for at in range(_unsigned(start), _unsigned(stop)):
                 column, value = entry(X, row, at)
                 store(weights, (column, 0), fma(value, steps, load(weights, (column, 0), lanes)))
+    if settles and lanes_where(scales < 1):
+        scales = _rescale(weights, scales, 1.0)
     for u in range(len(units)):
         unit, is_own = units[u], positions(lanes) == u
+        unit["scale"] = total(where(is_own, scales, 0))
         unit["bias"], unit["loss"] = (
             total(where(is_own, biases, 0)),
             total(where(is_own, losses, 0)),
@@ -89,16 +141,9 @@ def _steps(
         unit["mistakes"] = total(where(is_own, mistakes, 0))
 
 
-@chunked
-def perceptron_steps(
-    chunk: Chunk, bias_input: float, dataset: Dataset, units: Array, weights: Array
-) -> None:
-    """Do `sgd_steps` without a penalty or an average. `bias_input` is 1, or 0 for no intercept.
-
-    `units` is (tasks, width) and `weights` (tasks, columns, width), for a width of 1, 2, 4 or 8.
-    """
-    task, width = chunk.number, units.shape[1]
-    own = dataset, task, bias_input, units[task], weights[task]
+@inline
+def _steps_by_width(task: int, rule: Any, dataset: Dataset, units: Array, weights: Array) -> None:
+    own, width = (dataset, task, rule, units[task], weights[task]), units.shape[1]
     if width == 1:
         _steps(*own, full(1, 0, weights))
     elif width == 2:
@@ -107,6 +152,32 @@ def perceptron_steps(
         _steps(*own, full(4, 0, weights))
     else:
         _steps(*own, full(MOST_UNITS, 0, weights))
+
+
+@chunked
+def perceptron_steps(
+    chunk: Chunk, params: StepParams, dataset: Dataset, units: Array, weights: Array
+) -> None:
+    """Do `sgd_steps` at a constant rate, without a penalty or an average.
+
+    `units` is (tasks, width) and `weights` (tasks, columns, width), for a width of 1, 2, 4 or 8.
+    """
+    _steps_by_width(chunk.number, (params, False, False), dataset, units, weights)
+
+
+@chunked
+def hinge_steps(
+    chunk: Chunk, params: StepParams, dataset: Dataset, units: Array, weights: Array, settles: bool
+) -> None:
+    """Do that for the hinge, with L2 decay and any rate, and up to 16 units wide.
+
+    If it `settles`, the scales end at 1.
+    """
+    task, rule = chunk.number, (params, True, settles)
+    if units.shape[1] == MOST_HINGE_UNITS:
+        _steps(dataset, task, rule, units[task], weights[task], full(MOST_HINGE_UNITS, 0, weights))
+    else:
+        _steps_by_width(task, rule, dataset, units, weights)
 
 
 @kernel

@@ -1,10 +1,8 @@
 """Steps of stochastic gradient descent, one row at a time.
 
-With the score s = w·x + b and the target y = ±1, each row moves a unit by η e (x, 1), where
-
-    perceptron rule   e = y if y s ≤ 0, else 0      loss max(0, -y s)
-    delta rule        e = y - s                     loss (y - s)² / 2
-    sigmoid rule      e = y σ(-y s)                 loss log(1 + exp(-y s))
+With the score s = w·x + b and the target y = ±1, each row moves a unit by η e y (x, 1), where e is
+the error that `step_rules` gives the margin y s. The passive-aggressive steps instead go as far as
+would take the row's hinge loss to 0, within a limit (Crammer and others, 2006).
 
 Three lazy updates keep a step's cost to the row's stored values. Weights are held as
 w = scale · v, so that L2 decay changes one number. The L1 penalty accumulates until a weight is
@@ -13,8 +11,8 @@ And the sum of w over all steps is `scale_sum · v + sums`, where each change of
 `sums` for the steps before it.
 
 Weights are float64, since one mistake more or less changes every later step. The perceptron rule
-needs only a score's sign, so float32 rows may be scored by a float32 draft of the weights, and
-again in float64 where rounding could have changed that sign.
+and the hinge need only the side of a threshold that a score is on, so float32 rows may be scored by
+a float32 draft of the weights, and again in float64 where rounding could have changed that side.
 """
 
 import math
@@ -27,9 +25,10 @@ from ..._core.parallel import Chunk, chunked
 from ..._core.rows import Matrix, add_row, dot_row, entry, row_span, weight_at
 from ..._core.simd import prefetch
 from .drafts import add_and_round, square_norm
+from .step_rules import DELTA, HINGE, error_and_loss
 from .units import Visit, add_and_score
 
-PERCEPTRON, DELTA, SIGMOID = range(3)
+GRADIENT, PA1, PA2 = range(3)
 
 # A unit's scalars, padded so that threads share no cache line.
 _FLOAT_FIELDS = (
@@ -52,7 +51,7 @@ UNIT = np.dtype(
     }
 )
 
-_SMALLEST_SCALE = 1e-3
+SMALLEST_SCALE = 1e-3
 _UNDERFLOW = 1e-30  # above all that float32 loses to it
 _PREFETCH_DISTANCE = 4  # rows
 _CACHED_COLUMNS = 256  # beside CSR the units' weights interleave, so they share each such block
@@ -61,11 +60,22 @@ _CACHED_COLUMNS = 256  # beside CSR the units' weights interleave, so they share
 class StepParams(NamedTuple):
     """The learning rule, the strengths of the penalties, and what else a step updates."""
 
-    rule: int  # PERCEPTRON, DELTA or SIGMOID
+    rule: int  # one of `step_rules`
     l1: float
     l2: float
-    fit_intercept: bool
+    bias_rate: float  # the factor on the intercept's steps: 0 for no intercept
     average: bool
+    weighs_loss: bool = False  # whether the summed loss counts each row by its weight
+    epsilon: float = 0.0
+    max_error: float = math.inf
+    method: int = GRADIENT  # or a passive-aggressive step, whose limit is the rate
+    power: float = 0.0  # a step's rate is its unit's, over time ** power
+    time: float = 1.0  # of the first step
+    n_unaveraged: float = 0.0  # the steps before the average begins
+
+    def after(self, n_steps: int) -> "StepParams":
+        """Return the parameters with which to go on, after that many steps."""
+        return self._replace(time=self.time + n_steps, n_unaveraged=self.n_unaveraged - n_steps)
 
 
 class Dataset(NamedTuple):
@@ -94,14 +104,21 @@ class SGDState(NamedTuple):
 
 
 @inline
-def _error_and_loss(rule: int, margin: float) -> tuple[float, float]:
-    """Return the error along the target's direction and the loss, for the margin y s."""
-    if rule == PERCEPTRON:
-        return 1.0 if margin <= 0 else 0.0, max(-margin, 0.0)
-    if rule == DELTA:
-        return 1 - margin, 0.5 * (1 - margin) ** 2
-    tail = math.exp(-abs(margin))
-    return (tail if margin > 0 else 1.0) / (1 + tail), max(-margin, 0.0) + math.log1p(tail)
+def rate_decay(time: float, power: float) -> float:
+    """Return time ** -power, without the cost of a power where none is needed."""
+    if power == 0:
+        return 1.0
+    return 1 / time if power == 1 else time**-power
+
+
+@inline
+def _aggressive_step(method: int, limit: float, loss: float, row_norm: float) -> float:
+    """Return the length of a passive-aggressive step, as a multiple of the row."""
+    if not (limit and loss):
+        return 0.0
+    if method == PA1:
+        return min(limit, loss / row_norm) if row_norm else 0.0
+    return loss / (row_norm + 0.5 / limit)
 
 
 @inline
@@ -141,10 +158,11 @@ def _apply_lazy_updates(
 
 
 @inline
-def _is_sure(score: float, unit: Any, squared_error: float) -> bool:
-    """Tell whether a draft score has the right sign, given its error for weights of length 1."""
+def _is_sure(score: float, threshold: float, unit: Any, squared_error: float) -> bool:
+    """Tell whether a draft score is on the right side, given its error for weights of length 1."""
     bound = squared_error * unit["square_norm"] + _UNDERFLOW
-    return bool(bound * unit["scale"] ** 2 < (unit["scale"] * score + unit["bias"]) ** 2 < math.inf)
+    gap = unit["scale"] * score + unit["bias"] - threshold
+    return bool(bound * unit["scale"] ** 2 < gap**2 < math.inf)
 
 
 @chunked
@@ -160,9 +178,12 @@ def sgd_steps(chunk: Chunk, params: StepParams, dataset: Dataset, state: SGDStat
     sum_steps, exact = state.scratch[task, 2], state.scratch[task, 3]
     drafts, row_norm, pending = state.drafts[task], 0.0, -1
     # Where each row moves every unit, a step is added as the next row reads the weights.
-    defers = params.rule != PERCEPTRON and not params.l1
-    last = dataset.ranges[task, 1] - 1
-    for position in range(dataset.ranges[task, 0], last + 1):
+    defers = params.rule >= DELTA and not params.l1
+    kink = 1.0 if params.rule == HINGE else 0.0
+    first, last = dataset.ranges[task, 0], dataset.ranges[task, 1] - 1
+    for position in range(first, last + 1):
+        decay = rate_decay(params.time + (position - first), params.power)
+        averages = params.average and position - first >= params.n_unaveraged
         upcoming = order[min(position + _PREFETCH_DISTANCE, last)]
         prefetch(dataset.labels, upcoming)
         prefetch(dataset.weights, upcoming)
@@ -177,38 +198,46 @@ def sgd_steps(chunk: Chunk, params: StepParams, dataset: Dataset, state: SGDStat
             add_and_score(X, Visit(row, upcoming, -1), steps, drafts, scores)
             row_norm, has_exact = square_norm(X, row, drafts) + _UNDERFLOW, False
             for u in range(len(units)):
-                if not _is_sure(scores[u], units[u], state.draft_error**2 * row_norm):
+                threshold = kink if dataset.labels[row] == units[u]["label"] else -kink
+                if not _is_sure(scores[u], threshold, units[u], state.draft_error**2 * row_norm):
                     if not has_exact:
                         dot_row(X, row, vectors, exact, upcoming)
                     scores[u], has_exact = exact[u], True
         else:
             add_and_score(X, Visit(row, upcoming, pending), steps, vectors, scores)
             pending = -1
+        if params.method != GRADIENT:
+            row_norm = square_norm(X, row, vectors)
 
         for u in range(len(units)):
             unit = units[u]
             is_positive = dataset.labels[row] == unit["label"]
             target = 1.0 if is_positive else -1.0
             margin = target * (unit["scale"] * scores[u] + unit["bias"])
-            error, loss = _error_and_loss(params.rule, margin)
+            error, loss = error_and_loss(params.rule, margin, params.epsilon)
+            if abs(error) > params.max_error:
+                error = math.copysign(params.max_error, error)
             weight = dataset.weights[row] * (unit["class_weight"] if is_positive else 1.0)
-            # scikit-learn's perceptron stops by the unweighted loss.
-            unit["loss"] += loss if params.rule == PERCEPTRON else weight * loss
+            unit["loss"] += weight * loss if params.weighs_loss else loss
             unit["mistakes"] += margin <= 0
-            steps[u] = unit["rate"] * weight * error * target
+            rate = unit["rate"] * decay if params.power else unit["rate"]
+            if params.method == GRADIENT:
+                steps[u] = rate * weight * error * target
+            else:
+                steps[u] = _aggressive_step(params.method, rate, loss, row_norm) * weight * target
             has_moved |= steps[u] != 0
-            if params.fit_intercept:
-                unit["bias"] += steps[u]
+            if params.bias_rate:
+                unit["bias"] += params.bias_rate * steps[u]
             if params.l1 or params.l2:
-                unit["total_l1"] += unit["rate"] * params.l1
-                unit["scale"] *= max(0.0, 1 - unit["rate"] * params.l2)
-                if unit["scale"] < _SMALLEST_SCALE:
+                unit["total_l1"] += rate * params.l1
+                unit["scale"] *= max(0.0, 1 - rate * params.l2)
+                if unit["scale"] < SMALLEST_SCALE:
                     scores[u] *= unit["scale"]
                     _apply_lazy_updates(
                         X, u, unit, 0, X.shape[1], (vectors, sums, applied_l1, drafts)
                     )
                 steps[u] /= unit["scale"]
-            if params.average and unit["rate"]:
+            if averages and unit["rate"]:
                 sum_steps[u] = -unit["scale_sum"] * steps[u]
                 unit["scale_sum"] += unit["scale"]
                 unit["bias_sum"] += unit["bias"]
@@ -217,7 +246,7 @@ def sgd_steps(chunk: Chunk, params: StepParams, dataset: Dataset, state: SGDStat
 
         if not has_moved:
             continue
-        if params.average:
+        if averages:
             add_row(X, row, sum_steps, sums)
         if defers and position < last:
             pending = row
