@@ -7,24 +7,15 @@ import numpy as np
 from sklearn.utils import check_array
 
 from .._base import constraints, labels
-from .._base.classwise import ClassMoments
 from .._base.mixing import weighted_sum
-from .._base.scaling import (
-    ROWS_TO_JUDGE,
-    Scaling,
-    choose_scaling,
-    may_need_scaling,
-    measure_columns,
-)
-from .._base.source import LocalSource
 from .._base.stopping import Plateau
 from .._core.jit import Array
 from ._kernels.sgd import StepParams
 from ._kernels.step_rules import DELTA, PERCEPTRON, SIGMOID
-from ._sgd import Checkpoint, SGDOptions, SGDResult, fit_sgd
+from ._sgd import SGDOptions
 from ._sgd_estimator import SGDEstimator, check_initial
 from ._sgd_schedule import rate_divisor
-from ._sgd_units import OneVsRest, Weights
+from ._sgd_units import Weights
 
 _RULES = {"perceptron": PERCEPTRON, "delta": DELTA, "sigmoid": SIGMOID}
 _INIT_RANGE = 0.05
@@ -120,10 +111,6 @@ class Perceptron(SGDEstimator):
     >>> Perceptron().fit(corners, [0, 0, 0, 1]).predict(corners).tolist()
     [0, 0, 0, 1]
     """
-
-    _max_squared_norm: float
-    _scaling: Scaling | None
-    _columns: ClassMoments | None  # of a stream's first rows, until they suffice to choose that
 
     _constraints: ClassVar[dict[str, constraints.Constraint]] = {
         **SGDEstimator._constraints,
@@ -226,59 +213,11 @@ class Perceptron(SGDEstimator):
         if self.rule != "sigmoid":
             raise AttributeError("probabilities need rule='sigmoid'")
 
-    def _reset(self) -> None:
-        super()._reset()
-        self._max_squared_norm, self._scaling, self._columns = 0.0, None, None
+    def _may_standardise(self) -> bool:
+        return self.eta0 == "auto"
 
-    def _judge_rows(self, source: LocalSource) -> None:
-        self._scaling = self._scaling_for(source)
-
-    def _scaling_for(self, source: LocalSource) -> Scaling | None:
-        """Return the scaling that the automatic rate needs on these rows, if any."""
-        fit_intercept = bool(self.fit_intercept)
-        if self.eta0 == "auto" and may_need_scaling(source, fit_intercept):
-            return choose_scaling(source.reduce(measure_columns), fit_intercept)
-        return None
-
-    def _judge_stream(self, source: LocalSource) -> bool:
-        """Choose a stream's scaling, once it has shown a few rows and two classes.
-
-        Return whether to start afresh, because the steps before that have spoiled the weights.
-        """
-        n_rows, earlier = self.t_ - 1, self._columns
-        if self.eta0 != "auto" or (n_rows and earlier is None) or not source.n_weighted:
-            return False
-        n_classes = np.count_nonzero(self._seen | (source.weight_sums > 0))
-        is_enough = n_rows + source.n_weighted >= ROWS_TO_JUDGE and n_classes > 1
-        if is_enough and earlier is None:
-            self._scaling = self._scaling_for(source)
-            return False
-        columns = source.reduce(measure_columns)
-        self._columns = columns = columns if earlier is None else earlier.merged(columns)
-        if is_enough:
-            self._scaling, self._columns = choose_scaling(columns, bool(self.fit_intercept)), None
-        if self._scaling is None:
-            return False
-        self._max_squared_norm = 0.0
-        if is_spoiled := self.rule == "perceptron" and any(self.mistake_curve_):
-            self._average = None
-        return is_spoiled
-
-    def _descend(
-        self, problem: OneVsRest, initial: Weights, max_iter: int, random: Any, *, is_given: bool
-    ) -> SGDResult:
-        """Call the solver, on standardised columns if they need it."""
-        average, scaling = self._average, self._scaling if self.eta0 == "auto" else None
-        if scaling:
-            problem = problem._replace(source=scaling.source(problem.source))
-            average = average and average.mapped(scaling.inwards)
-            initial = scaling.inwards(initial) if is_given else initial
-        start = Checkpoint(initial, average, self._max_squared_norm)
-        result = fit_sgd(problem, start, self._options(max_iter), random)
-        end, average, self._max_squared_norm = result.end
-        if scaling:
-            end, average = scaling.outwards(end), average and average.mapped(scaling.outwards)
-        return result._replace(end=Checkpoint(end, average, self._max_squared_norm))
+    def _has_safe_rate(self) -> bool:
+        return self.rule != "perceptron"
 
     def _options(self, max_iter: int) -> SGDOptions:
         step = StepParams(

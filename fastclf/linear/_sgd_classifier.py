@@ -1,8 +1,10 @@
 """Linear classifiers of many losses, by stochastic gradient descent at a scheduled rate."""
 
+import warnings
 from typing import Any, ClassVar
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from .._base import constraints
 from .._base.inputs import strided_rows
@@ -28,14 +30,17 @@ _AGGRESSIVE = {"pa1": PA1, "pa2": PA2}
 _MAX_ERROR = 1e12  # keeps a squared loss finite while its rate is still too high
 # Where a row moves few weights, the intercept would drown them, since every row moves it.
 _SPARSE_SHARE, _SPARSE_BIAS_RATE, _SAMPLE_ROWS = 0.05, 0.01, 64
+_LEAST_VALUES = 0.5  # in a mean row
+_DIVERGED_LOSS = 1e6  # of a row: weights of zero have at most 1 for each unit
+_FALSE = constraints.Constraint(lambda value: value is False or value is np.False_, "False")
 _CURE = ". Scale the columns, or lower the learning rate."
 
 
 class SGDClassifier(SGDEstimator):
     """A linear SVM, logistic regression or their kin, learned one row at a time.
 
-    It takes the parameters of :class:`sklearn.linear_model.SGDClassifier`. Each class has a unit
-    against the rest. One rate serves all columns, so they should have like sizes, of about 1.
+    It takes the parameters of :class:`sklearn.linear_model.SGDClassifier`, and `standardize`. Each
+    class has a unit against the rest.
 
     Parameters
     ----------
@@ -87,6 +92,9 @@ class SGDClassifier(SGDEstimator):
         Whether `fit` starts from the weights of the last one. The rate starts anew.
     average : bool or int, default=False
         Whether the model is the mean of the weights after every step, or from this step on.
+    standardize : "auto" or False, default="auto"
+        With "auto" and the "optimal" rate, columns whose origin or units would defeat that rate are
+        standardised for training, and the penalty is on their weights.
 
     Attributes
     ----------
@@ -107,7 +115,7 @@ class SGDClassifier(SGDEstimator):
     See Also
     --------
     LinearSVC : Solves the hinges to a tolerance, with no rate to choose.
-    Perceptron : The same steps, at a rate that suits columns in any units.
+    Perceptron : The same steps, at a constant or automatic rate.
 
     References
     ----------
@@ -125,7 +133,7 @@ class SGDClassifier(SGDEstimator):
     ['no', 'yes']
     """
 
-    _bias_rate: float
+    _density: float  # the share of nonzero values in the rows so far
 
     _constraints: ClassVar[dict[str, constraints.Constraint]] = {
         **SGDEstimator._constraints,
@@ -138,6 +146,7 @@ class SGDClassifier(SGDEstimator):
         "eta0": constraints.POSITIVE,
         "power_t": constraints.FINITE,
         "average": constraints.BOOLEAN | constraints.integer(1),
+        "standardize": constraints.one_of("auto") | _FALSE,
     }
 
     def __init__(
@@ -164,6 +173,7 @@ class SGDClassifier(SGDEstimator):
         class_weight: dict[Any, float] | str | None = None,
         warm_start: bool = False,
         average: bool | int = False,
+        standardize: str | bool = "auto",
     ) -> None:
         self.loss = loss
         self.penalty = penalty
@@ -186,6 +196,7 @@ class SGDClassifier(SGDEstimator):
         self.class_weight = class_weight
         self.warm_start = warm_start
         self.average = average
+        self.standardize = standardize
 
     def _require_probabilities(self) -> None:
         if self.loss not in ("log_loss", "modified_huber"):
@@ -204,20 +215,36 @@ class SGDClassifier(SGDEstimator):
 
     def _reset(self) -> None:
         super()._reset()
-        self._bias_rate = 1.0
+        self._density = 0.0
 
-    def _judge_rows(self, source: LocalSource) -> None:
-        """Slow the intercept if the rows are nearly all zeros, whatever holds them."""
-        if source.n_weighted:
+    def _may_standardise(self) -> bool:
+        return self.standardize == "auto" and self.learning_rate == "optimal"
+
+    def _train(self, source: LocalSource, coef: Any, intercept: Any, max_iter: int) -> bool:
+        self._measure_density(source)
+        has_converged = super()._train(source, coef, intercept, max_iter)
+        # The limit on the error keeps such weights finite, and so `tol` may well stop them.
+        if self.loss.startswith("squared") and self.loss_curve_[-1] > _DIVERGED_LOSS:
+            warnings.warn(
+                f"Training diverged: the rate is too high for loss={self.loss!r}. Pass "
+                "learning_rate='adaptive', with an eta0 well under 1 over a row's squared length.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
+        return has_converged
+
+    def _measure_density(self, source: LocalSource) -> None:
+        """Take a sample of these rows into the density, whatever holds them."""
+        if n_rows := source.n_weighted:
             sample = source[strided_rows(source.weights, _SAMPLE_ROWS)]
             n_values = np.count_nonzero(sample.data if source.is_sparse else sample)
-            is_sparse = 0 < n_values < _SPARSE_SHARE * sample.shape[0] * sample.shape[1]
-            self._bias_rate = _SPARSE_BIAS_RATE if is_sparse else 1.0
+            density = n_values / (sample.shape[0] * sample.shape[1])
+            self._density += float((density - self._density) * n_rows / (self.t_ - 1 + n_rows))
 
-    def _judge_stream(self, source: LocalSource) -> bool:
-        if self.t_ - 1 < _SAMPLE_ROWS:
-            self._judge_rows(source)
-        return False
+    def _bias_rate(self) -> float:
+        """Slow the intercept on sparse rows, unless they are so empty that it is all they have."""
+        is_sparse = _LEAST_VALUES / self.n_features_in_ <= self._density < _SPARSE_SHARE
+        return _SPARSE_BIAS_RATE if is_sparse else 1.0
 
     def _options(self, max_iter: int) -> SGDOptions:
         self._check_combination()
@@ -229,7 +256,7 @@ class SGDClassifier(SGDEstimator):
         step = StepParams(
             _LOSSES[self.loss],
             *self._penalty_strengths(),
-            bias_rate=self._bias_rate if self.fit_intercept else 0.0,
+            bias_rate=self._bias_rate() if self.fit_intercept else 0.0,
             average=bool(self.average),
             epsilon=float(self.epsilon),
             max_error=_MAX_ERROR,

@@ -10,8 +10,16 @@ from sklearn.utils.metaestimators import available_if
 
 from .._base import constraints, labels
 from .._base.blocks import open_source
+from .._base.classwise import ClassMoments
 from .._base.inputs import as_dense
 from .._base.queries import in_blocks
+from .._base.scaling import (
+    ROWS_TO_JUDGE,
+    Scaling,
+    choose_scaling,
+    may_need_scaling,
+    measure_columns,
+)
 from .._base.scores import class_probabilities
 from .._base.source import LocalSource
 from .._base.state import fitting, on_snapshot
@@ -34,6 +42,7 @@ class SGDEstimator(Hyperplanes):
     penalty: str | None
     alpha: float
     l1_ratio: Any
+    fit_intercept: bool
     max_iter: int
     tol: float | None
     shuffle: bool
@@ -51,6 +60,9 @@ class SGDEstimator(Hyperplanes):
     loss_curve_: list[float]
     mistake_curve_: list[int]
     _average: Average | None
+    _max_squared_norm: float
+    _scaling: Scaling | None
+    _columns: ClassMoments | None  # of a stream's first rows, until they suffice to choose that
 
     _constraints: ClassVar[dict[str, constraints.Constraint]] = {
         "penalty": constraints.one_of("l2", "l1", "elasticnet") | constraints.NONE,
@@ -199,13 +211,48 @@ class SGDEstimator(Hyperplanes):
         """Return the probabilities of logistic units."""
         return class_probabilities(scores, self.n_jobs, self._seen, one_vs_rest=True)
 
-    def _judge_rows(self, source: LocalSource) -> None:
-        """Choose whatever depends on the rows of a `fit`."""
+    def _may_standardise(self) -> bool:
+        """Tell whether the parameters allow training on standardised columns."""
         raise NotImplementedError
 
+    def _has_safe_rate(self) -> bool:
+        """Tell whether the rate follows the rows' length, so that no step on raw rows does harm."""
+        return False
+
+    def _judge_rows(self, source: LocalSource) -> None:
+        """Choose whatever depends on the rows of a `fit`."""
+        self._scaling = self._scaling_for(source)
+
+    def _scaling_for(self, source: LocalSource) -> Scaling | None:
+        """Return the scaling that one rate needs on these rows, if any."""
+        fit_intercept = bool(self.fit_intercept)
+        if self._may_standardise() and may_need_scaling(source, fit_intercept):
+            return choose_scaling(source.reduce(measure_columns), fit_intercept)
+        return None
+
     def _judge_stream(self, source: LocalSource) -> bool:
-        """Do that for a batch of a stream. Return whether to start afresh."""
-        raise NotImplementedError
+        """Choose a stream's scaling, once it has shown a few rows and two classes.
+
+        Return whether to start afresh, because the steps before that have spoiled the weights.
+        """
+        n_rows, earlier = self.t_ - 1, self._columns
+        if not self._may_standardise() or (n_rows and earlier is None) or not source.n_weighted:
+            return False
+        n_classes = np.count_nonzero(self._seen | (source.weight_sums > 0))
+        is_enough = n_rows + source.n_weighted >= ROWS_TO_JUDGE and n_classes > 1
+        if is_enough and earlier is None:
+            self._scaling = self._scaling_for(source)
+            return False
+        columns = source.reduce(measure_columns)
+        self._columns = columns = columns if earlier is None else earlier.merged(columns)
+        if is_enough:
+            self._scaling, self._columns = choose_scaling(columns, bool(self.fit_intercept)), None
+        if self._scaling is None:
+            return False
+        self._max_squared_norm = 0.0
+        if is_spoiled := not self._has_safe_rate() and any(self.mistake_curve_):
+            self._average = None
+        return is_spoiled
 
     def _options(self, max_iter: int) -> SGDOptions:
         """Translate the parameters for the solver."""
@@ -234,7 +281,8 @@ class SGDEstimator(Hyperplanes):
         """Forget all that training has kept, but for the weights."""
         self.t_, self.loss_curve_, self.mistake_curve_ = 1.0, [], []
         self._seen = np.zeros(len(self.classes_), bool)
-        self._average = None
+        self._average, self._max_squared_norm = None, 0.0
+        self._scaling = self._columns = None
 
     def _go_on_from_given(self) -> None:
         """Let a stream go on from assigned weights, and begin any average anew."""
@@ -264,9 +312,21 @@ class SGDEstimator(Hyperplanes):
     def _descend(
         self, problem: OneVsRest, initial: Weights, max_iter: int, random: Any, *, is_given: bool
     ) -> SGDResult:
-        """Call the solver. `is_given` says whether the first weights are a model of these rows."""
-        start = Checkpoint(initial, self._average, 0.0)
-        return fit_sgd(problem, start, self._options(max_iter), random)
+        """Call the solver, on standardised columns if they need it.
+
+        `is_given` says whether the first weights are a model of these rows.
+        """
+        average, scaling = self._average, self._scaling if self._may_standardise() else None
+        if scaling:
+            problem = problem._replace(source=scaling.source(problem.source))
+            average = average and average.mapped(scaling.inwards)
+            initial = scaling.inwards(initial) if is_given else initial
+        start = Checkpoint(initial, average, self._max_squared_norm)
+        result = fit_sgd(problem, start, self._options(max_iter), random)
+        end, average, self._max_squared_norm = result.end
+        if scaling:
+            end, average = scaling.outwards(end), average and average.mapped(scaling.outwards)
+        return result._replace(end=Checkpoint(end, average, self._max_squared_norm))
 
     def _initial_weights(
         self, shape: tuple[int, int], coef: Any, intercept: Any, random: np.random.RandomState

@@ -3,8 +3,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import linear_model
+from sklearn.datasets import load_wine
+from sklearn.exceptions import ConvergenceWarning
 
-from fastclf import SGDClassifier
+from fastclf import SGDClassifier, load, save
 from fastclf.linear import _sgd_units
 from fastclf.reference import sgd as reference
 
@@ -176,4 +178,75 @@ def test_parameters_that_conflict_are_refused(options, message):
 
 def test_divergence_is_refused_with_its_cure():
     with pytest.raises(ValueError, match=r"diverged\. Scale the columns"):
-        SGDClassifier(random_state=0).fit(X * 1e300, Y)
+        SGDClassifier(random_state=0, standardize=False).fit(X * 1e300, Y)
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.parametrize("loss", [loss for loss in LOSSES if loss.startswith("squared")])
+def test_a_squared_loss_that_diverges_to_finite_weights_warns(loss, method):
+    model, labels = SGDClassifier(loss, random_state=0), np.arange(len(Y)) % 2
+    with pytest.warns(ConvergenceWarning, match="diverged") as caught:
+        getattr(model, method)(X, labels, **({} if method == "fit" else {"classes": [0, 1]}))
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("loss", ["hinge", "log_loss"])
+def test_raw_columns_and_sorted_labels_are_learned_by_default(form, loss):
+    table, labels = load_wine(return_X_y=True)
+    assert SGDClassifier(loss, random_state=0).fit(form(table), labels).score(table, labels) > 0.97
+
+
+def test_raw_columns_can_be_left_as_they_are():
+    table, labels = load_wine(return_X_y=True)
+    ours = SGDClassifier(standardize=False, **IN_ORDER).fit(table, labels)
+    assert_same(ours, linear_model.SGDClassifier(**IN_ORDER).fit(table, labels))
+    assert_same(*both(table, labels, learning_rate="constant"))
+
+
+@pytest.mark.parametrize("average", [False, 40])
+@pytest.mark.parametrize("n_batches", [3, 178])
+def test_a_stream_of_raw_columns_goes_on_from_its_file(tmp_path, average, n_batches):
+    table, labels = load_wine(return_X_y=True)
+    batches = 3 * np.array_split(np.random.default_rng(0).permutation(178), n_batches)
+    model = SGDClassifier(average=average, random_state=0)
+    for rows in batches[:2]:
+        model.partial_fit(table[rows], labels[rows], classes=range(3))
+    save(model, tmp_path / "model.npz")
+    loaded = load(tmp_path / "model.npz")
+    for rows in batches[2:]:
+        for own in model, loaded:
+            own.partial_fit(table[rows], labels[rows])
+    assert_same(loaded, model, 0)
+    assert model.score(table, labels) > 0.9
+
+
+def test_an_average_goes_on_from_fit():
+    model = SGDClassifier(average=True, **(IN_ORDER | {"max_iter": 3})).fit(X, Y)
+    assert_same(model.partial_fit(X, Y), both(X, Y, average=True)[1], 1e-7)
+
+
+@pytest.mark.parametrize(
+    ("batches", "expected"),
+    [
+        ([(1, 3)] * 63 + [(1, 0)] + [(1, 3)], 0.01),
+        ([(64, 0), (500, 3)], 0.01),
+        ([(64, 3), (500, 100)], 1),
+    ],
+    ids=["an empty row", "an empty batch", "a sparse batch"],
+)
+def test_no_one_batch_sets_the_intercepts_rate_for_good(batches, expected):
+    model = SGDClassifier(learning_rate="constant", eta0=1e-9)
+    for n_rows, n_values in batches:
+        before = getattr(model, "intercept_", 0)
+        table = np.tile(np.arange(100) < n_values, (n_rows, 1))
+        model.partial_fit(table, np.ones(n_rows, int), classes=[0, 1])
+    assert_allclose(model.intercept_ - before, expected * 1e-9 * n_rows)
+
+
+def test_rare_flags_leave_the_intercept_its_rate():
+    random = np.random.default_rng(0)
+    table, labels = (random.random((2000, 4)) < 0.03).astype(float), random.random(2000) < 0.1
+    ours, theirs = both(table, labels, loss="log_loss", learning_rate="constant")
+    assert_same(ours, theirs)
+    assert ours.predict_proba(table)[:, 1].mean() == pytest.approx(0.1, abs=0.03)

@@ -56,10 +56,7 @@ _TRAINED: Layout = {
 RECORDS: dict[str, type] = {"average": Average, "units": UnitWeights, "column_scaling": Scaling}
 LAYOUTS: dict[type, Layout] = {
     Perceptron: linear_layout(_TRAINED),
-    SGDClassifier: linear_layout(
-        {name: _TRAINED[name] for name in ("t_", "loss_curve_", "mistake_curve_", "_average")}
-        | {"_bias_rate": NUMBER}
-    ),
+    SGDClassifier: linear_layout(_TRAINED | {"_density": NUMBER}),
 }
 MIGRATIONS: Migrations = {(Perceptron, 2): _add_scaling}
 RENAMED: dict[type, dict[str, str]] = {Perceptron: {"_longest_row": "_max_squared_norm"}}
