@@ -19,13 +19,13 @@ from .columns import check_columns, validate_table
 from .frames import NUMERIC, column_types
 from .memory import require_memory
 from .slicing import slices
-from .table import Table
+from .table import WIDENED_VALUES, Table
 from .threads import NJobs, pool_for
 
 FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 _MOST_SPARSE_COLUMNS = 2**32
 LARGE_VALUES = 2**22  # beyond which a table is not converted as a whole
-_FEW_VALUES, _SCAN_CHUNK, _WIDENED_VALUES = 2**13, 2**16, 2**21
+_FEW_VALUES, _SCAN_CHUNK = 2**13, 2**16
 _LEAST_BYTE_COLUMNS = 64  # with fewer, products are the smaller part of the work
 
 
@@ -154,7 +154,7 @@ def row_slices(X: Matrix | Table, work_per_row: float) -> Iterator[tuple[slice, 
     """Yield `slices` of the result of `as_rows`, with their values: a `Table`'s as floats."""
     is_table = isinstance(X, Table)
     for span in slices(
-        X.shape[0], work_per_row, most=_WIDENED_VALUES / X.shape[1] if is_table else math.inf
+        X.shape[0], work_per_row, most=WIDENED_VALUES / X.shape[1] if is_table else math.inf
     ):
         yield span, read_only(np.asarray(X[span])) if is_table else slice_rows(X, span)
 

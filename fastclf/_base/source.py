@@ -208,3 +208,8 @@ class LocalSource(RowSource):
         other = object.__new__(type(self))  # `copy.copy` would show in the smallest fits
         vars(other).update(vars(self), **changes)
         return other
+
+
+def is_in_memory(source: RowSource) -> bool:
+    """Tell whether the rows are one block, and so not a large map's or a cluster's."""
+    return type(source) is LocalSource

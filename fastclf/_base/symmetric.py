@@ -32,14 +32,13 @@ from .byte_products import add_exact_products, suits_bytes
 from .normal import limit_partial_sums
 from .slicing import slices
 from .sums import add_up, shared_zeros
-from .table import Table
+from .table import WIDENED_VALUES, Table
 from .threads import CPU_SLOWNESS, TILE_WORK
 
 _BAND = 256
 _BLOCK = 64  # the side of a block that is worth a chunk, on any CPU
 _LEAST_CHUNK, _ROWS_PER_COLUMN = 256, 4  # for the rows of a chunk to pay for a matrix of its own
 _MOST_PACKED = 2**20  # values in the panels that the threads share, beyond one depth of rows
-_WIDENED_VALUES = 2**21  # of a `Table`, at once
 _LEAST_PANELS = 32  # in one call, to be worth packing the rows for
 _CHUNK_VALUES = 2**13
 _FEW_SOLVED = 4  # right-hand sides
@@ -136,7 +135,7 @@ class OuterProductSum:
                     self._pool, out, X, own, centring._replace(centre=centre), factor
                 )
             return
-        for span in slices(len(rows), most=_WIDENED_VALUES / X.shape[1], multiple=self._depth):
+        for span in slices(len(rows), most=WIDENED_VALUES / X.shape[1], multiple=self._depth):
             own = rows[span]
             terms = np.arange(len(own)), scales[span], sign, codes[own] if len(codes) else codes
             self.add(out, read_only(X[own]), centring, *terms)

@@ -16,6 +16,7 @@ from .memory import require_memory
 from .slicing import slices
 from .threads import NJobs, pool_for
 
+WIDENED_VALUES = 2**21  # the most that a reader converts at once
 _TYPE_NUMBERS = {dtype: number for number, dtype in enumerate(TYPES)}
 _SMALL_INTEGERS = np.uint8, np.int8, np.uint16, np.int16
 _NUMBERS = read_only(np.arange(STAGED_ROWS))

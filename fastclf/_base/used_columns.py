@@ -16,7 +16,7 @@ from .memory import require_memory
 from .source import Block
 
 _WORTH_NARROWING = 2**14  # means, of all classes and columns
-_MOST_USED = 0.75  # of the columns
+MOST_USED = 0.75  # of the columns, for narrowing to pay
 
 
 class UsedMoments(NamedTuple):
@@ -34,7 +34,7 @@ class UsedMoments(NamedTuple):
         if sparse.issparse(X) and n_means > max(X.nnz, _WORTH_NARROWING):
             is_used = np.zeros(n_columns, bool)
             is_used[X.indices] = True
-            if len(columns := np.flatnonzero(is_used)) < _MOST_USED * n_columns:
+            if len(columns := np.flatnonzero(is_used)) < MOST_USED * n_columns:
                 require_memory(16 * n_means, "The model", "Use fewer classes or columns.")
                 require_finite(X, block.n_jobs)  # while it can name the column
                 places = np.empty(n_columns, X.indices.dtype)
@@ -69,7 +69,7 @@ class UsedMoments(NamedTuple):
         is_used = np.zeros(self.n_columns, bool)
         is_used[self.columns] = is_used[more] = True
         columns = np.flatnonzero(is_used)
-        return columns if len(columns) < _MOST_USED * self.n_columns else None
+        return columns if len(columns) < MOST_USED * self.n_columns else None
 
     def over(self, columns: Array | None) -> ClassMoments:
         """Return the moments as narrow as `columns`, which include the used ones."""

@@ -10,8 +10,7 @@ from scipy.optimize import brentq
 from .._core.jit import Array
 from .classwise import ClassMoments
 from .source import Block, RowSource, Sum
-
-MOST_USED = 0.75  # of the columns, for narrowing to pay
+from .used_columns import MOST_USED
 
 
 def column_moments(block: Block) -> ClassMoments:

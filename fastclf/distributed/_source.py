@@ -51,7 +51,7 @@ class DaskSource(RowSource):
             codes = np.searchsorted(classes, summary.classes.astype(classes.dtype))
             self._class_stats[:, at, codes] = summary.class_stats
             check_columns(model, summary.columns, reset=not at)
-        model.classes_, self.n_classes, self.columns = classes, len(classes), summaries[0].columns
+        model.classes_, self.n_classes = classes, len(classes)
         self.starts = np.array([chunk.start for chunk in self._chunks])
         self.is_verbose = self._chunks.is_verbose
         self.shape = self._chunks.n_rows, model.n_features_in_

@@ -13,11 +13,12 @@ import numpy as np
 from .._base.inputs import median_row, strided_sample
 from .._base.normal import dot, intercepts
 from .._base.scaling import columns_to_centre
+from .._base.source import is_in_memory
 from .._base.wide import column_moments
 from .._core.jit import Array
 from .._core.scatter import Centring
 from ._costs import is_tall
-from ._problem import Problem, Solution, is_in_memory
+from ._problem import Problem, Solution
 from ._solvers import SolverOptions, has_finish
 from ._stopping import has_converged
 

@@ -16,7 +16,7 @@ import numpy as np
 from .._base.inputs import strided_sample
 from .._base.normal import dot
 from .._base.scaling import centred
-from .._base.source import LocalSource, RowSource
+from .._base.source import RowSource, is_in_memory
 from .._core.jit import Array
 from .._core.scatter import Centring
 from ._kernels.losses import Loss, SquaredHinge, UnitLabels
@@ -139,11 +139,6 @@ class Quadratic(NamedTuple):
         shifts = coefs - self.coefs
         gradients = self.gradients + self.hessian_product(shifts)
         return self.values + dot(shifts, gradients + self.gradients) / 2, gradients
-
-
-def is_in_memory(source: RowSource) -> bool:
-    """Return whether the rows are one block, and so not a large map's or a cluster's."""
-    return type(source) is LocalSource
 
 
 def require_no_overflow(values: Array) -> None:

@@ -116,7 +116,7 @@ class SGDEstimator(Hyperplanes):
         self.classes_ = classes
         self._reset()
         source = source.labelled(codes, len(classes), sample_weight)
-        self._judge_rows(source)
+        self._scaling = self._scaling_for(source)
         has_converged = self._train(source, coef_init, intercept_init, self.max_iter)
         if not has_converged and self.tol is not None:
             warnings.warn(
@@ -218,10 +218,6 @@ class SGDEstimator(Hyperplanes):
     def _has_safe_rate(self) -> bool:
         """Tell whether the rate follows the rows' length, so that no step on raw rows does harm."""
         return False
-
-    def _judge_rows(self, source: LocalSource) -> None:
-        """Choose whatever depends on the rows of a `fit`."""
-        self._scaling = self._scaling_for(source)
 
     def _scaling_for(self, source: LocalSource) -> Scaling | None:
         """Return the scaling that one rate needs on these rows, if any."""

@@ -13,12 +13,11 @@ from ..._base.precision import float32_error, within_float32_range
 from ..._base.progress import Advance
 from ..._base.scores import linear_scores
 from ..._base.slicing import slices
-from ..._base.source import Block, RowSource
+from ..._base.source import Block, RowSource, is_in_memory
 from ..._base.threads import pool_for
 from ..._core.jit import Array
 from .products import combine_rows
 from .systems import LinearProblem, count_units, normal_equations_of, signs_of
-from .wide import is_in_memory
 
 # A step takes as long as this many columns more would in the sums, and each unit as this many.
 _STEP_COLUMNS, _UNIT_COLUMNS = 200, 16

@@ -17,11 +17,11 @@ from ..._base.normal import dot
 from ..._base.progress import Advance
 from ..._base.scores import linear_scores
 from ..._base.slicing import slices
-from ..._base.source import Block, RowSource
+from ..._base.source import Block, RowSource, is_in_memory
 from ..._core.jit import Array
 from ._kernels.gradients import MOST_UNITS
 from .systems import LinearProblem, signs_of
-from .wide import is_behind, is_in_memory, sum_few_multiples
+from .wide import is_behind, sum_few_multiples
 from .wide_dual import weighted_rows
 
 _LEAST_COLUMNS_PER_ROW, _MOST_STEPS = 4, 1000

@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._base.blocks import BlockSource
 from ..._base.machine import memory_limit
 from ..._base.memory import require_memory
 from ..._base.progress import Advance
-from ..._base.source import LocalSource, RowSource
+from ..._base.source import LocalSource, RowSource, is_in_memory
 from ..._base.threads import TILE_WORK, NJobs
 from ..._core.jit import Array
 from .drafts import solve_by_draft, suits_draft
@@ -22,7 +23,7 @@ from .dual_gradients import solve_dual_gradients, suits_dual_gradients
 from .history import History
 from .refinement import needs_refining, refine, warn_of_lost_columns
 from .systems import LinearProblem, NormalEquations, normal_equations_of, summing_work
-from .wide import is_in_memory, solve_wide, step_work, usual_steps
+from .wide import solve_wide, step_work, usual_steps
 from .wide_dual import dual_work, solve_wide_dual
 
 # `partial_fit` can follow a fit up to this width, and beyond it for tall and fairly dense data.
@@ -74,10 +75,13 @@ def fit_linear(
     return by_sums()
 
 
-def suits_dual(source: LocalSource) -> bool:
-    """Tell whether a table in memory has so few, long rows that a copy as floats pays."""
+def copied_for_dual(source: LocalSource) -> LocalSource:
+    """Copy a table in memory as floats, if it has so few, long rows that the dual system pays."""
     n_rows, n_columns = source.shape
-    return not source.is_mapped and n_columns > max(_NARROW, n_rows) and n_rows <= _LARGEST_FACTOR
+    suits_dual = n_columns > max(_NARROW, n_rows) and n_rows <= _LARGEST_FACTOR
+    if isinstance(source, BlockSource) and not source.is_mapped and suits_dual:
+        return LocalSource(source[:], source.n_jobs)
+    return source
 
 
 def add_batch(

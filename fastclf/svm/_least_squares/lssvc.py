@@ -11,11 +11,11 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from ..._base import constraints, labels
-from ..._base.blocks import BlockSource, open_source
+from ..._base.blocks import open_source
 from ..._base.inputs import check_table
 from ..._base.progress import Advance, progress
 from ..._base.queries import in_blocks
-from ..._base.scores import argmax_scores, class_scores
+from ..._base.scores import class_scores
 from ..._base.source import LocalSource, RowSource
 from ..._base.sparse_interface import in_sparse_interface
 from ..._base.state import fitting, require_fitted, require_shapes, require_unchanged
@@ -25,7 +25,7 @@ from .._gram.params import KERNEL_CONSTRAINTS, KINDS
 from .._gram.user_kernels import require_square
 from .history import History
 from .kernel_fits import KernelFunction, expansion_scores, fit_expansion
-from .linear_fits import LinearFit, add_batch, fit_linear, suits_dual
+from .linear_fits import LinearFit, add_batch, copied_for_dual, fit_linear
 from .model import LeastSquaresClassifier
 from .systems import LinearProblem
 
@@ -181,8 +181,8 @@ class LSSVC(LeastSquaresClassifier):
             source = open_source(self, X, reset=True)
         if self.kernel == "precomputed":
             require_square(source.X)
-        elif self.kernel == "linear" and isinstance(source, BlockSource) and suits_dual(source):
-            source = LocalSource(source[:], self.n_jobs)
+        elif self.kernel == "linear":
+            source = copied_for_dual(source)
         self.classes_, codes = labels.encode_labels(y, source.shape[0], n_jobs=self.n_jobs)
         self._learn(source.labelled(codes, len(self.classes_), sample_weight), is_first=True)
         return self
@@ -252,23 +252,6 @@ class LSSVC(LeastSquaresClassifier):
             require_shapes(self, dual_coef_=(len(self.intercept_), len(self.support_)))
             scores = expansion_scores(self, function, X)
         return class_scores(scores, vars(self).get("_seen", np.ones(1, bool)))
-
-    @in_blocks
-    def predict(self, X: Any) -> Array:
-        """Return the class with the largest score, for each row.
-
-        Parameters
-        ----------
-        X : array, frame or sparse matrix of shape (n_samples, n_features)
-            The queries. For a precomputed kernel, their Gram matrix with the training rows.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            A label from `classes_` for each row.
-        """
-        predictions = argmax_scores(self.decision_function(X), self.n_jobs)
-        return np.take(self.classes_, predictions)
 
     @property
     def _takes_tables(self) -> bool:

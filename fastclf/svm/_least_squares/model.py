@@ -1,5 +1,6 @@
-"""What the least-squares classifiers share: class weights, and the scores of a linear model."""
+"""What the least-squares classifiers share: predictions, class weights and linear scores."""
 
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -7,7 +8,8 @@ from scipy import sparse
 
 from ..._base.classifier import Classifier
 from ..._base.inputs import check_table
-from ..._base.scores import linear_scores
+from ..._base.queries import in_blocks
+from ..._base.scores import argmax_scores, linear_scores
 from ..._base.source import RowSource
 from ..._base.state import require_fitted
 from ..._base.weights import class_weights
@@ -25,12 +27,30 @@ class LeastSquaresClassifier(Classifier):
     classes_: Array
     coef_: Array
     intercept_: Array
+    decision_function: Callable[[Any], Array]
     _seen: Array  # for each class, whether it has had a row of any weight
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "coef_" and "_seen" in vars(self):  # a user's weights speak for every class
             self._seen = np.ones_like(self._seen)
         super().__setattr__(name, value)
+
+    @in_blocks
+    def predict(self, X: Any) -> Array:
+        """Return the class with the largest score, for each row.
+
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (n_samples, n_features)
+            The rows to classify, as `decision_function` takes them.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            A label from `classes_` for each row.
+        """
+        predictions = argmax_scores(self.decision_function(X), self.n_jobs)
+        return np.take(self.classes_, predictions)
 
     def _linear_scores(self, X: Any) -> Array:
         """Score by `coef_` and `intercept_`, which a user may have assigned in any container."""

@@ -10,16 +10,16 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from ..._base import constraints, labels
-from ..._base.blocks import BlockSource, open_source
+from ..._base.blocks import open_source
 from ..._base.generative import VECTOR
 from ..._base.progress import Advance, progress
 from ..._base.queries import in_blocks
-from ..._base.scores import argmax_scores, class_scores
+from ..._base.scores import class_scores
 from ..._base.source import LocalSource, RowSource
 from ..._base.state import fitting, require_fitted
 from ..._base.weights import require_some_weight
 from ..._core.jit import Array
-from .linear_fits import LinearFit, fit_linear, solve_sums, suits_dual
+from .linear_fits import LinearFit, copied_for_dual, fit_linear, solve_sums
 from .model import LeastSquaresClassifier
 from .positive import solve_positive
 from .systems import LinearProblem, NormalEquations, count_units
@@ -57,28 +57,9 @@ class RidgeModel(LeastSquaresClassifier):
         require_fitted(self)
         return class_scores(self._linear_scores(X), vars(self).get("_seen", np.ones(1, bool)))
 
-    @in_blocks
-    def predict(self, X: Any) -> Array:
-        """Return the class with the largest score, for each row.
-
-        Parameters
-        ----------
-        X : array, frame or sparse matrix of shape (n_samples, n_features)
-            The rows to classify.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            A label from `classes_` for each row.
-        """
-        predictions = argmax_scores(self.decision_function(X), self.n_jobs)
-        return np.take(self.classes_, predictions)
-
     def _open(self, X: Any, y: Any, sample_weight: Any) -> LocalSource:
         """Check the training data, and set `classes_`."""
-        source = open_source(self, X, reset=True)
-        if isinstance(source, BlockSource) and suits_dual(source):
-            source = LocalSource(source[:], self.n_jobs)
+        source = copied_for_dual(open_source(self, X, reset=True))
         self.classes_, codes = labels.encode_labels(y, source.shape[0], n_jobs=self.n_jobs)
         return source.labelled(codes, len(self.classes_), sample_weight)
 

@@ -1,7 +1,6 @@
 """The problem of `systems` in w, by conjugate gradients, for rows too wide to be summed."""
 
 import functools
-import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -14,10 +13,11 @@ from ..._base.memory import require_memory
 from ..._base.normal import count_partial_sums, dot
 from ..._base.progress import Advance
 from ..._base.slicing import slices
-from ..._base.source import Block, LocalSource, RowSource
+from ..._base.source import Block, LocalSource, RowSource, is_in_memory
 from ..._base.sums import add_up, shared_zeros
 from ..._base.threads import pool_for
-from ..._base.wide import MOST_USED, UsedColumns, column_moments, diagonal_share
+from ..._base.used_columns import MOST_USED
+from ..._base.wide import UsedColumns, column_moments, diagonal_share
 from ..._core.jit import Array
 from ..._core.parallel import SERIAL
 from ..._core.rows import Matrix, oriented, slice_rows
@@ -129,11 +129,6 @@ def origin_of(
     if has_intercept:
         return mean, squares, scores
     return np.zeros_like(mean), squares + weight_sums.sum() * mean**2, np.zeros_like(scores)
-
-
-def is_in_memory(source: RowSource) -> bool:
-    """Tell whether the rows are one block, and so not a large map's or a cluster's."""
-    return isinstance(source, LocalSource) and math.isinf(source.block_rows)
 
 
 class ShiftedRows(NamedTuple):
