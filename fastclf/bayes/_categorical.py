@@ -137,7 +137,9 @@ class CategoricalNB(DiscreteNB):
             counts = counts.merged(_Tables.of(self._tables("category_count_", source.shape[1])))
         counts = counts.padded(np.maximum(counts.sizes, least))
         self._update_priors(source, is_first)
-        smoothed = counts._replace(values=counts.values + self._alphas(source.shape[1]))
+        [alpha] = self._alphas(source.shape[1])
+        unit = max(alpha, 1)  # in which no sum of alphas overflows
+        smoothed = counts._replace(values=counts.values / unit + alpha / unit)
         totals = smoothed.sums
         with np.errstate(divide="ignore"):
             log_probs = np.log(smoothed.values, order="F")  # as the kernel reads them

@@ -112,7 +112,7 @@ class ComplementNB(CountingNB):
     def _is_smoothing_alone(self, log_probs: Array) -> bool:
         # Without rows, a class has them all for its complement.
         alphas = np.maximum(self.alpha, 0 if self.force_alpha else LEAST_ALPHA)
-        counts = self.feature_all_ + alphas
+        counts = (self.feature_all_ + alphas) / max(alphas.max(), 1)
         with np.errstate(divide="ignore"):
             weights = np.minimum(np.log(counts.sum() or 1) - np.log(counts), -LOG_ZERO)
         scale = weights.sum() if self.norm and len(weights) > 1 else 1

@@ -102,10 +102,11 @@ class CountingNB(DiscreteNB):
 
     def _log_totals(self, sums: Array, alphas: Array) -> Array:
         """Return the logarithms of `sums` over the columns, with each column's alpha added."""
-        totals = sums + alphas.sum() * (self.feature_count_.shape[1] // len(alphas))
-        if not np.isfinite(totals).all():
+        if not np.isfinite(sums + alphas.max()).all():
             raise ValueError("X holds values so large that their sums overflow. Scale it.")
-        return np.log(np.where(totals, totals, 1))
+        unit = max(alphas.max(), 1)  # in which no sum of alphas overflows
+        totals = sums / unit + (alphas / unit).sum() * (self.feature_count_.shape[1] // len(alphas))
+        return np.log(np.where(totals, totals, 1)) + np.log(unit)
 
     def _checked_log_probs(self, X: Matrix) -> Array:
         """Return `feature_log_prob_`, which users may have set by hand."""
@@ -203,6 +204,7 @@ class MultinomialNB(CountingNB):
         if not np.ndim(self.alpha):
             return super()._is_smoothing_alone(log_probs)
         alphas = np.maximum(self.alpha, 0 if self.force_alpha else LEAST_ALPHA)
+        alphas = alphas / max(alphas.max(), 1)
         return np.allclose(np.exp(log_probs) * alphas.sum(), alphas, atol=0)
 
     def _log_scores(self, X: Matrix) -> Array:

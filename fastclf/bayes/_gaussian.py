@@ -27,6 +27,7 @@ _TINY = np.finfo(float).tiny
 _VARIANCE_FLOOR = 1e-9  # times a column's variance, for a class that would otherwise have none
 _AUTO_SMOOTHING = 1e-9  # scikit-learn's default
 _MOST_AUTO_SHARE = 0.1
+_MOST_SMOOTHING = 1e308  # in place of one that overflows
 _ROUNDING_64 = 1e-28  # `ROUNDING`, for float64
 
 
@@ -115,7 +116,8 @@ class GaussianNB(Generative):
         self.class_prior_ = priors_of(self.priors, moments.weights, must_sum_to_one=True)
         is_auto, variances = isinstance(self.var_smoothing, str), moments.variances
         share = _AUTO_SMOOTHING if is_auto else float(self.var_smoothing)
-        self.epsilon_ = added = share * moments.overall().variances.max()
+        widest = float(moments.overall().variances.max())
+        self.epsilon_ = added = np.minimum(share * widest, _MOST_SMOOTHING)
         if is_auto and _MOST_AUTO_SHARE * variances.min() < added:
             added = np.minimum(added, _most_smoothing(moments))
         variances += added

@@ -146,8 +146,8 @@ def smoothed_log_probs(layout: TableLayout, counts: Array, is_seen: Array, alpha
 
     `alpha` goes only to the levels that some row has had, so spare categories do no harm.
     """
-    probs = np.empty(counts.shape)
-    smooth(layout, np.ascontiguousarray(counts), is_seen, alpha, probs)
+    probs, unit = np.empty(counts.shape), max(alpha, 1)  # in which no sum of alphas overflows
+    smooth(layout, np.divide(counts, unit, order="C"), is_seen, alpha / unit, probs)
     return np.log(probs, out=np.full(probs.shape, _LOG_ZERO), where=probs > 0)
 
 

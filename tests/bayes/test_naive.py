@@ -25,6 +25,26 @@ def test_against_the_reference(name):
 
 
 @pytest.mark.parametrize(
+    ("model", "probability"),
+    [
+        (MultinomialNB(alpha=1e308), 1 / 37),
+        (MultinomialNB(alpha=np.linspace(0.5, 1, 37) * 1e308), np.linspace(2, 4, 37) / 111),
+        (ComplementNB(alpha=1e308), 37),
+        (BernoulliNB(alpha=1e308), 1 / 2),
+        (CategoricalNB(alpha=1e308, min_categories=50), 1 / 50),
+        (GaussianNB(var_smoothing=1e308), None),
+        (fastclf.BayesNetClassifier(alpha=1e308), None),
+    ],
+    ids=lambda own: type(own).__name__,
+)
+def test_the_largest_smoothing_leaves_only_the_priors(model, probability):
+    model = clone(model).fit(4 * X, Y)
+    assert_allclose(model.predict_proba(X), np.broadcast_to(np.bincount(Y) / len(Y), (400, 4)))
+    if probability is not None:
+        assert_allclose(np.exp(model.feature_log_prob_) / probability, 1)
+
+
+@pytest.mark.parametrize(
     ("name", "options"),
     [
         ("GaussianNB", {"var_smoothing": 0.01}),

@@ -182,7 +182,8 @@ def bernoulli_log_probs(
         if own != alpha:
             alpha, log_alpha = own, math.log(own)
             for code, class_count in enumerate(class_counts):
-                log_totals[code] = math.log(max(class_count + 2 * alpha, 1e-300))
+                # By halves, since twice alpha may overflow.
+                log_totals[code] = math.log(max(class_count / 2 + alpha, 1e-300)) + math.log(2)
                 never_on[code] = math.log(class_count + alpha)
         for code, class_count in enumerate(class_counts):
             count = counts[code, column]
