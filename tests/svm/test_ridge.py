@@ -12,7 +12,7 @@ from sklearn.model_selection import GroupKFold, ShuffleSplit
 from fastclf import RidgeClassifier, RidgeClassifierCV
 from fastclf._base import blocks
 from fastclf.reference import least_squares as reference
-from fastclf.svm._least_squares import leave_one_out, linear_fits
+from fastclf.svm._least_squares import linear_fits, refinement
 
 from ..samples import clusters
 
@@ -164,6 +164,80 @@ def test_without_a_penalty_wide_rows_get_the_shortest_exact_fit(offset, fit_inte
     assert_allclose(model.decision_function(X), signs, atol=1e-4)
 
 
+def by_singular_values(X, y, alpha, weights=1.0, fit_intercept=False):
+    """Return the shortest w (columns, units), without squaring X."""
+    signs, weights = 2.0 * (y[:, None] == [0, 1, 2]) - 1, weights * np.ones(len(y))
+    X, signs = (
+        np.sqrt(weights)[:, None] * (own - fit_intercept * np.average(own, 0, weights))
+        for own in (X, signs)
+    )
+    left, values, right = np.linalg.svd(X, full_matrices=False)
+    return right.T * (values > 1e-14 * values[0]) * values / (values**2 + alpha) @ left.T @ signs
+
+
+def graded(n_rows, n_columns):
+    """Return rows whose spread differs a hundredfold between directions."""
+    random = np.random.default_rng(0)
+    rotation = np.linalg.qr(random.normal(size=(n_columns, n_columns)))[0]
+    return random.normal(size=(n_rows, n_columns)) * np.logspace(0, -2, n_columns) @ rotation
+
+
+@pytest.mark.parametrize("alpha", [0, 1e-3])
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: graded(600, 100),
+        lambda: np.tile(graded(600, 5), 2),
+        lambda: graded(80, 200),
+        lambda: problem(80, 1100)[0],
+    ],
+    ids=["tall", "copies", "wide", "wider"],
+)
+def test_columns_far_from_the_origin_without_an_intercept(make, alpha):
+    X = make() + 1e7
+    y = np.arange(len(X) // 2) % 3
+    model = RidgeClassifier(alpha, fit_intercept=False).fit(X[::2], y)
+    assert_allclose(model.decision_function(X), X @ by_singular_values(X[::2], y, alpha), atol=2e-3)
+
+
+def test_indicators_beside_far_columns_stand_in_for_an_intercept():
+    X, y, weights = problem()
+    X = np.column_stack([X + 1e7, np.eye(4)[np.arange(90) % 4]])
+    ours, expected = (RidgeClassifier(0, fit_intercept=own) for own in (False, True))
+    scores = (own.fit(X, y, weights).decision_function(X) for own in (ours, expected))
+    assert_allclose(*scores, atol=1e-5)
+
+
+@both_origins
+def test_many_differences_that_the_sums_lose_are_found_again(fit_intercept):
+    X, y = graded(300, 100) + 1e7 * np.cos(np.arange(300))[:, None], np.arange(300) % 3
+    model = RidgeClassifier(1e-3, fit_intercept=fit_intercept).fit(X, y)
+    assert_allclose(model.coef_.T, by_singular_values(X, y, 1e-3, 1.0, fit_intercept), atol=1e-4)
+
+
+def test_leave_one_out_on_wide_rows_far_from_the_origin():
+    X, y, weights = problem(30, 40)
+    X, weights = X + 1e7, weights + 1
+    model = RidgeClassifierCV([1], fit_intercept=False, scoring="accuracy", store_cv_results=True)
+    folds = zip(X, weights * (1 - np.eye(30)), strict=True)
+    expected = [row @ by_singular_values(X, y, 1, others) for row, others in folds]
+    assert_allclose(model.fit(X, y, weights).cv_results_[..., 0], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("alpha", [0, 1e-5, 1])
+@pytest.mark.parametrize("heavy", [slice(5), slice(1, None)], ids=["few heavy", "one light"])
+def test_light_rows_of_a_wide_map_are_fitted_too(alpha, heavy, tmp_path, monkeypatch):
+    monkeypatch.setattr(blocks, "_MOST_BLOCK_ROWS", 16)
+    (X, y, _), weights = problem(80, 1100), np.ones(40)
+    X[:, :50], weights[heavy] = 0, 1e6
+    X[[0, 40], :50] = 1  # columns that only one row of the training has
+    np.save(tmp_path / "X.npy", X[:40])
+    model = RidgeClassifier(alpha).fit(np.load(tmp_path / "X.npy", mmap_mode="r"), y[:40], weights)
+    expected = by_singular_values(X[:40], y[:40], alpha, weights, True)
+    assert model.solver_ == "sparse_cg"
+    assert_allclose((X - X[1]) @ model.coef_.T, (X - X[1]) @ expected, atol=0.01)
+
+
 @pytest.mark.parametrize("positive", [False, True])
 def test_too_few_iterations_warn(positive, monkeypatch):
     monkeypatch.setattr(linear_fits, "_LARGEST_FACTOR", 0)
@@ -175,7 +249,7 @@ def test_too_few_iterations_warn(positive, monkeypatch):
 @both_origins
 @both_containers
 def test_leave_one_out_is_a_fit_without_each_row(shape, fit_intercept, container, monkeypatch):
-    monkeypatch.setattr(leave_one_out, "_BATCH_VALUES", 200)
+    monkeypatch.setattr(refinement, "_BATCH_VALUES", 200)
     X, y, weights = problem(*shape)
     model = RidgeClassifierCV(
         ALPHAS, fit_intercept=fit_intercept, scoring="accuracy", store_cv_results=True

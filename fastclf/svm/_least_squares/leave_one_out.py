@@ -8,28 +8,26 @@ See Rifkin and Lippert, "Notes on regularized least squares" (2007).
 """
 
 import functools
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
 
 from ..._base import symmetric
-from ..._base.inputs import as_dense, require_finite_squares
+from ..._base.inputs import as_dense, median_row, require_finite_squares
 from ..._base.memory import require_memory
+from ..._base.normal import dot
 from ..._base.progress import no_progress
-from ..._base.slicing import slices
 from ..._base.source import Block, RowSource
 from ..._base.threads import NJobs, pool_for
 from ..._core.jit import Array
 from .linear_fits import sum_rows
-from .refinement import needs_refining
+from .refinement import inverse_of, needs_refining, weighted_batches, whitened_system
 from .systems import DualSystem, NormalEquations, count_units, signs_of
-from .wide import class_signs
+from .wide import mean_signs
 from .wide_dual import gram_of, weighted_rows
 
 _CURE = "Pass a number of folds as cv."
-_BATCH_VALUES = 2**20
 
 
 class LeftOut(NamedTuple):
@@ -82,14 +80,12 @@ def _spectrum_of(
     """
     mean, least = equations.mean, ridges.min()
     coef, _, factor = equations.factorised(least, n_jobs)
-    whitening, whitened_coef = _inverse_of(factor), np.triu(factor) @ coef.T
-    at_mean = np.average(class_signs(source), axis=1, weights=source.weight_sums) * has_intercept
+    whitening, whitened_coef = inverse_of(factor), np.triu(factor) @ coef.T
+    at_mean = mean_signs(source, has_intercept)
     if needs_refining(equations, factor):
-        # What the sums have lost is plain in those of the whitened rows, as in CholeskyQR2.
-        scatter, rhs = source.reduce(functools.partial(_whitened_sums, mean, whitening, at_mean))
-        scatter += least * whitening.T @ whitening
+        scatter, rhs = whitened_system(source, mean, whitening, at_mean, least)
         symmetric.factorise_with_jitter(pool_for(n_jobs), scatter, factor)
-        correction = _inverse_of(factor)
+        correction = inverse_of(factor)
         whitening, whitened_coef = whitening @ correction, correction.T @ rhs
     values, vectors = linalg.eigh(whitening.T @ whitening, driver="evd")
     inverses = 1 / (1 + np.outer(np.maximum(values, 0), ridges - least))
@@ -98,34 +94,10 @@ def _spectrum_of(
     return _Spectrum(mean, whitening @ vectors, inverses, paths, at_mean[:, None], leverage)
 
 
-def _inverse_of(factor: Array) -> Array:
-    return linalg.solve_triangular(factor, np.eye(len(factor)), check_finite=False)
-
-
-def _whitened_sums(
-    mean: Array, whitening: Array, at_mean: Array, block: Block
-) -> tuple[Array, Array]:
-    """Return the weighted sums of zzᵀ and of z (y - at_mean), for the whitened rows z."""
-    scatter, rhs = np.zeros_like(whitening), np.zeros((len(mean), len(at_mean)))
-    for X, codes, weights, *_ in _batches(block, max(rhs.shape)):
-        roots = np.sqrt(weights)[:, None]
-        rows = roots * ((as_dense(X) - mean) @ whitening)
-        scatter += rows.T @ rows
-        rhs += rows.T @ (roots * (signs_of(codes, block.n_classes).T - at_mean))
-    return scatter, rhs
-
-
-def _batches(block: Block, width: int) -> Iterator[Block]:
-    """Yield the rows that have weight, few enough at a time to hold `width` values each."""
-    rows = np.flatnonzero(block.weights)
-    for span in slices(len(rows), most=_BATCH_VALUES / width):
-        yield block.take(rows[span])
-
-
 def _in_primal(spectrum: _Spectrum, keeps_residuals: bool, block: Block) -> LeftOut:
     n_ridges = spectrum.inverses.shape[1]
     found = LeftOut(np.zeros(n_ridges), [])
-    for X, codes, weights, *_ in _batches(block, max(spectrum.coef.shape)):
+    for X, codes, weights, *_ in weighted_batches(block, max(spectrum.coef.shape)):
         rotated = (as_dense(X) - spectrum.mean) @ spectrum.basis
         scores = (rotated @ spectrum.coef).reshape(len(codes), -1, n_ridges) + spectrum.at_mean
         leverages = np.square(rotated, out=rotated) @ spectrum.inverses + spectrum.mean_leverage
@@ -135,16 +107,29 @@ def _in_primal(spectrum: _Spectrum, keeps_residuals: bool, block: Block) -> Left
     return found
 
 
+def _split_off_median(block: Block) -> tuple[Array, Array]:
+    """Return the rows' parts across their median row, and along it.
+
+    Far from the origin, the second would swamp the first in a Gram matrix.
+    """
+    median = median_row(block.X, block.weights)
+    axis = median / (linalg.norm(median) or 1.0)
+    along = dot(block.X, axis)
+    shifts = np.outer(along, axis)
+    return np.subtract(block.X, shifts, out=shifts), along
+
+
 def _in_dual(source: RowSource, ridges: Array, has_intercept: bool, n_jobs: NJobs) -> LeftOut:
     require_memory(16 * source.n_weighted**2 + 8 * source.size, "Leave-one-out", _CURE)
     _, block, centre = weighted_rows(source, has_intercept)
     pool, residuals = pool_for(n_jobs, source.n_weighted * source.size), []
-    gram = gram_of(pool, block.X, centre, np.float64)
+    X, along = (block.X, None) if has_intercept or source.is_sparse else _split_off_median(block)
+    gram = gram_of(pool, X, centre, np.float64)
     require_finite_squares(gram.diagonal())
     matrix = np.empty_like(gram)
     for ridge in ridges.tolist():
         matrix[:] = gram
-        system = DualSystem(block._replace(X=matrix), 1 / ridge, has_intercept)
+        system = DualSystem(block._replace(X=matrix), 1 / ridge, has_intercept, along)
         if not system.factorise(pool):
             raise ValueError(
                 f"alpha={ridge:g} is lost in the rounding of the rows' products. Raise it, or "

@@ -21,7 +21,7 @@ from ..._core.jit import Array
 from .drafts import solve_by_draft, suits_draft
 from .dual_gradients import solve_dual_gradients, suits_dual_gradients
 from .history import History
-from .refinement import needs_refining, refine, warn_of_lost_columns
+from .refinement import are_far, needs_refining, refine, solve_far, warn_of_lost_columns
 from .systems import LinearProblem, NormalEquations, normal_equations_of, summing_work
 from .wide import solve_wide, step_work, usual_steps
 from .wide_dual import dual_work, solve_wide_dual
@@ -109,6 +109,8 @@ def solve_sums(
 ) -> LinearFit:
     """Solve normal equations, and mend any loss to rounding on their `source`, if it is at hand."""
     equations = sums if problem.has_intercept else sums.without_intercept()
+    if source is not None and are_far(sums, equations, problem):
+        return LinearFit(*solve_far(source, equations, problem, n_jobs), history=History(*sums))
     coef, intercept, factor = equations.factorised(1 / problem.C, n_jobs)
     if math.isfinite(problem.C) and needs_refining(equations, factor):
         if source is None:

@@ -95,7 +95,8 @@ def warn_if_short(fitted: LinearFit, problem: LinearProblem) -> LinearFit:
     if not fitted.residual <= problem.tol:
         warnings.warn(
             f"The solver stopped at a relative residual of {fitted.residual:.2g} "
-            f"(tol={problem.tol:g}). Scale the columns, or raise alpha or max_iter.",
+            f"(tol={problem.tol:g}). Scale the columns, narrow the range of the weights, or raise "
+            "alpha or max_iter.",
             ConvergenceWarning,
             stacklevel=6,
         )

@@ -216,19 +216,34 @@ def _minimum_norm_solution(matrix: Array, rhs: Array) -> Array:
     # The rank is found with all columns at one scale, so that their units don't matter.
     scales = np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), 1))
     values, vectors = linalg.eigh(matrix / scales / scales[:, None], lower=False)
-    vectors, is_kept = vectors / scales[:, None], values > 1e-14 * len(values) * values[-1]
-    kept, null = vectors[:, is_kept], linalg.qr(vectors[:, ~is_kept], mode="economic")[0]
-    coef = rhs @ kept / values[is_kept] @ kept.T
+    vectors /= scales[:, None]
+    return shortest_solution(values, vectors, rhs @ vectors, 1e-14 * len(values))
+
+
+def shortest_solution(values: Array, vectors: Array, rhs: Array, cutoff: float) -> Array:
+    """Solve a system that the `vectors` turn into a diagonal one, of those rising `values`.
+
+    `rhs` is in their basis. Values under a `cutoff`, as a share of the largest, count as 0.
+    """
+    is_kept = values > cutoff * values[-1]
+    null = linalg.qr(vectors[:, ~is_kept], mode="economic")[0]
+    coef = rhs[:, is_kept] / values[is_kept] @ vectors[:, is_kept].T
     return coef - coef @ null @ null.T
 
 
 class DualSystem:
     """The KKT system in c = α × y and b: (K + ridge) c + b = y, with Σ c = 0."""
 
-    def __init__(self, block: Block, C: float, has_intercept: bool = True) -> None:
-        """`block.X` is the rows' Gram matrix, whose upper triangle is read and overwritten."""
+    def __init__(
+        self, block: Block, C: float, has_intercept: bool = True, column: Array | None = None
+    ) -> None:
+        """`block.X` is the rows' Gram matrix, whose upper triangle is read and overwritten.
+
+        Without an intercept, b is the weight of a `column` that the matrix leaves out, if any.
+        """
         self._matrix, self.signs = block.X, signs_of(block.codes, block.n_classes)
-        self._has_intercept = has_intercept
+        self._column = np.ones(len(block.X)) if has_intercept else column
+        self._penalty = 0 if has_intercept else 1  # on b
         with np.errstate(over="ignore", divide="ignore"):
             self.ridge = np.minimum(1 / (C * block.weights), np.finfo(block.X.dtype).max / 4)
 
@@ -239,11 +254,11 @@ class DualSystem:
 
     def solve(self, pool: ThreadPool, targets: Array) -> tuple[Array, Array]:
         """Return c and b, with `targets` (units, rows) in place of y."""
-        if not self._has_intercept:
+        if self._column is None:
             return symmetric.solve(self._matrix, targets, pool), np.zeros(len(targets))
-        sides = np.vstack([np.ones(len(self.ridge)), targets])
-        solutions = symmetric.solve(self._matrix, sides, pool)
-        intercept = solutions[1:].sum(axis=1) / solutions[0].sum()
+        solutions = symmetric.solve(self._matrix, np.vstack([self._column, targets]), pool)
+        sums = (solutions * self._column).sum(axis=1)
+        intercept = sums[1:] / (sums[0] + self._penalty)
         return solutions[1:] - intercept[:, None] * solutions[0], intercept
 
     def left_out_residuals(self, pool: ThreadPool) -> Array:
@@ -251,9 +266,10 @@ class DualSystem:
 
         That is c over the diagonal of the system's inverse (Cawley and Talbot, 2004).
         """
-        ones = np.ones((1, len(self.ridge)))
-        dual_coef, of_ones = self.solve(pool, self.signs)[0], symmetric.solve(self._matrix, ones)[0]
-        diagonal = symmetric.invert_factors(pool, self._matrix[None], ones)[0]
-        if self._has_intercept:
-            diagonal -= of_ones * (of_ones / of_ones.sum())
+        dual_coef, ones = self.solve(pool, self.signs)[0], np.ones((1, len(self.ridge)))
+        diagonal = np.zeros(len(self.ridge))
+        if self._column is not None:
+            solved = symmetric.solve(self._matrix, self._column)
+            diagonal -= solved * (solved / (dot(solved, self._column) + self._penalty))
+        diagonal += symmetric.invert_factors(pool, self._matrix[None], ones)[0]
         return dual_coef / np.where(diagonal > 0, diagonal, np.inf)

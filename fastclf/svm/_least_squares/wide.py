@@ -13,7 +13,7 @@ from ..._base.memory import require_memory
 from ..._base.normal import count_partial_sums, dot
 from ..._base.progress import Advance
 from ..._base.slicing import slices
-from ..._base.source import Block, LocalSource, RowSource, is_in_memory
+from ..._base.source import Block, LocalSource, RowSource, is_in_memory, merge
 from ..._base.sums import add_up, shared_zeros
 from ..._base.threads import pool_for
 from ..._base.used_columns import MOST_USED
@@ -39,6 +39,7 @@ _CACHED_WEIGHTS, _UNCACHED = 2**17, 2  # beyond which a step waits for memory, s
 _MOST_BALANCED, _MOST_ERROR = 100, 1000  # over `tol`: see `_Goal`
 _LEAST_RESIDUAL = 1e-12  # worth seeking beyond `tol`, since further steps may follow rounding
 _SWAMPING = 1000  # a column's squares, over those of the next, or of all of the bulk of them
+_UNEVEN = 10  # the ratio of weights for which `tol` leaves room
 _FAR = 1e6  # standard deviations from zero, beyond which a column's products would cancel
 _SHIFTED_VALUES = 2**20  # at once
 # For the diagonal to precondition: the least share of it that counts, and the least ridge, over the
@@ -77,7 +78,7 @@ def solve_wide(
     require_memory(coef_bytes + 48 * n_columns, "Conjugate gradients", cure)
     in_memory = is_in_memory(source)
     source, columns = _without_empty_columns(source) if in_memory else (source, slice(None))
-    moments, used = source.reduce(column_moments), UsedColumns()
+    (moments, unweighted, least_weight), used = source.reduce(_Survey.of), UsedColumns()
     if not in_memory:
         columns = (used := UsedColumns.of(source, moments)).columns
     mean, squares, intercept = origin_of(source, moments, problem.has_intercept)
@@ -93,17 +94,24 @@ def solve_wide(
     goal = _Goal(tol, most_steps, 1.0, balance, penalty * weight_sums.sum())
     diagonal = None if in_memory else _scale_all_columns(squares, penalty, source.n_weighted)
     if diagonal is None:
-        closing = _close_gaps(squares + penalty)
-        shrinking, share = _shrink_swamping_columns(squares / closing, source.n_weighted)
+        scales = _squares_about_origin(unweighted, problem.has_intercept)[used.columns]
+        scales = scales * (weight_sums.sum() / source.n_weighted)
+        closing = _close_gaps(scales + penalty)
+        shrinking, share = _shrink_swamping_columns(scales / closing, source.n_weighted)
         diagonal, goal = closing * shrinking, goal._replace(share=share)
     else:
         goal = goal._replace(ridge=penalty)
     operator = Operator(mean - rows.shift, penalty, 1 / diagonal)
+    goal = goal.narrowed(_light_share(source, least_weight, squares, problem))
     for units in slices(len(signs), most=at_once):
         targets = np.ascontiguousarray(signs[units].T - intercept[units])
         sums, totals = rows.sum_multiples(np.zeros((targets.shape[1], len(mean))), targets)
         rhs = sums - totals[:, None] * operator.centre
-        state, residual = _conjugate_gradients(rows, operator, rhs, goal, budget)
+        own = goal
+        if not problem.has_intercept:
+            centred = sums - totals[:, None] * moments.means[0, used.columns]
+            own = goal.narrowed(_centred_share(centred, rhs, operator.inverse))
+        state, residual = _conjugate_gradients(rows, operator, rhs, own, budget)
         coef[units, columns], worst = state.solutions, np.maximum(worst, residual)
         intercept[units] -= dot(state.solutions, mean)
         if budget is not None and not worst <= tol:
@@ -117,6 +125,11 @@ def class_signs(source: RowSource) -> Array:
     return signs_of(np.arange(source.n_classes), source.n_classes)
 
 
+def mean_signs(source: RowSource, has_intercept: bool) -> Array:
+    """Return the units' scores at the rows' mean or, without an intercept, at the origin."""
+    return np.average(class_signs(source), axis=1, weights=source.weight_sums) * has_intercept
+
+
 def origin_of(
     source: RowSource, moments: ClassMoments, has_intercept: bool
 ) -> tuple[Array, Array, Array]:
@@ -124,11 +137,13 @@ def origin_of(
 
     With an intercept that is the mean, where the intercept is a problem of its own.
     """
-    mean, squares, weight_sums = moments.means[0], moments.squares[0], source.weight_sums
-    scores = np.average(class_signs(source), axis=1, weights=weight_sums)
-    if has_intercept:
-        return mean, squares, scores
-    return np.zeros_like(mean), squares + weight_sums.sum() * mean**2, np.zeros_like(scores)
+    squares = _squares_about_origin(moments, has_intercept)
+    return moments.means[0] * has_intercept, squares, mean_signs(source, has_intercept)
+
+
+def _squares_about_origin(moments: ClassMoments, has_intercept: bool) -> Array:
+    [total], [mean], [squares] = moments
+    return squares if has_intercept else squares + total * mean**2
 
 
 class ShiftedRows(NamedTuple):
@@ -156,10 +171,14 @@ class _Goal(NamedTuple):
 
     tol: float
     most_steps: int
-    share: float  # of the residual's norm, that the bulk of the columns has
+    share: float  # of the residual's norm, that the bulk of the columns has in the lightest rows
     balance: Array  # which puts the columns' squares at one scale
     convexity: float  # the ridge, times the rows' total weight
     ridge: float = 0.0  # if the preconditioner may lead to weights that no row's score shows
+
+    def narrowed(self, share: float) -> "_Goal":
+        """Return the goal for a part of the problem that has only that share of the residual."""
+        return self._replace(share=self.share * min(share, 1))
 
     def balanced_residuals(self, residuals: Array, rhs: Array) -> Array:
         """Return each unit's relative residual with all columns at one scale."""
@@ -175,6 +194,48 @@ class _Goal(NamedTuple):
         if self.ridge:
             scales = np.minimum(scales, self.ridge**2 * dot(solutions, solutions))
         return np.sqrt(dot(residuals, residuals) / np.where(scales, scales, np.inf)) / _MOST_ERROR
+
+
+class _Survey(NamedTuple):
+    """What a first pass finds out about the rows that have weight."""
+
+    moments: ClassMoments
+    unweighted: ClassMoments  # which show the columns' units
+    least_weight: float
+
+    @classmethod
+    def of(cls, block: Block) -> "_Survey":
+        moments, has_weight = column_moments(block), block.weights > 0
+        unweighted = moments
+        if (block.weights != has_weight).any():
+            unweighted = column_moments(block._replace(weights=1.0 * has_weight))
+        return cls(moments, unweighted, block.weights.min(where=has_weight, initial=np.inf))
+
+    def merged(self, other: "_Survey") -> "_Survey":
+        moments, unweighted = merge(self[:2], other[:2])
+        return _Survey(moments, unweighted, min(self.least_weight, other.least_weight))
+
+
+def _light_share(
+    source: RowSource, least_weight: float, squares: Array, problem: LinearProblem
+) -> float:
+    """Return how much less an error in the lightest row's score shows in the residual.
+
+    The ridge shows it too, as much as a weight of that over the row's squared length would.
+    """
+    total = source.weight_sums.sum()
+    shown = least_weight + total / problem.C / (squares.sum() or np.inf)
+    typical = np.sqrt(total / source.n_weighted) * np.sqrt(source.max_weight)
+    return float(max(_UNEVEN * shown / typical, _LEAST_RESIDUAL / problem.tol))
+
+
+def _centred_share(centred: Array, rhs: Array, inverse: Array) -> float:
+    """Return the least share of a unit's `rhs` that doesn't come from the rows' mean.
+
+    Far from the origin, a first step takes all of the rest.
+    """
+    part, whole = (dot(own * inverse, own) for own in (centred, rhs))
+    return max(float((part / np.where(whole > 0, whole, 1)).min()) ** 0.5, _LEAST_RESIDUAL)
 
 
 def _conjugate_gradients(
