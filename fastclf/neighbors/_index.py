@@ -47,6 +47,8 @@ BATCH_VALUES = 2**22
 _SURE_TREE, _WIDEST_TREE = 4, 128
 _N_TRIAL_QUERIES, _SAMPLE_STEP = 24, 8
 _FIRST_CAPACITY, _LIST_SLACK = 256, 16  # of a list; that over the rows that it usually gets
+_HELD_SHARE = 0.9  # of the queries, whose first list should hold all their neighbours
+_LEAST_TRIAL_STEP = 32  # between the queries whose neighbours are counted first
 
 
 class TrainingRows(NamedTuple):
@@ -75,13 +77,19 @@ class Ragged(NamedTuple):
     counts: Array  # (queries,)
 
 
+def _capacities_for(counts: Any) -> Any:
+    return 2 ** np.frexp(counts)[1].astype(np.int64)
+
+
 def _write_sorted(
     pool: ThreadPool, lists: Heaps, starts: Array, out: Ragged, by_distance: bool
 ) -> None:
     size, counts, step = lists.rows.shape[1], lists.counts, 1 if by_distance else -1
+    scratch = np.empty((pool.size, size), np.int64)
     for span in slices(len(starts), LEVEL_WORK * size * math.log2(size) / pool.size):
         own, count = (lists.distances[span], lists.rows[span])[::step], span.stop - span.start
-        sort_lists(pool, count, 1 + 4096 // size, own, counts[span], starts[span], out[:2][::step])
+        places = counts[span], starts[span]
+        sort_lists(pool, count, 1 + 4096 // size, own, *places, scratch, out[:2][::step])
 
 
 def require_distances(X: Matrix) -> Matrix:
@@ -219,9 +227,10 @@ class Index:
         They are in the order of their rows, or else `by_distance`. A query that has more of them
         than a first list holds is searched again, with room for all.
         """
-        n_found = 0
-        for span, X in self._query_batches(queries, _FIRST_CAPACITY):
-            own, lists = radii[span], Heaps.lists(radii[span], _FIRST_CAPACITY)
+        n_found, room, first = 0, None, self._first_capacity(pool, queries, radii)
+        for span, X in self._query_batches(queries, first):
+            own = radii[span]
+            lists = room = room.emptied(own) if room else Heaps.lists(own, first)
             self._fill(pool, X, lists, queries.shape[0] - span.start)
             counts, size = lists.counts, int(lists.counts.sum())
             n_found += size
@@ -229,7 +238,7 @@ class Index:
             out = Ragged(np.empty(size), np.empty(size, np.int64), counts)
             starts = counts.cumsum() - counts
             _write_sorted(pool, lists, starts, out, by_distance)
-            capacities = 2 ** np.frexp(counts)[1].astype(np.int64) * (counts > _FIRST_CAPACITY)
+            capacities = _capacities_for(counts) * (counts > first)
             for capacity in np.unique(capacities[capacities > 0]).tolist():
                 crowded = np.flatnonzero(capacities == capacity)
                 for part in slices(len(crowded), most=BATCH_VALUES / capacity):
@@ -239,6 +248,15 @@ class Index:
                         raise ValueError("The metric must always give two rows the same distance.")
                     _write_sorted(pool, lists, starts[again], out, by_distance)
             yield out
+
+    def _first_capacity(self, pool: ThreadPool, queries: LocalSource, radii: Array) -> int:
+        """Return room for the neighbours of most queries, if they are many enough to count some."""
+        if (step := len(radii) // _N_TRIAL_QUERIES) < _LEAST_TRIAL_STEP:
+            return _FIRST_CAPACITY
+        rows = np.arange(0, len(radii), step)
+        lists = Heaps.lists(radii[rows], _FIRST_CAPACITY)
+        self._fill(pool, queries[rows], lists, len(radii))
+        return max(_FIRST_CAPACITY, int(_capacities_for(np.quantile(lists.counts, _HELD_SHARE))))
 
     def _query_batches(self, queries: LocalSource, k: int) -> Iterator[tuple[slice, Matrix]]:
         """Yield slices of the `queries` with their rows, few enough to hold k neighbours each."""

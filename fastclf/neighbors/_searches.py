@@ -51,7 +51,11 @@ class Heaps(NamedTuple):
     def lists(cls, radii: Array, capacity: int) -> "Heaps":
         """Make empty lists, which count all rows within their `radii` and keep that many."""
         shape = len(radii), 1 + capacity
-        lists = cls(np.empty(shape), np.empty(shape, np.int64))
+        return cls(np.empty(shape), np.empty(shape, np.int64)).emptied(radii)
+
+    def emptied(self, radii: Array) -> "Heaps":
+        """Make the first of these lists over into empty ones, since fresh pages are slow."""
+        lists = Heaps(self.distances[: len(radii)], self.rows[: len(radii)])
         with np.errstate(over="ignore"):
             lists.distances[:, 0], lists.rows[:, 0] = np.nextafter(radii, np.inf), -1
         return lists

@@ -150,9 +150,11 @@ class NearestNeighbors(NeighborSearch):
         rows : ndarray of shape (n_queries,)
             For each query, an array of its neighbours' positions among the training rows.
         """
-        distances, rows, counts = self._within(X, radius, sort_results)
-        by_query = _split(rows, counts)
-        return (_split(distances, counts), by_query) if return_distance else by_query
+        batches = self._within(X, radius, sort_results)
+        rows = joined([_split(own.rows, own.counts) for own in batches])
+        if not return_distance:
+            return rows
+        return joined([_split(own.distances, own.counts) for own in batches]), rows
 
     @on_snapshot
     def radius_neighbors_graph(
@@ -182,9 +184,10 @@ class NearestNeighbors(NeighborSearch):
             The edges, as CSR.
         """
         constraints.require(mode, GRAPH_MODES, "mode", "radius_neighbors_graph")
-        return self._graph(self._within(X, radius, sort_results), mode)
+        batches = self._within(X, radius, sort_results)
+        return self._graph(Ragged(*map(joined, zip(*batches, strict=True))), mode)
 
-    def _within(self, X: Any, radius: Any, by_distance: bool) -> Ragged:
+    def _within(self, X: Any, radius: Any, by_distance: bool) -> list[Ragged]:
         require_fitted(self, "_index")
         n_queries, [(_, queries)] = self._open_queries(X)
         radii = _checked_radii(self.radius if radius is None else radius, n_queries)
@@ -195,7 +198,7 @@ class NearestNeighbors(NeighborSearch):
                 batches.append(_without_self(first, found) if X is None else found)
                 first += len(found.counts)
                 advance(len(found.counts))
-        return Ragged(*map(joined, zip(*batches, strict=True)))
+        return batches
 
 
 def _checked_radii(radius: Any, n_queries: int) -> Array:

@@ -70,6 +70,27 @@ def test_the_boundary_counts_and_so_do_copies(route, metric, radius, monkeypatch
     assert_finds(model, container(grid[:50]), None, expected)
 
 
+@pytest.mark.parametrize("route", ["tile", "scan", "tree", "sparse"])
+def test_many_crowded_queries_are_mostly_searched_once(route, monkeypatch):
+    container, queries = take_route(monkeypatch, route), np.vstack([X, QUERIES])
+    model, fill, sizes = NearestNeighbors().fit(container(X)), _index.Index._fill, []
+    monkeypatch.setattr(
+        _index.Index, "_fill", lambda *own: sizes.append(own[2].shape[0]) or fill(*own)
+    )
+    radius = np.median(reference.exact_neighbours(X, QUERIES, 400, "euclidean")[0][:, -1])
+    found = model.radius_neighbors(container(queries), radius, sort_results=True)
+    assert_same(found, reference.exact_radius_neighbours(X, queries, radius, "euclidean"))
+    assert sum(sizes) < 1.2 * len(queries)
+
+
+@pytest.mark.parametrize("values", [[0, 5e-324, 1e-310], [0, 1, 1.7e308], [1, 2, 1e9]])
+def test_distances_of_any_range_are_sorted(values):
+    distances = np.random.default_rng(0).choice(values, 200)
+    model = NearestNeighbors(metric=lambda a, b: distances[int(max(a[0], b[0]))])
+    [rows] = model.fit(np.arange(200)[:, None]).radius_neighbors([[0]], np.inf, False, True)
+    assert_array_equal(rows, distances.argsort(kind="stable"))
+
+
 @pytest.mark.parametrize(("dtype", "n_columns"), [(np.uint8, 70), (np.float32, 600)])
 @pytest.mark.parametrize("n_queries", [1, 100])
 @pytest.mark.usefixtures("eager_threads")

@@ -13,6 +13,8 @@ from ..._core.parallel import Chunk, chunked
 from ..._core.rows import Matrix, entry, row_span
 
 PLACEHOLDER = 2**63 - 1  # in place of a row. Any row that is no farther replaces it.
+_CROWDED = 24  # entries of a bucket
+_LEAST_RANGE = 1e-290  # of the keys, so that dividing by it can't overflow
 
 
 @inline
@@ -102,25 +104,60 @@ def sort_heaps(chunk: Chunk, all_distances: Array, all_rows: Array) -> None:
         _sort_heap(all_distances[query], all_rows[query])
 
 
+@inline
+def _sort_by_buckets(given: tuple[Array, Array], ends: Array, keys: Array, values: Array) -> None:
+    """Write the `given` pairs in rising order, through as many buckets of one width.
+
+    A crowded bucket takes heapsort, and insertion does the little that is left. The keys are
+    finite and at least 0, and `ends` is scratch.
+    """
+    count, lowest, highest = len(keys), given[0][0], given[0][0]
+    for at in range(count):
+        lowest, highest, ends[at] = min(lowest, given[0][at]), max(highest, given[0][at]), 0
+    scale, start = (count - 1) / max(highest - lowest, _LEAST_RANGE), 0
+    for at in range(count):
+        ends[np.uint64((given[0][at] - lowest) * scale)] += 1
+    for bucket in range(count):
+        ends[bucket], start = start, start + ends[bucket]
+    for at in range(count):
+        own = np.uint64((given[0][at] - lowest) * scale)
+        place = np.uint64(ends[own])
+        keys[place], values[place], ends[own] = given[0][at], given[1][at], ends[own] + 1
+    start = 0
+    for end in ends[:count]:
+        if end - start > _CROWDED:
+            _heapsort(keys[start:end], values[start:end])
+        start = end
+    for at in range(1, count):
+        key, value, to = keys[at], values[at], at
+        while to and _is_nearer(key, value, keys[to - 1], values[to - 1]):
+            keys[to], values[to], to = keys[to - 1], values[to - 1], to - 1
+        keys[to], values[to] = key, value
+
+
+@inline
+def _heapsort(keys: Array, values: Array) -> None:
+    for at in range(len(keys) // 2 - 1, -1, -1):
+        _sift_down(keys, values, at, len(keys), keys[at], values[at])
+    _sort_heap(keys, values)
+
+
 @chunked
 def sort_lists(
-    chunk: Chunk, lists: tuple[Array, Array], counts: Array, starts: Array, out: tuple[Array, Array]
+    chunk: Chunk,
+    lists: tuple[Array, Array],
+    counts: Array,
+    starts: Array,
+    scratch: Array,
+    out: tuple[Array, Array],
 ) -> None:
     """Write each list that has room for its count to `out`, from its start on, in rising order.
 
     Both pairs are distances and rows, or the reverse: the first is what to sort by. The `lists` are
-    (queries, 1 + capacity), and `out` is flat.
+    (queries, 1 + capacity), `scratch` is (workers, that), and `out` is flat.
     """
     for query in range(chunk.start, chunk.stop):
-        given_keys, given_values, count = lists[0][query, 1:], lists[1][query, 1:], counts[query]
-        if count > len(given_keys):
-            continue
-        span, is_sorted = slice(starts[query], starts[query] + count), True
-        keys, values = out[0][span], out[1][span]
-        for at in range(count):
-            keys[at], values[at] = given_keys[at], given_values[at]
-            is_sorted &= at == 0 or keys[at - 1] < keys[at]
-        if not is_sorted:
-            for at in range(count // 2 - 1, -1, -1):
-                _sift_down(keys, values, at, count, keys[at], values[at])
-            _sort_heap(keys, values)
+        if 0 < counts[query] < lists[0].shape[1]:
+            given = lists[0][query, 1:], lists[1][query, 1:]
+            span = slice(starts[query], starts[query] + counts[query])
+            _sort_by_buckets(given, scratch[chunk.worker], out[0][span], out[1][span])
