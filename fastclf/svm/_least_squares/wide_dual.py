@@ -25,7 +25,8 @@ from .products import combine_rows, row_products
 from .systems import DualSystem, LinearProblem, count_units
 
 _SAMPLED_ROWS = 16
-_LEAST_GAIN = 8  # of a step of refinement
+_LEAST_GAIN = 2  # of a step of refinement, which costs far less than another factor
+_LEAST_RIDGE = 64  # over the rounding of a float32 product
 _ENTRY_WORK, _INDEXED_WORK = 40, 8  # in float64: of the matrix, and of a product of stored values
 _PACKING_WORK = 550  # of a stored value
 _PASS_WORK, _STORED_WORK = 8, 8  # of a value in a step: by itself, and for each unit if sparse
@@ -77,7 +78,7 @@ def _loses_the_ridge(block: Block, centre: Array, C: float) -> bool:
         return False
     sample = as_dense(strided_sample(block.X, block.weights, _SAMPLED_ROWS)) - centre
     ridge = 1 / C / block.weights.max()
-    return not float32_suffices(dot(sample, sample).mean(), ridge / _LEAST_GAIN**2)
+    return not float32_suffices(dot(sample, sample).mean(), ridge / _LEAST_RIDGE)
 
 
 def gram_of(pool: ThreadPool, X: Any, centre: Array, dtype: Any) -> Array:
@@ -91,10 +92,10 @@ def gram_of(pool: ThreadPool, X: Any, centre: Array, dtype: Any) -> Array:
 def _refine(
     pool: ThreadPool, system: DualSystem, block: Block, centre: Array, tol: float
 ) -> tuple[Array, Array] | None:
-    """Solve for the residuals again and again, while that makes them much smaller."""
+    """Solve for the residuals again and again, while that makes their norm much smaller."""
     residuals, worst = system.signs, math.inf
     dual_coef, offsets = np.zeros_like(residuals), np.zeros(len(residuals))
-    while (size := np.abs(residuals).max()) < worst / _LEAST_GAIN:
+    while (size := dot(residuals, residuals).max() ** 0.5) < worst / _LEAST_GAIN:
         step, shift = system.solve(pool, residuals)
         dual_coef, offsets, worst = dual_coef + step, offsets + shift, size
         coef = combine_rows(pool, dual_coef, block.X, centre)
