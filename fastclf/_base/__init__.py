@@ -34,6 +34,7 @@ centres           each row's distance from each class's centre
 generative        classifiers that model each class: priors, batches, Bayes' rule
 symmetric         symmetric matrices: summing them from rows, and Cholesky's method
 byte_products     the same sums for bytes, exactly
+grid              the same for floats that have at most 256 evenly spaced values
 wide              what the solvers of wide rows share: the used columns, and a preconditioner
 normal            conjugate gradients, for data too wide for such a matrix
 """

@@ -127,12 +127,13 @@ class OuterProductSum:
         centres = np.atleast_2d(centring.centre)
         # Where the class changes, which in a table's own order is at most rows.
         cuts = 1 + np.flatnonzero(np.diff(codes[rows])) if len(centres) > 1 else rows[:0]
-        if suits_bytes(X, scales, 1 + len(cuts)):
+        if X.common_type in (np.uint8, np.bool_) and suits_bytes(X.shape[1], scales, 1 + len(cuts)):
+            read = X.with_dtype(np.float32).take
             for own in np.split(rows, cuts):
                 centre = centres[codes[own[0]] if len(centres) > 1 else 0]
                 factor = sign * scales[0] ** 2
                 add_exact_products(
-                    self._pool, out, X, own, centring._replace(centre=centre), factor
+                    self._pool, out, read, own, centring._replace(centre=centre), factor
                 )
             return
         for span in slices(len(rows), most=WIDENED_VALUES / X.shape[1], multiple=self._depth):

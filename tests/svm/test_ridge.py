@@ -12,7 +12,7 @@ from sklearn.model_selection import GroupKFold, ShuffleSplit
 from fastclf import RidgeClassifier, RidgeClassifierCV
 from fastclf._base import blocks
 from fastclf.reference import least_squares as reference
-from fastclf.svm._least_squares import linear_fits, refinement
+from fastclf.svm._least_squares import drafts, linear_fits, refinement, wide_dual
 
 from ..samples import clusters
 
@@ -73,6 +73,69 @@ def test_a_draft_in_float32_is_kept_only_where_it_is_right(
     assert spy.called != is_drafted
 
 
+def pixels():
+    X, y, _ = problem(3000, 260)
+    return np.clip(np.rint(50 * X), 0, 255), y
+
+
+def with_last(X, value):
+    X[-2, -1] = value
+    return X
+
+
+@pytest.mark.parametrize(
+    ("change", "n_passes"),
+    [
+        (lambda X: X / 255, 0),
+        (lambda X: np.float32(X) / 255, 0),
+        (lambda X: np.float32(X) / 127.5 - 1, 0),
+        (lambda X: np.float32(X > 60), 0),
+        (lambda X: np.float32(X) / 255 + 30, 0),
+        (lambda X: with_last(np.float32(X), 256), 2),
+        (lambda X: with_last(X, -1), 1),
+        (lambda X: with_last(X, 7.001), 1),
+    ],
+    ids=["float64", "float32", "shifted", "flags", "coarse", "above", "below", "between"],
+)
+@pytest.mark.usefixtures("eager_threads")
+def test_values_on_a_grid_are_summed_as_bytes(change, n_passes, monkeypatch):
+    X, y = pixels()
+    X, weights, passes = change(X), 3.0 * (np.arange(3000) % 7 > 0), Mock()
+    expected = reference.RidgeClassifier().fit(X.astype(float), y, weights).decision_function(X)
+    for module, name in (
+        (drafts, "_correlations"),
+        (drafts, "normal_equations_of"),
+        (linear_fits, "sum_rows"),
+    ):
+        passes.attach_mock(Mock(wraps=getattr(module, name)), name)
+        monkeypatch.setattr(module, name, getattr(passes, name))
+    model = RidgeClassifier(n_jobs=1).fit(X, y, weights)
+    assert_allclose(model.decision_function(X), expected, atol=1e-5 if X.itemsize == 4 else 1e-10)
+    assert len(passes.mock_calls) == n_passes
+    assert_array_equal(RidgeClassifier(n_jobs=3).fit(X, y, weights).coef_, model.coef_)
+
+
+def test_the_rounding_of_a_grid_is_mended_where_it_exceeds_tol(monkeypatch):
+    monkeypatch.delattr(drafts, "normal_equations_of")
+    monkeypatch.delattr(linear_fits, "sum_rows")
+    X, y = pixels()
+    model = RidgeClassifier(tol=1e-8).fit(X := np.float32(X) / 255 + 30, y)
+    expected = reference.RidgeClassifier().fit(X.astype(float), y)
+    assert_allclose(model.decision_function(X), expected.decision_function(X), atol=1e-8)
+
+
+@pytest.mark.parametrize("weights", [None, np.arange(3000) > 1500, 1 + np.arange(3000) % 2])
+@both_origins
+def test_a_grid_under_any_weights(weights, fit_intercept, monkeypatch):
+    monkeypatch.setattr(drafts, "TILE_WORK", 1e9)  # for several slices
+    X, y = pixels()
+    ours, expected = (
+        cls(fit_intercept=fit_intercept).fit(X / 255, y, weights)
+        for cls in (RidgeClassifier, reference.RidgeClassifier)
+    )
+    assert_same_weights(ours, expected, 1e-10)
+
+
 @pytest.mark.parametrize("n_classes", [2, 11])
 @pytest.mark.parametrize("is_weighted", [False, True])
 @both_origins
@@ -102,6 +165,17 @@ def test_gradients_in_the_dual_on_rows_of_very_different_weights(alpha, fit_inte
     model = RidgeClassifier(alpha, fit_intercept=fit_intercept).fit(sparse.csr_array(X), y, weights)
     expected = reference.RidgeClassifier(alpha, fit_intercept).fit(X, y, weights)
     assert_allclose(model.decision_function(X), expected.decision_function(X), atol=0.02)
+
+
+def test_a_float32_factor_of_the_dual_is_kept_while_its_steps_gain(monkeypatch):
+    monkeypatch.setattr(linear_fits, "dual_work", lambda *_: 0)
+    monkeypatch.setattr(wide_dual, "gram_of", spy := Mock(wraps=wide_dual.gram_of))
+    solve = wide_dual.DualSystem.solve
+    monkeypatch.setattr(wide_dual.DualSystem, "solve", lambda *own: solve(*own[:2], 0.8 * own[2]))
+    X, y, _ = problem(90, 1100)
+    model = RidgeClassifier().fit(X := X.astype(np.float32), y)
+    assert_same_weights(model, reference.RidgeClassifier().fit(X.astype(float), y), 1e-4)
+    assert spy.call_count == 1
 
 
 def test_the_dual_gives_way_where_a_column_lies_far_from_zero(monkeypatch):

@@ -9,7 +9,7 @@ linear_fits     the fits under the linear kernel: which system to solve
 history         what those keep for `partial_fit`
 wide            the primal system of wide rows, by conjugate gradients
 refinement      mending the primal solution, where its sums have lost a column to rounding
-drafts          the primal solution of float32 rows, from sums in float32
+drafts          the primal solution of dense rows, from sums in float32 or in bytes
 wide_dual       the dual system of wide rows that are few
 dual_gradients  the same by conjugate gradients, for sparse rows
 positive        the linear problem with weights of at least 0

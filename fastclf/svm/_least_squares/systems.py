@@ -21,6 +21,7 @@ from scipy import linalg, sparse
 
 from ..._base import symmetric
 from ..._base.classwise import centred_sums
+from ..._base.grid import Grid
 from ..._base.inputs import as_rows, median_row, require_finite_squares
 from ..._base.normal import count_partial_sums, dot
 from ..._base.slicing import slices
@@ -89,6 +90,17 @@ class NormalEquations(NamedTuple):
             self._add_table(pool, block, dtype)
         else:
             self._add_whole_rows(pool, block, dtype)
+        self._finish()
+
+    def add_on_grid(self, pool: ThreadPool, block: Block, grid: Grid) -> Array | None:
+        """Add dense rows that have one weight or none. Return what `Grid.add_products` does."""
+        rows, weight = np.flatnonzero(block.weights), block.weights.max()
+        errors = grid.add_products(pool, self.scatter, block.X, rows, self.centre, weight)
+        self.sums[:] += centred_sums(block._replace(n_jobs=pool), self.centre)
+        self._finish()
+        return errors
+
+    def _finish(self) -> None:
         require_finite_squares(self.scatter.diagonal())
         # The mean must be that of the right-hand sides, which float32 products would miss.
         self.scatter[:, -1] = self.sums.sum(axis=0)

@@ -1,0 +1,58 @@
+"""Floats that lie on a grid of at most 256 levels, such as scaled pixels, counts or indicators.
+
+Their products are those of the levels, which are summed exactly as bytes. A sample proposes the
+grid, and the same pass measures how far all the values are from it.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from .._core.jit import Array
+from .._core.parallel import ThreadPool
+from .._core.scatter import Centring
+from ._kernels.grid import HIGHEST_LEVEL, round_to_levels
+from .byte_products import add_exact_products
+from .inputs import as_rows
+
+_N_CHUNKS = 16
+
+
+class Grid(NamedTuple):
+    """The values `lowest + level * step`."""
+
+    lowest: float
+    step: float
+    rounding: float  # by which a value on the grid may miss its level
+
+    @classmethod
+    def of(cls, sample: Array, dtype: np.dtype) -> Self | None:
+        """Return the grid that a `sample` of values of that type lies on, if any."""
+        values = np.unique(sample)
+        if len(values) < 2:
+            return None
+        offsets, rounding = values - values[0], 2 * np.finfo(dtype).eps * np.abs(values).max()
+        n_steps = np.rint(offsets[-1] / np.diff(values).min())
+        step = offsets[-1] / n_steps
+        fits = np.abs(offsets - np.rint(offsets / step) * step).max() <= rounding
+        return cls(values[0], step, rounding) if fits and n_steps <= HIGHEST_LEVEL else None
+
+    def add_products(
+        self, pool: ThreadPool, out: Array, X: Array, rows: Array, centre: Array, weight: float
+    ) -> Array | None:
+        """Add `weight` times zzᵀ to `out`, for z = [x - centre, 1] and the `rows` x on the grid.
+
+        Return each column's weighted sum of the squared distances from it, or None if those are
+        more than rounding.
+        """
+        squares, (lowest, step, rounding) = np.zeros((_N_CHUNKS, X.shape[1])), self
+
+        def read(own: Array) -> Array:
+            levels, size = np.empty((len(own), X.shape[1]), np.float32), -(-len(own) // _N_CHUNKS)
+            round_to_levels(pool, len(own), size, as_rows(X), own, self[:2], (levels, squares))
+            return levels
+
+        centring = Centring((centre - lowest) / step, 1 / step)
+        add_exact_products(pool, out, read, rows, centring, weight * step**2)
+        errors = squares.sum(axis=0)
+        return weight * errors if errors.mean() <= len(rows) * rounding**2 else None
