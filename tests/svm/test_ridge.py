@@ -312,6 +312,13 @@ def test_light_rows_of_a_wide_map_are_fitted_too(alpha, heavy, tmp_path, monkeyp
     assert_allclose((X - X[1]) @ model.coef_.T, (X - X[1]) @ expected, atol=0.01)
 
 
+def test_a_class_without_weight_takes_no_more_steps_without_an_intercept(monkeypatch):
+    monkeypatch.setattr(linear_fits, "_LARGEST_FACTOR", 0)
+    X, y, _ = problem(40, 1100)
+    model = RidgeClassifier(fit_intercept=False, max_iter=18).fit(X, y, y > 0)
+    assert_allclose(model.coef_.T, by_singular_values(X, y, 1, y > 0), atol=1e-5)
+
+
 @pytest.mark.parametrize("positive", [False, True])
 def test_too_few_iterations_warn(positive, monkeypatch):
     monkeypatch.setattr(linear_fits, "_LARGEST_FACTOR", 0)

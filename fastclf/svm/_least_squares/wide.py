@@ -110,7 +110,8 @@ def solve_wide(
         own = goal
         if not problem.has_intercept:
             centred = sums - totals[:, None] * moments.means[0, used.columns]
-            own = goal.narrowed(_centred_share(centred, rhs, operator.inverse))
+            varies = np.ptp(targets[weight_sums > 0], axis=0) > 0  # or the mean is all there is
+            own = goal.narrowed(_centred_share(centred[varies], rhs[varies], operator.inverse))
         state, residual = _conjugate_gradients(rows, operator, rhs, own, budget)
         coef[units, columns], worst = state.solutions, np.maximum(worst, residual)
         intercept[units] -= dot(state.solutions, mean)
@@ -235,7 +236,8 @@ def _centred_share(centred: Array, rhs: Array, inverse: Array) -> float:
     Far from the origin, a first step takes all of the rest.
     """
     part, whole = (dot(own * inverse, own) for own in (centred, rhs))
-    return max(float((part / np.where(whole > 0, whole, 1)).min()) ** 0.5, _LEAST_RESIDUAL)
+    least = (part / np.where(whole > 0, whole, 1)).min(initial=1)
+    return max(float(least) ** 0.5, _LEAST_RESIDUAL)
 
 
 def _conjugate_gradients(
