@@ -64,9 +64,11 @@ class Case:
         return getattr(model, list(self.targets)[-1])(X)
 
     def error(self, result, y):
-        """Of what `use` returned: a negated score, or the share of wrong answers."""
+        """Of what `use` returned: a negated score, or the share of wrong answers or outliers."""
         if "transform" in self.targets:  # which the tests check, value by value
             return None
+        if self.model_name == "OneClassSVM":  # whose queries are like the training rows
+            return float(np.mean(result < 0))
         return -result if "score" in self.targets else float(np.mean(result != y))
 
 
@@ -85,6 +87,38 @@ def svc(name, data, C, fit, predict, **parameters):
         },
         margin=0.001,
         targets={"fit": fit, "predict": predict},
+    )
+
+
+def nu_machine(name, model, data, nu, fit):
+    """`NuSVC` or `OneClassSVM`, on one pair of classes at most, under the RBF kernel."""
+
+    def objective(fitted, X, y):
+        """The dual's, for Σα = 1."""
+        gram = pkgutil.resolve_name("fastclf.reference.svm:gram")
+        gamma = 1 / (X.shape[1] * X.var(dtype=float))
+        if hasattr(fitted, "support_"):
+            vectors, coef = X[fitted.support_].astype(float), fitted.dual_coef_[0].astype(float)
+        else:
+            vectors, coef = fitted._vectors.astype(float), fitted._coef.ravel()
+        sums = [gram(own, vectors, "rbf", gamma) @ coef for own in np.array_split(vectors, 16)]
+        return coef @ np.concatenate(sums) / np.abs(coef).sum() ** 2 / 2
+
+    # intelex has no one-class machine.
+    homes = {"intelex": "sklearnex"} if model == "NuSVC" else {}
+    return Case(
+        name,
+        data,
+        {"nu": nu},
+        Maker(f"fastclf:{model}"),
+        Maker(f"fastclf.reference.svm:{model}") if data.n_rows <= 7000 else None,
+        {
+            peer: Maker(f"{home}.svm:{model}", {"cache_size": 4000})
+            for peer, home in (homes | {"sklearn": "sklearn"}).items()
+        },
+        margin=0.001,
+        targets={"fit": fit, "predict": 1},
+        objective=objective,
     )
 
 

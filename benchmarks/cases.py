@@ -15,6 +15,7 @@ from .case import (
     mlp,
     near_the_limit,
     network,
+    nu_machine,
     on_all_rows,
     on_bytes,
     peerless,
@@ -64,6 +65,15 @@ FAMILIES["sparse-svc"] = [
     svc("linear-news20", NEWS, C=1, fit=3, predict=3, kernel="linear"),
     svc("rbf-news20", NEWS, C=10, fit=3, predict=3),
     svc("rbf-a9a", A9A, C=1, fit=3, predict=3),
+]
+_SMALL = Data(None, 2000, 20, 2, dtype=np.float64)
+FAMILIES["nu"] = [
+    # Adult's smaller class allows up to 0.48, and 0.35 is about the model of SVC(C=1).
+    nu_machine("nu-svc-adult", "NuSVC", ADULT, nu=0.35, fit=6),
+    nu_machine("nu-svc-2000x20", "NuSVC", _SMALL, nu=0.5, fit=None),
+    # At the default nu, scikit-learn takes minutes.
+    nu_machine("one-class-adult", "OneClassSVM", ADULT, nu=0.05, fit=6),
+    nu_machine("one-class-2000x20", "OneClassSVM", _SMALL, nu=0.5, fit=None),
 ]
 FAMILIES["perceptron"] = [
     perceptron("fashion", FASHION, fit=8),

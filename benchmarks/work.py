@@ -49,6 +49,12 @@ def _only_reading(*_):
     return 0, 0
 
 
+def _one_class_fit(model, X, y):
+    """Each support vector's Gram values with all rows. One between two vectors serves both."""
+    n_vectors = len(model.support_)
+    return _per_product(X) * n_vectors * (X.shape[0] - n_vectors / 2), 0
+
+
 def _svc_fit(model, X, y):
     """Each support vector's Gram values with its own class, and with those that it opposes."""
     sizes, own = np.bincount(y), y[model.support_]
@@ -146,6 +152,8 @@ def _whitening(model, X, queries):
 # For the fit and for its use. Any other model needs at least to read its input.
 _FORMULAS = {
     "SVC": (_svc_fit, _expansion),
+    "NuSVC": (_svc_fit, _expansion),
+    "OneClassSVM": (_one_class_fit, _expansion),
     "LSSVC": (_lssvc_fit, _expansion),
     "RidgeClassifier": (_normal_equations, _scores),
     "RidgeClassifierCV": (_normal_equations, _scores),

@@ -82,6 +82,16 @@ MODELS = (
         keeps_bytes=True,
     ),
     Model(
+        "NuSVC",
+        "svm",
+        "nu",
+        "svm",
+        example={"nu": 0.1},
+        routes=({"probability": True, "class_weight": "balanced"},),
+        keeps_bytes=True,
+    ),
+    Model("OneClassSVM", "svm", "nu", "svm", example={"nu": 0.1}, keeps_bytes=True),
+    Model(
         "LSSVC",
         "svm",
         "lssvc",

@@ -39,6 +39,7 @@ _ON_AVX2 = [
 _TITLES = {
     "svc": "SVC",
     "sparse-svc": "SVC on sparse data",
+    "nu": "NuSVC and OneClassSVM",
     "perceptron": "Perceptron",
     "sgd": "SGDClassifier",
     "linear-svc": "LinearSVC",

@@ -74,7 +74,7 @@ _PATHS = [
     ("SVC: skipping zeros; adult",
      lambda: _both(f.SVC(), ADULT), "svm._gram.layout._SKIPPING_DENSITY", 0),
     ("SVC: a float32 start; Fashion-MNIST in float64, two classes",
-     _two_classes, "svm._exact.large_pairs._WORTH_DRAFTING", _NEVER),
+     _two_classes, "svm._exact.large_pairs.WORTH_DRAFTING", _NEVER),
     ("SVC: sparse rows as dense; Fashion-MNIST as CSR",
      _stored_pixels, "svm._gram.layout._DENSE_ENOUGH", 1),
     ("SVC: common words on the tile; 20 newsgroups",

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from numba.core import event
+from sklearn.base import is_outlier_detector
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
@@ -24,7 +25,8 @@ _DIGITS_AS: dict[str, Callable[[Any], Any]] = {
 _FOOTNOTE = (
     "\nEach transformer feeds a linear LSSVC. HopfieldNetwork's accuracy is the share of test\n"
     "images that it turns into a stored one of the same digit, and that of NearestNeighbors the\n"
-    "share whose nearest training image has the same digit."
+    "share whose nearest training image has the same digit. That of OneClassSVM is the share of\n"
+    "test images that it takes for inliers."
 )
 
 
@@ -57,6 +59,8 @@ def _accuracy(model: Any, X: Any, y: Any, X_test: Any, y_test: Any) -> float:
         return float(model.score(X_test, y_test))
     if hasattr(model, "kneighbors"):
         return float((y[model.kneighbors(X_test)[1][:, 0]] == y_test).mean())
+    if is_outlier_detector(model):
+        return float((model.predict(X_test) > 0).mean())
     digits = dict(zip(map(bytes, X), y, strict=True))
     return float(([digits.get(bytes(own)) for own in model.recall(X_test)] == y_test).mean())
 

@@ -17,7 +17,7 @@ from .._base.inputs import NotFiniteError
 from .._base.sparse_interface import in_sparse_interface
 from .._base.weights import check_weights, require_some_weight
 from .._core.jit import Array
-from ..svm import QuadraticFeatures
+from ..svm import OneClassSVM, QuadraticFeatures
 from ._alignment import feature_columns, require_dask_table
 from ._chunks import Chunks
 from ._composites import is_ours, steps_of
@@ -162,7 +162,7 @@ class _ChunkMethod:
         if method == "transform":
             self._names = model.get_feature_names_out() if self._is_frame else None
         elif not _is_by_pair(model, method):
-            self._names = model.classes_
+            self._names = getattr(model, "classes_", None)
 
     def __call__(self, chunk: Any) -> Any:
         result = self._apply(chunk) if chunk.shape[0] else self.empty
@@ -200,6 +200,8 @@ def _empty_result(model: Any, method: str, X: Any) -> Any:
         if sparse.issparse(X._meta) and isinstance(model, QuadraticFeatures):
             return in_sparse_interface(sparse.csr_array(empty))
         return empty
+    if isinstance(model, OneClassSVM):
+        return np.empty(0, int if method == "predict" else float)
     n_classes = len(model.classes_)
     if method == "predict":
         is_multilabel = getattr(model, "_is_multilabel", False)

@@ -22,7 +22,7 @@ from .._base.source import Block
 from .._base.weights import check_weights
 from .._core.jit import Array
 from ..neighbors import KNeighborsClassifier
-from ..svm import SVC
+from ..svm import SVC, NuSVC
 
 _CHECKSUM_ROWS = 64
 
@@ -143,7 +143,7 @@ def _converted(model: Any, X: Any, *, finite: bool) -> Any:
     model = clone(model)
     if getattr(model, "_takes_any_columns", False):
         return model._checked(X, reset=True)
-    keeps_bytes = isinstance(model, SVC | KNeighborsClassifier)
+    keeps_bytes = isinstance(model, SVC | NuSVC | KNeighborsClassifier)
     finite = finite and not isinstance(model, Generative)  # whose own passes notice NaN
     return check_table(
         model, X, reset=True, finite=finite, keeps_bytes=keeps_bytes, is_compact=True

@@ -8,7 +8,7 @@ from .._base.generative import Generative
 from ..linear import LinearSVC, Perceptron
 from ..neighbors import KNeighborsClassifier
 from ..neural import MLPClassifier
-from ..svm import LSSVC, SVC, RidgeClassifier, RidgeClassifierCV
+from ..svm import LSSVC, SVC, NuSVC, RidgeClassifier, RidgeClassifierCV
 from ._mixing import fit_by_mixing
 from ._neighbors import fit_neighbors
 from ._source import DaskSource
@@ -33,7 +33,7 @@ def route_of(model: Any, n_shards: int | None, earlier: Any) -> Callable[[DaskSo
     if isinstance(model, Perceptron | MLPClassifier):
         start = earlier if earlier.warm_start and hasattr(earlier, "classes_") else None
         return functools.partial(fit_by_mixing, model, n_shards=n_shards, earlier=start)
-    if isinstance(model, SVC):
+    if isinstance(model, SVC | NuSVC):
         return functools.partial(fit_svc, model)
     if isinstance(model, KNeighborsClassifier):
         return functools.partial(fit_neighbors, model)
@@ -62,10 +62,10 @@ def _advice(model: Any) -> str | None:
             if model._has_default_objective
             else "penalty='l2', loss='squared_hinge' and multi_class='ovr'"
         )
-    if isinstance(model, SVC | LSSVC):
+    if isinstance(model, SVC | NuSVC | LSSVC):
         if callable(model.kernel) or model.kernel == "precomputed":
             return "a built-in kernel"
-        is_scalable = isinstance(model, SVC) or model.kernel == "linear" or model.n_centers
+        is_scalable = not isinstance(model, LSSVC) or model.kernel == "linear" or model.n_centers
         return None if is_scalable else _NYSTROEM
     if isinstance(model, Perceptron | MLPClassifier):
         if getattr(model, "solver", "") == "lbfgs":

@@ -15,7 +15,7 @@ from .._base.inputs import as_dense
 from .._core.jit import Array
 from ..bayes import GaussianNB, LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from ..linear import LinearSVC
-from ..svm import LSSVC, SVC
+from ..svm import LSSVC, SVC, NuSVC
 from ._axes import AS_TYPED, add_legend, axes_for, class_colours, column_names, require_model
 
 _GRID, _BORDER = 300, 0.08
@@ -57,7 +57,7 @@ def decision_regions(model: Any, X: Any, y: Any = None, *, ax: Axes | None = Non
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "X does not have valid feature names")
         codes = np.searchsorted(classes, model.predict(grid)).reshape(_GRID, _GRID)
-        if isinstance(last, SVC | LinearSVC | LSSVC) and len(classes) == 2:
+        if isinstance(last, SVC | NuSVC | LinearSVC | LSSVC) and len(classes) == 2:
             scores = model.decision_function(grid).reshape(_GRID, _GRID)
             ax.contour(
                 xs, ys, scores, [-1, 0, 1], colors="k", linewidths=0.8, linestyles=["--", "-", "--"]
@@ -67,7 +67,7 @@ def decision_regions(model: Any, X: Any, y: Any = None, *, ax: Axes | None = Non
         class_colours(len(classes))[codes], alpha=0.25, origin="lower", extent=extent, aspect="auto"
     )
     _mark_rows(ax, model, points, y)
-    if isinstance(last, SVC) and (last is model or last.shape_fit_[0] == len(points)):
+    if isinstance(last, SVC | NuSVC) and (last is model or last.shape_fit_[0] == len(points)):
         support_vectors: Any = last.support_vectors_ if last is model else points[last.support_]
         xs, ys = as_dense(support_vectors).T
         ax.scatter(xs, ys, 50, "none", edgecolors="k", linewidths=0.6)

@@ -26,6 +26,8 @@ from fastclf import (
     MLPClassifier,
     NearestCentroid,
     NearestNeighbors,
+    NuSVC,
+    OneClassSVM,
     Perceptron,
     QuadraticDiscriminantAnalysis,
     QuadraticFeatures,
@@ -114,6 +116,7 @@ TABLE_CLASSIFIERS = {
     "svc": SVC(tol=1e-9),
     "svc-linear": SVC(kernel="linear", tol=1e-9),
     "svc-probability": SVC(tol=1e-9, probability=True, random_state=0),
+    "nu-svc": NuSVC(nu=0.15, tol=1e-9),
     "linear-svc": LinearSVC(tol=1e-14),
     "linear-svc-free": LinearSVC(tol=1e-14, penalize_intercept=False),
     "linear-svc-l1": LinearSVC("l1", C=0.1, **CONVERGED),
@@ -144,11 +147,12 @@ TRANSFORMERS = {"autoencoder": Autoencoder((9, 3), activation="tanh", noise=0.1,
 # These learn nothing, so they have no progress to show, and their work is in `transform`.
 MAPS = {"quadratic": QuadraticFeatures(compact=True), "rbf": RBFFeatures(20, random_state=0)}
 SEARCHES = {"knn-search": NearestNeighbors(n_neighbors=3)}
-_LISTED = TABLE_CLASSIFIERS | TRANSFORMERS | MAPS | SEARCHES
+DETECTORS = {"one-class": OneClassSVM(nu=0.2, tol=1e-9)}
+_LISTED = TABLE_CLASSIFIERS | TRANSFORMERS | MAPS | SEARCHES | DETECTORS
 for name, model in examples_beyond(_LISTED.values()).items():
     (TABLE_CLASSIFIERS if is_classifier(model) else TRANSFORMERS)[name] = model
 CLASSIFIERS = TABLE_CLASSIFIERS | {"recurrent": RecurrentClassifier(9, **NETWORK)}
-MODELS = CLASSIFIERS | TRANSFORMERS | MAPS | SEARCHES
+MODELS = CLASSIFIERS | TRANSFORMERS | MAPS | SEARCHES | DETECTORS
 # A weight of 2 is the row twice, except where rows are drawn or visited in turn, or vote.
 INEXACT = ("perceptron", "svc-probability", "lssvc-nystroem", "mlp", "evolved", "knn", "recurrent")
 INEXACT += ("sgd",)
@@ -172,6 +176,8 @@ ENDLESS = {
     "Perceptron": {"max_iter": 10**9, "tol": None},
     "SGDClassifier": {"max_iter": 10**9, "tol": None},
     "SVC": {"C": 1e6, "tol": 1e-12, "gamma": 0.01},
+    "NuSVC": {"nu": 0.1, "tol": 1e-12, "gamma": 0.01},
+    "OneClassSVM": {"nu": 0.5, "tol": 1e-12},
     "LinearSVC": {"loss": "hinge", "C": 1e6, "max_iter": 10**9},
     "LSSVC": {"n_centers": 9000},
     "MLPClassifier": {"max_iter": 10**9, "tol": None},
@@ -187,7 +193,7 @@ def each(names):
 
 
 each_model, each_classifier = each(MODELS), each(CLASSIFIERS)
-each_table_model = each(TABLE_CLASSIFIERS | TRANSFORMERS | MAPS | SEARCHES)
+each_table_model = each(TABLE_CLASSIFIERS | TRANSFORMERS | MAPS | SEARCHES | DETECTORS)
 
 
 def make(name):

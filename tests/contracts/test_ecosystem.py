@@ -35,6 +35,8 @@ from fastclf import (
     MultinomialNB,
     NearestCentroid,
     NearestNeighbors,
+    NuSVC,
+    OneClassSVM,
     Perceptron,
     QuadraticDiscriminantAnalysis,
     QuadraticFeatures,
@@ -49,6 +51,8 @@ from .models import MIRRORED, MODELS, each_classifier, each_table_model, example
 DIFFERENT_DEFAULTS = {
     Perceptron: {"eta0"},
     SVC: {"break_ties", "cache_size", "probability"},
+    NuSVC: {"break_ties", "cache_size", "probability"},
+    OneClassSVM: {"cache_size"},
     GaussianNB: {"var_smoothing"},
 }
 CHECKED = [
@@ -59,6 +63,9 @@ CHECKED = [
     SVC(tol=1e-10),
     SVC(probability=True),
     SVC(kernel="precomputed"),
+    NuSVC(nu=0.3, tol=1e-10),
+    OneClassSVM(),
+    OneClassSVM(tol=1e-10),
     LinearSVC(tol=1e-14),
     LinearSVC(tol=1e-14, penalize_intercept=False),
     LinearSVC(loss="hinge", tol=1e-10),
@@ -101,6 +108,13 @@ def expected_failures(estimator):
         failures["check_estimators_nan_inf"] = "its matrix has the wrong width, which we say first"
     if isinstance(estimator, fastclf.RidgeClassifier):
         failures["check_non_transformer_estimators_n_iter"] = "n_iter_ is None, as scikit-learn's"
+    if isinstance(estimator, NuSVC):
+        failures["check_class_weight_classifiers"] = "its weights leave no nu above 1e-6 feasible"
+    if isinstance(estimator, OneClassSVM) and estimator.tol < 1e-7:
+        failures["check_outliers_train"] = "it wants seven digits of decisions as small as tol"
+    elif isinstance(estimator, OneClassSVM):
+        for form in "dense", "sparse":
+            failures[f"check_sample_weight_equivalence_on_{form}_data"] = "they agree only to tol"
     if isinstance(estimator, HopfieldClassifier):
         failures["check_class_weight_classifiers"] = "a query stops at the first memory it meets"
     return failures

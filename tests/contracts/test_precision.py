@@ -14,13 +14,14 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.base import clone, is_classifier
 
-from fastclf import LSSVC, SVC, LinearSVC, QuadraticDiscriminantAnalysis
+from fastclf import LSSVC, SVC, LinearSVC, NuSVC, OneClassSVM, QuadraticDiscriminantAnalysis
 from fastclf._base.precision import SCORE_TOLERANCE
 from fastclf._base.scores import linear_scores
 
 from .models import MODELS, scores
 
 N_QUERIES = 300
+WITH_TOL = SVC | NuSVC | OneClassSVM | LinearSVC
 
 
 class Table(NamedTuple):
@@ -70,10 +71,11 @@ def draw(table):
 
 def at_its_own_tolerance(model):
     """The contracts' tight `tol` would keep a support vector machine from ever drafting."""
-    if not isinstance(model, SVC | LinearSVC):
+    if not isinstance(model, WITH_TOL):
         return model
     default = type(model)()
-    return clone(model).set_params(tol=default.tol, max_iter=default.max_iter, random_state=0)
+    seed = {"random_state": 0} if hasattr(model, "random_state") else {}
+    return clone(model).set_params(tol=default.tol, max_iter=default.max_iter, **seed)
 
 
 ON_ALL = {name: at_its_own_tolerance(model) for name, model in MODELS.items()} | {
@@ -85,6 +87,8 @@ ON_ALL = {name: at_its_own_tolerance(model) for name, model in MODELS.items()} |
 }
 ON_LONG = {
     "svc": SVC(),
+    "nu-svc": NuSVC(),
+    "one-class": OneClassSVM(),
     "lssvc-deflated": LSSVC(C=10, n_centers=1000, random_state=0),
 }
 # These train in X's own precision, by steps whose rounding sends them along another path.
@@ -119,7 +123,7 @@ def assert_close(actual, expected, tolerance):
 def test_float32_costs_nothing(name, model, table):
     """A stochastic solver promises its own weights' float64 scores, and as good a model."""
     X, y, queries, labels = draw(table)
-    if isinstance(model, SVC):  # whose votes jump where a pair's decision crosses 0
+    if isinstance(model, SVC | NuSVC):  # whose votes jump where a pair's decision crosses 0
         y = np.minimum(y, 1)
     single, double = clone(model).fit(X, y), clone(model).fit(X.astype(float), y)
     wide_queries, together = queries.astype(float), scores(single, queries)
@@ -130,7 +134,7 @@ def test_float32_costs_nothing(name, model, table):
             assert single.score(queries, labels) > double.score(wide_queries, labels) - 0.05
     else:
         # Two solutions within a solver's `tol` of the optimum may be a few times that apart.
-        tolerance = 10 * SCORE_TOLERANCE if isinstance(model, SVC | LinearSVC) else SCORE_TOLERANCE
+        tolerance = 10 * SCORE_TOLERANCE if isinstance(model, WITH_TOL) else SCORE_TOLERANCE
         expected = scores(double, wide_queries)
         assert_close(together, expected, tolerance)
         assert_close(scores(single, wide_queries), expected, tolerance)

@@ -36,6 +36,7 @@ from fastclf._base.table import Table
 from fastclf._core.byte_scatter import add_byte_products
 
 from ..contracts.models import (
+    DETECTORS,
     MAPS,
     MODELS,
     SEARCHES,
@@ -47,7 +48,7 @@ from ..contracts.models import (
 from ..samples import clusters
 
 BLOCK_ROWS = 64
-FITS = (TABLE_CLASSIFIERS | TRANSFORMERS | MAPS | SEARCHES) | {
+FITS = (TABLE_CLASSIFIERS | TRANSFORMERS | MAPS | SEARCHES | DETECTORS) | {
     "multinomial": MultinomialNB(),
     "complement": ComplementNB(),
     "categorical": CategoricalNB(),
@@ -61,6 +62,7 @@ FITS = (TABLE_CLASSIFIERS | TRANSFORMERS | MAPS | SEARCHES) | {
 }
 # These keep their rows, or factorise a matrix of them.
 HOLDING = "svc", "knn", "lssvc", "linear-svc-l1", "linear-svc-hinge", "linear-svc-joint"
+HOLDING += "nu-svc", "one-class"
 
 
 @pytest.fixture(autouse=True)

@@ -115,6 +115,8 @@ def test_wide_sparse_chunks(model):
         (fastclf.SGDClassifier(), "LinearSVC, or Perceptron"),
         (fastclf.NearestNeighbors(), "KNeighborsClassifier"),
         (fastclf.RidgeClassifierCV(cv=3), "cv=None"),
+        (fastclf.OneClassSVM(), "OneClassSVM .* a sample"),
+        (fastclf.NuSVC(kernel="precomputed"), "a built-in kernel"),
         (fastclf.Autoencoder(), "Autoencoder .* a sample"),
     ],
 )

@@ -42,9 +42,10 @@ def test_every_model_predicts_lazily(model, is_frame):
         result, expected = getattr(distributed, method)(model, held), getattr(model, method)(table)
         assert dask.is_dask_collection(result)
         assert is_frame or (result.shape, result.dtype) == (expected.shape, expected.dtype)
-        (assert_array_equal if method == "predict" else assert_allclose)(
-            np.asarray(result.compute()), expected
-        )
+        if method == "predict":
+            assert_array_equal(np.asarray(result.compute()), expected)
+        else:
+            assert_allclose(np.asarray(result.compute()), expected, atol=1e-13)
 
 
 def test_a_pipelines_text_predictions_go_to_parquet(tmp_path):

@@ -11,11 +11,11 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 import fastclf
-from fastclf import SVC, distributed
+from fastclf import SVC, NuSVC, distributed
 from fastclf.distributed._svc import fit, pairs, rounds, rows, steps
 
 from ..samples import blobs, clusters
-from ..svm.oracle import assert_optimal, dense, gram_of
+from ..svm.oracle import assert_nu_optimal, assert_optimal, dense, gram_of
 from .chunks import held_keys
 from .kills import dying_once, losing_a_worker
 
@@ -80,6 +80,24 @@ def test_each_kernel(kernel):
     local = fit_as_locally(model, X + 0.5)
     if kernel == "linear":
         assert_allclose(model.coef_, local.coef_, atol=0.005)
+
+
+@pytest.mark.usefixtures("route")
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_nu_svc_is_the_local_one(dtype, monkeypatch):
+    monkeypatch.setattr("fastclf.svm._exact.fixed_sum._WORTH_SAMPLING", 500)
+    table, weights = X.astype(dtype), 1e-3 * (np.arange(len(X)) % 4)
+    model = NuSVC(gamma=0.05, class_weight={0: 2}, probability=True, random_state=0)
+    local = clone(model).fit(table, Y, weights)
+    distributed.fit(model, lazy(table), Y, weights)
+    assert_nu_optimal(model, gram_of(model, table), Y, weights * (1 + (Y == 0)), slack=1e-4)
+    assert_allclose(model.predict_proba(table), local.predict_proba(table), atol=0.1)
+    assert vars(model).keys() == vars(local).keys()
+
+
+def test_an_infeasible_nu_is_refused():
+    with pytest.raises(ValueError, match=r"largest nu that works is 0\.2\."):
+        distributed.fit(NuSVC(class_weight={0: 9}), lazy(X), Y)
 
 
 def wide(table):

@@ -69,3 +69,18 @@ def assert_optimal(model, K, y, weights=None, slack=1e-9):
         norm = (signs * alpha) @ expansion
         primal, dual = norm / 2 + C @ np.maximum(0, 1 - margins), alpha.sum() - norm / 2
         assert abs(primal - dual - gap) <= slack * C.sum()
+
+
+def assert_nu_optimal(model, K, y, weights=None, slack=1e-9):
+    """Each pair is an SVC's optimum, at the cost for which the multipliers sum to ν."""
+    weights = np.ones(len(y)) if weights is None else weights
+    for (rows, signs, alpha, intercept), gap in zip(
+        pair_problems(model, y), model.duality_gap_, strict=True
+    ):
+        C = weights[rows] * alpha.sum() / (model.nu * weights[rows].sum())
+        alpha = np.where(np.isclose(alpha, C, 1e-9, 0), C, alpha)
+        assert abs(signs @ alpha) <= 1e-9 * alpha.sum()
+        gradient = signs * (K[np.ix_(rows, rows)] @ (signs * alpha)) - 1
+        assert_kkt(signs, C, alpha, gradient, intercept, model.tol + slack)
+        excess = gradient + signs * intercept
+        assert abs(C @ np.maximum(-excess, 0) + alpha @ excess - gap) <= slack * C.sum()

@@ -108,7 +108,7 @@ def test_any_gram_matrix_of_low_rank(kernel, monkeypatch):
 @pytest.mark.parametrize("kernel", ["linear", "rbf", "poly"])
 @pytest.mark.usefixtures("no_batches")
 def test_an_ordinary_problem_is_left_to_smo(kernel, monkeypatch):
-    monkeypatch.delattr(ill_conditioned, "_by_interior_point")
+    monkeypatch.delattr(ill_conditioned, "by_interior_point")
     X, y = clusters(900, spread=0.6)
     model = SVC(kernel=kernel).fit(X, y)
     assert_optimal(model, gram_of(model, X), y)

@@ -13,6 +13,7 @@ from fastclf import SVC
 from fastclf._base import machine
 from fastclf.svm._exact import (
     budget,
+    classifier,
     driver,
     ill_conditioned,
     large_pairs,
@@ -82,7 +83,7 @@ def test_ample_time_gives_the_optimum():
 
 @pytest.mark.usefixtures("clock")
 def test_a_draft_that_there_is_no_time_to_finish_stands_with_a_warning(monkeypatch):
-    monkeypatch.setattr(large_pairs, "_WORTH_DRAFTING", 0)
+    monkeypatch.setattr(large_pairs, "WORTH_DRAFTING", 0)
     X, y = blobs(1000, 3, gap=1)
     K, n_short = gram_of(SVC(), X), 0
     for max_time in range(1, 16):
@@ -117,7 +118,7 @@ def test_the_bar_follows_the_gram_values(monkeypatch):
         shown.append((amount, done[0]))
 
     monkeypatch.setattr(driver, "smo_loop", counted)
-    monkeypatch.setattr(svc, "progress", lambda *_: contextlib.nullcontext(advance))
+    monkeypatch.setattr(classifier, "progress", lambda *_: contextlib.nullcontext(advance))
     X, y = blobs(8000, 12, gap=0.4)
     SVC(C=10).fit(X.astype(np.float32), y)
     amounts, values = np.transpose(shown)

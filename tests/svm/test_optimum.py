@@ -82,7 +82,7 @@ def test_float32_is_optimal_to_its_rounding(options, is_sparse):
 def test_a_float32_start_ends_at_the_float64_optimum(is_sparse, monkeypatch):
     X, y = documents(600, 3) if is_sparse else clusters(600, spread=0.6)
     solve, precisions = Solver.solve, []
-    monkeypatch.setattr(large_pairs, "_WORTH_DRAFTING", 0)
+    monkeypatch.setattr(large_pairs, "WORTH_DRAFTING", 0)
     monkeypatch.setattr(
         Solver, "solve", lambda *a: precisions.append(a[0].matrix.dtype) or solve(*a)
     )

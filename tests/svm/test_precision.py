@@ -8,7 +8,7 @@ from scipy import sparse
 import fastclf
 from fastclf import SVC
 from fastclf.reference.svm import gram
-from fastclf.svm._exact import decision, large_pairs
+from fastclf.svm._exact import decision, refinement
 from fastclf.svm._exact.dual_coef import by_pair
 from fastclf.svm._exact.solver import Solver
 
@@ -86,8 +86,8 @@ def test_an_ordinary_fit_and_its_predictions_stay_in_float32(precisions):
 
 
 def test_only_the_pairs_that_need_it_are_finished_in_float64(monkeypatch):
-    refine, refined = large_pairs.refine, []
-    monkeypatch.setattr(large_pairs, "refine", lambda *a: refined.append(a) or refine(*a))
+    refine, refined = refinement.refine, []
+    monkeypatch.setattr(refinement, "refine", lambda *a: refined.append(a) or refine(*a))
     X, y = noisy_halves(1500)
     X[:50, 2], y[:50] = 100, 2
     model = SVC(C=500, gamma=1e-4).fit(X, y)

@@ -85,14 +85,14 @@ def test_a_draft_that_fails_the_check_is_solved_on(error, precision, monkeypatch
         return solution._replace(decisions=solution.decisions + problem.y * noise)
 
     monkeypatch.setattr(Solver, "solve", disturbed)
-    monkeypatch.setattr(large_pairs, "_WORTH_DRAFTING", 0)
+    monkeypatch.setattr(large_pairs, "WORTH_DRAFTING", 0)
     X, y = blobs(2000, 6, gap=1)
     assert_optimal(model := SVC(C=3).fit(X, y), gram_of(model, X), y, slack=1e-7)
     assert dtypes[:2] == ["float32", precision]
 
 
 def test_a_draft_and_its_correction_share_the_steps(monkeypatch):
-    monkeypatch.setattr(large_pairs, "_WORTH_DRAFTING", 0)
+    monkeypatch.setattr(large_pairs, "WORTH_DRAFTING", 0)
     X, y = blobs(2000, 6, gap=1)
     with pytest.warns(ConvergenceWarning):
         assert SVC(max_iter=300).fit(X, y).n_iter_[0] == 300
@@ -101,5 +101,5 @@ def test_a_draft_and_its_correction_share_the_steps(monkeypatch):
 def test_the_folds_of_a_draft_give_the_probabilities_of_float64(monkeypatch):
     (X, y), model = blobs(2000, 6, gap=1), SVC(probability=True, random_state=0, tol=1e-4)
     expected = model.fit(X, y).predict_proba(X)
-    monkeypatch.setattr(large_pairs, "_WORTH_DRAFTING", 0)
+    monkeypatch.setattr(large_pairs, "WORTH_DRAFTING", 0)
     assert_allclose(model.fit(X, y).predict_proba(X), expected, atol=1e-4)

@@ -1,4 +1,4 @@
-"""The exact `SVC` on a cluster, by the solver of `fastclf.svm._exact`.
+"""The exact `SVC` and `NuSVC` on a cluster, by the solver of `fastclf.svm._exact`.
 
 The rows stay on the workers. The client keeps a few numbers for each: its class, cost, norm,
 coefficients and gradient. So no task has a state, and Dask may repeat any of them.

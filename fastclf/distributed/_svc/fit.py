@@ -1,4 +1,4 @@
-"""The set-up of an `SVC` on a cluster, and the route that each pair of classes takes."""
+"""The set-up of an `SVC` or `NuSVC` on a cluster, and the route that each pair of classes takes."""
 
 from typing import Any
 
@@ -32,7 +32,7 @@ _ROWS_PER_WORKER = 25_000
 
 
 def fit_svc(model: Any, source: DaskSource) -> None:
-    """Do what `SVC.fit` does."""
+    """Do what the model's own `fit` does."""
     require_room_for_coef(model, source.shape[1])
     require_unchanged(model, "kernel", reset=True)
     model.shape_fit_ = source.shape
@@ -46,7 +46,7 @@ def _solve(model: Any, source: DaskSource) -> None:
     solutions = PairSolutions(data.by_class)
     with rows_of(source, found.orders, found.n_bytes) as rows:
         plan, matrix = _plan(model, found, rows, data)
-        job = Job(model, plan, settings)
+        job = Job(model, plan, settings, data.C)
         with model._solving(settings, None, source.is_verbose) as options:
             options.advance(int(np.count_nonzero(~solutions.is_open)))
             is_task = solutions.is_open & ~_is_shared(solutions, rows.row_bytes)

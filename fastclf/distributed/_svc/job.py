@@ -18,9 +18,9 @@ from ...svm._exact.training import MatrixPlan, TrainingMatrix, memory_budget
 class Job:
     """The fit of `model`, as far as a worker needs to know it."""
 
-    def __init__(self, model: Any, plan: MatrixPlan, settings: SmoParams) -> None:
+    def __init__(self, model: Any, plan: MatrixPlan, settings: SmoParams, C: float) -> None:
         self.model, self.plan = clone(model).set_params(n_jobs=1), plan
-        self.class_weight = model.class_weight_
+        self.class_weight, self.C = model.class_weight_, C
         # No two machines share the solver's clock.
         self._end_time = settings.deadline - time.monotonic() + time.time()
 

@@ -94,7 +94,7 @@ def _groups(sizes: Array, row_bytes: float) -> Array:
 
 def _solve_pairs(picked: Picked, options: OneVsOneOptions, job: Job, *blocks: Block) -> _Solved:
     X, codes, weights, n_classes, *_ = Block.joined(blocks)
-    data = training_rows(codes, job.class_weight, weights, job.model.C)
+    data = training_rows(codes, job.class_weight, weights, job.C)
     settings = job.on_own_clock(options.settings)
     is_wanted = np.zeros(n_classes * (n_classes - 1) // 2, bool)
     is_wanted[numbers := picked.places] = True

@@ -61,11 +61,11 @@ def solve_in_rounds(
         a, b = int(solutions.first[pair]), int(solutions.second[pair])
         columns = np.concatenate([data.by_class[a], data.by_class[b]])
         with rows.sharded(np.sort(columns)) as alone, alone.sharing(job) as (shards, shared):
-            solvers = (
+            first, second = (
                 _Solver(own, options.settings, matrix.layout, shared, shards)
                 for own in (draft, matrix.exact)
             )
-            pairs.solve_pair(Solvers(*solvers), _Columns(draft, columns), a, b)
+            pairs.solve_pair(Solvers(first, second, is_trusted), _Columns(draft, columns), a, b)
 
 
 class _Columns(RowCache):
@@ -149,7 +149,8 @@ class _Driver(Driver):
         before = Variables(*(own[indices] for own in state.variables))
         settings, layer = self.settings._replace(tol=tol, max_steps=max_steps), self._layer("solve")
         pieces = self.shards.pieces(layer, state.rows[indices])
-        changes = layer.add(solve_set, self.matrix.dtype, before, settings, self.job, *pieces)
+        task = self.matrix.dtype, before, len(state.sign_bounds) > 0, settings
+        changes = layer.add(solve_set, *task, self.job, *pieces)
         solution = layer.add(operator.attrgetter("solved"), changes)  # without the rows
 
         coef, neg_gradient = state.variables[:2]

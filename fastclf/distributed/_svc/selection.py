@@ -14,7 +14,7 @@ import numpy as np
 from ..._core.jit import Array
 from ...svm._exact._kernels.state import State
 from ...svm._exact._kernels.survey import survey
-from ...svm._exact.problem import intercept_of, slack_of
+from ...svm._exact.problem import excess_of, slack_of
 
 
 class Selector:
@@ -29,20 +29,17 @@ class Selector:
         """Return the next set's variables."""
         state, n = self.state, len(self.state.rows)
         coef, neg_gradient, lower, upper = (own[:n] for own in state.variables)
-        can_rise, can_fall, intercept = (
-            coef < upper,
-            coef > lower,
-            intercept_of(state, *survey(state)),
-        )
-        excess, is_free = neg_gradient - intercept, can_rise & can_fall
+        can_rise, can_fall, (_, intercept, margin) = coef < upper, coef > lower, survey(state)
+        excess, is_free = excess_of(state, slice(n), intercept, margin), can_rise & can_fall
         mean = excess if self._mean_excess is None else (self._mean_excess + excess) / 2
-        self._mean_excess, ranks = mean, slack_of(state, slice(n), intercept)
+        self._mean_excess, ranks = mean, slack_of(state, slice(n), intercept, margin)
         if np.count_nonzero((ranks < 0) & ~is_free) > self.size // 2:
             is_drawn = (can_rise & (mean > 0)) | (can_fall & (mean < 0))
             ranks = np.where(is_drawn, self._random.random(n) - 1, np.maximum(ranks, 0))
         # The worst pair makes sure of progress.
-        ranks[np.where(can_rise, neg_gradient, -np.inf).argmax()] = -np.inf
-        ranks[np.where(can_fall, neg_gradient, np.inf).argmin()] = -np.inf
+        for side in (upper > 0, lower < 0) if len(state.sign_bounds) else (np.ones(n, bool),):
+            ranks[np.where(side & can_rise, neg_gradient, -np.inf).argmax()] = -np.inf
+            ranks[np.where(side & can_fall, neg_gradient, np.inf).argmin()] = -np.inf
         kept = self._last[is_free[self._last]][-self.size // 2 :]
         ranks[kept], n_new = np.nan, self.size - len(kept)  # NaN sorts last
         self._last = np.concatenate([kept, np.sort(np.argpartition(ranks, n_new)[:n_new])])

@@ -15,7 +15,6 @@ from ...svm._exact.problem import SmoParams
 from ...svm._exact.shrinking import Shrinking
 from ...svm._exact.solver import Solver
 from ...svm._exact.workspace import new_state, new_workspace
-from ...svm._gram.kernel_matrix import KernelMatrix
 from .job import Job
 
 _UPDATES_AT_ONCE = 512  # whatever a shard's size, which then can't change a sum's rounding
@@ -39,14 +38,15 @@ class Changes(NamedTuple):
 
 
 def solve_set(
-    dtype: Any, variables: Variables, settings: SmoParams, job: Job, *pieces: Block
+    dtype: Any, variables: Variables, by_sign: bool, settings: SmoParams, job: Job, *pieces: Block
 ) -> Changes:
     """Solve for the `variables`, whose rows are in the `pieces`, while all others stay fixed."""
     X, n = Block.joined(pieces).X, len(variables.coef)
     with job.cached_matrix(X, [n // 2, n - n // 2]) as matrix:
         solver = Solver(matrix.exact.astype(dtype), SERIAL, job.on_own_clock(settings))
-        cache = _cache(solver.matrix, matrix.cache_bytes, np.arange(n))
-        driver, state = solver.driver(cache, lambda *_: None), new_state(cache.columns, variables)
+        cache = RowCache.in_halves(SERIAL, solver.matrix, matrix.cache_bytes, np.arange(n))
+        driver = solver.driver(cache, lambda *_: None)
+        state = new_state(cache.columns, variables, by_sign)
         Shrinking(driver, variables.neg_gradient).solve(state)
     coef, neg_gradient = (own[:n].copy() for own in state.variables[:2])
     changed = np.flatnonzero(deltas := coef - variables.coef)
@@ -64,19 +64,8 @@ def gradient_change(
 ) -> Array:
     """Return what the `changes` add to the negative gradient of some rows of `block`."""
     changed, own = (job.matrix(X).exact.astype(dtype) for X in (changes.X, block.X))
-    cache, n_changed = _cache(changed, 0, places, own), len(changes.deltas)
+    cache, n_changed = RowCache.in_halves(SERIAL, changed, 0, places, own), len(changes.deltas)
     updates = Updates(np.arange(n_changed), changes.deltas.copy(), np.zeros(n_changed, bool))
     scratch, values = new_workspace(changed, _UPDATES_AT_ONCE, 1).update, np.zeros(len(places))
     update_gradient(SERIAL, cache.for_kernels(0.0, is_rough), updates, scratch, values)
     return values
-
-
-def _cache(
-    matrix: KernelMatrix, n_bytes: float, columns: Array, other: KernelMatrix | None = None
-) -> RowCache:
-    """Return a cache of two segments, as a local pair's is, for which the kernels are compiled."""
-    cache, halves = RowCache(matrix, n_bytes), np.array_split(columns, 2)
-    cache.divide(*map(len, halves))
-    for half in halves:
-        cache.push(SERIAL, half, other)
-    return cache

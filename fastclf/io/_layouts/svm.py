@@ -60,27 +60,51 @@ def _is_built_in(sizes: Sizes) -> bool:
 
 _SUPPORT = indices("m", below=lambda sizes: np.inf if _is_built_in(sizes) else sizes["d"])
 _VECTORS = when(_is_built_in, table("m", "d"), doubles(0, 0))
-_SVC: Layout = SEVERAL | {
+_MACHINE: Layout = {
     "_fixed": fixed("kernel"),
     "_kernel_params": or_none(_KERNEL_PARAMS),
     "_dtype": when(_is_built_in, PRECISION, optional(PRECISION)),
     "support_": _SUPPORT,
     "support_vectors_": _VECTORS,
+    "shape_fit_": row_of(integer(), integer("d")),
+    "fit_status_": integer(),
+}
+
+
+def _is_linear(sizes: Sizes) -> bool:
+    return bool(sizes.get("kind") == KINDS["linear"])
+
+
+_ONE_CLASS: Layout = {
+    **COLUMNS,
+    **_MACHINE,
+    "n_support_": both(indices(1), lambda value, sizes: value[0] == sizes["m"]),
+    "dual_coef_": table(1, "m"),
+    "intercept_": doubles(1),
+    "offset_": doubles(1),
+    "coef_": when(_is_linear, table(1, "d"), ABSENT),
+    "n_iter_": integer(),
+    "duality_gap_": doubles(1, finite=False),
+    "_tolerance": NUMBER,
+}
+_PAIRWISE: Layout = {
+    **SEVERAL,
+    **_MACHINE,
     "n_support_": both(
         indices("c", below=lambda sizes: sizes["m"] + 1),
         lambda value, sizes: value.sum() == sizes["m"],
     ),
     "dual_coef_": table(lambda sizes: sizes["c"] - 1, "m"),
     "intercept_": doubles(_pairs),
-    "coef_": when(lambda sizes: sizes.get("kind") == KINDS["linear"], table(_pairs, "d"), ABSENT),
+    "coef_": when(_is_linear, table(_pairs, "d"), ABSENT),
     "class_weight_": non_negative("c"),
-    "shape_fit_": row_of(integer(), integer("d")),
     "n_iter_": indices(_pairs),
     "duality_gap_": doubles(_pairs, finite=False),
-    "fit_status_": integer(),
     "_present": SEEN,
     "_support_weights": non_negative("m"),
     "_sigmoids": or_none(doubles(_pairs, 2)),
+}
+_SVC: Layout = _PAIRWISE | {
     "_reserve": optional(
         record(
             StreamRows,
@@ -153,6 +177,8 @@ RENAMED: dict[type, dict[str, str]] = {
 }
 LAYOUTS: dict[type, Layout] = {
     svm.SVC: _SVC,
+    svm.NuSVC: _PAIRWISE,
+    svm.OneClassSVM: _ONE_CLASS,
     svm.LSSVC: _LSSVC,
     svm.RidgeClassifier: _RIDGE | {"solver_": instance(str), "n_iter_": NONE},
     svm.RidgeClassifierCV: _RIDGE

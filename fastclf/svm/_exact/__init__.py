@@ -1,7 +1,10 @@
-"""The exact support vector machine: LIBSVM's dual problem, one class against each other.
+"""The exact support vector machines: LIBSVM's dual problem, for each pair of classes or for one.
 
-svc              the estimator
-training         its set-up: each row's cost, the kernel matrix and the order of its rows
+svc, nu_svc      the classifiers
+classifier       their base: pairs of classes, the vote and probabilities
+one_class        the outlier detector
+machine          the base of all three: the kernel, the support vectors and their decisions
+training         a fit's set-up: each row's cost, the kernel matrix and the order of its rows
 budget           the size of the cache, where the user names none
 reserve          the rows that a stream keeps beside its support vectors
 one_vs_one       `fit_one_vs_one`: all pairs of classes, drafted in float32 and finished in float64
@@ -9,6 +12,9 @@ pair_options     what the next two are told
 small_pairs      pairs of small classes, in compiled batches
 large_pairs      the other pairs, through the solver
 schedule         which of those run together, and with what share of the threads and the cache
+nu_pair          one such pair under ν, and what it gets where that leaves no margin
+boundary         the detector's problem, and where its boundary goes
+fixed_sum        what those two share: a start from a sample, and a `tol` that follows the solution
 problem          one dual problem, in LIBSVM's general form, and its solution
 solver           its solver, by SMO on working sets
 shrinking        which variables that works on: a sample first, and then those that may yet move

@@ -35,7 +35,7 @@ def extra_cache_bytes(model: Any, matrix: KernelMatrix, sizes: list[int]) -> Ite
     worker of joblib or Dask takes only as much of that as it has of the cores.
     """
     matrix = matrix.draft
-    n_rows, n_open = sum(sorted(sizes)[-2:]), len(sizes) * (len(sizes) - 1) // 2
+    n_rows, n_open = sum(sorted(sizes)[-2:]), max(len(sizes) * (len(sizes) - 1) // 2, 1)
     whole = n_rows**2 * matrix.dtype.itemsize
     wanted = min(whole, max(_FREE_SHARE**2 * whole, _PAIR_BYTES) + _PAIR_BYTES) * n_open
     if model.cache_size is not None or is_cheap(matrix) or wanted <= LEAST_MEGABYTES * 2**20:

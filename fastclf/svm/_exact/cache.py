@@ -35,6 +35,22 @@ class RowCache:
         self._memory = np.empty(0, matrix.dtype)
         self._shares: list[Array] = []  # of the memory, for each segment
 
+    @classmethod
+    def in_halves(
+        cls,
+        pool: ThreadPool,
+        matrix: KernelMatrix,
+        n_bytes: float,
+        columns: Array,
+        other: KernelMatrix | None = None,
+    ) -> "RowCache":
+        """Return a cache of two segments, as a pair's is, for which the kernels are compiled."""
+        cache, halves = cls(matrix, n_bytes), np.array_split(columns, 2)
+        cache.divide(*map(len, halves))
+        for half in halves:
+            cache.push(pool, half, other)
+        return cache
+
     @property
     def columns(self) -> Array:
         """The row of the data that each column stands for."""

@@ -11,7 +11,6 @@ import numpy as np
 
 from ..._base.inputs import as_dense, as_floats, check_table
 from ..._base.normal import dot
-from ..._base.precision import SCORE_TOLERANCE
 from ..._base.scores import linear_scores, require_weights_for
 from ..._base.slicing import even_chunk_size, slices
 from ..._base.sums import add_up, shared_zeros
@@ -128,7 +127,7 @@ def _expanded_decisions(model: Any, params: KernelParams, dtype: str, X: Matrix)
     if is_dense and X.shape[0] <= _most_few_rows(model):
         yield _few_decisions(model, params, X)
     else:
-        work = X.shape[0] * (vectors.size / 8 + (3 + len(model.n_support_)) * len(model.support_))
+        work = X.shape[0] * (vectors.size / 8 + (3 + len(model._class_sizes)) * len(model.support_))
         pool = pool_for(model.n_jobs, work)
         layout, points = reuse(model, _lay_out, pool, vectors, params.kind, X.dtype == "u1")
         dtype = "float64" if layout.form is BytePanels else dtype
@@ -157,8 +156,8 @@ def votes_and_scores(decisions: Array, n_classes: int, n_jobs: NJobs) -> tuple[A
 
 
 def _terms_of(model: Any) -> PairTerms:
-    starts = np.zeros(len(model.n_support_) + 1, np.int64)
-    np.add.accumulate(model.n_support_, out=starts[1:])
+    starts = np.zeros(len(model._class_sizes) + 1, np.int64)
+    np.add.accumulate(model._class_sizes, out=starts[1:])
     return PairTerms(
         starts,
         read_only(np.ascontiguousarray(as_dense(model.dual_coef_), np.float64)),
@@ -205,10 +204,10 @@ def _tiled_decisions(
 ) -> Iterator[Array]:
     """Yield the decisions from Gram values in `dtype`, or in float64 for rows that need it."""
     n_pairs, squares = len(model.intercept_), np.inf
-    terms, has_many = _terms_of(model), len(model.n_support_) >= _MANY_CLASSES
+    terms, has_many = _terms_of(model), len(model._class_sizes) >= _MANY_CLASSES
     if dtype == "float32":
         sizes = squared_terms(params, np.ones(len(vectors.norms)), vectors.norms)
-        largest = np.zeros((pool.size, len(model.n_support_)))
+        largest = np.zeros((pool.size, len(model._class_sizes)))
         largest_squares(pool, len(terms.dual_coef), CLASSES_AT_ONCE, terms, sizes, largest)
         squares = np.sort(largest.max(axis=0))[-2:].sum()  # no pair has more
 
@@ -229,7 +228,7 @@ def _tiled_decisions(
     most = int(min(affordable, _BATCH_WORK / row_work))
     for batch in slices(X.shape[0], most=round_up(most, least), least=least):
         points = layout.points(pool, X[batch] if layout.form is BytePanels else as_floats(X[batch]))
-        is_cleared = cleared_rows(params, squares, points.norms, min(model.tol, SCORE_TOLERANCE))
+        is_cleared = cleared_rows(params, squares, points.norms, model._score_tolerance)
         cleared, others = np.flatnonzero(is_cleared), np.flatnonzero(~is_cleared)
         if not len(others):
             yield decide(points, cleared, "float32")

@@ -57,7 +57,7 @@ class Driver:
         self.pool, self.matrix, self.cache, self.workspace = pool, matrix, cache, workspace
         self.settings, self.work, self.was_rough = settings, Work(settings, report), False
         self.has_boxes = any(segment.boxes.size for segment in cache.segments)
-        self._error_left = _SKIPPED_SHARE * settings.tol * self.has_boxes
+        self._error_left = _SKIPPED_SHARE * min(settings.tol, settings.finest_tol) * self.has_boxes
         self.tol, self._size = settings.tol - 2 * self._error_left, cache.n_columns
         is_draft = matrix.dtype == np.float32 and matrix.params.kind == RBF
         self._may_be_rough = is_draft and is_cheap(matrix)

@@ -68,7 +68,7 @@ def linear_weights(model: Any, solved: dict[int, Array], layout: GramLayout) -> 
 
     Some pairs were `solved` for their weights, which are better than the vectors' sum.
     """
-    coef = by_pair(as_dense(model.dual_coef_), model.n_support_) @ model.support_vectors_
+    coef = by_pair(as_dense(model.dual_coef_), model._class_sizes) @ model.support_vectors_
     if solved:
         rows = sparse.vstack([layout.sparse_row(own) for own in solved.values()])
         if sparse.issparse(coef):

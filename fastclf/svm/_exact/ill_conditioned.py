@@ -18,12 +18,17 @@ from .problem import DualProblem, Report, Solution
 from .solver import Solver
 
 
-def solve_svc(solver: Solver, problem: DualProblem, cache: RowCache, report: Report) -> Solution:
-    """Solve a problem with p = -1 and Δ = 0. SMO gets about as long as the other method takes."""
+def patience_for(features: Features, n_rows: int) -> int:
+    """Return the SMO steps that take about as long as the interior-point method."""
+    return 20_000 + n_rows * min(30 + features.most_rank**2 // 300, 1000)
+
+
+def solve_dual(solver: Solver, problem: DualProblem, cache: RowCache, report: Report) -> Solution:
+    """Solve by SMO. The other method can take over only a problem with p = -1 and Δ = 0."""
     n_rows, tol = len(problem.y), solver.settings.tol
     features, max_steps = plan_features(solver, cache), solver.max_steps(n_rows)
-    patience = 20_000 + n_rows * min(30 + features.most_rank**2 // 300, 1000)
-    if max_steps <= patience:
+    patience = patience_for(features, n_rows)
+    if max_steps <= patience or not np.any(problem.p):
         return solver.solve(problem, cache, report)
 
     first = solver.solve(problem, cache, report, patience)
@@ -32,8 +37,7 @@ def solve_svc(solver: Solver, problem: DualProblem, cache: RowCache, report: Rep
     if first.violation < tol and features.rounding_of(first.coef) < SCORE_TOLERANCE:
         return first
     try:
-        with np.errstate(all="ignore"):
-            second = _by_interior_point(features, problem, tol, report)
+        second = by_interior_point(features, problem, tol, report)
     except TimeoutError:
         return first
     if second is None or second.weights is None:
@@ -42,7 +46,8 @@ def solve_svc(solver: Solver, problem: DualProblem, cache: RowCache, report: Rep
     return second._replace(n_steps=first.n_steps + second.n_steps)
 
 
-def _by_interior_point(
+@np.errstate(all="ignore")
+def by_interior_point(
     features: Features, problem: DualProblem, tol: float, report: Report
 ) -> Solution | None:
     """Solve on the features. If they are the rows themselves, the solution has `weights`."""

@@ -7,7 +7,7 @@ common, and that class brings its cached Gram rows along.
 import math
 import threading
 from concurrent.futures import CancelledError
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -18,19 +18,16 @@ from ._kernels.pairs import pair_number
 from ._kernels.probability import draw_folds, fit_sigmoid
 from .cache import RowCache
 from .dual_coef import PairSolutions
-from .ill_conditioned import solve_svc
+from .nu_pair import solve_nu_pair
 from .pair_options import OneVsOneOptions
 from .problem import DualProblem, Report, Solution
-from .refinement import Solvers, needs_refinement, refine
+from .refinement import Solvers
 from .schedule import Run, schedule
-from .solver import Solver
 from .training import RowCosts
 
 _SHARE_BEFORE_FOLDS = 0.24  # of the time, which grows with the square of the rows
 # In a smaller pair, checking a draft in float64 costs more than float32 saves.
-_WORTH_DRAFTING = 6000
-# A draft that is likely to be checked leaves room for its rounding: going on in float64 is dear.
-_SELDOM_CLEARED, _DRAFT_SHARE = 40_000, 0.7  # rows, and of `tol`
+WORTH_DRAFTING = 6000
 
 
 def solve_large_pairs(
@@ -41,7 +38,7 @@ def solve_large_pairs(
     solutions: PairSolutions,
 ) -> None:
     """Solve all the open pairs, as exactly as float64 does. In a float32 `matrix`, to `tol`."""
-    is_large = np.sort(solutions.sizes)[-2:].sum() >= _WORTH_DRAFTING
+    is_large = np.sort(solutions.sizes)[-2:].sum() >= WORTH_DRAFTING
     draft = matrix.draft if is_large and options.start is None else matrix
     pairs = solutions.first[solutions.is_open], solutions.second[solutions.is_open]
     n_threads = concurrent_threads(options.n_jobs)
@@ -65,20 +62,14 @@ class PairSolver:
         solutions: PairSolutions,
     ) -> None:
         self.matrix, self.data, self.options, self.solutions = matrix, data, options, solutions
-        self.stop, self._own = threading.Event(), threading.local()
-        self.is_trusted, self.is_draft = (
-            is_trusted,
-            matrix.allows_float32 and matrix.dtype == np.float32,
-        )
-        self.exact = matrix.astype(np.float64) if self.is_draft else matrix
+        self.is_trusted, self.stop, self._own = is_trusted, threading.Event(), threading.local()
 
     def solve_run(self, run: Run) -> None:
         """Solve the pairs of a run, all through the larger class's one segment of the cache."""
         own, by_class, pool = self._own, self.data.by_class, pool_for(self.options.n_jobs)
         pool = pool._replace(size=min(pool.size, run.n_threads))
         if not hasattr(own, "solvers") or own.solvers.draft.pool != pool:
-            settings = self.options.settings
-            own.solvers = Solvers(*(Solver(m, pool, settings) for m in (self.matrix, self.exact)))
+            own.solvers = Solvers.of(self.matrix, self.is_trusted, pool, self.options.settings)
         if not hasattr(own, "cache") or own.cache_bytes < run.cache_bytes:
             own.cache, own.cache_bytes = RowCache(self.matrix, run.cache_bytes), run.cache_bytes
         cache = own.cache
@@ -92,16 +83,11 @@ class PairSolver:
 
     def _solve(
         self, solvers: Solvers, problem: DualProblem, cache: RowCache, report: Report
-    ) -> Solution:
-        solver, tol = solvers.draft, self.options.settings.tol
-        if self.is_draft and (not self.is_trusted or len(problem.y) >= _SELDOM_CLEARED):
-            solver = solver.with_settings(tol=_DRAFT_SHARE * tol)
-        solution = solve_svc(solver, problem, cache, report)
-        if not self.is_draft or solution.weights is not None:  # which owe nothing to Gram values
-            return solution
-        if self.is_trusted and not needs_refinement(cache, solution, tol):
-            return solution
-        return refine(solvers, problem, cache, solution, report)
+    ) -> tuple[Solution, float]:
+        """Return the solution, and its ν if that had to be raised, or else 0."""
+        if (nu := self.options.nu) is None:
+            return solvers.solve(problem, cache, report), 0.0
+        return solve_nu_pair(solvers, problem.y, problem.C, nu, cache, report)
 
     def solve_pair(self, solvers: Solvers, cache: RowCache, a: int, b: int) -> None:
         """Solve the pair whose classes are in `cache`, and fit its sigmoid if one is wanted."""
@@ -115,8 +101,9 @@ class PairSolver:
             # A cost that has fallen since calls for a smaller start. One factor keeps yᵀα = 0.
             start = np.clip(start / max(1, (np.abs(start) / costs).max()), -costs, costs)
         share = 1.0 if options.fold_seed is None else _SHARE_BEFORE_FOLDS
-        progress = _PairProgress(options.advance, self.stop, 0.0, share)
-        solution = self._solve(solvers, DualProblem(y, -1.0, costs, start), cache, progress.report)
+        progress = PairProgress(options.advance, self.stop, 0.0, share)
+        problem = DualProblem(y, -1.0, costs, start)
+        solution, kept["raised_nu"] = self._solve(solvers, problem, cache, progress.report)
 
         if options.fold_seed is not None:
             decisions, folds = solution.decisions.copy(), np.empty(len(y), np.int64)
@@ -128,7 +115,7 @@ class PairSolver:
                 # A row that may not move is held out, and its gradient still gives its decision.
                 held_out = folds == fold
                 problem = DualProblem(y, -1.0, costs * ~held_out)
-                others = self._solve(solvers, problem, cache, progress.report)
+                others, _ = self._solve(solvers, problem, cache, progress.report)
                 decisions[held_out] = others.decisions[held_out]
             kept["slope"], kept["offset"] = fit_sigmoid(decisions, y, data.weights[rows])
         progress.finish(solution.violation)
@@ -145,13 +132,13 @@ class PairSolver:
 
 
 @dataclass
-class _PairProgress:
+class PairProgress:
     """One pair's part of the bar. The solve that is running has the `share` of it from `start`."""
 
     advance: Advance
-    stop: threading.Event
-    start: float
-    share: float
+    stop: threading.Event = field(default_factory=threading.Event)
+    start: float = 0.0
+    share: float = 1.0
     done: float = 0.0
     violation: float = 2.0
 

@@ -49,9 +49,9 @@ def fit_one_vs_one(
     norms, squares = matrix.exact.points.norms, solutions.pairs["squares"]
     largest, tol = solutions.largest_by_pair(norms), options.settings.tol
     solutions.is_open = was_open & ~cleared_rows(matrix.exact.params, squares, largest, tol)
-    if is_unlimited or time.monotonic() >= options.settings.deadline:
+    if options.nu is None and (is_unlimited or time.monotonic() >= options.settings.deadline):
         options = options._replace(start=solutions.dual_coef)
-    else:  # Start afresh, since the draft has used up some of the steps.
+    else:  # Start afresh: the draft has used up some of the steps, or is no start for ν.
         solutions.pairs["n_steps"][solutions.is_open] = 0
     try:
         solve(matrix.exact, options._replace(advance=_until_deadline(options)), 0.0)

@@ -15,3 +15,4 @@ class OneVsOneOptions(NamedTuple):
     fold_seed: int | None  # None where no probabilities are wanted
     n_jobs: int | None
     advance: Advance  # by pairs
+    nu: float | None = None  # for the problem of `NuSVC`, which takes no start

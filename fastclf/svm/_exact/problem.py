@@ -3,8 +3,9 @@
     minimise ½ αᵀQα + pᵀα   subject to   yᵀα = Δ,   0 ≤ α ≤ C,
 
 where Q_ij = y_i y_j K(x_i, x_j) and y = ±1. The start must be feasible, and so sets Δ. `SVC` has
-p = -1 and Δ = 0; a one-class machine has y = 1 and p = 0. See Chang and Lin, "LIBSVM: a library
-for support vector machines" (2011).
+p = -1 and Δ = 0. `OneClassSVM` has y = 1 and p = 0. `NuSVC` has p = 0, and keeps Σα as it starts
+too, whose multiplier is the margin. See Chang and Lin, "LIBSVM: a library for support vector
+machines" (2011).
 
 The solver works in β = yα, where the objective is ½ βᵀKβ + (yp)ᵀβ.
 """
@@ -31,6 +32,7 @@ class DualProblem(NamedTuple):
     C: Array
     start: Array | None = None  # α. None is zero
     sums: Array | None = None  # K @ (y * start), if that is known
+    by_sign: bool = False  # whether each sign's sum of α is fixed
 
 
 class SmoParams(NamedTuple):
@@ -40,6 +42,8 @@ class SmoParams(NamedTuple):
     max_steps: int = -1  # -1 for a limit that only a hopeless problem reaches
     shrinking: bool = True
     deadline: float = math.inf  # on the clock of `time.monotonic`
+    margin: float = 1.0  # about how far the decisions of the rows that matter are from zero
+    finest_tol: float = math.inf  # of any solve that may go on from this one's gradient
 
 
 class Solution(NamedTuple):
@@ -53,6 +57,7 @@ class Solution(NamedTuple):
     duality_gap: float
     weights: Array | None = None  # Σ coef x, where a linear problem was solved for that itself
     is_rough: bool = False  # whether `rough_sums` went into it
+    margin: float = 0.0  # LIBSVM's r, where each sign's sum is fixed
 
     @property
     def sums(self) -> Array:
@@ -60,32 +65,33 @@ class Solution(NamedTuple):
         return self.decisions - self.intercept
 
 
-def intercept_of(state: State, n_free: int, free_sum: float) -> float:
-    """Return the free variables' mean negative gradient, or else a value from Gmax to Gmin."""
-    if n_free:
-        return free_sum / n_free
-    # With one sign only, it may be that no variable can rise, or that none can fall.
-    ends = [end for end in state.status[0].item()[:2] if not math.isinf(end)]
-    return sum(ends) / len(ends) if ends else 0.0
+def excess_of(state: State, indices: Array | slice, intercept: float, margin: float) -> Array:
+    """Return how far some variables' negative gradient is above that of a free one."""
+    excess = state.variables.neg_gradient[indices] - intercept
+    if margin:
+        excess += np.where(state.variables.lower[indices] < 0, -margin, margin)
+    return excess
 
 
-def slack_of(state: State, indices: Array | slice, intercept: float) -> Array:
+def slack_of(state: State, indices: Array | slice, intercept: float, margin: float) -> Array:
     """Return how far some variables' gradient is from letting them move: 0 or less if it does."""
-    coef, neg_gradient, lower, upper = (values[indices] for values in state.variables)
-    excess = neg_gradient - intercept
+    coef, _, lower, upper = state.variables
+    coef, excess = coef[indices], excess_of(state, indices, intercept, margin)
     return np.minimum(
-        np.where(coef < upper, -excess, np.inf), np.where(coef > lower, excess, np.inf)
+        np.where(coef < upper[indices], -excess, np.inf),
+        np.where(coef > lower[indices], excess, np.inf),
     )
 
 
 def solution_of(state: State, at_zero: Array, n_steps: int = 0) -> Solution:
     """Sum up a state, given its negative gradient at β = 0."""
     coef, neg_gradient, lower, upper = (values[: len(at_zero)] for values in state.variables)
-    intercept, status = intercept_of(state, *survey(state)), state.status[0]
-    shortfall = neg_gradient - intercept  # -yp - f(x)
+    (_, intercept, margin), status = survey(state), state.status[0]
+    shortfall = excess_of(state, slice(len(at_zero)), intercept, margin)  # y (margin - p) - f(x)
     gap = np.maximum((lower + upper) * shortfall, 0).sum() - (coef * shortfall).sum()
     violation = float(status["Gmax"] - status["Gmin"])
-    return Solution(coef, intercept, at_zero - shortfall, n_steps, violation, max(gap, 0.0))
+    decisions = at_zero - (neg_gradient - intercept)
+    return Solution(coef, intercept, decisions, n_steps, violation, max(gap, 0.0), margin=margin)
 
 
 def primal_objective(state: State, at_zero: Array) -> float:

@@ -7,15 +7,17 @@ solver goes on from there, which may bring others near.
 
 import math
 import time
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._core.jit import Array
+from ..._core.parallel import ThreadPool
+from .._gram.kernel_matrix import KernelMatrix
 from .cache import RowCache
 from .driver import updates_of
-from .ill_conditioned import solve_svc
-from .problem import DualProblem, Report, Solution, slack_of, solution_of
+from .ill_conditioned import solve_dual
+from .problem import DualProblem, Report, SmoParams, Solution, slack_of, solution_of
 from .rounding import cleared_rows, rounding_bound, squared_terms
 from .solver import Solver, first_state
 
@@ -23,13 +25,46 @@ from .solver import Solver, first_state
 _SAFETY = 4
 _SMALL_CORRECTION, _CORRECTED_SHARE = 10, 0.9  # of `tol`: the violation before one, and after
 _MOST_SLOTS = 1024  # each of which the draft's cache loses
+# A draft that is likely to be checked leaves room for its rounding: going on in float64 is dear.
+_SELDOM_CLEARED, _DRAFT_SHARE = 40_000, 0.7  # rows, and of `tol`
 
 
 class Solvers(NamedTuple):
-    """The solvers of one kernel matrix, in float32 and in float64."""
+    """The solvers of one kernel matrix, in the least precision that it allows and in float64.
+
+    If a float32 draft is trusted, it stands where its rounding is within `tol`.
+    """
 
     draft: Solver
     exact: Solver
+    is_trusted: bool
+
+    @classmethod
+    def of(
+        cls, draft: KernelMatrix, is_trusted: bool, pool: ThreadPool, settings: SmoParams
+    ) -> "Solvers":
+        exact = draft.astype(np.float64) if draft.allows_float32 else draft
+        return cls(Solver(draft, pool, settings), Solver(exact, pool, settings), is_trusted)
+
+    @property
+    def has_draft(self) -> bool:
+        return self.draft.matrix.dtype != self.exact.matrix.dtype
+
+    def with_settings(self, **changes: Any) -> "Solvers":
+        draft, exact = (own.with_settings(**changes) for own in (self.draft, self.exact))
+        return self._replace(draft=draft, exact=exact)
+
+    def solve(self, problem: DualProblem, cache: RowCache, report: Report) -> Solution:
+        """Solve on the draft's `cache`, as exactly as float64 does."""
+        solver, tol = self.draft, self.draft.settings.tol
+        if self.has_draft and (not self.is_trusted or len(problem.y) >= _SELDOM_CLEARED):
+            solver = solver.with_settings(tol=_DRAFT_SHARE * tol)
+        solution = solve_dual(solver, problem, cache, report)
+        if not self.has_draft or solution.weights is not None:  # which owe nothing to Gram values
+            return solution
+        if self.is_trusted and not needs_refinement(cache, solution, tol):
+            return solution
+        return refine(self, problem, cache, solution, report)
 
 
 def needs_refinement(cache: RowCache, draft: Solution, tol: float) -> bool:
@@ -73,7 +108,9 @@ class _Refinement:
         at_zero, is_exact = problem.y * -problem.p, np.zeros(n, bool)
         while True:
             state = first_state(self.cache, problem, solution.coef, solution.sums)
-            slack = slack_of(state, slice(n), solution.intercept) - abs(solution.violation)
+            slack = slack_of(state, slice(n), solution.intercept, solution.margin)
+            # It is -∞ where ν leaves no variable any room.
+            slack -= abs(solution.violation) if solution.violation > -math.inf else 0.0
             # A variable that can't move is held out, and its decision is wanted.
             is_near = ~(slack > _SAFETY * error) | (problem.C == 0)
             if not len(near := np.flatnonzero(is_near & ~is_exact)):
@@ -90,7 +127,7 @@ class _Refinement:
 
     def _corrected(self, start: Solution) -> Solution:
         """Solve on. Float32 Gram values will do for a change so small that it rounds to little."""
-        (draft, exact), room = self.solvers, self.room
+        (draft, exact, _), room = self.solvers, self.room
         if start.violation < _SMALL_CORRECTION * room:
             solution = self._solve_on(draft, self.cache, start, _CORRECTED_SHARE * room)
             skipped = self.driver.settings.tol - self.driver.tol
@@ -105,7 +142,7 @@ class _Refinement:
         limit = solver.settings.max_steps
         solver = solver.with_settings(tol=tol, max_steps=limit - start.n_steps * (limit >= 0))
         problem = self.problem._replace(start=self.problem.y * start.coef, sums=start.sums)
-        solution = solve_svc(solver, problem, cache, self.report)
+        solution = solve_dual(solver, problem, cache, self.report)
         return solution._replace(n_steps=start.n_steps + solution.n_steps)
 
     def _bound(self, coef: Array) -> float:

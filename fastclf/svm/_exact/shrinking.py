@@ -16,12 +16,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._core.jit import Array
-from ._kernels.state import State, Updates, Variables
+from ._kernels.state import State, Updates
 from ._kernels.survey import count_active, mark_active, survey
 from .budget import CACHED_VALUE
 from .driver import Driver, updates_of
-from .problem import intercept_of, primal_objective, slack_of
-from .workspace import new_state, working_set_capacity
+from .problem import primal_objective, slack_of
+from .workspace import state_of, working_set_capacity
 
 _WORTH_SAMPLING = 20_000  # rows
 _SAMPLE_STEP = 4
@@ -84,7 +84,7 @@ class Shrinking:
         if self.settings.deadline == math.inf:
             self._optimise(part, tol)
             return
-        earlier = new_state(part.state.rows, Variables(*(own[:n] for own in variables)))
+        earlier = state_of(part.state, slice(n))
         at_zero = self.at_zero if part.places is None else self.at_zero[part.places]
         is_solved = self._optimise(part, tol)
         if not is_solved and primal_objective(earlier, at_zero) < primal_objective(
@@ -100,19 +100,19 @@ class Shrinking:
         driver, work, cache = self.driver, self.work, None
         many_free = _RELAXED_SETS * working_set_capacity(n, self.matrix)
         while True:
-            n_free, free_sum = survey(state)
+            n_free, intercept, margin = survey(state)
             violation = status["Gmax"] - status["Gmin"]
             if not violation >= tol:
                 return True
             is_late = work.is_late() and work.n_steps >= steps_when_late
             if is_late or work.n_steps >= self.settings.max_steps:
                 return False
-            intercept = intercept_of(state, n_free, free_sum)
             if n_free:
-                work.estimate(violation, count_active(state.variables, intercept, intercept))
+                n_moving = count_active(state.variables, margin, intercept, intercept)
+                work.estimate(violation, n_moving)
                 work.report(violation)
                 are_cached = driver.are_cached(n_free, n)
-                is_active = self._active_set(state, n_free, intercept, are_cached)
+                is_active = self._active_set(state, n_free, intercept, margin, are_cached)
                 if is_active is not None:
                     cache, steps_before = None, work.n_steps
                     own_tol = tol if are_cached else max(tol, cut * violation)
@@ -127,7 +127,7 @@ class Shrinking:
                 return bool(status["Gmax"] - status["Gmin"] < tol)
 
     def _active_set(
-        self, state: State, n_free: int, intercept: float, are_cached: bool
+        self, state: State, n_free: int, intercept: float, margin: float, are_cached: bool
     ) -> Array | None:
         """Mark the variables that may yet move, if shrinking to them would save time.
 
@@ -139,13 +139,13 @@ class Shrinking:
             return None
         low, high, most = status["Gmin"], status["Gmax"], n / 2
         if not are_cached:
-            band = min(_ACTIVE_BAND * (high - low), _WIDEST_BAND)
+            band = min(_ACTIVE_BAND * (high - low), _WIDEST_BAND * self.settings.margin)
             low, high, most = intercept - band, intercept + band, _MOST_ACTIVE * n
         elif status["n_repeats"] * min(1, CACHED_VALUE / self.matrix.work_per_value) < n_free:
             return None
-        if count_active(state.variables, low, high) > most:
+        if count_active(state.variables, margin, low, high) > most:
             return None
-        mark_active(state.variables, low, high, is_active := np.empty(n, bool))
+        mark_active(state.variables, margin, low, high, is_active := np.empty(n, bool))
         return is_active
 
     def _shrink(
@@ -158,12 +158,11 @@ class Shrinking:
         state, n, aside = part.state, len(is_active), np.flatnonzero(~is_active)
         coef, before = state.variables.coef[:n], state.variables.coef[:n].copy()
         may_wait = own_tol > tol and len(aside) >= 3 * _LEAST_BATCH and not self.driver.has_boxes
-        slack = slack_of(state, aside, intercept_of(state, *survey(state))) if may_wait else None
+        slack = slack_of(state, aside, *survey(state)[1:]) if may_wait else None
         with self.work.setting_aside(len(aside), n - len(aside)):
             shrunk = self._solve_active(part, is_active, self._optimise, own_tol)
             if slack is not None:
-                intercept = intercept_of(shrunk, *survey(shrunk))
-                aside = self._catch_up_nearest(part, aside, slack, coef - before, intercept)
+                aside = self._catch_up_nearest(part, aside, slack, coef - before, shrunk)
                 if len(aside):
                     is_active = np.ones(n, bool)
                     is_active[aside] = False
@@ -175,7 +174,7 @@ class Shrinking:
     ) -> State:
         """Solve for the active variables alone, and return their own problem."""
         state, active = part.state, np.flatnonzero(is_active)
-        shrunk = new_state(state.rows[active], Variables(*(own[active] for own in state.variables)))
+        shrunk = state_of(state, active)
         solve(_Part(shrunk, part.places_of(active)), tol)
         state.variables.coef[active] = shrunk.variables.coef[: len(active)]
         state.variables.neg_gradient[active] = shrunk.variables.neg_gradient[: len(active)]
@@ -195,15 +194,16 @@ class Shrinking:
         driver.count(len(updates.rows))
 
     def _catch_up_nearest(
-        self, part: _Part, aside: Array, slack: Array, deltas: Array, intercept: float
+        self, part: _Part, aside: Array, slack: Array, deltas: Array, shrunk: State
     ) -> Array:
         """Catch up by rising `slack`, until a batch has no violator. Return who is left."""
         updates, order = updates_of(part.state, deltas), np.argsort(slack)
         size = max(_LEAST_BATCH, len(aside) // _BATCHES + 1)
+        _, intercept, margin = survey(shrunk)
         for start in range(0, len(aside), size):
             batch = np.sort(aside[order[start : start + size]])
             self._update(part, batch, updates)
-            if slack_of(part.state, batch, intercept).min() > 0:
+            if slack_of(part.state, batch, intercept, margin).min() > 0:
                 break
         return np.sort(aside[order[start + size :]])
 

@@ -109,6 +109,7 @@ class _Batches:
             codes, starts, columns, data.costs[rows], data.weights[rows], rounding, is_pending
         )
         self.options = BatchOptions(
+            options.nu or 0.0,
             options.settings.tol,
             options.settings.max_steps,
             -1 if options.fold_seed is None else int(options.fold_seed),

@@ -102,4 +102,4 @@ def first_state(cache: RowCache, problem: DualProblem, coef: Array, sums: Array 
     signed_C, at_zero = problem.y * problem.C, problem.y * -problem.p
     lower, upper = np.minimum(signed_C, 0), np.maximum(signed_C, 0)
     neg_gradient = at_zero if sums is None else at_zero - sums
-    return new_state(cache.columns, Variables(coef, neg_gradient, lower, upper))
+    return new_state(cache.columns, Variables(coef, neg_gradient, lower, upper), problem.by_sign)

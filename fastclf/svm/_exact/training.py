@@ -10,7 +10,7 @@ from ..._base.memory import require_memory
 from ..._base.threads import pool_for
 from ..._base.weights import require_some_weight
 from ..._core.jit import Array
-from .._gram._kernels.blocks import LINEAR, KernelParams, Points
+from .._gram._kernels.blocks import LINEAR, POLY, KernelParams, Points
 from .._gram.kernel_matrix import KernelMatrix, least_dtype
 from .._gram.layout import GramLayout
 from .._gram.locality import order_by_locality
@@ -32,6 +32,7 @@ class RowCosts(NamedTuple):
     weights: Array  # the sample's own, without its class's
     costs: Array  # C times both weights: the bound on α
     by_class: list[Array]  # each class's rows, without those of no cost
+    C: float
 
 
 class TrainingMatrix(NamedTuple):
@@ -59,12 +60,12 @@ class MatrixPlan(NamedTuple):
         return TrainingMatrix(exact, float32, self.layout, cache_bytes)
 
 
-def refuse_too_many_classes(n_classes: int, n_rows: int) -> None:
+def refuse_too_many_classes(name: str, n_classes: int, n_rows: int) -> None:
     """Refuse labels whose pairs, or whose coefficients, would be too many."""
     advice = "Check that y holds labels, not measurements or IDs, or use a one-vs-rest Perceptron."
     if n_classes > _MOST_CLASSES:
         raise ValueError(
-            f"y has {n_classes:,} classes, and SVC takes at most {_MOST_CLASSES:,}, since it "
+            f"y has {n_classes:,} classes, and {name} takes at most {_MOST_CLASSES:,}, since it "
             f"solves a problem for each pair of them. {advice}"
         )
     require_memory(8 * n_classes * n_rows, f"The coefficients of {n_classes:,} classes", advice)
@@ -79,13 +80,24 @@ def training_rows(codes: Array, class_weight: Array, sample_weight: Array, C: fl
     rows = np.flatnonzero(costs)
     sizes = np.bincount(codes[rows], minlength=len(class_weight))
     by_class = np.split(rows[np.argsort(codes[rows], kind="stable")], sizes.cumsum()[:-1])
-    return RowCosts(codes, sample_weight, costs, by_class)
+    return RowCosts(codes, sample_weight, costs, by_class, C)
+
+
+def mean_weight(weights: Array) -> float:
+    """Return the mean of the weights that aren't zero: exactly, if they are all the same."""
+    require_some_weight(weights)
+    return float(weights.max() * (weights[weights > 0] / weights.max()).mean())
 
 
 def memory_budget(cache_size: float | None, n_rows: int) -> tuple[float, float]:
     """Return the bytes that sparse rows may take as dense, and those for cached Gram rows."""
     budget = min(float(cache_size or LEAST_MEGABYTES) * 2**20, 2.0**62)
     return budget / 2, budget - min(budget / 2, _SCRATCH_BYTES + _BYTES_PER_ROW * n_rows)
+
+
+def require_room_for_variables(n_rows: int) -> None:
+    """Refuse more rows than the solver has memory for."""
+    require_memory(_BYTES_PER_ROW * n_rows, "The solver's variables", "Fit a sample of the rows.")
 
 
 def require_room_for_coef(model: Any, n_columns: int) -> None:
@@ -109,6 +121,8 @@ def training_matrix(
 
     kind, weights = KINDS[model.kernel], sample_weight * (costs > 0)
     require_room_for_coef(model, X.shape[1])
+    if kind == LINEAR and model._needs_origin:
+        kind = POLY  # whose layout leaves the origin where it is
     pool = pool_for(model.n_jobs, X.size)
     with np.errstate(over="ignore", invalid="ignore"):
         layout = GramLayout(pool, X, weights, kind, spare_bytes)

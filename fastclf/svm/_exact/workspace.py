@@ -10,21 +10,31 @@ from .._gram._kernels.inverted_index import InvertedIndex
 from .._gram.kernel_matrix import KernelMatrix
 from .._gram.locality import n_box_words
 from ._kernels.loop import Workspace
-from ._kernels.state import STATUS, State, Updates, Variables, WorkingSet
+from ._kernels.state import STATUS, State, Updates, Variables, WorkingSet, split_by_sign
 from ._kernels.update import NearUpdates, UpdateScratch
 
 PADDING = tile_width(np.float32)
 # An inverted index is dear to build for each working set, so up to this size one set has all.
 _WHOLE_IF_SPARSE, _MOST_WHOLE_WORK = 31 * 64, 1e9
 _SCANNED_CHUNKS = 32
+_NO_BOUNDS = np.empty((0, 0))
 
 
-def new_state(rows: Array, variables: Variables) -> State:
+def new_state(rows: Array, variables: Variables, by_sign: bool = False) -> State:
     """Return the state before any step, with a padded copy of `variables`."""
     padded = aligned_zeros((4, round_up(len(rows), PADDING)), np.float64)
     for own, values in zip(padded, variables, strict=True):
         own[: len(rows)] = values
-    return State(rows, Variables(*padded), np.zeros(len(rows), bool), np.zeros(1, STATUS))
+    variables, sign_bounds = Variables(*padded), _NO_BOUNDS
+    if by_sign:
+        split_by_sign(variables, sign_bounds := aligned_zeros(padded.shape, np.float64))
+    return State(rows, variables, sign_bounds, np.zeros(len(rows), bool), np.zeros(1, STATUS))
+
+
+def state_of(state: State, indices: Array | slice) -> State:
+    """Return a new state with some of the variables, which are a problem of the same kind."""
+    variables = Variables(*(own[indices] for own in state.variables))
+    return new_state(state.rows[indices], variables, len(state.sign_bounds) > 0)
 
 
 def working_set_capacity(n_variables: int, matrix: KernelMatrix) -> int:
@@ -48,6 +58,7 @@ def new_workspace(matrix: KernelMatrix, capacity: int, n_workers: int) -> Worksp
             indices=np.zeros(capacity, np.int64),
             rows=np.zeros(capacity, np.int64),
             variables=Variables(*aligned_zeros((4, capacity), np.float64)),
+            sign_bounds=aligned_zeros((4, capacity), np.float64),
             diagonal=aligned_zeros(capacity, np.float64),
             candidates=np.empty((_SCANNED_CHUNKS, 4, capacity // 2)),
             updates=Updates(

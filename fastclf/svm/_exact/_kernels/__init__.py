@@ -5,11 +5,12 @@ select    step 1: select the working set
 solve     step 2: solve it by SMO. This is where a pair of variables is picked
 update    step 3: update the gradient, through the row cache
 loop      the loop over those three
-survey    what shrinking needs to know of the variables
+survey    the intercept, and what shrinking needs to know of the variables
 pairs     the order of the pairs of classes, and what is kept of each
 decision  prediction: each pair's decision, and the vote
 
 small_pairs  whole pairs of small classes, by the SMO of step 2
+small_nu     the same under ν
 probability  a pair's folds and sigmoid, and the coupling of all pairs
 
 Each step can be called from Python too. Only the third knows the form of the rows.

@@ -13,6 +13,7 @@ PAIR = np.dtype(
         ("slope", np.float64),  # of its sigmoid
         ("offset", np.float64),
         ("squares", np.float64),  # the sum of `rounding.squared_terms`
+        ("raised_nu", np.float64),  # the ν of its solution, if the given one leaves no margin
     ]
 )
 

@@ -16,7 +16,16 @@ from ...._core.simd import (
     store,
     where,
 )
-from .state import SCAN_REGISTERS, State, Variables, WorkingSet, can_fall, can_rise, is_free
+from .state import (
+    SCAN_REGISTERS,
+    State,
+    Variables,
+    WorkingSet,
+    can_fall,
+    can_rise,
+    is_free,
+    of_sign,
+)
 
 _SCANNED_AT_ONCE = 2048
 # A chunk's candidates: the index of each group's worst violator of either kind, and its value.
@@ -36,30 +45,36 @@ def select_working_set(pool: ThreadPool, state: State, working_set: WorkingSet) 
     for at in range(status["n_selected"]):
         n_free += is_free(variables, indices[at])
     n_kept, lanes = min(n_free, capacity // 2), lanes_in(SCAN_REGISTERS, variables.coef)
-    n_groups = (capacity - n_kept) // (2 * lanes) * lanes
-    _find_violators(pool, state, n_groups, working_set.candidates)
+    is_whole, n_sides = n_variables <= capacity, 2 if len(state.sign_bounds) else 1
+    n_groups = max((capacity - n_kept) // (2 * n_sides * lanes), 1) * lanes
+    count = n_variables if is_whole else _keep_free(state, indices, n_free - n_kept)
+    for side in range(n_sides):
+        own = of_sign(variables, state.sign_bounds, side) if n_sides > 1 else variables
+        Gmax, Gmin = _find_violators(pool, own, n_variables, n_groups, working_set.candidates)
+        if side == 0 or Gmax - Gmin > status["Gmax"] - status["Gmin"]:
+            status["Gmax"], status["Gmin"] = Gmax, Gmin
+        if not is_whole:
+            count = _add_candidates(state, working_set, count, n_groups)
 
-    if n_variables <= capacity:
-        count = n_variables
-        for at in range(count):
-            indices[at] = at
-    else:
-        count = _merge_candidates(state, working_set, n_free - n_kept, n_groups)
     for at in range(count):
-        working_set.rows[at] = state.rows[indices[at]]
+        if is_whole:
+            indices[at] = at
+        working_set.rows[at], state.is_selected[indices[at]] = state.rows[indices[at]], False
     status["n_selected"], status["n_kept"] = count, n_kept
 
 
 @inner
-def _find_violators(pool: ThreadPool, state: State, n_groups: int, candidates: Array) -> None:
+def _find_violators(
+    pool: ThreadPool, variables: Variables, size: int, n_groups: int, candidates: Array
+) -> tuple[float, float]:
     """Deal the variables into groups, and write each group's worst violator of either kind.
 
     That takes one vector pass and no sort, and it finds most of the true worst. They end up in
-    `candidates[0]`, with an index of -∞ where a group has none. The status gets Gmax and Gmin.
+    `candidates[0]`, with an index of -∞ where a group has none. Returns Gmax and Gmin.
     """
-    size, best = len(state.rows), candidates[0]
+    best = candidates[0]
     chunk_size = (max(size // len(candidates), _SCANNED_AT_ONCE) // n_groups + 1) * n_groups
-    _scan(pool, size, chunk_size, state.variables, n_groups, candidates)
+    _scan(pool, size, chunk_size, variables, n_groups, candidates)
     lanes, Gmax, Gmin = lanes_in(SCAN_REGISTERS, best), -np.inf, np.inf
     for group in range(0, n_groups, lanes):
         highest, lowest = load(best, (_HIGHEST, group), lanes), load(best, (_LOWEST, group), lanes)
@@ -74,7 +89,7 @@ def _find_violators(pool: ThreadPool, state: State, n_groups: int, candidates: A
             store(best, at, where(falling < lowest, load(own, at, lanes), load(best, at, lanes)))
             highest, lowest = maximum(rising, highest), minimum(falling, lowest)
         Gmax, Gmin = max(Gmax, largest(highest)), min(Gmin, smallest(lowest))
-    state.status[0]["Gmax"], state.status[0]["Gmin"] = Gmax, Gmin
+    return Gmax, Gmin
 
 
 @chunked
@@ -98,9 +113,9 @@ def _scan(chunk: Chunk, variables: Variables, n_groups: int, candidates: Array) 
 
 
 @inner
-def _merge_candidates(state: State, working_set: WorkingSet, n_dropped: int, n_groups: int) -> int:
-    """Keep the set's free variables but the oldest `n_dropped`, add the candidates, and count."""
-    indices, is_selected, count = working_set.indices, state.is_selected, 0
+def _keep_free(state: State, indices: Array, n_dropped: int) -> int:
+    """Keep the set's free variables but the oldest `n_dropped`, mark them, and count them."""
+    is_selected, count = state.is_selected, 0
     for at in range(state.status[0]["n_selected"]):
         if is_free(state.variables, indices[at]):
             n_dropped -= 1
@@ -108,12 +123,17 @@ def _merge_candidates(state: State, working_set: WorkingSet, n_dropped: int, n_g
                 indices[count] = indices[at]
                 is_selected[indices[count]] = True
                 count += 1
+    return count
+
+
+@inner
+def _add_candidates(state: State, working_set: WorkingSet, count: int, n_groups: int) -> int:
+    """Add the unmarked candidates to the set's `count` variables, mark them, and count all."""
+    indices, is_selected = working_set.indices, state.is_selected
     for at in range(2 * n_groups):
         candidate = working_set.candidates[0, at % 2, at // 2]
         if candidate >= 0 and not is_selected[int(candidate)]:
             indices[count] = int(candidate)
             is_selected[indices[count]] = True
             count += 1
-    for at in range(count):
-        is_selected[indices[at]] = False
     return count

@@ -2,30 +2,26 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from ...._core.jit import Array, inline, inner
 from ...._core.parallel import Chunk, chunked
 from ...._core.simd import (
-    fma,
     full,
     lanes_in,
-    largest,
     load,
     load_part,
     maximum,
     minimum,
-    smallest,
     store,
-    total,
     where,
 )
 from ...._core.transposing import SIDE, transpose_block
 from ..._gram._kernels.bands import GramBand
 from .pairs import coef_row, pair_number
 from .probability import N_FOLDS, draw_folds, fit_sigmoid
-from .solve import smo_steps
-from .state import SCAN_REGISTERS, Variables, can_fall, can_rise
+from .small_nu import solve_nu
+from .solve import set_coef, smo_steps
+from .state import SCAN_REGISTERS, Variables
+from .survey import survey_all
 
 PATIENCE = 20_000  # steps, after which a problem is probably ill-conditioned
 
@@ -33,8 +29,8 @@ _WORK_PER_CALL = 2e9  # of each worker, between two chances for Ctrl-C
 _STEP_WORK, _VARIABLE_WORK = 500, 8  # of a step: its own, and for each variable
 
 # The rows of a worker's vectors, after those of its `Variables`.
-_Y, _COSTS, _WEIGHTS, _DIAGONAL, _SOLUTION, _DECISIONS = range(4, 10)
-N_VECTORS = 10
+_Y, _COSTS, _WEIGHTS, _DIAGONAL, _SOLUTION, _DECISIONS, _SIGN_BOUNDS = range(4, 11)
+N_VECTORS = _SIGN_BOUNDS + 4
 
 
 class SmallClasses(NamedTuple):
@@ -60,6 +56,7 @@ class PairBlock(NamedTuple):
 class BatchOptions(NamedTuple):
     """How to solve each pair."""
 
+    nu: float  # 0 for the problem of `SVC`
     tol: float
     max_steps: int  # -1 for no limit
     fold_seed: int  # -1 for no sigmoids
@@ -188,7 +185,8 @@ def _solve_pair(
     gap, all_steps = 0.0, n_steps
     for i in range(n):
         shortfall = variables.neg_gradient[i] - intercept
-        gap += max(y[i] * vectors[_COSTS, i] * shortfall, 0.0) - variables.coef[i] * shortfall
+        bound = variables.lower[i] + variables.upper[i]
+        gap += max(bound * shortfall, 0.0) - variables.coef[i] * shortfall
         vectors[_SOLUTION, i], decisions[i] = variables.coef[i], y[i] - shortfall
 
     has_sigmoid = options.fold_seed >= 0
@@ -235,17 +233,16 @@ def _reset(variables: Variables, vectors: Array, folds: Array, held_out: int) ->
 @inner
 def _move_to(variables: Variables, start: Array, gram: Array) -> None:
     """Go from zero to `start`, or as far as the bounds allow. One factor keeps the sum at zero."""
-    coef, neg_gradient, lower, upper = variables
-    excess, lanes = 1.0, lanes_in(SCAN_REGISTERS, coef)
+    _, _, lower, upper = variables
+    excess = 1.0
     for i in range(len(start)):
         if start[i] != 0:
             excess = max(excess, abs(start[i]) / (upper[i] - lower[i]))
     for i in range(len(start)):
         if start[i] != 0:
-            coef[i] = min(max(start[i] / excess, lower[i]), upper[i])
-            for j in range(0, len(start), lanes):
-                row = full(lanes, load(gram, (i, j), lanes), coef)
-                store(neg_gradient, j, fma(row, -coef[i], load(neg_gradient, j, lanes)))
+            set_coef(
+                variables, len(start), gram, i, min(max(start[i] / excess, lower[i]), upper[i])
+            )
 
 
 @inline
@@ -254,17 +251,10 @@ def _run_smo(
 ) -> tuple[int, bool, float, float]:
     """Return the steps, whether they end the problem, its violation and its intercept."""
     most = options.max_steps if 0 <= options.max_steps < PATIENCE else PATIENCE
+    if options.nu:
+        problem = vectors[_Y, :n], gram, vectors[_DIAGONAL], options.nu
+        return solve_nu(variables, problem, vectors[_SIGN_BOUNDS:], options.tol, most)
     n_steps = smo_steps(variables, n, gram, vectors[_DIAGONAL], options.tol, most)
-    lanes = lanes_in(SCAN_REGISTERS, vectors)
-    sums = counts = full(lanes, 0, vectors)
-    highest, lowest = sums - np.inf, sums + np.inf
-    for i in range(0, n, lanes):
-        values = load(variables.neg_gradient, i, lanes)
-        rising, falling = can_rise(variables, i, values), can_fall(variables, i, values)
-        highest, lowest = maximum(rising, highest), minimum(falling, lowest)
-        sums = where(rising == falling, sums + values, sums)  # the free variables
-        counts = where(rising == falling, counts + 1, counts)
-    Gmax, Gmin, n_free = largest(highest), smallest(lowest), total(counts)
-    intercept = total(sums) / n_free if n_free else (Gmax + Gmin) / 2
+    _, intercept, Gmax, Gmin = survey_all(variables, n)
     is_done = Gmax - Gmin < options.tol or n_steps == options.max_steps
     return n_steps, is_done, Gmax - Gmin, intercept

@@ -36,12 +36,15 @@ from .state import (
     can_fall,
     can_rise,
     is_free,
+    of_sign,
+    split_by_sign,
 )
 
 # LIBSVM's τ: it stands in for a pair's curvature where the Gram matrix is singular or indefinite.
 _TAU = 1e-12
 _STEPS_PER_VARIABLE = 4
 _STEPS_WHEN_WHOLE = 100_000
+_STEPS_PER_TURN = 8  # of one sign
 # Of the fall in the stretched objective. A solution that lowers the true one by less is dropped.
 _LEAST_TRUE_GAIN = 0.05
 
@@ -57,6 +60,7 @@ def solve_working_set(
     """
     status, sub, diagonal = state.status[0], working_set.variables, working_set.diagonal
     count, most, tol, excess = status["n_selected"], _STEPS_WHEN_WHOLE, settings.tol, 0.0
+    sign_bounds, by_sign = working_set.sign_bounds, len(state.sign_bounds) > 0
     if len(state.rows) > len(working_set.indices):
         tol = max(tol, settings.violation_share * (status["Gmax"] - status["Gmin"]))
         most = _STEPS_PER_VARIABLE * count
@@ -66,9 +70,13 @@ def solve_working_set(
         diagonal[at] = gram[at, at]
     while True:
         _load_subproblem(state, working_set)
-        level = _stretch(sub.neg_gradient[:count], status["n_kept"], excess) if excess else 0.0
-        n_steps = smo_steps(sub, count, gram, diagonal, tol, most)
-        if not excess or _has_gained(state, working_set, level, excess):
+        levels = _stretch(sub, count, status["n_kept"], excess, by_sign) if excess else (0.0, 0.0)
+        if by_sign:
+            split_by_sign(sub, sign_bounds)
+            n_steps = smo_steps_by_sign(sub, sign_bounds, count, gram, diagonal, tol, most)
+        else:
+            n_steps = smo_steps(sub, count, gram, diagonal, tol, most)
+        if not excess or _has_gained(state, working_set, levels, excess):
             break
         excess = 0.0
     status["n_steps"] += n_steps
@@ -76,24 +84,36 @@ def solve_working_set(
 
 
 @inner
-def _stretch(neg_gradient: Array, n_kept: int, excess: float) -> float:
-    """Move the newcomers' values away from the mean of the kept ones, and return that mean."""
-    level = 0.0
+def _stretch(
+    variables: Variables, count: int, n_kept: int, excess: float, by_sign: bool
+) -> tuple[float, float]:
+    """Move the newcomers' values away from the mean of the kept ones: of their sign, if `by_sign`.
+
+    Returns that mean for the positive variables, and for the negative.
+    """
+    _, neg_gradient, lower, _ = variables
+    positive, negative, n_negative = 0.0, 0.0, 0
     for at in range(n_kept):
-        level += neg_gradient[at]
-    level /= n_kept
-    for at in range(n_kept, len(neg_gradient)):
-        neg_gradient[at] += excess * (neg_gradient[at] - level)
-    return level
+        if by_sign and lower[at] < 0:
+            negative, n_negative = negative + neg_gradient[at], n_negative + 1
+        else:
+            positive += neg_gradient[at]
+    positive /= max(n_kept - n_negative, 1)
+    levels = positive, negative / max(n_negative, 1) if by_sign else positive
+    for at in range(n_kept, count):
+        neg_gradient[at] += excess * (neg_gradient[at] - levels[int(lower[at] < 0)])
+    return levels
 
 
 @inner
-def _has_gained(state: State, working_set: WorkingSet, level: float, excess: float) -> bool:
+def _has_gained(
+    state: State, working_set: WorkingSet, levels: tuple[float, float], excess: float
+) -> bool:
     """Tell whether the solution for a stretched gradient lowers the true objective enough."""
     whole, sub, status = state.variables, working_set.variables, state.status[0]
     gain = by_stretching = 0.0
     for at in range(status["n_selected"]):
-        index = working_set.indices[at]
+        index, level = working_set.indices[at], levels[int(sub.lower[at] < 0)]
         delta, slope = sub.coef[at] - whole.coef[index], whole.neg_gradient[index] - level
         added = excess * slope if at >= status["n_kept"] else 0.0
         gain += delta * (slope + added + sub.neg_gradient[at] - level) / 2
@@ -152,6 +172,36 @@ def smo_steps(
         coef[i] = upper[i] if step == room_i else min(coef[i] + step, upper[i])
         coef[j] = lower[j] if step == room_j else max(coef[j] - step, lower[j])
     return most
+
+
+@inner
+def smo_steps_by_sign(
+    variables: Variables,
+    sign_bounds: Array,
+    size: int,
+    gram: Array,
+    diagonal: Array,
+    tol: float,
+    most: int,
+) -> int:
+    """Do `smo_steps` with pairs of one sign. The signs take turns, until neither has a step."""
+    n_steps, before = 0, -1
+    while before < n_steps < most:
+        before = n_steps
+        for side in range(2):
+            own, turn = of_sign(variables, sign_bounds, side), min(_STEPS_PER_TURN, most - n_steps)
+            n_steps += smo_steps(own, size, gram, diagonal, tol, turn)
+    return n_steps
+
+
+@inline
+def set_coef(variables: Variables, n: int, gram: Array, i: int, value: float) -> None:
+    """Move a coefficient from zero to `value`, and update the gradient."""
+    coef, neg_gradient, _, _ = variables
+    coef[i], lanes = value, lanes_in(SCAN_REGISTERS, coef)
+    for j in range(0, n, lanes):
+        row = full(lanes, load(gram, (i, j), lanes), coef)
+        store(neg_gradient, j, fma(row, -value, load(neg_gradient, j, lanes)))
 
 
 @inline

@@ -7,13 +7,17 @@ larger at i than at j. So with
     Gmax = max {-y_i G_i : β_i can rise}    and    Gmin = min {-y_j G_j : β_j can fall},
 
 the violation Gmax - Gmin is at most 0 at the optimum. LIBSVM calls the two sets I_up and I_low.
+
+A problem may fix each sign's sum. A pair must then have one sign, and each sign has a violation of
+its own. So the steps look at one sign at a time, through bounds that let the other neither rise
+nor fall.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from ...._core.jit import Array, inline
+from ...._core.jit import Array, inline, kernel
 from ...._core.simd import Vector, lanes_in, load, where
 
 SCAN_REGISTERS = 2
@@ -45,6 +49,7 @@ class State(NamedTuple):
 
     rows: Array  # of the data, for each variable
     variables: Variables
+    sign_bounds: Array  # from `split_by_sign`, or empty unless each sign's sum is fixed
     is_selected: Array  # scratch of the selection, and all False outside it
     status: Array  # one record of `STATUS`
 
@@ -74,6 +79,7 @@ class WorkingSet(NamedTuple):
     indices: Array  # among the problem's variables
     rows: Array  # of the data
     variables: Variables
+    sign_bounds: Array
     diagonal: Array  # of their Gram matrix, in float64
     candidates: Array  # (chunks, 4, capacity / 2), float64: scratch of the selection
     updates: Updates  # what the last solve changed
@@ -83,6 +89,23 @@ class WorkingSet(NamedTuple):
 def is_free(variables: Variables, index: int) -> bool:
     """Tell whether a variable is at neither bound."""
     return bool(variables.lower[index] < variables.coef[index] < variables.upper[index])
+
+
+@kernel
+def split_by_sign(variables: Variables, sign_bounds: Array) -> None:
+    """Write `sign_bounds` (4, variables): the bounds for the positive sign, then the negative."""
+    for at in range(len(variables.coef)):
+        lower, upper = variables.lower[at], variables.upper[at]
+        for row, is_own in (0, upper > 0), (2, lower < 0):
+            sign_bounds[row, at] = lower if is_own else np.inf
+            sign_bounds[row + 1, at] = upper if is_own else -np.inf
+
+
+@inline
+def of_sign(variables: Variables, sign_bounds: Array, side: int) -> Variables:
+    """View the variables so that only the positive (`side` 0) or the negative ones can move."""
+    lower, upper = sign_bounds[2 * side], sign_bounds[2 * side + 1]
+    return Variables(variables.coef, variables.neg_gradient, lower, upper)
 
 
 @inline
