@@ -214,7 +214,7 @@ class ColumnHessians(ImplicitHessians):
     @functools.cached_property
     def _columns(self) -> Matrix:
         centre, constant = self._problem.objective.centring
-        return _transposed(centred(as_matrix(self._problem.local.X), centre), constant)
+        return transposed(centred(as_matrix(self._problem.local.X), centre), constant)
 
     def directions(self, units: Array, coefs: Array, gradients: Array) -> Array:
         self._n_steps += 1
@@ -222,7 +222,8 @@ class ColumnHessians(ImplicitHessians):
 
     def _direction(self, unit: int, coefs: Array, gradient: Array) -> Array:
         curvatures, ridge = self._block.curvatures(unit), self._ridges[unit].copy()
-        model = QuadraticModel(coefs, gradient, self._columns, curvatures, ridge, False)
+        none = np.empty((len(coefs), 0))
+        model = QuadraticModel(coefs, gradient, self._columns, curvatures, ridge, none, False)
         pool, n_values = self._block.pool, self._problem.source.size
         if self._has_stalled:
             direction = direction_by_few_columns(pool, model, n_values, self._n_steps)
@@ -240,7 +241,7 @@ def _solve_by_lapack(matrix: Array, gradient: Array) -> Array | None:
     return direction if not fault and pivots.min() > _LEAST_PIVOT * pivots.max() else None
 
 
-def _transposed(X: Matrix, constant: float) -> Matrix:
+def transposed(X: Matrix, constant: float) -> Matrix:
     """Return the columns of [X, constant], as rows."""
     n_bytes = X.size * (X.dtype.itemsize + 4)
     require_memory(2 * n_bytes, "The L1 penalty's copy of X", "Use penalty='l2'.")

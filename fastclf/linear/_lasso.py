@@ -23,6 +23,7 @@ from ._problem import require_no_overflow
 
 _TOL = 0.03  # the share of the violation that may remain
 _DATA_PASSES, _LEAST_WORK = 30, 1e7
+_FOCUS_EVERY, _LEAST_ROUND_WORK, _FOCUS_PASSES = 4, 1e6, 300
 _LEAST_CHOSEN, _GROWTH = 128, 1.5  # coefficients; times the nonzero ones
 _PRODUCTS_PER_VALUE = 1000  # in a Hessian, which take as long as `_DATA_PASSES`
 _MOST_ROUNDS, _ROUND_PASSES = 10, 30
@@ -32,16 +33,20 @@ _USUAL_STEPS = 7  # of Newton's method
 _TRIALS = 6  # lengths of an exact step
 
 
-def direction_by_columns(model: QuadraticModel, n_values: int) -> tuple[Array, bool]:
+def direction_by_columns(model: QuadraticModel, n_values: int, share: float = _TOL) -> tuple[Array, bool]:
     """Descend for up to `_DATA_PASSES` passes over the data's `n_values`. Say if that sufficed."""
-    iterate, tol = _start(model)
+    iterate, tol = _start(model, share)
     work = _pass_work(model, iterate)
     for part in _parts(iterate, work):
         write_diagonal(model, part)
     require_no_overflow(iterate.diagonal[iterate.working_set])
     n_passes = int(1 + max(_DATA_PASSES * n_values, _LEAST_WORK) / work)
-    is_solved = _descend(model, iterate, n_passes, tol)
-    return iterate.solution - model.coefs, is_solved
+    for span in slices(n_passes, most=max(_FOCUS_EVERY, _LEAST_ROUND_WORK / work)):
+        before = iterate.solution.copy()
+        if _descend(model, iterate, span, tol):
+            return iterate.solution - model.coefs, True
+        _descend_on_movers(model, iterate, before)
+    return iterate.solution - model.coefs, False
 
 
 def direction_by_few_columns(
@@ -74,6 +79,13 @@ def direction_by_hessian(
     return direction
 
 
+def absorb(pool: ThreadPool, hessian: Array, absorbed: Array) -> None:
+    """Take UUᵀ from the upper triangle of `hessian`."""
+    size, rank = absorbed.shape
+    terms = as_rows(absorbed.T.copy()), Centring(np.zeros(size), 0.0), np.arange(rank), np.ones(rank)
+    symmetric.OuterProductSum(pool, size + 1, np.float64).add(hessian, *terms, -1.0)
+
+
 def _descend_and_step(
     pool: ThreadPool, hessian: Array, coefs: Array, gradient: Array, n_steps: int
 ) -> Array:
@@ -81,11 +93,12 @@ def _descend_and_step(
     # Updates may have left rounding, of either sign, where a column has no curvature.
     diagonal = hessian.diagonal()
     ridge = _JITTER * np.where(diagonal > 0, diagonal, diagonal.max() + 1) - diagonal.clip(max=0)
-    model = QuadraticModel(coefs, gradient, read_only(hessian), np.ones(len(coefs)), ridge, True)
+    ones, none = np.ones(len(coefs)), np.empty((len(coefs), 0))
+    model = QuadraticModel(coefs, gradient, read_only(hessian), ones, ridge, none, True)
     iterate, tol = _start(model)
     iterate.diagonal[:] = diagonal + ridge
     for _ in range(_MOST_ROUNDS):
-        is_last = _descend(model, iterate, _ROUND_PASSES, tol)
+        is_last = _descend(model, iterate, slice(0, _ROUND_PASSES), tol)
         # Even a small violation may be far from the minimum, which shows in Newton's steps.
         if is_last and n_steps <= _USUAL_STEPS:
             break
@@ -106,7 +119,10 @@ def _hessian_of(pool: ThreadPool, model: QuadraticModel, chosen: Array, rows: Ar
         X = np.ascontiguousarray(columns[chosen].T)
     products = symmetric.OuterProductSum(pool, len(chosen) + 1, np.float64)
     centring = Centring(np.zeros(len(chosen)), 0.0)
-    products.add(hessian, as_rows(X), centring, rows, np.sqrt(model.weights[rows]))
+    for sign in 1.0, -1.0:
+        own = rows[sign * model.weights[rows] > 0]
+        products.add(hessian, as_rows(X), centring, own, np.sqrt(sign * model.weights[own]), sign)
+    absorb(pool, hessian, model.absorbed[chosen])
     require_no_overflow(hessian.diagonal())
     return symmetric.mirror(pool, hessian)
 
@@ -116,20 +132,25 @@ def _working_set(coefs: Array, gradient: Array) -> Array:
     return np.flatnonzero((coefs != 0) | (np.abs(gradient) > 1))
 
 
-def _start(model: QuadraticModel) -> tuple[Iterate, float]:
+def _start(model: QuadraticModel, share: float = _TOL) -> tuple[Iterate, float]:
     """Return the first iterate, and the violation at which to stop."""
     coefs, gradient, columns = model[:3]
     working_set = _working_set(coefs, gradient)
     violations = np.where(coefs, np.abs(gradient + np.sign(coefs)), np.abs(gradient) - 1)
-    iterate = Iterate(working_set, np.empty_like(coefs), coefs.copy(), np.zeros(columns.shape[1]))
-    return iterate, float(_TOL * violations[working_set].sum())
+    changes = np.zeros(columns.shape[1]), np.zeros(model.absorbed.shape[1])
+    iterate = Iterate(working_set, np.empty_like(coefs), coefs.copy(), *changes)
+    return iterate, float(share * violations[working_set].sum())
+
+
+def _works(model: QuadraticModel, coordinates: Array) -> Array:
+    """Return the work of a step in each of those."""
+    if isinstance(model.columns, Csr):
+        return 10.0 + np.diff(model.columns.indptr)[coordinates]
+    return np.full(len(coordinates), 10.0 + model.columns.shape[1])
 
 
 def _pass_work(model: QuadraticModel, iterate: Iterate) -> float:
-    columns, working_set = model.columns, iterate.working_set
-    if isinstance(columns, Csr):
-        return float(10 + (10 + np.diff(columns.indptr)[working_set]).sum())
-    return float(10 + len(working_set) * (10 + columns.shape[1]))
+    return float(10 + _works(model, iterate.working_set).sum())
 
 
 def _parts(iterate: Iterate, work: float) -> list[Iterate]:
@@ -139,14 +160,26 @@ def _parts(iterate: Iterate, work: float) -> list[Iterate]:
     return [iterate._replace(working_set=iterate.working_set[span]) for span in spans]
 
 
-def _descend(model: QuadraticModel, iterate: Iterate, n_passes: int, tol: float) -> bool:
-    """Make up to `n_passes` of coordinate descent. Return whether they reached `tol`."""
-    work = _pass_work(model, iterate)
-    parts = _parts(iterate, work)
+def _descend(model: QuadraticModel, iterate: Iterate, passes: slice, tol: float) -> bool:
+    """Make those `passes` of coordinate descent, or fewer. Return whether they reached `tol`."""
+    work, first = _pass_work(model, iterate), passes.start
+    parts, spans = _parts(iterate, work), slices(passes.stop - first, 10 * work)
     return any(
-        sum(lasso_passes(model, part, (span.start, span.stop), tol) for part in parts) <= tol
-        for span in slices(n_passes, 10 * work)
+        sum(lasso_passes(model, part, numbers, tol) for part in parts) <= tol
+        for numbers in ((first + span.start, first + span.stop) for span in spans)
     )
+
+
+def _descend_on_movers(model: QuadraticModel, iterate: Iterate, before: Array) -> None:
+    """Spend the work of one pass on many over the few coefficients that have moved most.
+
+    Two rare columns that share their rows drift apart at a constant speed, until one reaches 0.
+    """
+    moves = np.abs(iterate.solution - before)[iterate.working_set]
+    order = iterate.working_set[np.argsort(-moves, kind="stable")]
+    works = _works(model, order).cumsum()
+    if len(movers := order[_FOCUS_PASSES * works <= works[-1]]):
+        _descend(model, iterate._replace(working_set=movers), slice(0, _FOCUS_PASSES), 0.0)
 
 
 def _step_exactly(pool: ThreadPool, model: QuadraticModel, iterate: Iterate) -> bool:

@@ -4,18 +4,14 @@ It minimises what `_newton` does, under the L2 penalty, and all units share each
 the gradient at the end of the proposed step, and the slopes along the way. Most steps are then
 taken whole. One that goes too far is cut back to the least objective, where the gradient is
 interpolated. Only points that a pass has evaluated are judged by their gap, and returned.
-
-See Liu and Nocedal, "On the limited memory BFGS method for large scale optimization" (1989).
 """
 
-import collections
 import functools
 import itertools
 from typing import Any
 
 import numpy as np
 
-from .._base.memory import require_memory
 from .._base.normal import dot
 from .._base.progress import Advance
 from .._base.source import Block
@@ -26,14 +22,13 @@ from .._core.parallel import ThreadPool
 from ._block import ScoredBlock
 from ._data_term import TABULATED_STEPS, search_table
 from ._kernels.line_search import LineSearch
+from ._limited_memory import LimitedMemory, count_pairs
 from ._newton import LINE_TOL
 from ._preconditioner import Curvature, Preconditioner
 from ._problem import Objective, Problem, Solution
 from ._stopping import Evaluation, first_tol, has_converged, objectives_and_gaps
 
-# The units remember as many steps as fit in this memory, within these limits.
-_MEMORY_BYTES, _LEAST_PAIRS, _MOST_PAIRS = 2**28, 5, 30
-_OTHER_VECTORS = 16  # that the client holds for each unit
+_MEMORY_BYTES = 2**28  # for the steps that the units remember
 _WHOLE_STEP = 0.5  # a best step beyond which the whole one is as good
 # The curvature is measured anew once the steps have grown by this factor, or by this number.
 _REFRESH_GROWTH, _MOST_REFRESH_GAP = 1.3, 10
@@ -65,10 +60,10 @@ class _Unit:
 
     preconditioner: Preconditioner
 
-    def __init__(self, start: Array, n_pairs: int) -> None:
+    def __init__(self, start: Array, memory: LimitedMemory) -> None:
         self.coefs, self.direction = start, np.zeros_like(start)
         self._gradient: Array | None = None  # at `coefs`, or None until a pass has taken it there
-        self._pairs = collections.deque[tuple[Array, Array, float]](maxlen=n_pairs)
+        self._memory = memory
 
     def move(self, end_gradient: Array, best_step: float) -> None:
         """Step along the direction, given the gradient at its end. Then choose the next one."""
@@ -87,23 +82,9 @@ class _Unit:
             if min(best_step, share) > _WHOLE_STEP:
                 best_step = share = 1.0
             step, change = best_step * self.direction, share * change
-            self._pairs.append((step, change, best_step * share * curvature))
+            self._memory.remember(step, change)
             self.coefs, self._gradient = self.coefs + step, self._gradient + change
-        self.direction = self._solve(-self._gradient)
-
-    def _solve(self, vector: Array) -> Array:
-        """Multiply by the inverse Hessian, as the remembered steps have shown it."""
-        factors = []
-        for step, change, curvature in reversed(self._pairs):
-            factors.append(dot(step, vector) / curvature)
-            vector -= factors[-1] * change
-        vector = self.preconditioner.solve(vector)
-        if self._pairs:
-            _, change, curvature = self._pairs[-1]
-            vector *= curvature / dot(change, self.preconditioner.solve(change))
-        for (step, change, curvature), factor in zip(self._pairs, reversed(factors), strict=True):
-            vector += (factor - dot(change, vector) / curvature) * step
-        return vector
+        self.direction = self._memory.solve(-self._gradient, self.preconditioner.solve)
 
 
 class _QuasiNewton:
@@ -117,10 +98,11 @@ class _QuasiNewton:
         self._problem = problem._replace(objective=objective._replace(centring=centring))
         self._used, self._pool, self._starts = used, pool, starts
         self._ridge = np.append(np.ones(starts.shape[1] - 1), not objective.frees_intercept)
-        n_pairs = int(np.clip(_MEMORY_BYTES // (2 * starts.nbytes), _LEAST_PAIRS, _MOST_PAIRS))
-        need = (2 * n_pairs + _OTHER_VECTORS) * starts.nbytes
-        require_memory(need, "L-BFGS", "Use fewer classes or columns.")
-        self._units = {unit: _Unit(start, n_pairs) for unit, start in enumerate(starts)}
+        n_pairs = count_pairs(starts.nbytes, _MEMORY_BYTES)
+        self._units = {
+            unit: _Unit(start, LimitedMemory(pool, len(start), n_pairs))
+            for unit, start in enumerate(starts)
+        }
 
     def solve(self, most_steps: int, advance: Advance) -> Solution:
         """Step until every unit has converged, stalled or run out of steps."""

@@ -13,9 +13,10 @@ from ..._core.rows import Matrix, dot_one, entry, row_span
 
 
 class QuadraticModel(NamedTuple):
-    """A quadratic around `coefs`. Its Hessian is columns diag(weights) columnsᵀ + diag(ridge).
+    """A quadratic around `coefs`. Its Hessian is columns diag(weights) columnsᵀ + diag(ridge) - UUᵀ.
 
-    If it `is_explicit`, `columns` is that product itself, and `weights` are ones.
+    U is `absorbed`: the curvature that free intercepts take up, as they follow the coefficients.
+    If it `is_explicit`, `columns` is the first product itself, and `weights` are ones.
     """
 
     coefs: Array
@@ -23,6 +24,7 @@ class QuadraticModel(NamedTuple):
     columns: Matrix
     weights: Array
     ridge: Array
+    absorbed: Array  # (coordinates, 0 or more)
     is_explicit: bool
 
 
@@ -33,6 +35,7 @@ class Iterate(NamedTuple):
     diagonal: Array  # (coordinates,): the Hessian's
     solution: Array  # (coordinates,)
     weighted_scores: Array  # (rows,), kept at `weights * (columns.T @ (solution - coefs))`
+    shifts: Array  # kept at `absorbed.T @ (solution - coefs)`
 
 
 @kernel
@@ -43,6 +46,8 @@ def write_diagonal(model: QuadraticModel, iterate: Iterate) -> None:
         for position in range(*row_span(model.columns, j)):
             i, value = entry(model.columns, j, position)
             curvature += model.weights[i] * value * value
+        for value in model.absorbed[j]:
+            curvature -= value * value
         iterate.diagonal[j] = curvature
 
 
@@ -54,7 +59,7 @@ def lasso_passes(
 
     Return that violation.
     """
-    working_set, diagonal, solution, weighted_scores = iterate
+    working_set, diagonal, solution, weighted_scores, shifts = iterate
     violation = math.inf
     for number in range(*passes):
         shuffle(bits(0, number), working_set)
@@ -64,6 +69,8 @@ def lasso_passes(
                 slope = model.gradient[j] + weighted_scores[j]
             else:
                 slope = model.gradient[j] + dot_one(model.columns, j, weighted_scores)
+            for k in range(len(shifts)):
+                slope -= model.absorbed[j, k] * shifts[k]
             ridge_slope = model.ridge[j] * (solution[j] - model.coefs[j])
             # Soft thresholding.
             z = diagonal[j] * solution[j] - slope - ridge_slope
@@ -71,6 +78,8 @@ def lasso_passes(
             change, solution[j] = best - solution[j], best
             if change:
                 violation += abs(change) * diagonal[j]
+                for k in range(len(shifts)):
+                    shifts[k] += change * model.absorbed[j, k]
                 for position in range(*row_span(model.columns, j)):
                     i, value = entry(model.columns, j, position)
                     weighted_scores[i] += change * model.weights[i] * value

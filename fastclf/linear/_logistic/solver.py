@@ -1,0 +1,144 @@
+"""Which route a penalty takes, and where it starts."""
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._base.inputs import require_finite
+from ..._base.source import LocalSource, RowSource
+from ..._base.threads import NJobs, pool_for
+from ..._core.jit import Array
+from .._problem import require_no_overflow
+from .._stopping import has_converged
+from . import costs, proximal, separation, working_sets
+from .data_term import DataTerm
+from .descent import Limits, descend
+from .hessians import without_common_shift
+from .problem import Penalty, Point, Problem
+from .row_space import RowSpace, suits_row_space
+from .smooth import QuasiNewton
+
+_SMALL_TIME, _SMALL_TOL_FACTOR = 1e6, 1e-3  # a pass so short that more digits cost next to nothing
+_LEAST_TOL = 1e-13
+_LEAST_SAMPLE, _SAMPLE_BY_COEF, _SAMPLE_SHARE, _SAMPLE_TOL = 2**15, 1000, 8, 1e-4
+
+
+class Fit(NamedTuple):
+    """A solution, in the terms of `problem`'s objective."""
+
+    model: Array  # (units, columns + 1): the weights on raw rows, and then the intercept
+    objective: float
+    gap: float
+    n_iter: int
+    is_separable: bool = False
+
+    def is_short_of(self, tol: float) -> bool:
+        """Tell whether it stopped before it reached `tol`, or what rounding leaves of that."""
+        return not (self.is_separable or has_converged(self.objective, self.gap, max(tol, 100 * _LEAST_TOL)))
+
+
+class Solver:
+    """Solves for one source of rows. Each penalty starts from the last one's solution."""
+
+    def __init__(
+        self,
+        source: RowSource,
+        constant: float,
+        frees_intercept: bool,
+        n_jobs: NJobs,
+        model: Array | None = None,
+    ) -> None:
+        """`model` is a `Fit.model` to start from, with a row for each class that has weight."""
+        self._source, self._intercept, self._model = source, (constant, frees_intercept), model
+        self._pool = pool_for(n_jobs, 8 * source.size * source.n_classes)
+        self._row_space: RowSpace | None = None
+
+    def solve(self, penalty: Penalty, limits: Limits) -> Fit:
+        """Minimise to within the `limits`."""
+        limits = limits._replace(tol=max(limits.tol, _LEAST_TOL))
+        with np.errstate(all="ignore"):
+            fit = self._on_rows(penalty, limits) if suits_row_space(self._source, penalty) else None
+            if fit is None or fit.is_short_of(limits.tol):
+                fit = self._on_weights(penalty, limits)
+        return fit
+
+    @functools.cached_property
+    def _problem(self) -> Problem:
+        return Problem.of(self._source, *self._intercept)
+
+    @functools.cached_property
+    def _data(self) -> DataTerm:
+        return DataTerm(self._problem, self._pool)
+
+    @functools.cached_property
+    def _directions(self) -> QuasiNewton:
+        return QuasiNewton(self._pool, self._problem, self._data)
+
+    def _on_rows(self, penalty: Penalty, limits: Limits) -> Fit:
+        if self._row_space is None:
+            source: Any = self._source
+            self._row_space = RowSpace(self._pool, source, *self._intercept)
+        at, n_iter = self._row_space.solve(penalty.l2, self._model, limits)
+        self._model = at.coefs
+        return Fit(at.coefs, at.objective, at.gap, n_iter)
+
+    def _on_weights(self, penalty: Penalty, limits: Limits) -> Fit:
+        pool, problem, data, is_separable = self._pool, self._problem, self._data, False
+        at, evaluate = self._start(penalty), functools.partial(data.evaluate, penalty)
+        require_no_overflow(np.array(at.objective))
+
+        def smoothly(at: Point, limits: Limits) -> tuple[Point, int]:
+            self._directions.begin(penalty.l2)
+            return descend(evaluate, self._directions, at, problem.null_loss, limits)
+
+        if any(penalty) and costs.pass_time(problem) < _SMALL_TIME:
+            limits = limits._replace(tol=max(_SMALL_TOL_FACTOR * limits.tol, _LEAST_TOL))
+        if not any(penalty):
+            at, n_iter, is_separable = separation.minimise(problem, smoothly, at, limits)
+        elif not penalty.l1:
+            at, n_iter = smoothly(at, limits)
+        elif proximal.suits_hessian(problem):
+            directions = proximal.ByHessian(pool, problem, data, penalty)
+            at, n_iter = descend(evaluate, directions, at, problem.null_loss, limits)
+        else:
+            at, n_iter = working_sets.minimise(pool, problem, data, penalty, at, limits)
+        self._model = problem.to_model(at.coefs)
+        return Fit(self._model, at.objective, at.gap, n_iter, is_separable)
+
+    def _start(self, penalty: Penalty) -> Point:
+        """Return the last solution, or that of a sample, unless no weights at all are better."""
+        problem, coefs = self._problem, None
+        if self._model is not None:
+            coefs = problem.from_model(self._model)
+        elif not penalty.l1:
+            coefs = self._solve_sample(penalty)
+        if coefs is not None:
+            at = self._data.evaluate(penalty, coefs if penalty.l1 else without_common_shift(coefs))
+            if at.objective < problem.null_loss:
+                return at
+        return problem.null_point(penalty)
+
+    def _solve_sample(self, penalty: Penalty) -> Array | None:
+        """For very many rows, take the first steps on a few, and keep their Hessian."""
+        problem, source = self._problem, self._source
+        count = max(_LEAST_SAMPLE, _SAMPLE_BY_COEF * math.prod(problem.shape))
+        if source.shape[0] < _SAMPLE_SHARE * count or count * source.size > 2**24 * source.shape[0]:
+            return None
+        block, places, _ = source.sample(count, 0)
+        X, codes, weights, n_classes, *_ = block.take(places)
+        sample = LocalSource(X, self._pool).labelled(codes, n_classes, weights)
+        sums = sample.weight_sums[seen := source.weight_sums > 0]
+        if not sums.all():
+            return None
+        factors = np.ones(n_classes)
+        factors[seen] = problem.class_weights / sums
+        part = problem._replace(source=sample.reweighted(factors))
+        data = DataTerm(part, self._pool)
+        directions, evaluate = QuasiNewton(self._pool, part, data), functools.partial(data.evaluate, penalty)
+        directions.begin(penalty.l2)
+        limits = Limits(_SAMPLE_TOL, 5, by_decrement=True)
+        at = descend(evaluate, directions, evaluate(problem.null_model()), problem.null_loss, limits)[0]
+        self._directions.adopt(directions, at.coefs)
+        return at.coefs
