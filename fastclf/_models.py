@@ -40,6 +40,21 @@ _HOPFIELD_RULES = {"rule": "dense"}, {"rule": "hebb"}, {"rule": "storkey"}
 
 MODELS = (
     Model(
+        "LogisticRegression",
+        "linear",
+        "logistic",
+        "linear_model",
+        routes=({}, {"l1_ratio": 1, **_TWO_ITER}, {"C": float("inf"), **_TWO_ITER}),
+    ),
+    Model(
+        "LogisticRegressionCV",
+        "linear",
+        "logistic",
+        "linear_model",
+        example={"Cs": 3, "cv": 3},
+        routes=({"Cs": 1, "cv": 2},),
+    ),
+    Model(
         "Perceptron",
         "linear",
         "perceptron",

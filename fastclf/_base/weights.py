@@ -37,6 +37,9 @@ def check_weights(sample_weight: Any, n_rows: int, n_jobs: NJobs = 1) -> Array:
         raise ValueError(
             f"Negative values in sample_weight, first at row {(weights < 0).argmax()}."
         )
+    with np.errstate(over="ignore"):
+        if weights.sum() == np.inf:
+            raise ValueError("sample_weight is so large that its sum overflows. Scale it down.")
     return weights
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._base.generative import Generative
-from ..linear import LinearSVC, Perceptron
+from ..linear import LinearSVC, LogisticRegression, Perceptron
 from ..neighbors import KNeighborsClassifier
 from ..neural import MLPClassifier
 from ..svm import LSSVC, SVC, NuSVC, RidgeClassifier, RidgeClassifierCV
@@ -16,7 +16,8 @@ from ._svc import fit_svc
 
 _NYSTROEM = "LSSVC(n_centers=2000), Nyström's method"
 _NEAREST = {
-    "SGDClassifier": "LinearSVC, or Perceptron(rule='sigmoid') for probabilities",
+    "SGDClassifier": "LogisticRegression or LinearSVC",
+    "LogisticRegressionCV": "its own fit on a sample, and then LogisticRegression with that C_",
     "HopfieldClassifier": "NearestCentroid",
     "NearestNeighbors": "KNeighborsClassifier, which has kneighbors too, with any labels",
     "DecisionTreeClassifier": "BayesNetClassifier('tree')",
@@ -46,7 +47,7 @@ def require_scalable(model: Any) -> None:
 
 
 def _advice(model: Any) -> str | None:
-    if isinstance(model, RidgeClassifier):
+    if isinstance(model, LogisticRegression | RidgeClassifier):
         return None
     if isinstance(model, RidgeClassifierCV):
         return (

@@ -1,4 +1,4 @@
-"""Linear classifiers: one hyperplane, or "unit", for each class against the rest.
+"""Linear classifiers: one hyperplane, or "unit", for each class.
 
 _hyperplanes   what all estimators do once they are fitted, or given weights by hand
 _predictions   the best class of many dense rows
@@ -10,6 +10,8 @@ _sgd_estimator  what those two share: `fit`, `partial_fit` and probabilities
 _sgd           their solver: epochs of stochastic gradient descent
 _sgd_units     the weights while they train: their layout over threads and shards, and one epoch
 _sgd_schedule  each unit's learning rate, and when it stops
+
+_logistic      logistic regression, in a package of its own
 
 _linear_svc    the LinearSVC estimator
 _problem       the objective, and what the solvers are given and return
@@ -30,6 +32,7 @@ _data_term     its loss over all rows: from scores kept in memory, or recomputed
 _block         the loss, gradient and Hessian of one block of rows
 _quasi_newton  the primal solver of wide rows on a disk or a cluster: L-BFGS, a step for each pass
 _preconditioner  its first guess at a Hessian
+_limited_memory  the steps that correct such a guess
 
 _kernels       sgd (an epoch), step_rules (its losses), units (one row against its weights),
                perceptron (the plain rule's and the hinge's epoch on short rows, and the shuffle),
@@ -37,11 +40,13 @@ _kernels       sgd (an epoch), step_rules (its losses), units (one row against i
                losses (each smooth loss and its derivatives),
                newton (scores, gradients and curvatures), matrices (copies and solutions),
                line_search, lasso (Newton's step under the L1 penalty), dual (coordinate descent),
-               small (all of a unit's steps), centred (rows less a centre), fetch (rows ahead)
+               small (all of a unit's steps), centred (rows less a centre), fetch (rows ahead),
+               two_loop (L-BFGS)
 """
 
 from ._linear_svc import LinearSVC
+from ._logistic import LogisticRegression, LogisticRegressionCV
 from ._perceptron import Perceptron
 from ._sgd_classifier import SGDClassifier
 
-__all__ = ["LinearSVC", "Perceptron", "SGDClassifier"]
+__all__ = ["LinearSVC", "LogisticRegression", "LogisticRegressionCV", "Perceptron", "SGDClassifier"]

@@ -33,7 +33,9 @@ _USUAL_STEPS = 7  # of Newton's method
 _TRIALS = 6  # lengths of an exact step
 
 
-def direction_by_columns(model: QuadraticModel, n_values: int, share: float = _TOL) -> tuple[Array, bool]:
+def direction_by_columns(
+    model: QuadraticModel, n_values: int, share: float = _TOL
+) -> tuple[Array, bool]:
     """Descend for up to `_DATA_PASSES` passes over the data's `n_values`. Say if that sufficed."""
     iterate, tol = _start(model, share)
     work = _pass_work(model, iterate)
@@ -82,7 +84,12 @@ def direction_by_hessian(
 def absorb(pool: ThreadPool, hessian: Array, absorbed: Array) -> None:
     """Take UUᵀ from the upper triangle of `hessian`."""
     size, rank = absorbed.shape
-    terms = as_rows(absorbed.T.copy()), Centring(np.zeros(size), 0.0), np.arange(rank), np.ones(rank)
+    terms = (
+        as_rows(absorbed.T.copy()),
+        Centring(np.zeros(size), 0.0),
+        np.arange(rank),
+        np.ones(rank),
+    )
     symmetric.OuterProductSum(pool, size + 1, np.float64).add(hessian, *terms, -1.0)
 
 

@@ -167,6 +167,7 @@ def test_parameters_are_scikit_learns(ours, theirs):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.filterwarnings("ignore::FutureWarning:sklearn")
 @pytest.mark.parametrize(("ours", "theirs"), MIRRORED.items())
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_fitted_attributes_are_scikit_learns(ours, theirs, n_classes):

@@ -23,6 +23,8 @@ NETWORK = {"max_iter": 3, "tol": None, "random_state": 0}
 SPECIMENS = {
     "perceptron": f.Perceptron(average=True, **NETWORK),
     "sgd": f.SGDClassifier("log_loss", average=9, **NETWORK),
+    "logistic": f.LogisticRegression(l1_ratio=0.5),
+    "logistic-cv": f.LogisticRegressionCV(Cs=2, cv=2),
     "linear-svc": f.LinearSVC(warm_start=True),
     "linear-svc-stream": f.LinearSVC(),
     "linear-svc-sorted": f.LinearSVC(),

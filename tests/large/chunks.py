@@ -23,6 +23,8 @@ EXACT = SUMMED | {
     for name in ("network", "linear-svc", "linear-svc-free", "lssvc-linear", "lssvc-nystroem")
 }
 EXACT |= {
+    "logistic": fastclf.LogisticRegression(tol=1e-13, class_weight="balanced"),
+    "logistic-l1": fastclf.LogisticRegression(C=0.1, l1_ratio=1, tol=1e-13),
     "ridge": fastclf.RidgeClassifier([1, 2, 3], fit_intercept=False, class_weight="balanced"),
     "ridge-positive": fastclf.RidgeClassifier(positive=True, tol=1e-9),
     "ridge-cv": fastclf.RidgeClassifierCV(np.logspace(0, 3, 30)),

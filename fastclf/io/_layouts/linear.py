@@ -1,6 +1,8 @@
-"""The linear SVM."""
+"""The linear SVM, and logistic regression."""
 
 from typing import Any
+
+import numpy as np
 
 from ... import linear
 from ...linear._held_rows import HeldRows
@@ -15,6 +17,7 @@ from .._schema import (
     either,
     floats,
     indices,
+    instance,
     non_negative,
     optional,
     or_none,
@@ -84,12 +87,23 @@ _TRAINED: Layout = {
     ),
 }
 
+_LOGISTIC: Layout = {"n_iter_": indices(1), "objective_": NUMBER, "duality_gap_": NUMBER}
+# No method reads these, and their axes depend on the parameters.
+_RESULT = either(NUMBER, instance(np.ndarray), instance(dict))
+_LOGISTIC_CV: Layout = dict.fromkeys(
+    ["Cs_", "l1_ratios_", "C_", "l1_ratio_", "scores_", "coefs_paths_", "n_iter_"], _RESULT
+)
+
 RECORDS: dict[str, type] = {
     "expansion": Quadratic,
     "held_rows": HeldRows,
     "past": StreamSummary,
 }
-LAYOUTS: dict[type, Layout] = {linear.LinearSVC: linear_layout(_TRAINED)}
+LAYOUTS: dict[type, Layout] = {
+    linear.LinearSVC: linear_layout(_TRAINED),
+    linear.LogisticRegression: linear_layout(_LOGISTIC),
+    linear.LogisticRegressionCV: linear_layout(_LOGISTIC_CV),
+}
 MIGRATIONS: Migrations = {(linear.LinearSVC, 2): _add_choice_of_intercept}
 RENAMED: dict[type, dict[str, str]] = {
     linear.LinearSVC: {"_past": "_summary"},

@@ -13,9 +13,11 @@ from ..._core.rows import Matrix, dot_one, entry, row_span
 
 
 class QuadraticModel(NamedTuple):
-    """A quadratic around `coefs`. Its Hessian is columns diag(weights) columnsᵀ + diag(ridge) - UUᵀ.
+    """A quadratic around `coefs`.
 
-    U is `absorbed`: the curvature that free intercepts take up, as they follow the coefficients.
+    Its Hessian is columns diag(weights) columnsᵀ + diag(ridge) - absorbed absorbedᵀ. The last is
+    the curvature that free intercepts take up, as they follow the coefficients.
+
     If it `is_explicit`, `columns` is the first product itself, and `weights` are ones.
     """
 

@@ -29,12 +29,14 @@ class Estimate(NamedTuple):
 
 
 def estimate(problem: Problem, is_whole: bool, growth: float, most: int = WIDEST) -> Estimate:
-    """Plan a Hessian from `growth` times the least sample. One of over `most` columns can't be had."""
+    """Plan a Hessian from `growth` times the least sample. It may have `most` columns."""
     source, n_classes, (n_units, size) = problem.source, problem.design.n_classes, problem.shape
     n_rows, n_matrices = source.shape[0], math.comb(n_classes, 2) if is_whole else n_classes
     n_factors, side = (1, n_units * size) if is_whole else (n_units, size)
     is_local, term_time = is_in_memory(source), size**2 / 40 + 2 * size + 30
-    n_draws = max(_LEAST_DRAWS * size, _PASS_SHARE * n_rows / size) * (1 if is_local else _SLOW_PASS)
+    n_draws = max(_LEAST_DRAWS * size, _PASS_SHARE * n_rows / size) * (
+        1 if is_local else _SLOW_PASS
+    )
     n_draws = max(n_draws * n_units, _FREE_TIME / term_time) * growth / n_matrices
     share = min(1.0, max(n_draws, size) / n_rows)
     n_blocks = 1 if is_local else 1 + source.size / BLOCK_VALUES

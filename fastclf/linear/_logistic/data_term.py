@@ -52,7 +52,9 @@ class BlockLoss:
         self.pool = pool = pool_for(block.n_jobs, self._row_work * X.shape[0])
         width = 0 if self._is_sparse else round_up(X.shape[1] + 1, tile_width(np.float64))
         self._sum_shape = (X.shape[1] + 1, n_units) if self._is_sparse else (n_units, width)
-        height = min(max(_TILE_VALUES // (width + design.n_classes) // 16 * 16, _LEAST_TILE), _MOST_TILE)
+        height = min(
+            max(_TILE_VALUES // (width + design.n_classes) // 16 * 16, _LEAST_TILE), _MOST_TILE
+        )
         self._rows, height = in_chunks(X, pool, height)
         self._tiles = Tiles(
             np.empty((pool.size, height), np.intp),
@@ -112,7 +114,9 @@ class BlockLoss:
             rows, roots = np.empty(len(leverages), np.intp), np.empty(len(leverages))
             weights, n_draws = self._labels.weights[span], sampling.share * len(rows)
             for (k, other), matrix in zip(pairs, matrices, strict=True):
-                curvatures = weights * shares[k] * (1 - shares[k] if other is None else shares[other])
+                curvatures = (
+                    weights * shares[k] * (1 - shares[k] if other is None else shares[other])
+                )
                 count = draw_terms(curvatures, leverages, n_draws, rows, roots)
                 terms = span.start + rows[:count], roots[:count]
                 products.add(matrix, self._X, self._design.centring, *terms)
@@ -120,7 +124,9 @@ class BlockLoss:
 
     def _model(self, coefs: Array) -> Model:
         centring, weights = self._design.centring, coefs[:, :-1]
-        biases = intercepts(centring, coefs) if self._is_sparse else centring.constant * coefs[:, -1]
+        biases = (
+            intercepts(centring, coefs) if self._is_sparse else centring.constant * coefs[:, -1]
+        )
         if len(coefs) == 1:
             packed = aligned_zeros(weights.shape, np.float64)
             packed[:] = weights
@@ -148,7 +154,9 @@ class DataTerm:
 
     def evaluate(self, penalty: Penalty, coefs: Array) -> Point:
         """Return the objective, with its gradient and its duality gap."""
-        return point_at(self._problem, penalty, coefs, *self.sum(BlockLoss.loss_and_gradient, coefs))
+        return point_at(
+            self._problem, penalty, coefs, *self.sum(BlockLoss.loss_and_gradient, coefs)
+        )
 
 
 def _measure(design: Design, method: Callable[..., Any], arguments: Any, block: Block) -> Any:

@@ -27,7 +27,7 @@ class Limits(NamedTuple):
 
     tol: float
     max_iter: int
-    advance: Advance = no_progress
+    advance: Advance = no_progress  # which is told of each step's gap
     # Whether Newton's decrement stands in for the gap, of which no penalty leaves a useful one.
     by_decrement: bool = False
 
@@ -40,7 +40,7 @@ class Directions(Protocol):
     def next(self, at: Point) -> tuple[Array, float]:
         """Return a direction, and by how much its whole length would change the L1 norm."""
 
-    def stepped(self, start: Point, end: Point) -> None:
+    def stepped(self, start: Point, end: Point, is_whole: bool) -> None:
         """Learn of a step."""
 
     def restart(self) -> None:
@@ -78,23 +78,24 @@ def descend(
             return at._replace(gap=-slope), n_iter
         if directions.n_iter > limits.max_iter:
             break
-        if (end := _search(evaluate, at, direction, slope, chord)) is None:
+        end, step = _search(evaluate, at, direction, slope, chord)
+        if end is None:
             directions.restart()
             n_idle += _FAILED_SEARCH
         else:
-            directions.stepped(at, end)
+            directions.stepped(at, end, step == 1)
             gains = end.objective < (1 - _ROUNDING) * at.objective or end.gap < least_gap / 2
             n_idle, least_gap = (0, min(least_gap, end.gap)) if gains else (n_idle + 1, least_gap)
             at = end
         shown = -slope if limits.by_decrement else at.gap
-        limits.advance(directions.n_iter - n_iter, gap=shown / (at.objective or 1))
+        limits.advance(0, gap=shown / (at.objective or 1))
         n_iter = directions.n_iter
     return at, n_iter
 
 
 def _search(
     evaluate: Evaluate, at: Point, direction: Array, slope: float, chord: float
-) -> Point | None:
+) -> tuple[Point | None, float]:
     """Take the whole step if the objective falls. Otherwise find a step near the least objective.
 
     A few far rows can make the loss rise steeply. Only a step that reaches them learns of that.
@@ -102,17 +103,20 @@ def _search(
     low, high, found, step = _Trial(0.0, 0.0, slope), None, None, 1.0
     for _ in range(_MOST_TRIALS if slope < 0 else 0):
         end = evaluate(at.coefs + (direction if step == 1 else step * direction))
-        change, end_slope = end.objective - at.objective, inner_product(end.gradient, direction) + chord
+        change, end_slope = (
+            end.objective - at.objective,
+            inner_product(end.gradient, direction) + chord,
+        )
         if abs(change) <= _ROUNDING * at.objective:  # then only the slopes can tell
             change = step * (slope + end_slope) / 2
         if change <= _ARMIJO_SHARE * step * slope:
             if high is None or chord or end_slope > _WOLFE_SHARE * slope:
-                return end
+                return end, step
             low, found = _Trial(step, change, end_slope), end
         else:
             high = _Trial(step, change, end_slope)
         step = _interpolate(low, high)
-    return found
+    return found, low.step
 
 
 def _interpolate(low: _Trial, high: _Trial) -> float:

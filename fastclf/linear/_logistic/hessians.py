@@ -22,7 +22,6 @@ from .problem import Problem
 
 Inverse = Callable[[Array], Array]
 
-_DAMPING = 2.5
 _JITTER = 1e-15  # of the diagonal, for each column
 
 
@@ -62,18 +61,6 @@ def _curve_common_shifts(matrix: Array, n_units: int) -> None:
     blocks = matrix.reshape(n_units, -1, n_units, len(matrix) // n_units)
     diagonals, columns = matrix.diagonal().reshape(n_units, -1), np.arange(blocks.shape[1])
     blocks[:, columns, :, columns] += diagonals.min(axis=0)[:, None, None] / n_units
-
-
-def damping(problem: Problem, gradient: Array) -> Array:
-    """Return a diagonal that shortens Newton's first steps, and that fades with the gradient.
-
-    Far from the minimum, rows with rare columns have next to no curvature, and would be thrown far
-    (Doikov, "Minimizing quasi-self-concordant functions by gradient regularization of Newton
-    method", 2023).
-    """
-    squares = problem.mean_squares
-    slopes = np.divide(gradient**2, squares, out=np.zeros_like(gradient), where=squares > 0)
-    return _DAMPING * np.sqrt(slopes.mean()) * squares
 
 
 def invert(pool: ThreadPool, problem: Problem, matrices: Array, ridge: Array) -> Inverse:

@@ -21,7 +21,7 @@ from ..._core.jit import Array
 from ..._core.scatter import Centring
 
 # The share of a gradient's terms that rounding may leave in their sum.
-_ROUNDING = 1e-13
+_ROUNDING, _CANCELLED = 1e-13, 1e-15
 
 
 class Penalty(NamedTuple):
@@ -164,18 +164,28 @@ def point_at(problem: Problem, penalty: Penalty, coefs: Array, loss: float, slop
     cost = l1 * norm + l2 / 2 * inner_product(weights, weights)
     row_gap = 0.0
     if is_free:
-        share, sums = mixing_share(problem.class_weights, slopes[:, -1]), problem.class_sums[-len(coefs) :, :-1]
+        share, sums = (
+            mixing_share(problem.class_weights, slopes[:, -1]),
+            problem.class_sums[-len(coefs) :, :-1],
+        )
         row_gap = share * (loss + inner_product(weights, sums))
-        row_gap += (1 - share) * dot(coefs[:, -1], slopes[:, -1])
+        row_gap += (1 - share) * float(dot(coefs[:, -1], slopes[:, -1]))
         duals = (1 - share) * duals - share * sums
 
     # What is no more than rounding counts as 0. Huge columns could have no small gap otherwise.
     rounding = _ROUNDING * loss * np.sqrt(problem.mean_squares[penalised])
+    if is_free and problem.source.is_sparse:  # whose rows are centred only after they are summed
+        rounding += _CANCELLED * loss * np.abs(problem.design.centring.centre)
     gap = loss + cost  # since the minimum isn't negative
     if l2:
-        best = -np.clip(duals + l2 * weights, -l1, l1) if l1 else 0.0  # of the L1 norm's slopes
-        residuals = np.maximum(np.abs(duals + l2 * weights + best) - rounding, 0)
-        norm_gap = l1 * norm - inner_product(weights, best) if l1 else 0.0
+        residuals, norm_gap = duals + l2 * weights, 0.0
+        if l1:
+            norm_slopes = -residuals.clip(-l1, l1)
+            residuals, norm_gap = (
+                residuals + norm_slopes,
+                l1 * norm - inner_product(weights, norm_slopes),
+            )
+        residuals = np.maximum(np.abs(residuals) - rounding, 0)
         gap = min(gap, row_gap + norm_gap + inner_product(residuals, residuals) / (2 * l2))
     if l1:
         scale = l1 / max(l1, float((np.abs(duals) - rounding).max()))

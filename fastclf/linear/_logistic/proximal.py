@@ -1,7 +1,7 @@
 """Directions under a penalty with an L1 norm: to the minimum of Newton's model plus that norm."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from ..._base import symmetric
 from ..._base.inputs import as_rows
 from ..._base.memory import require_memory
 from ..._base.normal import dot
+from ..._base.scaling import centred, columns_to_centre
 from ..._base.scores import linear_scores
 from ..._core.jit import Array
 from ..._core.parallel import ThreadPool
@@ -20,13 +21,14 @@ from .._costs import WIDEST
 from .._hessians import transposed
 from .._kernels.lasso import QuadraticModel
 from . import costs, hessians
+from .damping import Damping
 from .data_term import BlockLoss, DataTerm
 from .problem import Penalty, Point, Problem
 
 _MOST_COEFS = 2 * WIDEST  # of a Hessian
 _FIRST_GROWTH = 8  # since no past steps make up for a small sample
 _GROWTH = 1.1
-_DAMPING, _INNER_TOL = 0.1, 0.25
+_INNER_TOL = 0.25
 _JITTER = 1e-12
 
 Lasso = Callable[["_Expansion"], Array]
@@ -38,6 +40,20 @@ def suits_hessian(problem: Problem) -> bool:
     return passes < costs.descent_passes(problem) and math.prod(problem.shape) ** 2 <= max(
         2**16, problem.source.size * problem.shape[0]
     )
+
+
+def _best_common_shift(weights: Array, penalty: Penalty) -> Array:
+    """Return what to take from all units' weights in each column, which changes only the penalty.
+
+    Descent would crawl there, one unit at a time. It is a median (Li and Osher, "A new median
+    formula with applications to PDE based denoising", 2009).
+    """
+    n_units = len(weights)
+    if not penalty.l2:
+        ranked = np.sort(weights, axis=0)
+        return np.clip(0, ranked[(n_units - 1) // 2], ranked[n_units // 2])
+    slopes = penalty.l1 / penalty.l2 * np.arange(-n_units, n_units + 1, 2)[:, None] / n_units
+    return np.sort(np.vstack([weights, weights.mean(axis=0) + slopes]), axis=0)[n_units]
 
 
 class _Expansion(NamedTuple):
@@ -56,20 +72,28 @@ class ProximalNewton:
     curvatures. The descent then has only penalised coefficients, and needs about half the passes.
     """
 
-    def __init__(self, pool: ThreadPool, problem: Problem, data: DataTerm, penalty: Penalty) -> None:
+    def __init__(
+        self, pool: ThreadPool, problem: Problem, data: DataTerm, penalty: Penalty
+    ) -> None:
         self._pool, self._problem, self._data, self._penalty = pool, problem, data, penalty
-        self.n_iter = 0
+        self.n_iter, self._damping = 0, Damping()
 
     def next(self, at: Point) -> tuple[Array, float]:
         self.n_iter += 1
         direction = self._direction(at)
+        if len(direction) > 1:
+            own = slice(-1 if self._problem.design.frees_intercept else None)
+            end = at.coefs[:, own] + direction[:, own]
+            shift = _best_common_shift(end, self._penalty)
+            # Whichever weight that brings to 0 must get there exactly.
+            direction[:, own] = np.where(end == shift, -at.coefs[:, own], direction[:, own] - shift)
         end = at.coefs + direction
         # The difference of the sizes would round away a small step.
         changes = np.where(at.coefs * end > 0, np.sign(end) * direction, abs(end) - abs(at.coefs))
         return direction, float(dot(changes.sum(axis=0), self._problem.factors(self._penalty.l1)))
 
-    def stepped(self, start: Point, end: Point) -> None:
-        pass
+    def stepped(self, start: Point, end: Point, is_whole: bool) -> None:
+        self._damping.stepped(is_whole)
 
     def restart(self) -> None:
         raise NotImplementedError
@@ -81,18 +105,20 @@ class ProximalNewton:
         """Return the L2 penalty's curvature, damped by the slopes that the L1 norm leaves."""
         limits = self._problem.factors(self._penalty.l1)
         best = np.where(at.coefs, limits * np.sign(at.coefs), -at.gradient.clip(-limits, limits))
-        return (self._problem.factors(self._penalty.l2) + self._damping(at.gradient + best)).ravel()
+        return (self._problem.factors(self._penalty.l2) + self._damped(at.gradient + best)).ravel()
 
-    def _damping(self, slopes: Array) -> Array:
-        return np.tile(hessians.damping(self._problem, slopes), (len(slopes), 1))
+    def _damped(self, slopes: Array) -> Array:
+        return np.tile(
+            self._damping.by_spread(slopes, self._problem.mean_squares), (len(slopes), 1)
+        )
 
-    def _solve(
-        self, coefs: Array, gradient: Array, ridge: Array, couplings: Array, lasso: Lasso
-    ) -> Array:
+    def _solve(self, vectors: Iterable[Array], couplings: Array, lasso: Lasso) -> Array:
         """Return the direction of some coefficients, each of which has a row in `couplings`.
 
-        Those are the Hessian's columns of the free intercepts, whose own rows come last.
+        Those are the Hessian's columns of the free intercepts, whose own rows come last. The
+        `vectors` are the coefficients, their gradient and their ridge.
         """
+        coefs, gradient, ridge = vectors
         l1, n_weights = self._penalty.l1, len(coefs) - couplings.shape[1]
         weights, intercepts = slice(n_weights), slice(n_weights, None)
         values, vectors = np.linalg.eigh(couplings[intercepts] + np.diag(ridge[intercepts]))
@@ -101,11 +127,13 @@ class ProximalNewton:
         absorbed = np.einsum("jk,kr->jr", couplings[weights], root, order="C")
         slopes = dot(root.T, gradient[intercepts])
         reduced = gradient[weights] - dot(absorbed, slopes)
-        steps = lasso(_Expansion(coefs[weights], reduced / l1, ridge[weights] / l1, absorbed / l1**0.5))
+        steps = lasso(
+            _Expansion(coefs[weights], reduced / l1, ridge[weights] / l1, absorbed / l1**0.5)
+        )
         return np.append(steps, -dot(root, slopes + dot(absorbed.T, steps)))
 
     def _intercepts_last(self, places: Array) -> tuple[Array, int]:
-        """Order some places among all coefficients for `_solve`. Return also the intercepts' count."""
+        """Order places among the coefficients for `_solve`, and count the free intercepts."""
         n_units, size = self._problem.shape
         if not self._problem.design.frees_intercept:
             return places, 0
@@ -138,23 +166,25 @@ class ByHessian(ProximalNewton):
 
         vectors = (own.take(places) for own in (at.coefs, at.gradient, self._ridge(at)))
         direction = np.empty(at.coefs.shape)
-        direction.put(places, self._solve(*vectors, hessian[:, len(places) - n_free :], lasso))
+        direction.put(places, self._solve(vectors, hessian[:, len(places) - n_free :], lasso))
         return direction
 
 
 class ByColumns(ProximalNewton):
-    """Descent on a transposed copy of rows in memory. Once that stalls, on a few columns' Hessian."""
+    """Descent on a transposed copy of rows in memory, or once that stalls, on a small Hessian."""
 
-    def __init__(self, pool: ThreadPool, problem: Problem, data: DataTerm, penalty: Penalty) -> None:
+    def __init__(
+        self, pool: ThreadPool, problem: Problem, data: DataTerm, penalty: Penalty
+    ) -> None:
         super().__init__(pool, problem, data, penalty)
         source: Any = problem.source
         centre, constant = problem.design.centring
-        # Centring would fill sparse columns in, so the descent works on the raw ones.
-        self._offsets = centre * source.is_sparse
-        X = source.X if source.is_sparse else source.X - centre
+        # Centring would fill sparse columns in, so it waits for those that are far from 0.
+        is_centred = columns_to_centre(centre, problem.mean_squares[:-1]) | (not source.is_sparse)
+        self._offsets, X = centre * ~is_centred, centred(source.X, centre * is_centred)
         self._columns = transposed(X, constant)
         starts = getattr(self._columns, "indptr", np.arange(X.shape[1] + 2) * X.shape[0])[:-1]
-        self._sizes = np.maximum.reduceat(np.abs(values_of(self._columns)), starts, dtype=float)
+        self._sizes = np.maximum.reduceat(np.append(abs(values_of(self._columns)), 0), starts)
         self._weights, self._has_stalled = source.weights, False
 
     def restart(self) -> None:
@@ -167,23 +197,26 @@ class ByColumns(ProximalNewton):
         places, n_free = self._intercepts_last(np.flatnonzero(may_move))
         shares = self._data.sum(BlockLoss.all_probabilities, at.coefs)
         columns, weights, couplings = self._factors(shares, places)
-        squares = self._problem.mean_squares + np.append(self._offsets**2, 0)
-        ridge = self._ridge(at) + np.tile(_JITTER * at.loss * (squares + ~(squares > 0)), len(at.coefs))
+        squares = self._problem.mean_squares
+        ridge = self._ridge(at) + np.tile(
+            _JITTER * at.loss * (squares + ~(squares > 0)), len(at.coefs)
+        )
 
         def lasso(expansion: _Expansion) -> Array:
             coefs, gradient, ridge, absorbed = expansion
             own = slice_rows(columns, slice(0, len(coefs)))
             scaled = weights / self._penalty.l1
-            return self._descend(QuadraticModel(coefs, gradient, own, scaled, ridge, absorbed, False))
+            return self._descend(
+                QuadraticModel(coefs, gradient, own, scaled, ridge, absorbed, False)
+            )
 
         vectors = (own.take(places) for own in (at.coefs, gradient, ridge))
-        direction.put(places, self._solve(*vectors, couplings[:, :n_free], lasso))
+        direction.put(places, self._solve(vectors, couplings[:, :n_free], lasso))
         direction[:, -1] += dot(direction[:, :-1], self._offsets)
         return direction
 
-    def _damping(self, slopes: Array) -> Array:
-        """Let no coefficient alone move a row's score far."""
-        return _DAMPING * np.abs(slopes) * self._sizes
+    def _damped(self, slopes: Array) -> Array:
+        return self._damping.by_size(slopes, self._sizes)
 
     def _descend(self, model: QuadraticModel) -> Array:
         n_values = model.columns.size
@@ -203,10 +236,16 @@ class ByColumns(ProximalNewton):
         whole, weights, n_units = self._columns, self._weights, self._problem.shape[0]
         if isinstance(whole, Csr):
             indices = whole.indices.view(np.int32)
-            whole = sparse.csr_array((whole.data, indices, whole.indptr.astype(np.int32)), whole.shape)
+            whole = sparse.csr_array(
+                (whole.data, indices, whole.indptr.astype(np.int32)), whole.shape
+            )
         if n_units == 1:
             weights = weights * shares[0] * shares[1]
-            return self._columns, weights, linear_scores(whole, weights[None], np.zeros(1), self._pool)
+            return (
+                self._columns,
+                weights,
+                linear_scores(whole, weights[None], np.zeros(1), self._pool),
+            )
         units, columns = np.divmod(places, self._problem.shape[1])
         lengths = np.diff(whole.indptr)[columns] if sparse.issparse(whole) else len(weights)
         require_memory(64 * np.sum(lengths + 0 * units), "The L1 penalty", "Lower C.")

@@ -52,7 +52,10 @@ class RowSpace:
         rows, seen = np.flatnonzero(source.weights), source.weight_sums > 0
         self._pool, self._constant, self._is_free = pool, constant, frees_intercept
         self._X = source.X if len(rows) == source.shape[0] else source.X[rows]
-        self._labels, self._weights = (seen.cumsum() - 1.0)[source.codes[rows]], source.weights[rows]
+        self._labels, self._weights = (
+            (seen.cumsum() - 1.0)[source.codes[rows]],
+            source.weights[rows],
+        )
         self._class_weights = source.weight_sums[seen]
         self._n_units = n_units = 1 if len(seen) == 2 else len(self._class_weights)
         shares = frees_intercept * self._weights / self._weights.sum()
@@ -72,7 +75,9 @@ class RowSpace:
         """
         is_first, self._l2, self._n_steps = not hasattr(self, "_l2"), l2, 0
         self.restart()
-        starts = [self._coefs, self._near(model)] if is_first and model is not None else [self._coefs]
+        starts = (
+            [self._coefs, self._near(model)] if is_first and model is not None else [self._coefs]
+        )
         at = min(map(self._evaluate, starts), key=lambda point: point.objective)
         null = null_loss(self._class_weights, self._is_free)
         at, n_iter = descend(self._evaluate, self, at, null, limits)
@@ -85,7 +90,7 @@ class RowSpace:
         self.n_iter, self._n_steps = 1 + self._n_steps // STEPS_BY_ITERATION, self._n_steps + 1
         return self._memory.solve(-at.gradient, self._precondition), 0.0
 
-    def stepped(self, start: Point, end: Point) -> None:
+    def stepped(self, start: Point, end: Point, is_whole: bool) -> None:
         self._memory.remember(end.coefs - start.coefs, end.gradient - start.gradient)
 
     def restart(self) -> None:
@@ -98,7 +103,7 @@ class RowSpace:
         return out
 
     def _near(self, model: Array) -> Array:
-        """Return the point that `model` would be at a minimum, where A is a multiple of the slopes."""
+        """Return the point of `model`, as if at a minimum, where A is a multiple of the slopes."""
         scores = linear_scores(self._X, model[:, :-1], model[:, -1], self._pool).T
         slopes = self._loss_and_slopes(scores)[1]
         image = self._gram.scores(slopes)
@@ -108,7 +113,10 @@ class RowSpace:
 
     def _loss_and_slopes(self, scores: Array, biases: Array | float = 0.0) -> tuple[float, Array]:
         n_rows = scores.shape[1]
-        terms, losses = np.empty((len(self._class_weights), n_rows)), np.empty(-(-n_rows // _CHUNK_ROWS))
+        terms, losses = (
+            np.empty((len(self._class_weights), n_rows)),
+            np.empty(-(-n_rows // _CHUNK_ROWS)),
+        )
         terms[0] = 0
         np.add(scores, biases, out=terms[-len(scores) :])
         write_slopes(self._pool, n_rows, _CHUNK_ROWS, terms, self._labels, self._weights, losses)
@@ -124,16 +132,19 @@ class RowSpace:
         self._bias_curvatures = self._constant**2 * np.abs(slopes).sum(axis=1) / 2 + bias_ridge
         slopes += l2 * factors
         halves = np.multiply(slopes, 0.5, out=gradient[n_units:, :-1])
-        gradient[:n_units, :-1], gradient[:, -1] = self._gram.scores(halves), np.tile(bias_slopes / 2, 2)
+        gradient[:n_units, :-1], gradient[:, -1] = (
+            self._gram.scores(halves),
+            np.tile(bias_slopes / 2, 2),
+        )
         norm, residual = _norm(factors, scores), 2 * _norm(halves, gradient[:n_units, :-1])
         if self._is_free:
             share = mixing_share(self._class_weights, bias_slopes)
             gap = share * (loss + inner_product(scores, self._targets))
-            gap += (1 - share) * dot(biases, bias_slopes)
+            gap += (1 - share) * float(dot(biases, bias_slopes))
             residual += share * (residual + l2 * norm + self._target_norm)
         else:
-            gap = dot(bias_slopes, bias_slopes) / (2 * l2)
-        objective = loss + (l2 * norm**2 + bias_ridge * dot(biases, biases)) / 2
+            gap = float(dot(bias_slopes, bias_slopes)) / (2 * l2)
+        objective = loss + (l2 * norm**2 + bias_ridge * float(dot(biases, biases))) / 2
         return Point(coefs, objective, gradient, max(gap + residual**2 / (2 * l2), 0), loss)
 
 

@@ -5,7 +5,6 @@ existence of maximum likelihood estimates in logistic regression models", 1984).
 """
 
 import functools
-import itertools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -34,24 +33,27 @@ class Margins(NamedTuple):
 
 
 def minimise(
-    problem: Problem, descend: Callable[[Point, Limits], tuple[Point, int]], at: Point, limits: Limits
+    problem: Problem,
+    descend: Callable[[Point, Limits], tuple[Point, int]],
+    at: Point,
+    limits: Limits,
 ) -> tuple[Point, int, bool]:
     """Descend in stages, until the margins stand still. Return also whether they never did."""
-    tol, n_iter = max(_STAGE_FACTOR * limits.tol, _LEAST_TOL / _STAGE_FACTOR), 0
-    for stage in itertools.count():
+    tol = max(_STAGE_FACTOR * limits.tol, _LEAST_TOL / _STAGE_FACTOR)
+    at, n_iter = descend(at, limits._replace(tol=tol, by_decrement=True))
+    if _margins(problem, at.coefs).least > 0:
+        return at, n_iter, True
+    while n_iter < limits.max_iter:
+        last, tol = at, max(_STAGE_FACTOR * tol, _LEAST_TOL)
         own = limits._replace(tol=tol, max_iter=limits.max_iter - n_iter, by_decrement=True)
-        last, (at, count) = at, descend(at._replace(gap=at.objective), own)
-        n_iter += count
-        if not stage and _margins(problem, at.coefs).least > 0 and n_iter < limits.max_iter:
+        at, count = descend(at, own)
+        at, n_iter = at._replace(gap=min(at.gap, last.gap)), n_iter + count
+        change = _margins(problem, at.coefs - last.coefs)
+        if max(change.largest, -change.least) < _MOVING:
+            break
+        if tol < 2 * _LEAST_TOL or n_iter >= limits.max_iter:
             return at, n_iter, True
-        if n_iter >= limits.max_iter:
-            return at._replace(gap=min(at.gap, last.gap)), n_iter, False
-        if stage:
-            change = _margins(problem, at.coefs - last.coefs)
-            is_moving = max(change.largest, -change.least) > _MOVING
-            if not is_moving or tol < 2 * _LEAST_TOL:
-                return at._replace(gap=min(at.gap, last.gap)), n_iter, is_moving
-        tol = max(_STAGE_FACTOR * tol, _LEAST_TOL)
+    return at, n_iter, False
 
 
 def _margins(problem: Problem, coefs: Array) -> Margins:

@@ -12,6 +12,7 @@ from ..._core.jit import Array
 from ..._core.parallel import ThreadPool
 from .._limited_memory import LimitedMemory, count_pairs
 from . import costs, hessians
+from .damping import Damping
 from .data_term import BlockLoss, DataTerm
 from .descent import STEPS_BY_ITERATION
 from .problem import Point, Problem, inner_product
@@ -39,6 +40,7 @@ class QuasiNewton:
     def begin(self, l2: float) -> None:
         """Start to solve for this penalty."""
         self._l2, self._decrement, self.n_iter, self._n_uncounted = l2, math.inf, 0, math.inf
+        self._damping = Damping()
         self._inverse: hessians.Inverse | None = None
         self._memory.forget()
 
@@ -61,7 +63,8 @@ class QuasiNewton:
         self._n_steps, self._n_uncounted = self._n_steps + 1, self._n_uncounted + 1
         return direction, 0.0
 
-    def stepped(self, start: Point, end: Point) -> None:
+    def stepped(self, start: Point, end: Point, is_whole: bool) -> None:
+        self._damping.stepped(is_whole)
         self._memory.remember(end.coefs - start.coefs, end.gradient - start.gradient)
 
     def restart(self) -> None:
@@ -90,5 +93,7 @@ class QuasiNewton:
     def _invert(self, gradient: Array) -> hessians.Inverse:
         if self.matrices is None:
             return hessians.invert_diagonal(self._problem, self._totals, self._l2)
-        ridge = self._problem.factors(self._l2) + hessians.damping(self._problem, gradient)
+        ridge = self._problem.factors(self._l2) + self._damping.by_spread(
+            gradient, self._problem.mean_squares
+        )
         return hessians.invert(self._pool, self._problem, self.matrices, ridge)

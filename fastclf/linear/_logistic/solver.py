@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._base.inputs import require_finite
+from ..._base.classwise import ClassMoments
 from ..._base.source import LocalSource, RowSource
 from ..._base.threads import NJobs, pool_for
 from ..._core.jit import Array
@@ -22,6 +22,7 @@ from .smooth import QuasiNewton
 
 _SMALL_TIME, _SMALL_TOL_FACTOR = 1e6, 1e-3  # a pass so short that more digits cost next to nothing
 _LEAST_TOL = 1e-13
+_ABSENT = math.log(np.finfo(float).eps)
 _LEAST_SAMPLE, _SAMPLE_BY_COEF, _SAMPLE_SHARE, _SAMPLE_TOL = 2**15, 1000, 8, 1e-4
 
 
@@ -36,7 +37,9 @@ class Fit(NamedTuple):
 
     def is_short_of(self, tol: float) -> bool:
         """Tell whether it stopped before it reached `tol`, or what rounding leaves of that."""
-        return not (self.is_separable or has_converged(self.objective, self.gap, max(tol, 100 * _LEAST_TOL)))
+        return not (
+            self.is_separable or has_converged(self.objective, self.gap, max(tol, 100 * _LEAST_TOL))
+        )
 
 
 class Solver:
@@ -50,19 +53,35 @@ class Solver:
         n_jobs: NJobs,
         model: Array | None = None,
     ) -> None:
-        """`model` is a `Fit.model` to start from, with a row for each class that has weight."""
-        self._source, self._intercept, self._model = source, (constant, frees_intercept), model
+        """`model` is a `Fit.model` to start from."""
+        self._source, self._intercept = source, (constant, frees_intercept)
+        self._seen = source.weight_sums > 0
+        self._model = model if model is None or len(model) == 1 else model[self._seen]
         self._pool = pool_for(n_jobs, 8 * source.size * source.n_classes)
         self._row_space: RowSpace | None = None
 
     def solve(self, penalty: Penalty, limits: Limits) -> Fit:
         """Minimise to within the `limits`."""
-        limits = limits._replace(tol=max(limits.tol, _LEAST_TOL))
+        limits, fit = limits._replace(tol=max(limits.tol, _LEAST_TOL)), None
+        if self._seen.sum() < 2:
+            self._source.reduce(ClassMoments.of, in_place=True)  # which refuses NaN
+            return Fit(self._of_all_classes(np.zeros((1, self._source.shape[1] + 1))), 0.0, 0.0, 0)
         with np.errstate(all="ignore"):
-            fit = self._on_rows(penalty, limits) if suits_row_space(self._source, penalty) else None
+            if suits_row_space(self._source, penalty):
+                fit = self._on_rows(penalty, limits)
             if fit is None or fit.is_short_of(limits.tol):
                 fit = self._on_weights(penalty, limits)
-        return fit
+        if self._intercept[1]:
+            without_common_shift(fit.model[:, -1])
+        return fit._replace(model=self._of_all_classes(fit.model))
+
+    def _of_all_classes(self, model: Array) -> Array:
+        """Give each class that has no weight an intercept which leaves it no probability."""
+        if self._seen.all():
+            return model
+        whole = np.zeros((len(self._seen), model.shape[1]))
+        whole[self._seen], whole[~self._seen, -1] = model, _ABSENT * (self._intercept[0] > 0)
+        return whole if len(whole) > 2 else np.diff(whole, axis=0)
 
     @functools.cached_property
     def _problem(self) -> Problem:
@@ -136,9 +155,14 @@ class Solver:
         factors[seen] = problem.class_weights / sums
         part = problem._replace(source=sample.reweighted(factors))
         data = DataTerm(part, self._pool)
-        directions, evaluate = QuasiNewton(self._pool, part, data), functools.partial(data.evaluate, penalty)
+        directions, evaluate = (
+            QuasiNewton(self._pool, part, data),
+            functools.partial(data.evaluate, penalty),
+        )
         directions.begin(penalty.l2)
         limits = Limits(_SAMPLE_TOL, 5, by_decrement=True)
-        at = descend(evaluate, directions, evaluate(problem.null_model()), problem.null_loss, limits)[0]
+        at = descend(
+            evaluate, directions, evaluate(problem.null_model()), problem.null_loss, limits
+        )[0]
         self._directions.adopt(directions, at.coefs)
         return at.coefs

@@ -13,10 +13,9 @@ import numpy as np
 
 from ..._base.inputs import canonical
 from ..._base.memory import require_memory
-from ..._base.progress import no_progress
 from ..._base.slicing import slices
-from ..._base.table import WIDENED_VALUES, Table
 from ..._base.source import Block, LocalSource
+from ..._base.table import WIDENED_VALUES, Table
 from ..._core.jit import Array
 from ..._core.parallel import ThreadPool
 from . import proximal
@@ -40,7 +39,7 @@ def minimise(
         columns, is_complete = _choose_columns(problem, penalty, at)
         part, chosen = _gather(pool, problem, columns), np.append(columns, -1)
         tol = limits.tol / 2 if is_complete else _INNER_SHARE * at.gap / at.objective
-        inner = limits._replace(tol=max(tol, limits.tol / 2), advance=no_progress)
+        inner = limits._replace(tol=max(tol, limits.tol / 2))
         inner = inner if is_complete else inner._replace(max_iter=_FEW_STEPS)
         own = DataTerm(part, pool)
         kind = proximal.ByHessian if proximal.suits_hessian(part) else proximal.ByColumns
@@ -50,7 +49,7 @@ def minimise(
         coefs, n_iter = np.zeros(problem.shape), max(n_iter, n_sets, count)
         coefs[:, chosen] = last.coefs
         at = data.evaluate(penalty, coefs)
-        limits.advance(1, gap=at.gap / at.objective)
+        limits.advance(0, gap=at.gap / at.objective)
         if is_complete and not is_close(last, null, inner):
             break
     return at, n_iter
@@ -62,10 +61,10 @@ def _choose_columns(problem: Problem, penalty: Penalty, at: Point) -> tuple[Arra
     lengths = np.sqrt(problem.class_weights.sum() * problem.mean_squares[:-1])
     # How far the rows' slopes must move before a column leaves 0. The gap bounds how far they do.
     distances = np.where(is_nonzero, -np.inf, (penalty.l1 - slopes) / lengths)
-    n_unscreened = np.count_nonzero(distances <= np.sqrt(at.gap))
+    n_unscreened = int(np.count_nonzero(distances <= np.sqrt(at.gap)))
     count = max(1, min(n_unscreened, max(_LEAST_COLUMNS, int(_GROWTH * is_nonzero.sum()))))
     columns = np.sort(np.argpartition(distances, count - 1)[:count])
-    return columns, count >= np.count_nonzero(distances < 0)
+    return columns, count >= int(np.count_nonzero(distances < 0))
 
 
 def _gather(pool: ThreadPool, problem: Problem, columns: Array) -> Problem:
@@ -78,7 +77,9 @@ def _gather(pool: ThreadPool, problem: Problem, columns: Array) -> Problem:
     )
     return problem._replace(
         source=LocalSource(canonical(X), pool).labelled(codes, n_classes, weights),
-        design=design._replace(centring=design.centring._replace(centre=design.centring.centre[columns])),
+        design=design._replace(
+            centring=design.centring._replace(centre=design.centring.centre[columns])
+        ),
         class_sums=problem.class_sums.take(chosen, axis=1),
         mean_squares=problem.mean_squares[chosen],
     )

@@ -1,19 +1,17 @@
 """The ridge classifier that chooses its own penalty."""
 
-import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn import get_config
-from sklearn.metrics import check_scoring
-from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.metadata_routing import MetadataRouter
 
-from ..._base import constraints
+from ..._base import constraints, validation
 from ..._base.generative import VECTOR
 from ..._base.progress import no_progress
 from ..._base.source import LocalSource, RowSource
 from ..._base.state import fitting, on_snapshot
+from ..._base.validation import RowScorer
 from ..._base.weights import require_some_weight
 from ..._core.jit import Array
 from .leave_one_out import leave_one_out
@@ -21,14 +19,6 @@ from .ridge import RidgeClassifier, RidgeModel, checked_alphas
 from .systems import NormalEquations, count_units, signs_of
 
 _TOL = 1e-6
-_SPLITS = constraints.Constraint(
-    lambda value: (
-        not isinstance(value, str) and (hasattr(value, "split") or isinstance(value, Iterable))
-    ),
-    "a splitter or its splits",
-)
-# Scores a model on some values, which stand for the rows of those numbers.
-RowScorer = Callable[[RidgeClassifier, Any, Array], float]
 
 
 class RidgeClassifierCV(RidgeModel):
@@ -88,8 +78,7 @@ class RidgeClassifierCV(RidgeModel):
     _constraints: ClassVar[dict[str, constraints.Constraint]] = {
         "alphas": constraints.POSITIVE | VECTOR,
         "fit_intercept": constraints.BOOLEAN,
-        "scoring": constraints.instance(str, "a name") | constraints.CALLABLE | constraints.NONE,
-        "cv": constraints.integer(2) | _SPLITS | constraints.NONE,
+        **validation.CONSTRAINTS,
         "store_cv_results": constraints.BOOLEAN,
     }
 
@@ -142,7 +131,7 @@ class RidgeClassifierCV(RidgeModel):
         source = self._apply_class_weights(source)
         require_some_weight(source.weight_sums)
         is_weighted = sample_weight is not None or self.class_weight is not None
-        for_splitter, scorer = self._route(source, is_weighted, params)
+        for_splitter, scorer = validation.route(self, self.scoring, source, is_weighted, params)
         if self.cv is None:
             self._keep_best(source, *self._score_left_out(source, scorer))
         else:
@@ -158,14 +147,7 @@ class RidgeClassifierCV(RidgeModel):
         MetadataRouter
             With this model, its splitter and any scorer.
         """
-        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
-        router.add(
-            splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split")
-        )
-        if self.scoring is not None:
-            to_score = MethodMapping().add(caller="fit", callee="score")
-            router.add(scorer=check_scoring(self, self.scoring), method_mapping=to_score)
-        return router
+        return validation.router_of(self, self.scoring)
 
     @property
     def _needs_only_sums(self) -> bool:
@@ -204,33 +186,6 @@ class RidgeClassifierCV(RidgeModel):
         [fitted] = self._fit_each(source, [self._problem(self.alpha_, _TOL)], no_progress, sums)
         self._keep(fitted.coef, fitted.intercept, source)
 
-    def _route(
-        self, source: LocalSource, is_weighted: bool, params: dict[str, Any]
-    ) -> tuple[dict[str, Any], RowScorer]:
-        """Return the splitter's arguments, and the scorer with its own."""
-        scorer = check_scoring(self, self.scoring or "accuracy")
-        weights = {"sample_weight": source.weights} if is_weighted else {}
-        for_splitter: dict[str, Any] = {}
-        for_scorer = weights if _takes_weights(scorer) else {}
-        if get_config()["enable_metadata_routing"]:
-            routed = process_routing(self, "fit", **params, **(weights if self.scoring else {}))
-            for_splitter = routed.splitter.split
-            for_scorer = routed.scorer.score if self.scoring else weights
-        elif params:
-            raise ValueError(
-                f"fit takes {sorted(params)} only with metadata routing. Turn that on with "
-                "sklearn.set_config(enable_metadata_routing=True)."
-            )
-
-        def score(model: RidgeClassifier, values: Any, rows: Array) -> float:
-            own = {
-                name: np.asarray(value)[rows] if np.shape(value)[:1] == source.shape[:1] else value
-                for name, value in for_scorer.items()
-            }
-            return float(scorer(model, values, self.classes_[source.codes[rows]], **own))
-
-        return for_splitter, score
-
     def _score_left_out(
         self, source: LocalSource, scorer: RowScorer
     ) -> tuple[Array, NormalEquations | None]:
@@ -251,21 +206,13 @@ class RidgeClassifierCV(RidgeModel):
     def _score_folds(
         self, source: LocalSource, X: Any, for_splitter: dict[str, Any], scorer: RowScorer
     ) -> Array:
-        """Return each alpha's mean score. A fold trains by weights, and so copies no rows."""
-        # Imported late: this module alone would slow every start-up.
-        from sklearn.model_selection import check_cv
-
-        y, numbers, scores = self.classes_[source.codes], np.arange(source.shape[0]), []
-        problems = [self._problem(alpha, _TOL) for alpha in self._alphas]
-        for train, test in check_cv(self.cv, y, classifier=True).split(X, y, **for_splitter):
-            weights = source.weights * np.bincount(numbers[train], minlength=len(y))
-            rows = numbers[test][source.weights[test] != 0]
-            if len(rows) and weights.any():
-                fold, held = source.labelled(source.codes, source.n_classes, weights), source[rows]
-                fits = self._fit_each(fold, problems, no_progress)
-                scores.append([scorer(self._model_of(fold, *own[:2]), held, rows) for own in fits])
-        if not scores:
-            raise ValueError("cv gave no split that has rows of any weight on both sides.")
+        """Return each alpha's mean score."""
+        problems, scores = [self._problem(alpha, _TOL) for alpha in self._alphas], []
+        for fold in validation.folds_of(self, source, X, for_splitter):
+            training, held = fold.training_rows(source), source[fold.test]
+            fits = self._fit_each(training, problems, no_progress)
+            models = (self._model_of(training, *own[:2]) for own in fits)
+            scores.append([scorer(model, held, fold.test) for model in models])
         return np.mean(scores, axis=0)
 
     def _model_of(self, source: RowSource, coef: Array, intercept: Array) -> RidgeClassifier:
@@ -274,8 +221,3 @@ class RidgeClassifierCV(RidgeModel):
         model.classes_, model.n_features_in_ = self.classes_, coef.shape[1]
         model._keep(coef, intercept, source)
         return model
-
-
-def _takes_weights(scorer: Callable[..., float]) -> bool:
-    parameters = inspect.signature(scorer).parameters.values()
-    return any(own.name == "sample_weight" or own.kind == own.VAR_KEYWORD for own in parameters)

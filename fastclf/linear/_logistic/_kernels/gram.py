@@ -11,7 +11,9 @@ STRIP = 8  # units, which fill a cache line. With more, the rows' values would l
 
 
 @chunked
-def write_gram_products(chunk: Chunk, columns: Csr, bounds: Array, strips: Array, out: Array) -> None:
+def write_gram_products(
+    chunk: Chunk, columns: Csr, bounds: Array, strips: Array, out: Array
+) -> None:
     """Write X Xᵀ strip, for one strip of units and the `columns` of X between two `bounds`.
 
     `strips` is (strips, rows, `STRIP` or 1), and `out` has that for each part of the columns.

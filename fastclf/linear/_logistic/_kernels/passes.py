@@ -94,7 +94,9 @@ def _copy_and_dot(X: Array, row: int, model: Model, out: Array) -> float:
 
 
 @implements(_score, np.ndarray)
-def _score_dense(X: Array, rows: Array, model: Model, tiles: Tiles, worker: int, out: Array) -> None:
+def _score_dense(
+    X: Array, rows: Array, model: Model, tiles: Tiles, worker: int, out: Array
+) -> None:
     values, scores = tiles.values[worker], tiles.scores[worker]
     if len(out) == 1:
         for i, row in enumerate(rows):
@@ -123,7 +125,9 @@ def _add_tile(products: tuple[Vector, ...], sums: Array, unit: int, column: int)
 
 
 @implements(_add_slopes, np.ndarray)
-def _add_dense(X: Array, rows: Array, slopes: Array, tiles: Tiles, worker: int, sums: Array) -> None:
+def _add_dense(
+    X: Array, rows: Array, slopes: Array, tiles: Tiles, worker: int, sums: Array
+) -> None:
     values = tiles.values[worker]
     for column in range(0, sums.shape[1], lanes_in(TILE_REGISTERS, sums)):
         for unit in range(0, len(sums), TILE_ROWS):

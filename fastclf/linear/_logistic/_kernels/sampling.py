@@ -10,9 +10,7 @@ _FLOOR = 0.1
 
 
 @kernel
-def draw_terms(
-    curvatures: Array, leverages: Array, count: float, rows: Array, roots: Array
-) -> int:
+def draw_terms(curvatures: Array, leverages: Array, count: float, rows: Array, roots: Array) -> int:
     """List up to `count` + 1 rows, each with the root of its curvature over its chance.
 
     The chances follow curvature times leverage, and the draw is systematic. Return its size.
@@ -27,7 +25,9 @@ def draw_terms(
     takes_all, size, due = count >= len(curvatures), 0, 0.5
     for row in range(len(curvatures)):
         if curvatures[row] > 0:
-            chance = 1.0 if takes_all else min(1.0, rate * (curvatures[row] + floor) * leverages[row])
+            chance = (
+                1.0 if takes_all else min(1.0, rate * (curvatures[row] + floor) * leverages[row])
+            )
             due += chance
             if due >= 1:
                 rows[size], roots[size] = row, math.sqrt(curvatures[row] / chance)
