@@ -58,7 +58,7 @@ def is_close(at: Point, null: float, limits: Limits) -> bool:
 
     Under a strong penalty that is itself near the minimum, so the gain on it must be exact too.
     """
-    scale = min(at.objective, max(_GAIN_MARGIN * (null - at.objective), _LEAST_SCALE * null))
+    scale = min(at.objective, _GAIN_MARGIN * (null - at.objective))
     if limits.by_decrement:  # where the objective may fall without end
         scale = max(scale, _LEAST_SCALE * null)
     return bool(at.gap <= _ROUNDING * at.objective or has_converged(scale, at.gap, limits.tol))

@@ -22,6 +22,7 @@ from .problem import Problem
 
 Inverse = Callable[[Array], Array]
 
+_LEAST_SHARE = 1e-3
 _JITTER = 1e-15  # of the diagonal, for each column
 
 
@@ -92,7 +93,7 @@ def invert_diagonal(problem: Problem, totals: Array, l2: float) -> Inverse:
     """Return what divides by a diagonal, for units whose rows have those summed curvatures."""
     diagonal = np.outer(totals, problem.mean_squares)
     if l2 and np.isfinite(ratios := diagonal[:, :-1].mean(axis=0) / l2).all():
-        diagonal[:, :-1] *= diagonal_share(ratios, problem.source.n_weighted)
+        diagonal[:, :-1] *= max(diagonal_share(ratios, problem.source.n_weighted), _LEAST_SHARE)
     diagonal += problem.factors(l2)
     inverse = np.divide(1, diagonal, out=np.zeros_like(diagonal), where=diagonal > 0)
     return lambda vectors: without_common_shift(inverse * vectors)

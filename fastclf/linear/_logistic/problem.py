@@ -176,6 +176,7 @@ def point_at(problem: Problem, penalty: Penalty, coefs: Array, loss: float, slop
     rounding = _ROUNDING * loss * np.sqrt(problem.mean_squares[penalised])
     if is_free and problem.source.is_sparse:  # whose rows are centred only after they are summed
         rounding += _CANCELLED * loss * np.abs(problem.design.centring.centre)
+        slopes = slopes * (problem.mean_squares > 0)
     gap = loss + cost  # since the minimum isn't negative
     if l2:
         residuals, norm_gap = duals + l2 * weights, 0.0

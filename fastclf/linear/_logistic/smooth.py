@@ -21,6 +21,7 @@ FAST = 0.03  # the share of Newton's decrement that is left after a good step
 GROWTH = 1.3  # of each sample of a Hessian's terms
 _MEMORY_BYTES = 2**27
 _FREE_PASSES = 8  # that a Hessian may cost from the start
+_UNPENALISED_STEPS = 300
 _DIAGONAL_LIFE = 10
 
 
@@ -73,9 +74,10 @@ class QuasiNewton:
 
     def _measure(self, coefs: Array) -> None:
         """Sum the best Hessian that the steps so far have paid for."""
-        problem, allowed = self._problem, _FREE_PASSES + 3 * self._n_steps
-        estimate = costs.estimate(problem, True, self._growth)
-        if problem.shape[0] > 1 and estimate.passes > _FREE_PASSES + self._n_steps / 3:
+        # Without a penalty, only the whole Hessian tells how far the minimum is.
+        problem, credit = self._problem, self._n_steps + (0 if self._l2 else _UNPENALISED_STEPS)
+        estimate, allowed = costs.estimate(problem, True, self._growth), _FREE_PASSES + 3 * credit
+        if problem.shape[0] > 1 and estimate.passes > _FREE_PASSES + credit / 3:
             estimate = costs.estimate(problem, False, self._growth)
         self._inverse, self._age, self._n_uncounted = None, 0, math.inf
         if estimate.passes > allowed and (self.matrices is None or estimate.passes == math.inf):
