@@ -1,5 +1,6 @@
 """What a case is, and the contenders and margins of each kind."""
 
+import math
 import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -34,6 +35,8 @@ class Case:
     is_seeded: bool = False  # whether each round has its own seed, and errors are their mean
     # A second measure of a fit, of which ours may be a ten-thousandth above another contender's.
     objective: Callable | None = None
+    # How far a peer's objective may be above the least, as a share, for its time to count.
+    objective_margin: float = math.inf
     warm_up_rows: int = 600
     # For a phase, the share of the machine's limit that we aim for.
     shares: dict[str, float] = field(default_factory=dict)
@@ -169,6 +172,50 @@ def linear_svc(name, data, C, fit):
         targets={"fit": fit, "predict": None},
         objective=objective,
     )
+
+
+def logistic(name, data, fit, solvers, max_iter=100, **parameters):
+    """`max_iter` is the peers' default, or as many hundreds as the fastest needs to count."""
+    C, l1_ratio = parameters.get("C", 1), parameters.get("l1_ratio", 0)
+
+    def objective(model, X, y):
+        measure = pkgutil.resolve_name("fastclf.reference.logistic:objective")
+        return measure(X, y, model.coef_, model.intercept_, C, l1_ratio)
+
+    def sklearn(solver):
+        options = {"solver": solver, "max_iter": max_iter}
+        return Maker("sklearn.linear_model:LogisticRegression", options)
+
+    peers = {f"sklearn-{solver}": sklearn(solver) for solver in solvers}
+    if not (l1_ratio or data.is_sparse):  # for which it calls scikit-learn
+        peers["intelex"] = Maker(
+            "sklearnex.linear_model:LogisticRegression", {"max_iter": max_iter}
+        )
+    if data.n_classes == 2:  # these have no multinomial loss
+        others = "Skglm" if l1_ratio else "Glum", "SnapML"
+        peers |= {own.lower(): Maker(f"benchmarks.peers:{own}") for own in others}
+    return Case(
+        f"logistic-{name}",
+        data,
+        parameters,
+        Maker("fastclf:LogisticRegression"),
+        None if l1_ratio else Maker("fastclf.reference.logistic:LogisticRegression"),
+        peers,
+        margin=0.003,
+        targets={"fit": fit, "predict": 1},
+        objective=objective,
+        objective_margin=1e-3,
+    )
+
+
+def logistic_cv(name, data, fit):
+    def peer(home, solver):
+        return Maker(f"{home}.linear_model:LogisticRegressionCV", {"solver": solver, "n_jobs": -1})
+
+    peers = {f"sklearn-{own}": peer("sklearn", own) for own in ("lbfgs", "newton-cholesky")}
+    peers["intelex"] = peer("sklearnex.preview", "lbfgs")
+    ours, targets = Maker("fastclf:LogisticRegressionCV"), {"fit": fit, "predict": 1}
+    return Case(f"logistic-cv-{name}", data, {}, ours, None, peers, 0.002, targets)
 
 
 def lssvc(name, data, peer, fit, **parameters):

@@ -10,6 +10,8 @@ from .case import (
     gram,
     knn,
     linear_svc,
+    logistic,
+    logistic_cv,
     lssvc,
     mirrored,
     mlp,
@@ -26,8 +28,8 @@ from .case import (
     svc,
     tree,
 )
-from .datasets import Data, Patterns
-from .generated import Embeddings
+from .datasets import Data, Halves, Patterns
+from .generated import Clusters, Embeddings
 
 _DA = "discriminant_analysis"
 ADULT = Data("adult", 32561, 108, 2)
@@ -82,6 +84,24 @@ FAMILIES["perceptron"] = [
     perceptron("news20", NEWS, fit=2.5),
 ]
 FAMILIES["sgd"] = [sgd("fashion", FASHION, fit=8), sgd("news20", NEWS, fit=3)]
+_SMOOTH_SOLVERS = "lbfgs", "newton-cg", "newton-cholesky"
+FAMILIES["logistic"] = [
+    logistic("adult", ADULT, 2.5, (*_SMOOTH_SOLVERS, "liblinear")),
+    logistic("clusters", Clusters(None, 2_000_000, 50, 2), 3, _SMOOTH_SOLVERS),
+    logistic("covtype", COVTYPE, 6, _SMOOTH_SOLVERS),
+    logistic("fashion", FASHION, 5, _SMOOTH_SOLVERS[:2], max_iter=400),
+    logistic("news20", NEWS, 6, ("lbfgs", "newton-cg", "sag", "saga"), C=10),
+    logistic(
+        "l1-news20",
+        Halves(NEWS.name, 11314, 130107, 2, is_sparse=True),
+        3,
+        ["liblinear"],
+        C=10,
+        l1_ratio=1,
+    ),
+    logistic_cv("adult", ADULT, 10),
+    logistic_cv("covtype", COVTYPE, 10),
+]
 FAMILIES["linear-svc"] = [
     linear_svc("covtype", COVTYPE, C=1, fit=30),
     linear_svc("fashion", FASHION, C=0.1, fit=10),

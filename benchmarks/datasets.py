@@ -80,6 +80,15 @@ class Data:
         return Split(X[: self.n_rows], y[: self.n_rows], X[self.n_rows :], y[self.n_rows :])
 
 
+class Halves(Data):
+    """The first half of the classes against the rest."""
+
+    def load(self):
+        X, y, X_test, y_test = super().load()
+        half = (y.max() + 1) // 2
+        return Split(X, 1 * (y < half), X_test, 1 * (y_test < half))
+
+
 class Patterns(Data):
     """Random patterns of ±1. The test is 1,000 of them with a tenth of their bits flipped."""
 

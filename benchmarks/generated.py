@@ -54,3 +54,11 @@ class Embeddings(Data):
         X, y = embeddings(self.n_rows + self.n_rows // 20, self.n_columns, self.n_classes)
         X, size = X.astype(self.dtype, copy=False), self.n_rows
         return Split(X[:size], y[:size], X[size:], y[size:])
+
+
+class Clusters(Data):
+    """`clusters`, whose first fortieth is the test as well."""
+
+    def load(self):
+        X, y = clusters(self.n_rows, self.n_columns)
+        return Split(X, y, X[: len(y) // 40], y[: len(y) // 40])

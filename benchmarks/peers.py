@@ -1,5 +1,6 @@
 """Peers that need some lines to look like our estimators."""
 
+import os
 import pkgutil
 
 import numpy as np
@@ -48,6 +49,49 @@ class Liblinear:
         return self.classes_[
             scores.argmax(axis=1) if scores.shape[1] > 1 else 1 * (scores[:, 0] > 0)
         ]
+
+
+class _BinaryLogistic:
+    """A peer that states its penalty in terms of its own."""
+
+    library: str
+
+    def __init__(self, C=1.0, l1_ratio=0):
+        self._library, self.C, self.l1_ratio = pkgutil.resolve_name(self.library), C, l1_ratio
+
+    def fit(self, X, y):
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        model = self._make(len(y)).fit(X, codes)
+        self.coef_, self.intercept_ = np.ravel(model.coef_), np.ravel(model.intercept_)
+        return self
+
+    def predict(self, X):
+        return self.classes_[1 * (X @ self.coef_ + self.intercept_ > 0)]
+
+
+class Glum(_BinaryLogistic):
+    library = "glum:GeneralizedLinearRegressor"
+
+    def _make(self, n_rows):
+        return self._library(family="binomial", alpha=1 / (self.C * n_rows), l1_ratio=0)
+
+
+class Skglm(_BinaryLogistic):
+    """At its default `tol` it ends a tenth above the minimum."""
+
+    library = "skglm:SparseLogisticRegression"
+
+    def _make(self, n_rows):
+        return self._library(alpha=1 / (self.C * n_rows), tol=1e-5)
+
+
+class SnapML(_BinaryLogistic):
+    library = "snapml:LogisticRegression"
+
+    def _make(self, n_rows):
+        penalty = {"penalty": "l1", "dual": False} if self.l1_ratio else {}
+        n_jobs = 1 << os.cpu_count().bit_length() - 1  # it takes only powers of 2
+        return self._library(regularizer=1 / self.C, fit_intercept=True, n_jobs=n_jobs, **penalty)
 
 
 class Lazy:

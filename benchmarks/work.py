@@ -159,6 +159,8 @@ _FORMULAS = {
     "RidgeClassifierCV": (_normal_equations, _scores),
     "Perceptron": (_passes, _scores),
     "SGDClassifier": (_passes, _scores),
+    "LogisticRegression": (_one_gradient, _scores),
+    "LogisticRegressionCV": (_one_gradient, _scores),
     "LinearSVC": (_one_gradient, _scores),
     "Gram": (_only_reading, _gram),
     "RBFFeatures": (_only_reading, _gram),

@@ -35,7 +35,9 @@ class Results:
             and REFERENCE not in case.peers
             and 2 < sum(times.values()) < math.inf
             and all(
-                contender == REFERENCE or seconds > 3 * self._fastest_peer(case, phase)[0]
+                contender == REFERENCE
+                or not self._counts(case, contender)
+                or seconds > 3 * self._fastest_peer(case, phase)[0]
                 for phase, seconds in times.items()
             )
         )
@@ -54,7 +56,13 @@ class Results:
                     yield row(case.name, phase, f"{ours:.3g} s", *cells)
 
     def _fastest_peer(self, case, phase):
-        return min((self._best[case.name, phase, peer], peer) for peer in case.peers)
+        peers = [peer for peer in case.peers if self._counts(case, peer)]
+        return min((self._best[case.name, phase, peer], peer) for peer in peers or case.peers)
+
+    def _counts(self, case, peer):
+        """Whether it came close enough to the least objective, as far as that is known."""
+        found = self.objectives[case.name]
+        return peer not in found or found[peer] / min(found.values()) - 1 <= case.objective_margin
 
     def _comparisons(self, case, phase, ours):
         peer, target = self._fastest_peer(case, phase)[1], case.targets[phase] or 0

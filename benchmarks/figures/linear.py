@@ -1,10 +1,16 @@
-import numpy as np
+import warnings
+from dataclasses import replace
+from functools import partial
 
-from fastclf import LinearSVC
+import numpy as np
+from sklearn import linear_model
+
+from fastclf import LinearSVC, LogisticRegression
+from fastclf.reference import logistic
 from fastclf.reference.linear_svm import objectives
 
 from ..cases import BY_NAME
-from ..measures import header, peak_megabytes, row, seconds
+from ..measures import best_times, header, peak_megabytes, row, seconds
 
 
 def linear_svc_stream():
@@ -40,4 +46,24 @@ def linear_svc_scaling():
             yield row(f"{n_rows:,}", n_classes, next(sizes), f"{time:.2f} s", next(sizes))
 
 
-FIGURES = linear_svc_stream, linear_svc_scaling
+def logistic_unscaled():
+    """Fits of raw float32 columns. The minimum is scikit-learn's, on centred float64 ones."""
+    yield header("Data", "Solver", "Above the minimum", "Time, over ours on standardised columns")
+    for name in "adult", "covtype":
+        data = BY_NAME[f"logistic-{name}"].data
+        (X, y, *_), scaled = replace(data, is_raw=True).load(), data.load()[:2]
+        exact = linear_model.LogisticRegression(solver="newton-cholesky", tol=1e-12)
+        exact.fit(centred := X - X.mean(axis=0, dtype=float), y)
+        least = logistic.objective(centred, y, exact.coef_, exact.intercept_, 1)
+        solvers = "lbfgs", "newton-cholesky"
+        models = {f'`"{own}"`': linear_model.LogisticRegression(solver=own) for own in solvers}
+        models["fastclf"] = LogisticRegression().fit(X, y)
+        with warnings.catch_warnings(action="ignore"):
+            jobs = (partial(model.fit, X, y) for model in models.values())
+            *times, usual = best_times(*jobs, partial(LogisticRegression().fit, *scaled))
+        for (solver, model), time in zip(models.items(), times, strict=True):
+            excess = logistic.objective(X, y, model.coef_, model.intercept_, 1) / least - 1
+            yield row(name, solver, f"{excess:.0e}", f"{time / usual:.2f}×")
+
+
+FIGURES = logistic_unscaled, linear_svc_stream, linear_svc_scaling

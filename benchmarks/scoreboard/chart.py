@@ -10,6 +10,8 @@ _PEERS = {
     "faiss": "faiss",
 }
 _CHARTED = {
+    "LogisticRegression, Fashion-MNIST": "logistic-fashion",
+    "LogisticRegression, 20 newsgroups": "logistic-news20",
     "SVC, Fashion-MNIST": "svc-fashion",
     "SVC, adult": "svc-adult",
     "SVC, 20 newsgroups": "svc-rbf-news20",

@@ -42,6 +42,7 @@ _TITLES = {
     "nu": "NuSVC and OneClassSVM",
     "perceptron": "Perceptron",
     "sgd": "SGDClassifier",
+    "logistic": "Logistic regression",
     "linear-svc": "LinearSVC",
     "lssvc": "LSSVC",
     "ridge": "Ridge classifiers",

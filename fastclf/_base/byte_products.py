@@ -11,6 +11,7 @@ from .._core.scatter import PANEL, Centring
 from .._core.words import GROUP, SHIFT
 from .slicing import slices
 from .sums import add_up, shared_zeros
+from .table import Table
 
 _WORDS = 256  # that are summed in registers
 _LEAST_COLUMNS, _LEAST_ROWS = 32, 512  # which pay for packing, and for centring the sums
@@ -23,6 +24,11 @@ def suits_bytes(n_columns: int, scales: Array, n_groups: int = 1) -> bool:
     """Tell whether rows with those `scales`, in that many groups, are summed faster as bytes."""
     suits_width = _LEAST_COLUMNS <= n_columns <= _MOST_COLUMNS
     return suits_width and len(scales) >= _LEAST_ROWS * n_groups and scales.min() == scales.max()
+
+
+def table_suits_bytes(X: Table, scales: Array, n_groups: int) -> bool:
+    """Tell whether a table's type is one of bytes, and it `suits_bytes`."""
+    return X.common_type in (np.uint8, np.bool_) and suits_bytes(X.shape[1], scales, n_groups)
 
 
 def add_exact_products(

@@ -28,7 +28,7 @@ from .._core.scatter import (
 )
 from .._core.simd import aligned_empty, aligned_zeros
 from .._core.tile import register_width, round_up
-from .byte_products import add_exact_products, suits_bytes
+from .byte_products import add_exact_products, table_suits_bytes
 from .normal import limit_partial_sums
 from .slicing import slices
 from .sums import add_up, shared_zeros
@@ -127,7 +127,7 @@ class OuterProductSum:
         centres = np.atleast_2d(centring.centre)
         # Where the class changes, which in a table's own order is at most rows.
         cuts = 1 + np.flatnonzero(np.diff(codes[rows])) if len(centres) > 1 else rows[:0]
-        if X.common_type in (np.uint8, np.bool_) and suits_bytes(X.shape[1], scales, 1 + len(cuts)):
+        if table_suits_bytes(X, scales, 1 + len(cuts)):
             read = X.with_dtype(np.float32).take
             for own in np.split(rows, cuts):
                 centre = centres[codes[own[0]] if len(centres) > 1 else 0]

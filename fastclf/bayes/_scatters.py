@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._base import symmetric
-from .._base.byte_products import suits_bytes
+from .._base.byte_products import table_suits_bytes
 from .._base.classwise import ClassMoments, ClassRows
 from .._base.inputs import as_dense, as_rows
 from .._base.memory import require_memory
@@ -183,7 +183,7 @@ class _ScatterSum:
     ) -> None:
         (rows, starts, stops), (weights, means, squares) = by_class, moments
         self._is_table, n_seen = isinstance(block.X, Table), int(np.count_nonzero(weights))
-        self._is_exact = self._is_table and suits_bytes(block.X, block.weights[rows], n_seen)
+        self._is_exact = self._is_table and table_suits_bytes(block.X, block.weights[rows], n_seen)
         if not is_per_class:
             if self._is_table and not self._is_exact:  # which is read fastest in its own order
                 rows = np.flatnonzero(block.weights)

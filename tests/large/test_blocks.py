@@ -142,13 +142,16 @@ def test_a_fit_in_blocks_is_the_fit_of_an_array(name, form, on_disk):
 def test_no_fit_converts_a_whole_map(name, on_disk, conversions, monkeypatch):
     for module, constant in (
         ("tree._ranking", "_MOST_BLOCK_VALUES"),
+        ("_base.byte_products", "_WIDENED_VALUES"),
+        ("_base.symmetric", "WIDENED_VALUES"),
+        ("linear._logistic.regression_cv", "WIDENED_VALUES"),
         ("hopfield._thermometer", "_BLOCK_BYTES"),
         ("hopfield._projection", "_BLOCK_VALUES"),
     ):
         monkeypatch.setattr(f"fastclf.{module}.{constant}", 2000)
     X, y = counts(5000, 40)
     model = clone(FITS[name]).set_params(
-        **{"max_iter": 2} if name.startswith(("mlp", "auto")) else {}
+        n_jobs=1, **{"max_iter": 2} if name.startswith(("mlp", "auto")) else {}
     )
     model.fit(on_disk(X.astype(np.uint8)), y)
     assert max(map(np.prod, conversions), default=0) < X.size / 2

@@ -93,7 +93,7 @@ def take_route(monkeypatch, route):
         monkeypatch.setattr(solver, "_LEAST_SAMPLE", 30)
         monkeypatch.setattr(solver, "_SAMPLE_BY_COEF", 0)
     elif route == "row-space":
-        monkeypatch.setattr(row_space, "WIDEST", 0)
+        monkeypatch.setattr(row_space, "_LEAST_COLUMNS", 0)
         monkeypatch.setattr(row_space, "_WIDE", 0)
     elif route == "columns":
         monkeypatch.setattr(proximal, "suits_hessian", lambda problem: False)

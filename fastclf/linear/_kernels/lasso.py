@@ -7,6 +7,8 @@ regression", 2012.
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from ..._core.jit import Array, kernel
 from ..._core.random import bits, shuffle
 from ..._core.rows import Matrix, dot_one, entry, row_span
@@ -82,7 +84,8 @@ def lasso_passes(
                 violation += abs(change) * diagonal[j]
                 for k in range(len(shifts)):
                     shifts[k] += change * model.absorbed[j, k]
-                for position in range(*row_span(model.columns, j)):
+                start, stop = row_span(model.columns, j)
+                for position in range(np.uint64(start), np.uint64(stop)):
                     i, value = entry(model.columns, j, position)
                     weighted_scores[i] += change * model.weights[i] * value
         if violation <= tol:

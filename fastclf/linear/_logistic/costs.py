@@ -14,7 +14,7 @@ from .problem import Problem
 
 _CALL = 5e4  # the Python around a pass, or around one matrix
 _SLOW_PASS = 4  # of a disk or a cluster, over that of an array
-_LEAST_DRAWS, _PASS_SHARE = 5, 6  # for each column; and as many as cost about half a pass
+_LEAST_DRAWS, _PASS_SHARE = 4, 5  # for each column; and as many as cost about half a pass
 _FREE_TIME = 1e6  # of terms that aren't worth sampling
 _MOST_BYTES = 2**28  # of the classes' matrices, unless the rows take more
 _DESCENT_PASSES = 30

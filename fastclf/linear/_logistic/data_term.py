@@ -28,7 +28,7 @@ from ._kernels.sampling import draw_terms
 from .problem import Design, Penalty, Point, Problem, point_at
 
 # A tile stays in the first-level cache if it can, and is tall enough to pay for adding its sums.
-_TILE_VALUES, _LEAST_TILE, _MOST_TILE = 2**12, 32, 128
+_TILE_VALUES, _LEAST_TILE, _MOST_TILE = 2**12, 24, 96
 _MOST_PROBABILITIES = 2**21  # that are held at once
 
 
@@ -38,6 +38,7 @@ class Sampling(NamedTuple):
     by_pairs: bool  # whether h is p·q for each two classes, or p (1 - p) for each class
     share: float  # of the rows
     scales: Array  # (columns + 1,): the factors on z² that add up to a row's leverage
+    dtype: Any  # of the products
 
 
 class BlockLoss:
@@ -52,19 +53,18 @@ class BlockLoss:
         self.pool = pool = pool_for(block.n_jobs, self._row_work * X.shape[0])
         width = 0 if self._is_sparse else round_up(X.shape[1] + 1, tile_width(np.float64))
         self._sum_shape = (X.shape[1] + 1, n_units) if self._is_sparse else (n_units, width)
-        height = min(
-            max(_TILE_VALUES // (width + design.n_classes) // 16 * 16, _LEAST_TILE), _MOST_TILE
-        )
+        copied = 0 if n_units == 1 or self._is_sparse else width + register_width(np.float64)
+        height = _TILE_VALUES // ((copied or width // 2) + design.n_classes) // 24 * 24
+        height = min(max(height, _LEAST_TILE), _MOST_TILE)
         self._rows, height = in_chunks(X, pool, height)
         self._tiles = Tiles(
             np.empty((pool.size, height), np.intp),
-            aligned_zeros((pool.size, height, width), np.float64),
+            aligned_zeros((pool.size, height, copied), np.float64),
             aligned_empty((pool.size, height, round_up(n_units, register_width(np.float64)))),
             aligned_zeros((pool.size, design.n_classes, height), np.float64),
             *np.empty((2, pool.size, height)),
         )
         self._centre = np.add(design.centring.centre, 0, out=aligned_empty(X.shape[1]))
-        self._tiles.values[:, :, X.shape[1] : X.shape[1] + 1] = design.centring.constant
 
     def loss_and_gradient(self, coefs: Array) -> tuple[float, Array]:
         """Return the loss, and its gradient in the shape of `coefs`."""
@@ -94,12 +94,12 @@ class BlockLoss:
 
     def all_probabilities(self, coefs: Array) -> Array:
         """Return them as one array."""
-        return np.hstack([own for _, own, _ in self.probabilities(coefs, np.zeros(coefs.shape[1]))])
+        return np.hstack([own for _, own, _ in self.probabilities(coefs, np.empty(0))])
 
     def curvature_totals(self, coefs: Array) -> Array:
         """Return each unit's Σ weight · p (1 - p)."""
         totals = np.zeros(self._design.n_classes)
-        for span, shares, _ in self.probabilities(coefs, np.zeros(coefs.shape[1])):
+        for span, shares, _ in self.probabilities(coefs, np.empty(0)):
             totals += np.einsum("ki,ki,i->k", shares, 1 - shares, self._labels.weights[span])
         return totals[-len(coefs) :]
 
@@ -109,7 +109,7 @@ class BlockLoss:
         pairs: list[Any] = [(k, None) for k in classes]
         pairs = list(itertools.combinations(classes, 2)) if sampling.by_pairs else pairs
         matrices = shared_zeros(self.pool, (len(pairs), size, size))
-        products = OuterProductSum(self.pool, size, np.float64)
+        products = OuterProductSum(self.pool, size, sampling.dtype)
         for span, shares, leverages in self.probabilities(coefs, sampling.scales):
             rows, roots = np.empty(len(leverages), np.intp), np.empty(len(leverages))
             weights, n_draws = self._labels.weights[span], sampling.share * len(rows)
@@ -134,7 +134,7 @@ class BlockLoss:
             width = len(coefs) if self._is_sparse else self._tiles.scores.shape[2]
             packed = aligned_zeros((weights.shape[1], width), np.float64)
             packed[:, : len(coefs)] = weights.T
-        return Model(packed, biases, self._centre)
+        return Model(packed, biases, self._centre, centring.constant)
 
 
 class DataTerm:

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..._base import symmetric
 from ..._base.memory import require_memory
+from ..._base.precision import float32_suffices, within_float32_range
 from ..._base.wide import diagonal_share
 from ..._core.jit import Array
 from ..._core.parallel import ThreadPool
@@ -22,6 +23,7 @@ from .problem import Problem
 
 Inverse = Callable[[Array], Array]
 
+_WORTH_FLOAT32, _PENALTY_SHARE = 32, 0.12  # columns; of its curvature
 _LEAST_SHARE = 1e-3
 _JITTER = 1e-15  # of the diagonal, for each column
 
@@ -36,9 +38,14 @@ def sum_hessian(
     # A column that the penalty outweighs gives its rows no leverage.
     sizes = squares + 4 * problem.factors(l2) / problem.class_weights.sum()
     scales = np.divide(1, sizes, out=np.zeros(size), where=squares > 0)
-    matrices = data.sum(
-        BlockLoss.curvature_sums, coefs, Sampling(estimate.is_whole, estimate.share, scales)
+    # Rounding can only cost steps, and costs none while it stays well below the penalty.
+    diagonal = problem.class_weights.sum() * squares.max() / 4
+    is_rough = size > _WORTH_FLOAT32 and float32_suffices(diagonal, _PENALTY_SHARE * l2)
+    dtype = (
+        np.float32 if is_rough and within_float32_range(np.array([diagonal, l2])) else np.float64
     )
+    sampling = Sampling(estimate.is_whole, estimate.share, scales, dtype)
+    matrices = data.sum(BlockLoss.curvature_sums, coefs, sampling)
     require_no_overflow(matrices.diagonal(axis1=1, axis2=2))
     return _join_pairs(matrices, n_units) if estimate.is_whole and n_units > 1 else matrices
 

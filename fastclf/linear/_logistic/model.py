@@ -106,11 +106,11 @@ class LogisticModel(Hyperplanes):
         constant = 1.0 if is_free else float(self.fit_intercept * self.intercept_scaling)
         return Solver(source, constant, is_free, self.n_jobs, model)
 
-    def _keep(self, model: Array, source: RowSource) -> None:
-        """Set the weights, from a `Fit.model` of those rows."""
-        order: Any = "F" if source.is_sparse else "C"  # as predict reads them
+    def _keep(self, model: Array, seen: Array, is_sparse: bool) -> None:
+        """Set the weights from a `Fit.model`, and which classes had any weight."""
+        order: Any = "F" if is_sparse else "C"  # as predict reads them
         self._keep_weights(np.asarray(model[:, :-1], order=order), model[:, -1].copy())
-        self._seen = source.weight_sums > 0
+        self._seen = seen
 
     def _warn_of(self, fits: Sequence[Fit], stacklevel: int) -> None:
         """Warn of fits that stopped short, and of those that have no minimum."""

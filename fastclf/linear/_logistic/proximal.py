@@ -11,11 +11,11 @@ from ..._base import symmetric
 from ..._base.inputs import as_rows
 from ..._base.memory import require_memory
 from ..._base.normal import dot
-from ..._base.scaling import centred, columns_to_centre
+from ..._base.scaling import centred
 from ..._base.scores import linear_scores
 from ..._core.jit import Array
 from ..._core.parallel import ThreadPool
-from ..._core.rows import Csr, Matrix, slice_rows, values_of
+from ..._core.rows import Csr, Matrix, slice_rows
 from .. import _lasso
 from .._costs import WIDEST
 from .._hessians import transposed
@@ -29,6 +29,7 @@ _MOST_COEFS = 2 * WIDEST  # of a Hessian
 _FIRST_GROWTH = 8  # since no past steps make up for a small sample
 _GROWTH = 1.1
 _INNER_TOL = 0.25
+_FAR = 100  # a squared mean, over the variance
 _JITTER = 1e-12
 
 Lasso = Callable[["_Expansion"], Array]
@@ -54,6 +55,15 @@ def _best_common_shift(weights: Array, penalty: Penalty) -> Array:
         return np.clip(0, ranked[(n_units - 1) // 2], ranked[n_units // 2])
     slopes = penalty.l1 / penalty.l2 * np.arange(-n_units, n_units + 1, 2)[:, None] / n_units
     return np.sort(np.vstack([weights, weights.mean(axis=0) + slopes]), axis=0)[n_units]
+
+
+def _largest_sizes(columns: Matrix) -> Array:
+    """Return the largest absolute value in each column but the last. An empty one gets any."""
+    if not isinstance(columns, Csr):
+        return np.abs(columns[:-1]).max(axis=1)
+    sizes = np.zeros(columns.size + 1, columns.dtype)
+    np.abs(columns.data, out=sizes[:-1])
+    return np.maximum.reduceat(sizes, columns.indptr[:-1])[:-1]
 
 
 class _Expansion(NamedTuple):
@@ -180,11 +190,10 @@ class ByColumns(ProximalNewton):
         source: Any = problem.source
         centre, constant = problem.design.centring
         # Centring would fill sparse columns in, so it waits for those that are far from 0.
-        is_centred = columns_to_centre(centre, problem.mean_squares[:-1]) | (not source.is_sparse)
+        is_centred = (centre**2 > _FAR * problem.mean_squares[:-1]) | (not source.is_sparse)
         self._offsets, X = centre * ~is_centred, centred(source.X, centre * is_centred)
         self._columns = transposed(X, constant)
-        starts = getattr(self._columns, "indptr", np.arange(X.shape[1] + 2) * X.shape[0])[:-1]
-        self._sizes = np.maximum.reduceat(np.append(abs(values_of(self._columns)), 0), starts)
+        self._sizes = np.append(_largest_sizes(self._columns), constant)
         self._weights, self._has_stalled = source.weights, False
 
     def restart(self) -> None:

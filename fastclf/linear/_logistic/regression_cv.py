@@ -9,12 +9,14 @@ import numpy as np
 from sklearn.metrics import check_scoring
 from sklearn.utils.metadata_routing import MetadataRouter
 
-from ..._base import constraints, labels, validation
+from ..._base import constraints, validation
 from ..._base.generative import VECTOR
 from ..._base.memory import require_memory
 from ..._base.progress import Advance, progress
+from ..._base.slicing import slices
 from ..._base.source import LocalSource
 from ..._base.state import fitting, on_snapshot
+from ..._base.table import WIDENED_VALUES
 from ..._base.threads import concurrent_threads, run_tasks
 from ..._core.jit import Array
 from .descent import Limits
@@ -102,6 +104,11 @@ class LogisticRegressionCV(LogisticModel):
     See Also
     --------
     LogisticRegression : The same with a given penalty.
+
+    References
+    ----------
+    - Friedman, Hastie and Tibshirani, "Regularization paths for generalized linear models via
+      coordinate descent", 2010.
 
     Examples
     --------
@@ -194,7 +201,9 @@ class LogisticRegressionCV(LogisticModel):
         with progress(self.verbose, "LogisticRegressionCV", scores.size, "fits") as advance:
             fits = self._walk_paths(source, folds, costs, ratios, models, advance)
         for fold, own, out in zip(folds, models, scores, strict=True):
-            out[:] = self._score_fold(given, fold.training_rows(source), fold.test, own, scorer)
+            seen = fold.training_rows(source).weight_sums > 0
+            fitted = [self._model_of(given, own[at], seen) for at in np.ndindex(out.shape)]
+            out.flat[:] = self._score_fold(given, fold.test, fitted, scorer)
         n_iter = np.reshape([fit.n_iter for fit in fits], shape).astype(np.int32)
 
         at = self._best(scores)
@@ -204,7 +213,7 @@ class LogisticRegressionCV(LogisticModel):
             limits = Limits(float(self.tol), int(self.max_iter))
             fits.append(self._solver(source, model).solve(Penalty.of(C, ratio), limits))
             model = fits[-1].model
-        self._keep(model, source)
+        self._keep(model, source.weight_sums > 0, source.is_sparse)
         self.Cs_, self.l1_ratios_, self.C_, self.l1_ratio_ = costs, ratios, float(C), float(ratio)
         self.coefs_paths_ = models if self.fit_intercept else models[..., :-1]
         self.scores_, self.n_iter_ = scores, n_iter
@@ -306,26 +315,28 @@ class LogisticRegressionCV(LogisticModel):
         run_tasks(walk, np.ndindex(models.shape[:2]), n_tasks, stop)
         return [fits[key] for key in sorted(fits)]
 
-    def _score_fold(
-        self,
-        source: LocalSource,
-        training: LocalSource,
-        rows: Array,
-        models: Array,
-        scorer: validation.RowScorer,
-    ) -> Array:
-        """Score one fold's `models` (ratios, costs, ...) on its held-out `rows`."""
-        fitted, held = LogisticRegression(n_jobs=self.n_jobs), source[rows]
-        fitted.n_features_in_, scores = source.shape[1], np.empty(models.shape[:2])
+    def _model_of(self, source: LocalSource, model: Array, seen: Array) -> LogisticRegression:
+        """Return one of a fold's models. For its accuracy, it predicts the classes' codes."""
+        fitted = LogisticRegression(n_jobs=self.n_jobs)
         fitted.classes_ = self.classes_ if self._scoring else np.arange(source.n_classes)
-        for at in np.ndindex(scores.shape):
-            fitted._keep(models[at], training)
-            if self._scoring:
-                scores[at] = scorer(fitted, held, rows)
-            else:  # a scorer's checks of the labels would take longer than a fit
-                is_right = fitted.predict(held) == source.codes[rows]
-                scores[at] = labels.accuracy(is_right, source.weights[rows])
-        return scores
+        fitted.n_features_in_ = source.shape[1]
+        fitted._keep(model, seen, source.is_sparse)
+        return fitted
+
+    def _score_fold(
+        self, source: LocalSource, rows: Array, models: list[Any], scorer: validation.RowScorer
+    ) -> list[float]:
+        """Score the models on held-out `rows`, of which only a scorer needs all at once."""
+        if self._scoring:
+            held = source[rows]
+            return [scorer(model, held, rows) for model in models]
+        right = np.zeros(len(models))
+        for span in slices(len(rows), most=WIDENED_VALUES * source.shape[0] / (1 + source.size)):
+            held, codes, weights = (
+                own[rows[span]] for own in (source, source.codes, source.weights)
+            )
+            right += [weights[model.predict(held) == codes].sum() for model in models]
+        return list(right / source.weights[rows].sum())
 
     def _best(self, scores: Array) -> tuple[Array, Array, Array]:
         """Return the place of each fold's chosen model. Of equal scores, the first cost's wins."""

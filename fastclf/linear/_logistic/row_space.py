@@ -16,14 +16,13 @@ from ..._base.scores import linear_scores
 from ..._base.source import LocalSource, RowSource, is_in_memory
 from ..._core.jit import Array
 from ..._core.parallel import ThreadPool
-from .._costs import WIDEST
 from .._limited_memory import LimitedMemory, count_pairs
 from ._kernels.softmax import write_slopes
 from .descent import STEPS_BY_ITERATION, Limits, descend
 from .gram import CentredGram
 from .problem import Penalty, Point, inner_product, mixing_share, null_intercepts, null_loss
 
-_WIDE = 3  # columns for each row
+_LEAST_COLUMNS, _WIDE = 1024, 3  # in all, and for each row
 _MOST_CURVATURE = 1e5  # of a mean row over the penalty's. Beyond it, columns need their own scales.
 _INTERCEPT_GAIN = 6  # about a typical weight's curvature, over the penalty's
 _MEMORY_BYTES, _CHUNK_ROWS = 2**24, 1024
@@ -36,7 +35,7 @@ def suits_row_space(source: RowSource, penalty: Penalty) -> bool:
     """
     if penalty.l1 or not (is_in_memory(source) and source.is_sparse):
         return False
-    if source.shape[1] <= max(WIDEST, _WIDE * source.shape[0]):
+    if source.shape[1] <= max(_LEAST_COLUMNS, _WIDE * source.shape[0]):
         return False
     rows: Any = source
     curvature = float(dot(rows.X.data, rows.X.data)) * source.max_weight / source.shape[0]

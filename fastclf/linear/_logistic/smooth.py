@@ -17,12 +17,13 @@ from .data_term import BlockLoss, DataTerm
 from .descent import STEPS_BY_ITERATION
 from .problem import Point, Problem, inner_product
 
-FAST = 0.03  # the share of Newton's decrement that is left after a good step
-GROWTH = 1.3  # of each sample of a Hessian's terms
+_FAST = 0.05  # the share of Newton's decrement that is left after a good step
+_GROWTH = 1.3  # of each sample of a Hessian's terms
 _MEMORY_BYTES = 2**27
 _FREE_PASSES = 8  # that a Hessian may cost from the start
 _UNPENALISED_STEPS = 300
 _DIAGONAL_LIFE = 10
+_KEPT_GROWTH = 0.7  # as a power, from one penalty to the next
 
 
 class QuasiNewton:
@@ -41,7 +42,7 @@ class QuasiNewton:
     def begin(self, l2: float) -> None:
         """Start to solve for this penalty."""
         self._l2, self._decrement, self.n_iter, self._n_uncounted = l2, math.inf, 0, math.inf
-        self._damping = Damping()
+        self._damping, self._growth = Damping(), self._growth**_KEPT_GROWTH
         self._inverse: hessians.Inverse | None = None
         self._memory.forget()
 
@@ -60,7 +61,7 @@ class QuasiNewton:
             self.n_iter, self._n_uncounted = self.n_iter + 1, 0
         direction = self._memory.solve(-at.gradient, self._inverse)
         last, self._decrement = self._decrement, -inner_product(at.gradient, direction)
-        self._age += not self._decrement < FAST * last
+        self._age += not self._decrement < _FAST * last
         self._n_steps, self._n_uncounted = self._n_steps + 1, self._n_uncounted + 1
         return direction, 0.0
 
@@ -88,7 +89,7 @@ class QuasiNewton:
         self.matrices = None  # before the next ones are allocated
         self.matrices = hessians.sum_hessian(problem, self._data, estimate, coefs, self._l2)
         self._life = np.clip(self._n_steps, estimate.passes / 3, 1.5 * estimate.passes)
-        self._growth *= GROWTH
+        self._growth *= _GROWTH
         if estimate.is_whole:
             self._memory.forget()
 

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._base.classwise import ClassMoments
-from ..._base.source import LocalSource, RowSource
+from ..._base.inputs import canonical, strided_rows
+from ..._base.source import LocalSource, RowSource, is_in_memory
 from ..._base.threads import NJobs, pool_for
 from ..._core.jit import Array
 from .._problem import require_no_overflow
@@ -16,7 +17,7 @@ from . import costs, proximal, separation, working_sets
 from .data_term import DataTerm
 from .descent import Limits, descend
 from .hessians import without_common_shift
-from .problem import Penalty, Point, Problem
+from .problem import Penalty, Point, Problem, point_at
 from .row_space import RowSpace, suits_row_space
 from .smooth import QuasiNewton
 
@@ -43,7 +44,7 @@ class Fit(NamedTuple):
 
 
 class Solver:
-    """Solves for one source of rows. Each penalty starts from the last one's solution."""
+    """Solves for one source and one `l1_ratio`. Each cost starts from the last one's solution."""
 
     def __init__(
         self,
@@ -54,11 +55,14 @@ class Solver:
         model: Array | None = None,
     ) -> None:
         """`model` is a `Fit.model` to start from."""
+        if not is_in_memory(source) and source.size < source.n_classes * source.shape[1]:
+            source = _sample(source, None, n_jobs)  # since the weights of one pass are larger
         self._source, self._intercept = source, (constant, frees_intercept)
         self._seen = source.weight_sums > 0
         self._model = model if model is None or len(model) == 1 else model[self._seen]
         self._pool = pool_for(n_jobs, 8 * source.size * source.n_classes)
         self._row_space: RowSpace | None = None
+        self._last: Point | None = None  # with the gradient of the loss alone
 
     def solve(self, penalty: Penalty, limits: Limits) -> Fit:
         """Minimise to within the `limits`."""
@@ -100,7 +104,7 @@ class Solver:
             source: Any = self._source
             self._row_space = RowSpace(self._pool, source, *self._intercept)
         at, n_iter = self._row_space.solve(penalty.l2, self._model, limits)
-        self._model = at.coefs
+        self._model, self._last = at.coefs, None
         return Fit(at.coefs, at.objective, at.gap, n_iter)
 
     def _on_weights(self, penalty: Penalty, limits: Limits) -> Fit:
@@ -123,21 +127,20 @@ class Solver:
             at, n_iter = descend(evaluate, directions, at, problem.null_loss, limits)
         else:
             at, n_iter = working_sets.minimise(pool, problem, data, penalty, at, limits)
-        self._model = problem.to_model(at.coefs)
-        return Fit(self._model, at.objective, at.gap, n_iter, is_separable)
+        self._last = at._replace(gradient=at.gradient - problem.factors(penalty.l2) * at.coefs)
+        return Fit(problem.to_model(at.coefs), at.objective, at.gap, n_iter, is_separable)
 
     def _start(self, penalty: Penalty) -> Point:
         """Return the last solution, or that of a sample, unless no weights at all are better."""
-        problem, coefs = self._problem, None
-        if self._model is not None:
+        problem, at = self._problem, None
+        if last := self._last:
+            at = point_at(problem, penalty, last.coefs, last.loss, last.gradient)
+        elif self._model is not None:
             coefs = problem.from_model(self._model)
-        elif not penalty.l1:
-            coefs = self._solve_sample(penalty)
-        if coefs is not None:
             at = self._data.evaluate(penalty, coefs if penalty.l1 else without_common_shift(coefs))
-            if at.objective < problem.null_loss:
-                return at
-        return problem.null_point(penalty)
+        elif not penalty.l1 and (sampled := self._solve_sample(penalty)) is not None:
+            at = self._data.evaluate(penalty, sampled)
+        return at if at and at.objective < problem.null_loss else problem.null_point(penalty)
 
     def _solve_sample(self, penalty: Penalty) -> Array | None:
         """For very many rows, take the first steps on a few, and keep their Hessian."""
@@ -145,13 +148,11 @@ class Solver:
         count = max(_LEAST_SAMPLE, _SAMPLE_BY_COEF * math.prod(problem.shape))
         if source.shape[0] < _SAMPLE_SHARE * count or count * source.size > 2**24 * source.shape[0]:
             return None
-        block, places, _ = source.sample(count, 0)
-        X, codes, weights, n_classes, *_ = block.take(places)
-        sample = LocalSource(X, self._pool).labelled(codes, n_classes, weights)
+        sample = _sample(source, count, self._pool)
         sums = sample.weight_sums[seen := source.weight_sums > 0]
         if not sums.all():
             return None
-        factors = np.ones(n_classes)
+        factors = np.ones(source.n_classes)
         factors[seen] = problem.class_weights / sums
         part = problem._replace(source=sample.reweighted(factors))
         data = DataTerm(part, self._pool)
@@ -166,3 +167,15 @@ class Solver:
         )[0]
         self._directions.adopt(directions, at.coefs)
         return at.coefs
+
+
+def _sample(source: RowSource, count: int | None, n_jobs: NJobs) -> LocalSource:
+    """Return about that many rows, or all. An array's are evenly spaced, since a draw is slow."""
+    if count and is_in_memory(source):
+        block = source.reduce(lambda whole: whole.take(strided_rows(whole.weights, count)))
+    else:
+        block, places, _ = source.sample(count, 0)
+        block = block.take(places)
+    return LocalSource(canonical(block.X), n_jobs).labelled(
+        block.codes, block.n_classes, block.weights
+    )

@@ -72,9 +72,8 @@ def _gather(pool: ThreadPool, problem: Problem, columns: Array) -> Problem:
     source, design, chosen = problem.source, problem.design, np.append(columns, -1)
     n_values = min(source.size, source.shape[0] * len(columns))
     require_memory(32 * n_values, "The L1 penalty's working set", "Lower C, or use l1_ratio=0.")
-    X, codes, weights, n_classes, *_ = Block.joined(
-        source.reduce(functools.partial(_Gathered.of, columns)).blocks
-    )
+    blocks = source.reduce(functools.partial(_Gathered.of, columns)).blocks
+    X, codes, weights, n_classes, *_ = Block.joined(blocks) if blocks[1:] else blocks[0]
     return problem._replace(
         source=LocalSource(canonical(X), pool).labelled(codes, n_classes, weights),
         design=design._replace(

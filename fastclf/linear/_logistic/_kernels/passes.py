@@ -1,7 +1,7 @@
 """One pass over the rows. A tile of them is scored, and summed while it is still in the cache.
 
-Dense rows are centred as they are copied to the tile, in float64, and end in the constant. CSR rows
-are read where they lie, so the caller centres their biases and their sums.
+Dense rows are centred as they are read, in float64. For several units they are copied to the tile,
+and end in the constant. For CSR rows, the caller centres the biases and the sums.
 """
 
 from typing import Any, NamedTuple
@@ -21,7 +21,6 @@ from ...._core.simd import (
     load_part,
     prefetch,
     store,
-    store_part,
     total,
 )
 from ...._core.tile import TILE_REGISTERS, TILE_ROWS, multiply, tile
@@ -29,7 +28,7 @@ from ...._core.widening import widened
 from .softmax import softmax_terms
 
 _SHORT_TILE = 4
-_BYTES_AHEAD = 4096
+_VALUES_AHEAD = 1024
 
 
 class Labels(NamedTuple):
@@ -46,13 +45,14 @@ class Model(NamedTuple):
     coefs: Array  # (columns, units), padded beside dense rows. One unit's are (1, columns).
     biases: Array  # (units,)
     centre: Array
+    constant: float
 
 
 class Tiles(NamedTuple):
     """Each worker's scratch for one tile of rows that have weight."""
 
     rows: Array  # (workers, tile)
-    values: Array  # (workers, tile, padded columns + 1), with the constant in place, for dense rows
+    values: Array  # (workers, tile, padded columns + 1), for dense rows and several units
     scores: Array  # (workers, tile, padded units)
     terms: Array  # (workers, classes, tile)
     labels: Array  # (workers, tile)
@@ -64,7 +64,7 @@ def _score(X: Matrix, rows: Array, model: Model, tiles: Tiles, worker: int, out:
 
 
 def _add_slopes(
-    X: Matrix, rows: Array, slopes: Array, tiles: Tiles, worker: int, sums: Array
+    X: Matrix, rows: Array, model: Model, slopes: Array, tiles: Tiles, worker: int, sums: Array
 ) -> None:
     """Add Σ slope · row to `sums`, for the rows that were last scored.
 
@@ -72,24 +72,28 @@ def _add_slopes(
     """
 
 
-def _scaled_norm(X: Matrix, row: int, values: Array, scales: Array) -> Any:
-    """Return Σ scale · value² of a row that was last scored, and has those `values` in its tile."""
+def _scaled_norm(X: Matrix, row: int, model: Model, scales: Array) -> Any:
+    """Return Σ scale · value² of a row, which is centred if it is dense."""
 
 
 @inline
-def _copy_and_dot(X: Array, row: int, model: Model, out: Array) -> float:
-    """Write the centred row to `out`, and return its product with the first of the coefficients."""
-    n_columns, lanes, coefs = X.shape[1], lanes_in(1, out), model.coefs[0]
-    whole, ahead = n_columns - n_columns % lanes, row + 1 + _BYTES_AHEAD // X.strides[0]
-    rest = n_columns - whole
-    x = load_part(X, (row, whole), lanes, rest) - load_part(model.centre, whole, lanes, rest)
-    store_part(out, whole, x, rest)
-    sums = x * load_part(coefs, whole, lanes, rest)
+def _centred(X: Array, row: int, centre: Array, at: int, count: int) -> Vector:
+    """Return up to two registers of a row's values, from the column `at` on."""
+    lanes = lanes_in(2, centre)
+    prefetch(X, (row, at + _VALUES_AHEAD))
+    return load_part(X, (row, at), lanes, count) - load_part(centre, at, lanes, count)
+
+
+@inline
+def _centred_dot(X: Array, row: int, centre: Array, vector: Array, is_squared: bool) -> float:
+    """Multiply `vector` by the centred row, or by its squares."""
+    n_columns, lanes = X.shape[1], lanes_in(2, centre)
+    whole = n_columns - n_columns % lanes
+    x = _centred(X, row, centre, whole, n_columns - whole)
+    sums = (x * x if is_squared else x) * load_part(vector, whole, lanes, n_columns - whole)
     for at in range(0, whole, lanes):
-        prefetch(X, (ahead, at))
-        x = load(X, (row, at), lanes) - load(model.centre, at, lanes)
-        store(out, at, x)
-        sums = fma(x, load(coefs, at, lanes), sums)
+        x = _centred(X, row, centre, at, lanes)
+        sums = fma(x * x if is_squared else x, load(vector, at, lanes), sums)
     return total(sums)
 
 
@@ -97,15 +101,19 @@ def _copy_and_dot(X: Array, row: int, model: Model, out: Array) -> float:
 def _score_dense(
     X: Array, rows: Array, model: Model, tiles: Tiles, worker: int, out: Array
 ) -> None:
-    values, scores = tiles.values[worker], tiles.scores[worker]
     if len(out) == 1:
         for i, row in enumerate(rows):
-            scores[i, 0] = _copy_and_dot(X, row, model, values[i])
-    else:
-        for i, row in enumerate(rows):
-            _copy_and_dot(X, row, model, values[i])  # the compiler drops the product
-        multiply(values[: len(rows), : X.shape[1]], model.coefs, scores)
-    _add_biases(scores[: len(rows)], model.biases, out)
+            out[0, i] = _centred_dot(X, row, model.centre, model.coefs[0], False) + model.biases[0]
+        return
+    values, n_columns, lanes = tiles.values[worker], X.shape[1], lanes_in(2, model.centre)
+    whole = n_columns - n_columns % lanes
+    for i, row in enumerate(rows):
+        for at in range(0, whole, lanes):
+            store(values, (i, at), _centred(X, row, model.centre, at, lanes))
+        store(values, (i, whole), _centred(X, row, model.centre, whole, n_columns - whole))
+        values[i, n_columns] = model.constant
+    multiply(values[: len(rows), :n_columns], model.coefs, tiles.scores[worker])
+    _add_biases(tiles.scores[worker, : len(rows)], model.biases, out)
 
 
 @inline
@@ -124,10 +132,28 @@ def _add_tile(products: tuple[Vector, ...], sums: Array, unit: int, column: int)
             store(sums, at, products[i] + load(sums, at, lanes_of(products[0])))
 
 
+@inline
+def _add_one_unit(X: Array, rows: Array, model: Model, slopes: Array, sums: Array) -> None:
+    lanes = lanes_in(TILE_REGISTERS, sums)
+    for at in range(0, X.shape[1], lanes):
+        count = X.shape[1] - at
+        centre, own = load_part(model.centre, at, lanes, count), load(sums, at, lanes)
+        for i in range(len(rows)):
+            own = fma(slopes[i], load_part(X, (rows[i], at), lanes, count) - centre, own)
+        store(sums, at, own)
+    own = full(lanes, 0, sums)
+    for i in range(0, len(rows), lanes):
+        own += load_part(slopes, i, lanes, len(rows) - i)
+    sums[X.shape[1]] += model.constant * total(own)
+
+
 @implements(_add_slopes, np.ndarray)
 def _add_dense(
-    X: Array, rows: Array, slopes: Array, tiles: Tiles, worker: int, sums: Array
+    X: Array, rows: Array, model: Model, slopes: Array, tiles: Tiles, worker: int, sums: Array
 ) -> None:
+    if len(sums) == 1:
+        _add_one_unit(X, rows, model, slopes[0], sums[0])
+        return
     values = tiles.values[worker]
     for column in range(0, sums.shape[1], lanes_in(TILE_REGISTERS, sums)):
         for unit in range(0, len(sums), TILE_ROWS):
@@ -141,13 +167,8 @@ def _add_dense(
 
 
 @implements(_scaled_norm, np.ndarray)
-def _dense_norm(X: Array, row: int, values: Array, scales: Array) -> float:
-    lanes = lanes_in(1, scales)
-    sums = full(lanes, 0, scales)
-    for at in range(0, len(scales), lanes):
-        x = load(values, at, lanes)
-        sums = fma(x * x, load_part(scales, at, lanes, len(scales) - at), sums)
-    return total(sums)
+def _dense_norm(X: Array, row: int, model: Model, scales: Array) -> float:
+    return _centred_dot(X, row, model.centre, scales, True)
 
 
 @implements(_score, Csr)
@@ -162,7 +183,9 @@ def _score_sparse(X: Csr, rows: Array, model: Model, tiles: Tiles, worker: int, 
 
 
 @implements(_add_slopes, Csr)
-def _add_sparse(X: Csr, rows: Array, slopes: Array, tiles: Tiles, worker: int, sums: Array) -> None:
+def _add_sparse(
+    X: Csr, rows: Array, model: Model, slopes: Array, tiles: Tiles, worker: int, sums: Array
+) -> None:
     steps = tiles.scores[worker, 0, : len(slopes)]
     for i, row in enumerate(rows):
         for unit in range(len(steps)):
@@ -175,8 +198,8 @@ def _add_sparse(X: Csr, rows: Array, slopes: Array, tiles: Tiles, worker: int, s
 
 
 @implements(_scaled_norm, Csr)
-def _sparse_norm(X: Csr, row: int, values: Array, scales: Array) -> float:
-    norm = scales[-1]
+def _sparse_norm(X: Csr, row: int, model: Model, scales: Array) -> float:
+    norm = 0.0
     for position in range(*row_span(X, row)):
         column, value = entry(X, row, position)
         norm += scales[column] * value * value
@@ -220,7 +243,9 @@ def add_gradient(
         weights = tiles.weights[worker, :count]
         losses[chunk.number] += softmax_terms(terms, tiles.labels[worker], weights, True)
         slopes = terms[len(terms) - len(model.biases) :, :count]
-        _add_slopes(values, tiles.rows[worker, :count], slopes, tiles, worker, sums[chunk.number])
+        _add_slopes(
+            values, tiles.rows[worker, :count], model, slopes, tiles, worker, sums[chunk.number]
+        )
 
 
 @chunked
@@ -234,9 +259,10 @@ def write_probabilities(
     scales: Array,
     out: Array,
 ) -> None:
-    """For a tile of rows from `offset` on, write the probabilities and then Σ scale · value².
+    """For a tile of rows from `offset` on, write the probabilities and then 1 + Σ scale · value².
 
-    `out` is (classes + 1, rows), counted from `offset`. Rows without weight are left as they are.
+    `out` is (classes + 1, rows), counted from `offset`. Rows without weight are left as they are,
+    and so is its last row if there are no `scales`.
     """
     worker, start, stop = chunk.worker, offset + chunk.start, offset + chunk.stop
     values, terms = widened(X, start, stop, worker), tiles.terms[worker]
@@ -245,4 +271,5 @@ def write_probabilities(
     for i, row in enumerate(tiles.rows[worker, :count]):
         for k in range(len(terms)):
             out[k, row - offset] = terms[k, i]
-        out[-1, row - offset] = _scaled_norm(values, row, tiles.values[worker, i], scales)
+        if len(scales):
+            out[-1, row - offset] = 1 + _scaled_norm(values, row, model, scales)
