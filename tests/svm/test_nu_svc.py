@@ -174,6 +174,32 @@ def test_a_linear_margin_in_columns_of_small_units_is_found(nu, monkeypatch):
     assert_allclose(model.coef_, SVC(C=alpha.max(), kernel="linear").fit(X, y).coef_, 0.01, 0.01)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("kernel", "gamma", "nu"), [("rbf", 0.05, 0.26), ("poly", 0.05, 0.27)])
+def test_a_small_margin_under_a_low_rank_is_found_soon(kernel, gamma, nu, dtype):
+    X = MOONS.astype(dtype)
+    model = NuSVC(nu=nu, kernel=kernel, gamma=gamma, coef0=1, tol=1e-6).fit(X, SIDES)
+    alpha = np.abs(model.dual_coef_)
+    reached = alpha.sum() / alpha.max() / len(X)
+    assert reached == pytest.approx(nu, rel=1e-6)
+    assert model.n_iter_ < 10**6
+    assert_nu_optimal(model.set_params(nu=reached), gram_of(model, X), SIDES, slack=1e-6)
+
+
+def test_smo_goes_on_where_the_rank_is_too_high_for_a_search(monkeypatch):
+    monkeypatch.setattr(nu_pair, "patience_for", lambda *_: 20)
+    X, y = clusters(1400, 6, 2, spread=0.8)
+    model = NuSVC(nu=0.6).fit(X, y)
+    assert_nu_optimal(model, gram_of(model, X), y)
+
+
+def test_a_negative_margin_turns_the_decisions_round_as_in_libsvm():
+    X, y = load_breast_cancer(return_X_y=True)
+    ours, theirs = (cls(kernel="sigmoid").fit(X, y) for cls in (NuSVC, svm.NuSVC))
+    assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=0.01)
+    assert ours.score(X, y) > 0.7
+
+
 @pytest.mark.usefixtures("each_route")
 def test_probabilities_are_about_those_of_an_svc_of_the_same_cost():
     y = Y % 2

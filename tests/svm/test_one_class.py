@@ -5,10 +5,14 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import svm
+from sklearn.base import clone
+from sklearn.datasets import load_iris
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.preprocessing import StandardScaler
 
 from fastclf import OneClassSVM
 from fastclf.reference import svm as reference
+from fastclf.svm._exact import boundary
 
 from ..samples import clusters
 from .oracle import assert_kkt, dense, gram_of
@@ -125,6 +129,23 @@ def test_a_linear_kernel_around_the_origin_warns(units):
         model = OneClassSVM(kernel="linear").fit(units * (X - X.mean(axis=0)))
     assert [own.filename for own in caught] == [__file__]
     assert model.n_iter_ < 10**5
+
+
+def test_an_origin_that_smo_nears_slowly_warns_of_that_alone():
+    X = StandardScaler().fit_transform(load_iris().data)
+    with pytest.warns(ConvergenceWarning, match="surround the origin") as caught:
+        model = OneClassSVM(kernel="poly", nu=0.1).fit(X)
+    assert (len(caught), model.fit_status_) == (1, 0)
+    assert model.n_iter_ < 10**6
+    assert (model.predict(X) < 0).mean() <= 0.1
+
+
+def test_a_slow_solve_goes_on_to_the_same_optimum(monkeypatch):
+    expected = OneClassSVM(nu=0.1, gamma=1, tol=1e-8).fit(X)
+    monkeypatch.setattr(boundary, "_STEPS_PER_ROW", 1)
+    model = clone(expected).fit(X)
+    assert model.n_iter_ > 2 * len(X)
+    assert_allclose(model.decision_function(X), expected.decision_function(X), atol=1e-7)
 
 
 def test_a_fit_that_is_cut_short_warns():

@@ -23,6 +23,7 @@ from .training import TrainingMatrix
 
 _SOLVED_SHARE, _CLEARANCE = 0.5, 0.25  # of `tol`
 _LEAST_OFFSET = 1e-6  # of a mean coefficient times a mean K(x, x). Less is as good as none.
+_STEPS_PER_ROW = 1000  # between two looks at whether an offset is emerging
 
 
 class Boundary(NamedTuple):
@@ -49,8 +50,8 @@ def solve_one_class(
     solvers = Solvers.of(gram, matrix.float32 is not None, pool, own)
     cache = RowCache.in_halves(pool, gram, matrix.cache_bytes, rows)
     task = FixedSum(solvers, np.ones(len(rows)), C, nu, cache, report)
-    mean_coef = task.total / len(rows)
-    least = max(_LEAST_OFFSET * mean_coef * np.abs(task.diagonal).mean(), 16 * task.rounding)
+    usual_term = task.total / len(rows) * np.abs(task.diagonal).mean()
+    least = max(_LEAST_OFFSET * usual_term, 16 * task.rounding)
 
     def size_of(solution: Solution) -> float:
         """Return how far the offset is from no score at all, or from the highest possible one."""
@@ -59,9 +60,19 @@ def solve_one_class(
         offset, highest = -solution.intercept, np.abs(solution.coef).sum() * task.largest_value
         return max(min(abs(offset), abs(highest - offset)), least)
 
-    solution = task.solve(size_of, least, solvers.draft.max_steps(len(rows)), most_unit=1.0)
-    size = size_of(solution)
-    tolerance = task.tolerance(min(size, 1.0)) / _SOLVED_SHARE if size else least
+    solution, limit, max_steps = None, 0, solvers.draft.max_steps(len(rows))
+    while True:
+        limit += _STEPS_PER_ROW * len(rows)
+        solution = task.solve(size_of, least, min(limit, max_steps), start=solution, most_unit=1.0)
+        size = size_of(solution)
+        if solution.n_steps < limit:
+            break
+        # SMO nears an optimum without weights ever more slowly, and its offset never emerges.
+        if abs(solution.intercept) < solution.violation < settings.tol * usual_term:
+            size = 0.0
+            break
+    tolerance = task.tolerance(min(size, 1.0)) if size else max(least / 2, solution.violation)
+    tolerance /= _SOLVED_SHARE
     shift = _CLEARANCE * tolerance
     if solution.violation < tolerance:
         shift -= solution.decisions[solution.coef < C].min(initial=0)

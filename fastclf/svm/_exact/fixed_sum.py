@@ -59,22 +59,26 @@ class FixedSum:
         least_size: float,
         max_steps: int,
         *,
+        start: Solution | None = None,
         most_unit: float = math.inf,
         is_rough: bool = False,
     ) -> Solution:
         """Solve to the `tolerance` of the decisions' size, or of `most_unit` if that is less.
 
         Give up once the size is sure to be under `least_size`, or if `is_rough`, once it is known.
+        `max_steps` includes those of a `start`.
         """
         finest_tol = self.tolerance(min(least_size, most_unit))
         self.solvers = self.solvers.with_settings(finest_tol=finest_tol)
-        solution, is_checked = self._at(self._start(size_of, least_size)), False
+        solution = self._afresh(start) if start else self._at(self._start(size_of, least_size))
+        is_checked = False
         while True:
             solution = self._snapped(solution)
             size, violation = size_of(solution), max(solution.violation, 0.0)
             unit = min(max(size, least_size), most_unit)
-            if self.require_precision(max(unit, violation)):
-                solution = self._at(np.abs(solution.coef))._replace(n_steps=solution.n_steps)
+            if self._is_too_coarse(max(unit, violation)):
+                self.use_float64()
+                solution = self._afresh(solution)
                 continue
             is_known = violation < _KNOWN_SHARE * max(size, least_size)
             if is_known and (is_rough or size + violation < least_size):
@@ -88,17 +92,24 @@ class FixedSum:
             if not solution.violation < tol:
                 return solution
 
-    def require_precision(self, unit: float) -> bool:
-        """Give up float32 if it is too coarse for decisions in that `unit`, and tell if so."""
-        (_, exact, _), cache, C = self.solvers, self.cache, self.problem.C
+    def use_float64(self) -> None:
+        """Give up the draft's float32 Gram values, if it has those."""
+        if self.solvers.has_draft:
+            exact, n = self.solvers.exact, len(self.problem.y)
+            self.solvers = self.solvers._replace(draft=exact)
+            self.cache = self.cache.restricted(exact.pool, np.arange(n), n, exact.matrix)
+
+    def _is_too_coarse(self, unit: float) -> bool:
+        """Tell whether it has float32 Gram values that would blur decisions in that `unit`."""
         if not self.solvers.has_draft:
             return False
-        norms, cost = exact.matrix.exact_norms[cache.columns], min(C.max(), self.total) / unit
-        if least_dtype(exact.matrix.params, norms, cost, self.settings.tol) == np.float32:
-            return False
-        self.solvers = self.solvers._replace(draft=exact)
-        self.cache = cache.restricted(exact.pool, np.arange(len(C)), len(C), exact.matrix)
-        return True
+        matrix, cost = self.solvers.exact.matrix, min(self.problem.C.max(), self.total) / unit
+        norms = matrix.exact_norms[self.cache.columns]
+        return least_dtype(matrix.params, norms, cost, self.settings.tol) != np.float32
+
+    def _afresh(self, solution: Solution) -> Solution:
+        """Compute its decisions again, in the present precision."""
+        return self._at(np.abs(solution.coef))._replace(n_steps=solution.n_steps)
 
     def _at(self, alpha: Array) -> Solution:
         """Sum up a feasible `alpha`, without a step."""

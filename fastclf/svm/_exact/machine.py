@@ -131,15 +131,6 @@ class SupportVectorMachine(BaseEstimator):
                 ConvergenceWarning,
                 stacklevel=5,
             )
-        if (raised := pairs["raised_nu"]).any():
-            warnings.warn(
-                f"nu={self.nu:g} leaves next to no margin in {np.count_nonzero(raised)} of "
-                f"{len(pairs)} pairs, whose classes overlap by more than that. They have the "
-                f"model of a larger nu instead, of up to {raised.max():.3g}. Raise nu, or try "
-                "another kernel.",
-                ConvergenceWarning,
-                stacklevel=5,
-            )
 
     def _require_shapes(self) -> None:
         n_classes = len(self.classes_) if hasattr(self, "classes_") else 1

@@ -6,6 +6,9 @@ Divided by its margin r, the solution is that of `SVC` with the costs C / r. But
 overlap by more than ν, the optimum has no weights and no margin, and that quotient is noise. So the
 margin has a floor. A pair that falls below it gets the solution of `SVC` at the floor's costs,
 which is the solution for a larger ν.
+
+The interior-point method takes costs, and no ν. So where SMO is slow and the Gram matrix has a low
+rank, the costs that give ν are searched for.
 """
 
 import functools
@@ -32,29 +35,45 @@ def solve_nu_pair(
     solvers: Solvers, y: Array, C: Array, nu: float, cache: RowCache, report: Report
 ) -> tuple[Solution, float]:
     """Return the solution for a margin of 1, and its ν if that had to be raised, or else 0."""
-    task, solver = FixedSum(solvers, y, C, nu, cache, report), solvers.draft
-    features, max_steps = plan_features(solver, cache), solver.max_steps(len(y))
-    patience = patience_for(features, len(y)) if features.are_rows else max_steps
+    task, max_steps = FixedSum(solvers, y, C, nu, cache, report), solvers.draft.max_steps(len(y))
+    features = plan_features(solvers.draft, cache)
     usual_cost, variance = C[C > 0].mean(), _variance(task)
     # Under a tiny ν no coefficient reaches its cost, and the margin shrinks with them.
     floor = _floor(task, min(usual_cost, task.total / 2) * variance)
     floor = max(floor, task.rounding / _USUAL_TOL)
-    first = task.solve(lambda own: own.margin, floor, min(patience, max_steps))
-    is_solved = first.margin >= floor and first.violation < task.tolerance(first.margin)
-    is_void = first.margin + max(first.violation, 0.0) < floor
-    if is_solved or first.n_steps >= max_steps or not (is_void or features.are_rows):
+    first = task.solve(_margin, floor, min(patience_for(features, len(y)), max_steps))
+    is_solved = _margin(first) >= floor and first.violation < task.tolerance(_margin(first))
+    if is_solved or first.n_steps >= max_steps:
         return _with_unit_margin(task, first, floor), 0.0
 
-    task.require_precision(floor := max(floor, _floor(task, usual_cost * variance)))
+    task.use_float64()
+    features, second = plan_features(task.solvers.draft, task.cache), None
+    factor = 1 / max(floor, _floor(task, usual_cost * variance))
     if features.are_rows:
-        second, factor = _search_costs(task, plan_features(task.solvers.draft, task.cache))
-    else:
-        second, factor = _solve_with_costs(task, 1 / floor, max_steps - first.n_steps), 1 / floor
+        second, factor = _search_costs(task, features, _largest_linear_factor(task, features))
+    elif features.build(lambda: report(math.inf, 0.0)) is not None:
+        second, factor = _search_costs(task, features, factor)
+    elif not _is_void(first, floor):
+        first = task.solve(_margin, floor, max_steps, start=first)
+        if first.n_steps >= max_steps or not _is_void(first, floor):
+            return _with_unit_margin(task, first, floor), 0.0
+    if second is None or second.weights is None:  # A factor only approximates the Gram matrix.
+        second = _solve_with_costs(task, factor, max_steps - first.n_steps, second)
     alpha, costs = np.abs(second.coef), factor * C
     reached = alpha.sum() / costs.sum()
     # A hard margin, with no variable at its cost, is the solution for every smaller ν too.
     is_raised = reached > nu * (1 + task.settings.tol) and (alpha >= costs)[C > 0].any()
     return second._replace(n_steps=first.n_steps + second.n_steps), reached if is_raised else 0.0
+
+
+def _margin(solution: Solution) -> float:
+    """An indefinite kernel may have a negative margin. LIBSVM divides by that as well."""
+    return abs(solution.margin)
+
+
+def _is_void(solution: Solution, floor: float) -> bool:
+    """Tell whether the margin is sure to be under its floor."""
+    return _margin(solution) + max(solution.violation, 0.0) < floor
 
 
 def _variance(task: FixedSum) -> float:
@@ -74,44 +93,52 @@ def _floor(task: FixedSum, term: float) -> float:
 def _with_unit_margin(task: FixedSum, solution: Solution, floor: float) -> Solution:
     """Divide by the margin. A solve that was cut short may not yet have one to speak of."""
     unit = solution.margin
-    if not unit > max(solution.violation, floor / 2):
+    if not abs(unit) > max(solution.violation, floor / 2):
         unit = max(np.abs(solution.decisions).mean(), floor)
     return Solution(
         solution.coef / unit,
         solution.intercept / unit,
         solution.decisions / unit,
         solution.n_steps,
-        task.settings.tol * solution.violation / task.tolerance(unit),
+        task.settings.tol * solution.violation / task.tolerance(abs(unit)),
         solution.duality_gap / unit / unit,
     )
 
 
-def _solve_with_costs(task: FixedSum, factor: float, max_steps: int) -> Solution:
-    """Solve the problem of `SVC`, with the costs times `factor`."""
+def _solve_with_costs(
+    task: FixedSum, factor: float, max_steps: int, start: Solution | None = None
+) -> Solution:
+    """Solve the problem of `SVC` with the costs times `factor`, from zero or from `start`."""
     tol = factor * task.tolerance(1 / factor)
     solvers = task.solvers.with_settings(tol=tol, max_steps=max_steps, finest_tol=math.inf)
-    problem = DualProblem(task.problem.y, -1.0, factor * task.problem.C)
+    alpha = None if start is None else np.abs(start.coef)
+    problem = DualProblem(task.problem.y, -1.0, factor * task.problem.C, alpha)
     solution = solvers.solve(problem, task.cache, task.report)
     return solution._replace(violation=solution.violation * task.settings.tol / tol)
 
 
-def _search_costs(task: FixedSum, features: Features) -> tuple[Solution, float]:
-    """Find the factor on the costs that gives ν under the linear kernel, or else the largest.
+def _largest_linear_factor(task: FixedSum, features: Features) -> float:
+    """Return 1 over the floor of the smallest column.
 
     SMO can't tell a margin that lies in columns of small units from none. The interior-point
-    method can, so the floor here is that of the smallest column.
+    method can.
     """
-    y, C, tol = task.problem.y, task.problem.C, task.settings.tol
+    C = task.problem.C
     variances = features.solver.dense_rows(task.cache)[C > 0].var(axis=0)
     variances = variances[variances > _LEAST_VARIANCE * variances.sum()]
-    highest = -math.log(_floor(task, C[C > 0].mean() * min(variances, default=1.0)))
+    return 1 / _floor(task, C[C > 0].mean() * min(variances, default=1.0))
+
+
+def _search_costs(task: FixedSum, features: Features, largest: float) -> tuple[Solution, float]:
+    """Find the factor on the costs that gives ν, or else the `largest`, and solve for it."""
+    y, C, tol, highest = task.problem.y, task.problem.C, task.settings.tol, math.log(largest)
     lowest = min(-math.log(4 * C.sum() * task.largest_value), highest)  # where a class is all bound
 
     @functools.lru_cache(maxsize=4)
     def solve(log_factor: float) -> Solution:
         factor = math.exp(log_factor)
         solution = by_interior_point(features, DualProblem(y, -1.0, factor * C), tol, task.report)
-        return solution or _solve_with_costs(task, factor, task.settings.max_steps)
+        return solution or _solve_with_costs(task, factor, patience_for(features, len(y)))
 
     def excess(log_factor: float) -> float:
         """Return the logarithm of the solution's ν over the wanted one, or 0 if that is near."""

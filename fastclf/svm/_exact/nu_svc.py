@@ -1,16 +1,19 @@
 """The support vector classifier whose parameter is a share of the rows."""
 
 import math
+import warnings
 from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from ..._base import constraints
 from ..._core.jit import Array
 from .classifier import PairwiseClassifier
+from .dual_coef import PairSolutions
 from .machine import NU
-from .training import mean_weight
+from .training import RowCosts, TrainingMatrix, mean_weight
 
 _ROUNDING = 1e-9  # of the largest ν, by which a caller's own sum of the weights may exceed it
 _DIGITS = 4
@@ -161,6 +164,25 @@ class NuSVC(PairwiseClassifier):
                 "nu, or pass class_weight='balanced'."
             )
         return C
+
+    def _keep(
+        self,
+        read: Callable[[Array], Any],
+        data: RowCosts,
+        matrix: TrainingMatrix,
+        solutions: PairSolutions,
+    ) -> None:
+        """Set the fitted attributes, and warn of pairs that have another ν than the user's."""
+        super()._keep(read, data, matrix, solutions)
+        if (raised := solutions.pairs["raised_nu"]).any():
+            warnings.warn(
+                f"nu={self.nu:g} leaves next to no margin in {np.count_nonzero(raised)} of "
+                f"{len(raised)} pairs, whose classes overlap by more than that. They have the "
+                f"model of a larger nu instead, of up to {raised.max():.3g}. Raise nu, or try "
+                "another kernel.",
+                ConvergenceWarning,
+                stacklevel=5,
+            )
 
 
 def _rounded_down(nu: float) -> str:

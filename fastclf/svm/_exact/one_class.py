@@ -249,9 +249,9 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine):
         self.n_iter_ = solution.n_steps
         if is_void:
             warnings.warn(
-                "The rows surround the origin of the kernel's space, so no boundary parts them "
-                f"from it at nu={nu:g}, and the decisions mean nothing. Use kernel='rbf', or "
-                "scale the columns without centring them.",
+                "The rows surround the origin of the kernel's space, or nearly, so no boundary "
+                f"parts them from it at nu={nu:g}, and the decisions mean nothing. Use "
+                "kernel='rbf', or scale the columns without centring them.",
                 ConvergenceWarning,
                 stacklevel=4,
             )
