@@ -105,7 +105,15 @@ MODELS = (
         routes=({"probability": True, "class_weight": "balanced"},),
         keeps_bytes=True,
     ),
-    Model("OneClassSVM", "svm", "nu", "svm", example={"nu": 0.1}, keeps_bytes=True),
+    Model(
+        "OneClassSVM",
+        "svm",
+        "nu",
+        "svm",
+        example={"nu": 0.1},
+        routes=({}, {"tol": 1e-7}),
+        keeps_bytes=True,
+    ),
     Model(
         "LSSVC",
         "svm",

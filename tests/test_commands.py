@@ -41,10 +41,12 @@ def test_precompile_reaches_every_kernel_build_that_the_models_use(run_python):
     code = """
         import warnings, numpy as np
         from scipy import sparse
+        from fastclf import NuSVC
         from fastclf._commands import precompile
-        from fastclf._core.cache import KernelCache
+        from fastclf._core.cache import _KernelCache as KernelCache
         from tests.contracts.models import MODELS, make, scores
         from tests.samples import clusters
+        precompile._prepare_many_rows()
         for job in precompile._JOBS:
             precompile._compile(job)
         load = KernelCache.load_overload
@@ -55,6 +57,9 @@ def test_precompile_reaches_every_kernel_build_that_the_models_use(run_python):
             for table in dtype(X), sparse.csr_array(dtype(X)):
                 for name in MODELS.keys() - {"recurrent"}:
                     scores(make(name).fit(table, y), table)
+            X_tall, y_tall = clusters(6500, 3, 2, zeros=0)
+            for tol in 1e-3, 1e-6:
+                NuSVC(nu=0.7, tol=tol).fit(dtype(X_tall), y_tall)
     """
     assert run_python(code) == ""
 

@@ -22,6 +22,8 @@ _METHODS = "predict", "predict_proba", "transform", "radius_neighbors"
 # Rows, columns, and the share of the values that isn't 0. Shapes choose the solvers.
 _SHAPES = (90, 5, 1), (1200, 70, 0.03), (1200, 50, 0.12)
 _WIDE_SHAPE, _WIDE_FAMILIES = (40, 1100, 0.03), ("linear", "svm")
+# So many rows get a draft in float32. That model is the quickest of those that share the solver.
+_TALL_SHAPE, _TALL_MODEL = (6000, 5, 1), "OneClassSVM"
 
 
 class _Job(NamedTuple):
@@ -59,7 +61,8 @@ def _labels(n_rows: int) -> Any:
 def _fit_and_predict(entry: Model, model: Any, job: _Job) -> None:
     random = np.random.default_rng(0)
     is_wide = job.family in _WIDE_FAMILIES and hasattr(model, "predict")
-    for *shape, density in _SHAPES + (_WIDE_SHAPE,) * is_wide:
+    is_tall = entry.name == _TALL_MODEL
+    for *shape, density in _SHAPES + (_WIDE_SHAPE,) * is_wide + (_TALL_SHAPE,) * is_tall:
         X = (random.random(shape) * (random.random(shape) < density)).astype(job.dtype)
         y = _labels(len(X))
         if entry.takes == "sequences":
