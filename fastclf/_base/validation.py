@@ -94,17 +94,22 @@ def folds_of(model: Any, source: LocalSource, X: Any, for_splitter: dict[str, An
     return folds
 
 
-def knowing_classes(scorer: Any, classes: Array) -> Any:
-    """Tell one of scikit-learn's scorers all classes, of which a fold may lack some.
+def knowing_classes(scorer: Any, classes: Array, *, is_for_folds: bool) -> Any:
+    """Tell one of scikit-learn's scorers all classes, and that of two the second is positive.
 
-    Of two, the second is the positive one. Scorers have no public way to take such arguments.
+    Folds get that wherever the metric takes `labels`, as scikit-learn's do. Otherwise it is only
+    told what it might fail without. Scorers have no public way to take such arguments.
     """
-    metric = getattr(scorer, "_score_func", None)
-    if metric is None or "labels" not in (taken := inspect.signature(metric).parameters):
+    if (metric := getattr(scorer, "_score_func", None)) is None:
         return scorer
-    positive = {"pos_label": classes[1]} if len(classes) == 2 and "pos_label" in taken else {}
+    taken, known = inspect.signature(metric).parameters, dict[str, Any]()
+    is_told_all = is_for_folds and "labels" in taken
+    if "labels" in taken and (is_told_all or scorer._response_method != "predict"):
+        known["labels"] = classes
+    if len(classes) == 2 and "pos_label" in taken and (is_told_all or 1 not in classes.tolist()):
+        known["pos_label"] = classes[1]
     scorer = copy.copy(scorer)
-    scorer._kwargs = {"labels": classes} | positive | scorer._kwargs
+    scorer._kwargs = known | scorer._kwargs
     return scorer
 
 

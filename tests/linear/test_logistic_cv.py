@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import config_context, linear_model
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import f1_score, log_loss
+from sklearn.metrics import average_precision_score, f1_score, log_loss
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold
 
 from fastclf import LogisticRegression, LogisticRegressionCV
@@ -98,6 +98,18 @@ def test_of_two_text_labels_the_second_is_positive():
     y = np.array(["ham", "spam"])[codes]
     model = search(scoring="f1").fit(X, y)
     assert model.score(X, y) == f1_score(y, model.predict(X), pos_label="spam")
+    model = search(scoring="average_precision").fit(X, y)
+    assert model.score(X, y) == average_precision_score(codes, model.decision_function(X))
+
+
+def test_score_is_the_metric_of_the_labels_that_it_is_given():
+    X, y = table("plain", 2)
+    model = search(scoring="f1").fit(X, y + 1)
+    assert model.score(X, y + 1) == f1_score(y + 1, model.predict(X))
+    X, y = clusters(90, 4, 3, spread=9)
+    assert search(scoring="f1_macro").fit(X, y).score(X[y > 0], y[y > 0]) == 1
+    model, X, y = search(scoring="neg_log_loss").fit(X, y), X[y > 0], y[y > 0]
+    assert -model.score(X, y) == log_loss(y, model.predict_proba(X), labels=[0, 1, 2])
 
 
 def test_groups_reach_the_splitter():

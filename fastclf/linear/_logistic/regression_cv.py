@@ -191,7 +191,8 @@ class LogisticRegressionCV(LogisticModel):
         costs, ratios = self._grid()
         given = self._open(X, y, sample_weight)
         source, is_weighted = self._weighted(given), sample_weight is not None
-        for_splitter, scorer = validation.route(self, self._scorer, given, is_weighted, params)
+        scoring = self._scorer(is_for_folds=True)
+        for_splitter, scorer = validation.route(self, scoring, given, is_weighted, params)
         folds = validation.folds_of(self, given, X, for_splitter)
         shape = len(folds), len(ratios), len(costs)
         n_units = source.n_classes if source.n_classes > 2 else 1
@@ -243,7 +244,7 @@ class LogisticRegressionCV(LogisticModel):
         if self._scoring is None:
             return super().score(X, y, sample_weight)
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
-        return float(self._scorer(self, X, y, **weights))
+        return float(self._scorer(is_for_folds=False)(self, X, y, **weights))
 
     @on_snapshot
     def get_metadata_routing(self) -> MetadataRouter:
@@ -260,10 +261,9 @@ class LogisticRegressionCV(LogisticModel):
     def _scoring(self) -> Any:
         return None if self.scoring == _DEFAULT else self.scoring
 
-    @property
-    def _scorer(self) -> Any:
+    def _scorer(self, *, is_for_folds: bool) -> Any:
         scorer = self._scoring and check_scoring(self, self._scoring)
-        return validation.knowing_classes(scorer, self.classes_)
+        return validation.knowing_classes(scorer, self.classes_, is_for_folds=is_for_folds)
 
     @property
     def _has_ratios(self) -> bool:
