@@ -17,6 +17,7 @@ from .._base.normal import transposed_product
 from .._base.slicing import slices
 from .._core.jit import Array
 from .._core.parallel import ThreadPool
+from .._core.rows import Matrix
 from .._core.scatter import Centring
 from ._data_term import KeptScores
 from ._hessians import ImplicitHessians
@@ -33,7 +34,8 @@ class RowHessians(ImplicitHessians):
         self._problem = problem
         self._rows = np.flatnonzero(problem.local.weights)
         require_memory(24 * len(self._rows) ** 2, "Newton's method", "Use fewer rows.")
-        self._gram = _gram(data.block.pool, problem, self._rows)
+        X, centre = problem.local.X, problem.objective.centring.centre
+        self._gram = centred_gram(data.block.pool, X, centre, self._rows)
 
     def directions(self, units: Array, coefs: Array, gradients: Array) -> Array:
         return np.array(list(map(self._direction, units, gradients)))
@@ -63,9 +65,8 @@ class RowHessians(ImplicitHessians):
         return direction
 
 
-def _gram(pool: ThreadPool, problem: Problem, rows: Array) -> Array:
+def centred_gram(pool: ThreadPool, X: Matrix, centre: Array, rows: Array) -> Array:
     """Return the upper triangle of the products of those centred rows."""
-    X, centre = problem.local.X, problem.objective.centring.centre
     gram, uncentred = np.zeros((len(rows), len(rows))), Centring(np.zeros(len(rows)), 0.0)
     products = symmetric.OuterProductSum(pool, len(rows) + 1, np.float64)
     for span in slices(X.shape[1], most=_BLOCK_VALUES / len(rows)):

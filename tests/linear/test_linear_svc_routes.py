@@ -204,7 +204,7 @@ def test_a_hinge_that_stalls_on_wide_far_rows_is_centred_long_before_max_iter(sp
 def test_wide_rows_in_unequal_units_are_finished_by_their_gram_matrix(container, is_free, spy):
     X, y = clusters(260, 4200, 2, spread=0.1)
     X = (X + 1) * np.random.default_rng(0).lognormal(0, 2, 4200)
-    weights, grams = np.arange(260) % 50 > 0, spy(_row_hessians, "_gram")
+    weights, grams = np.arange(260) % 50 > 0, spy(_row_hessians, "centred_gram")
     options = {"penalize_intercept": not is_free, "intercept_scaling": 3, "random_state": 0}
     one, many = (LinearSVC(n_jobs=n, **options).fit(container(X), y, weights) for n in (1, 8))
     assert len(grams) == 2

@@ -4,13 +4,21 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import logsumexp
 from sklearn import linear_model
-from sklearn.datasets import load_breast_cancer, load_iris
+from sklearn.datasets import load_breast_cancer, load_iris, load_wine
 from sklearn.exceptions import ConvergenceWarning
 
 from fastclf import LogisticRegression
 from fastclf._base.source import LocalSource
 from fastclf._core.parallel import SERIAL
-from fastclf.linear._logistic import costs, hessians, proximal
+from fastclf.linear._logistic import (
+    costs,
+    hessians,
+    proximal,
+    row_basis,
+    row_space,
+    solver,
+    subsets,
+)
 from fastclf.linear._logistic._kernels.softmax import write_slopes
 from fastclf.linear._logistic.data_term import BlockLoss, DataTerm
 from fastclf.linear._logistic.problem import Penalty, Problem
@@ -223,6 +231,104 @@ def test_overlapping_rows_need_no_penalty(name, n_classes):
     X, y = table(name, n_classes)
     loss = LogisticRegression(C=np.inf).fit(X, y).objective_
     assert loss == pytest.approx(least_objective(X, y, 1e14) / 1e14, rel=1e-6)
+
+
+@pytest.mark.parametrize("degree", [3, 4])
+def test_nearly_parallel_columns_need_no_penalty(degree):
+    random, powers = np.random.default_rng(0), np.arange(1, degree + 1)
+    years = random.uniform(1990, 2020, (3000, 1))
+    y = (2 * np.sin((years[:, 0] - 1990) / 4) + random.logistic(size=3000) > 0).astype(int)
+    least = least_objective(((years - 2005) / 15) ** powers, y, 1e14) / 1e14
+    assert LogisticRegression(C=np.inf).fit(years**powers, y).objective_ == pytest.approx(least)
+
+
+def with_outlier(value):
+    """Return a table in which one row lies that far on its own class's side."""
+    X, y = table("plain", 2)
+    slopes = LogisticRegression().fit(X, y).coef_[0]
+    column = np.abs(slopes).argmax()
+    X[y.argmax(), column] = value * np.sign(slopes[column])
+    return X, y
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("value", [1e4, 1e6, 1e8])
+def test_an_outlier_is_no_separation(value, sign):
+    X, y = with_outlier(sign * value)
+    loss = LogisticRegression(C=np.inf).fit(X, y).objective_
+    assert loss == pytest.approx(LogisticRegression(C=1e9).fit(X, y).objective_ / 1e9)
+
+
+@LAYOUTS
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+@pytest.mark.parametrize("value", [1e12, 1e15, 1e37])
+def test_the_gap_is_a_bound_beside_a_huge_outlier(value, l1_ratio, layout):
+    least = least_objective(*with_outlier(100), 1, l1_ratio)  # where that row has no loss either
+    X, y = with_outlier(value)
+    model = LogisticRegression(l1_ratio=l1_ratio).fit(layout(X), y)
+    assert model.objective_ - model.duality_gap_ <= least * (1 + 1e-7)
+
+
+def test_a_rare_category_of_sparse_rows_is_noticed_beside_an_id():
+    random = np.random.default_rng(0)
+    X, y = clusters(5000, 5, 5, spread=0.6)
+    X = np.column_stack([X, 1e6 + np.arange(5000), np.eye(61)[random.geometric(0.1, 5000) % 61]])
+    with pytest.warns(ConvergenceWarning, match="separable"):
+        dense = LogisticRegression(C=np.inf).fit(X, y)
+    with pytest.warns(ConvergenceWarning, match="separable"):
+        model = LogisticRegression(C=np.inf).fit(sparse.csr_array(X), y)
+    assert model.objective_ == pytest.approx(dense.objective_, rel=1e-8)
+
+
+def test_a_weak_l1_norm_with_rare_classes_and_raw_columns():
+    X, y = load_wine(return_X_y=True)
+    y[0], y[1:3] = 3, 4
+    rows = np.r_[0, 2, 14:59, 73:130, 140:178]
+    model = LogisticRegression(C=1e4, l1_ratio=1).fit(X[rows], y[rows])
+    by_weights, _ = slopes_of(X[rows], y[rows], model.coef_, model.intercept_, model.C)
+    assert np.abs(by_weights).max() < 1.001
+
+
+@CLASSES
+@pytest.mark.parametrize("n_first", [0, 1])
+@pytest.mark.parametrize(
+    "parameters", [{}, {"fit_intercept": False}, {"solver": "liblinear", "intercept_scaling": 3}]
+)
+def test_wide_dense_rows_in_their_own_basis(monkeypatch, parameters, n_first, n_classes):
+    X, y = clusters(40, 1100, n_classes)
+    X, weights = np.exp(X / 2 + np.linspace(-2, 6, 1100)), np.arange(40) % 3
+    X[1] = X[2]
+    planned = row_basis.iterations_before_basis
+    assert planned(Problem.of(LocalSource(X), 1, True)) == 0
+    monkeypatch.setattr(solver, "iterations_before_basis", lambda own: planned(own) + n_first)
+    model = LogisticRegression(C=1e-4, max_iter=30, **parameters).fit(X, y, weights)
+    by_weights, _ = slopes_of(X, y, model.coef_, model.intercept_, model.C * weights)
+    assert np.square(by_weights + model.coef_).sum() / 2 < 1e-6 * model.objective_
+
+
+@CLASSES
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_empty_columns_cost_and_change_nothing(l1_ratio, n_classes):
+    X, y = table("wide", n_classes)
+    columns = 7 + 50 * np.arange(100)
+    wide = sparse.csr_array(X) @ sparse.eye_array(5000, format="csr")[columns]
+    assert subsets.without_empty_columns(LocalSource(wide))[0].shape[1] <= 100
+    model = LogisticRegression(l1_ratio=l1_ratio, warm_start=True).fit(wide, y)
+    assert_minimal(model, wide, y, least_objective(X, y, 1, l1_ratio))
+    assert model.fit(wide, y).n_iter_ == 0
+    wide.data[0] = np.nan
+    with pytest.raises(ValueError, match="NaN"):
+        model.fit(wide, y)
+
+
+def test_a_weak_penalty_leaves_the_rows_only_for_columns_in_other_units():
+    X = sparse.random_array((50, 2000), density=0.05, format="csr", rng=0)
+    years = sparse.hstack([X, np.full((50, 1), 2020.0)], "csr")
+    assert row_space.suits_row_space(LocalSource(X), Penalty.of(1e8, 0))
+    assert not row_space.suits_row_space(LocalSource(years), Penalty.of(1, 0))
+    y, rotated = np.arange(50) % 3, np.linalg.cholesky((X @ X.T).toarray())
+    assert_minimal(LogisticRegression(C=1e8).fit(X, y), X, y, least_objective(rotated, y, 1e8))
 
 
 def test_a_strong_penalty_still_gives_the_weights_their_direction():

@@ -16,6 +16,8 @@ proximal      directions under an L1 norm, by the family's `_lasso`
 working_sets  the same for many columns, a few at a time
 row_space     the L2 penalty on wide sparse rows
 gram          its products with the rows
+row_basis     the L2 penalty on wide dense rows
+subsets       fewer rows or columns, which stand in for all
 """
 
 from .regression import LogisticRegression

@@ -18,8 +18,8 @@ _FADING, _RETURN = 0.965, 4
 class Damping:
     """The damping of one descent."""
 
-    def __init__(self) -> None:
-        self._factor, self._fading = 1.0, 1.0
+    def __init__(self, factor: float = 1.0) -> None:
+        self._factor, self._fading = factor, 1.0
 
     def stepped(self, is_whole: bool) -> None:
         """Learn whether a step could be taken whole."""

@@ -37,6 +37,8 @@ def sum_hessian(
     require_memory(need, "Newton's method", "Use fewer classes or columns.")
     # A column that the penalty outweighs gives its rows no leverage.
     sizes = squares + 4 * problem.factors(l2) / problem.class_weights.sum()
+    if problem.source.is_sparse:  # whose leverages are of values that aren't centred
+        sizes[:-1] += problem.design.centring.centre**2
     scales = np.divide(1, sizes, out=np.zeros(size), where=squares > 0)
     # Rounding can only cost steps, and costs none while it stays well below the penalty.
     diagonal = problem.class_weights.sum() * squares.max() / 4

@@ -126,8 +126,8 @@ class LogisticModel(Hyperplanes):
             messages.append(
                 f"{name} failed to converge: after {worst.n_iter} iterations the objective may "
                 f"be {worst.gap / worst.objective:.2g} of itself above its minimum "
-                f"(tol={self.tol:g}). Lower C, centre the columns, or increase the number of "
-                "iterations with max_iter."
+                f"(tol={self.tol:g}). Lower C, standardise the columns, remove far outliers, or "
+                "increase the number of iterations with max_iter."
             )
         for message in messages:
             warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel + 1)

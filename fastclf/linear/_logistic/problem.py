@@ -15,13 +15,17 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._base.classwise import ClassMoments
+from ..._base.inputs import as_dense
 from ..._base.normal import dot, intercepts
 from ..._base.source import RowSource
 from ..._core.jit import Array
 from ..._core.scatter import Centring
+from .subsets import sample_rows
 
 # The share of a gradient's terms that rounding may leave in their sum.
 _ROUNDING, _CANCELLED = 1e-13, 1e-15
+_LARGE, _SAMPLE = 1e6, 256  # a column's size from which it is checked; on that many rows
+_MOST_OVER_TYPICAL = 1e8
 
 
 class Penalty(NamedTuple):
@@ -53,6 +57,7 @@ class Problem(NamedTuple):
     class_weights: Array  # (classes,): the summed weights
     class_sums: Array  # (classes, columns + 1): Σ weight · z
     mean_squares: Array  # (columns + 1,): of z
+    sizes: Array  # (columns + 1,): of z, as far as its rounding may excuse a slope
 
     @classmethod
     def of(cls, source: RowSource, constant: float, frees_intercept: bool) -> "Problem":
@@ -64,7 +69,11 @@ class Problem(NamedTuple):
         weights = moments.weights[seen]
         means = np.column_stack([moments.means[seen] - centre, np.full(len(weights), constant)])
         squares = np.append(whole.variances[0] + (whole.means[0] - centre) ** 2, constant**2)
-        return cls(source, design, weights, weights[:, None] * means, squares)
+        sizes = np.sqrt(squares)
+        if source.is_sparse:  # whose rows are centred only after they are summed
+            sizes[:-1] += _CANCELLED / _ROUNDING * np.abs(centre)
+        _limit_to_typical(source, sizes[:-1], frees_intercept and not source.is_sparse)
+        return cls(source, design, weights, weights[:, None] * means, squares, sizes)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -117,6 +126,21 @@ class Point(NamedTuple):
     gradient: Array  # of all but the L1 norm
     gap: float  # a bound on how far the objective is above its minimum
     loss: float
+
+
+def _limit_to_typical(source: RowSource, sizes: Array, is_centred: bool) -> None:
+    """Lower the `sizes` that are far above their column's typical values.
+
+    One huge outlier would otherwise make the slopes of all other rows pass for rounding.
+    """
+    if len(large := np.flatnonzero(sizes > _LARGE)):
+        values = as_dense(sample_rows(source, _SAMPLE, 1).X[:, large]).astype(float)
+        middles = np.sort(values, axis=0)[len(values) // 2]
+        distances = np.sort(np.abs(values - is_centred * middles), axis=0)
+        # The median of those that aren't 0, since most of a sparse column's are.
+        typical = distances[-1 - np.count_nonzero(distances, axis=0) // 2, np.arange(len(large))]
+        limits = np.where(typical > 0, _MOST_OVER_TYPICAL * typical, np.inf)
+        sizes[large] = np.minimum(sizes[large], limits)
 
 
 def design_of(seen: Array, centring: Centring, frees_intercept: bool) -> Design:
@@ -173,9 +197,8 @@ def point_at(problem: Problem, penalty: Penalty, coefs: Array, loss: float, slop
         duals = (1 - share) * duals - share * sums
 
     # What is no more than rounding counts as 0. Huge columns could have no small gap otherwise.
-    rounding = _ROUNDING * loss * np.sqrt(problem.mean_squares[penalised])
-    if is_free and problem.source.is_sparse:  # whose rows are centred only after they are summed
-        rounding += _CANCELLED * loss * np.abs(problem.design.centring.centre)
+    rounding = _ROUNDING * loss * problem.sizes[penalised]
+    if is_free and problem.source.is_sparse:  # where centring leaves rounding in constant columns
         slopes = slopes * (problem.mean_squares > 0)
     gap = loss + cost  # since the minimum isn't negative
     if l2:

@@ -28,7 +28,7 @@ from .problem import Penalty, Point, Problem
 _MOST_COEFS = 2 * WIDEST  # of a Hessian
 _FIRST_GROWTH = 8  # since no past steps make up for a small sample
 _GROWTH = 1.1
-_INNER_TOL = 0.25
+_INNER_TOL, _USUAL_STEPS = 0.25, 20
 _FAR = 100  # a squared mean, over the variance
 _JITTER = 1e-12
 
@@ -229,7 +229,8 @@ class ByColumns(ProximalNewton):
 
     def _descend(self, model: QuadraticModel) -> Array:
         n_values = model.columns.size
-        if self._has_stalled:
+        # In a narrow valley, descent takes its own short steps for a solution.
+        if self._has_stalled or self.n_iter > _USUAL_STEPS:
             direction = _lasso.direction_by_few_columns(self._pool, model, n_values, self.n_iter)
             if direction is not None:
                 return direction
@@ -258,11 +259,30 @@ class ByColumns(ProximalNewton):
         units, columns = np.divmod(places, self._problem.shape[1])
         lengths = np.diff(whole.indptr)[columns] if sparse.issparse(whole) else len(weights)
         require_memory(64 * np.sum(lengths + 0 * units), "The L1 penalty", "Lower C.")
-        own = sparse.csr_array(whole[columns])
-        cells = np.repeat(units * len(weights), np.diff(own.indptr)) + own.indices
-        by_class = sparse.csr_array((own.data, cells, own.indptr), (len(places), shares.size))
-        own.data = own.data * shares.take(cells)
-        couplings = -linear_scores(own, weights * shares, np.zeros(n_units), self._pool)
+        spread = _spread_sparse if sparse.issparse(whole) else _spread_dense
+        both, scaled = spread(whole[columns], units, shares)
+        couplings = -linear_scores(scaled, weights * shares, np.zeros(n_units), self._pool)
         couplings[np.arange(len(units)), units] -= couplings.sum(axis=1)
-        both = as_rows(sparse.hstack([by_class, own], "csr"))
-        return both, np.append(weights * shares, -weights), couplings
+        return as_rows(both), np.append(weights * shares, -weights), couplings
+
+
+def _spread_sparse(columns: Any, units: Array, shares: Array) -> tuple[Any, Any]:
+    """Put each of the `columns` in its unit's block, and times that unit's `shares` in a last one.
+
+    Return also that last block alone.
+    """
+    cells = np.repeat(units * shares.shape[1], np.diff(columns.indptr)) + columns.indices
+    by_class = sparse.csr_array((columns.data, cells, columns.indptr), (len(units), shares.size))
+    columns.data = columns.data * shares.take(cells)
+    return sparse.hstack([by_class, columns], "csr"), columns
+
+
+def _spread_dense(columns: Array, units: Array, shares: Array) -> tuple[Any, Any]:
+    """Do the same, with a last block that stays dense."""
+    scaled, (n_units, n_rows) = columns * shares[units], shares.shape
+    firsts = n_rows * np.column_stack([units, np.full(len(units), n_units)])
+    cells, starts = firsts[..., None] + np.arange(n_rows), 2 * n_rows * np.arange(len(units) + 1)
+    parts = np.hstack([columns, scaled]).ravel(), cells.ravel(), starts
+    both = sparse.csr_array(parts, (len(units), shares.size + n_rows))
+    both.eliminate_zeros()
+    return both, scaled

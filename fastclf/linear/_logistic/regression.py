@@ -165,7 +165,7 @@ class LogisticRegression(LogisticModel):
             fit = self._solver(source, start).solve(Penalty.of(C, l1_ratio), limits)
             advance(1)
         self._keep(fit.model, source.weight_sums > 0, source.is_sparse)
-        factor = C if math.inf > C else 1.0
+        factor = C if math.isfinite(C) else 1.0
         self.objective_, self.duality_gap_ = factor * float(fit.objective), factor * float(fit.gap)
         self.n_iter_ = np.array([fit.n_iter], np.int32)
         self._warn_of([fit], _CALLER)

@@ -23,7 +23,9 @@ from .gram import CentredGram
 from .problem import Penalty, Point, inner_product, mixing_share, null_intercepts, null_loss
 
 _LEAST_COLUMNS, _WIDE = 1024, 3  # in all, and for each row
-_MOST_CURVATURE = 1e5  # of a mean row over the penalty's. Beyond it, columns need their own scales.
+# Of a mean row over the penalty's. Beyond the first, columns in other units need their own scales.
+_MILD_CURVATURE, _MOST_CURVATURE = 1e5, 1e12
+_ONE_UNIT, _SAMPLE = 1e4, 1024  # the values' mean square over their median one; values for that
 _INTERCEPT_GAIN = 6  # about a typical weight's curvature, over the penalty's
 _MEMORY_BYTES, _CHUNK_ROWS = 2**24, 1024
 
@@ -38,8 +40,15 @@ def suits_row_space(source: RowSource, penalty: Penalty) -> bool:
     if source.shape[1] <= max(_LEAST_COLUMNS, _WIDE * source.shape[0]):
         return False
     rows: Any = source
-    curvature = float(dot(rows.X.data, rows.X.data)) * source.max_weight / source.shape[0]
-    return curvature < _MOST_CURVATURE * penalty.l2
+    values = rows.X.data
+    squares = float(dot(values, values))
+    curvature = squares * source.max_weight / source.shape[0]
+    if curvature < _MILD_CURVATURE * penalty.l2:
+        return True
+    if not curvature < _MOST_CURVATURE * penalty.l2:
+        return False
+    typical = float(np.median(np.abs(values[:: 1 + len(values) // _SAMPLE])))
+    return squares < _ONE_UNIT * len(values) * typical**2
 
 
 class RowSpace:

@@ -39,10 +39,10 @@ class QuasiNewton:
         self._growth, self._n_steps, self._age, self._life = 1.0, 0, 0, 0.0
         self.begin(0.0)
 
-    def begin(self, l2: float) -> None:
-        """Start to solve for this penalty."""
+    def begin(self, l2: float, damping: float = 1.0) -> None:
+        """Start to solve for this penalty, with that share of the usual damping."""
         self._l2, self._decrement, self.n_iter, self._n_uncounted = l2, math.inf, 0, math.inf
-        self._damping, self._growth = Damping(), self._growth**_KEPT_GROWTH
+        self._damping, self._growth = Damping(damping), self._growth**_KEPT_GROWTH
         self._inverse: hessians.Inverse | None = None
         self._memory.forget()
 

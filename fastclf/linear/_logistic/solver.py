@@ -7,19 +7,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._base.classwise import ClassMoments
-from ..._base.inputs import canonical, strided_rows
-from ..._base.source import LocalSource, RowSource, is_in_memory
+from ..._base.source import RowSource, is_in_memory
 from ..._base.threads import NJobs, pool_for
 from ..._core.jit import Array
 from .._problem import require_no_overflow
 from .._stopping import has_converged
 from . import costs, proximal, separation, working_sets
 from .data_term import DataTerm
-from .descent import Limits, descend
+from .descent import Limits, descend, is_close
 from .hessians import without_common_shift
 from .problem import Penalty, Point, Problem, point_at
+from .row_basis import RowBasis, iterations_before_basis
 from .row_space import RowSpace, suits_row_space
 from .smooth import QuasiNewton
+from .subsets import sample_rows, without_empty_columns
 
 _SMALL_TIME, _SMALL_TOL_FACTOR = 1e6, 1e-3  # a pass so short that more digits cost next to nothing
 _LEAST_TOL = 1e-13
@@ -56,7 +57,12 @@ class Solver:
     ) -> None:
         """`model` is a `Fit.model` to start from."""
         if not is_in_memory(source) and source.size < source.n_classes * source.shape[1]:
-            source = _sample(source, None, n_jobs)  # since the weights of one pass are larger
+            source = sample_rows(source, None, n_jobs)  # since the weights of one pass are larger
+        self._n_columns = source.shape[1]
+        source, columns = without_empty_columns(source)
+        self._places = None if columns is None else np.append(columns, -1)  # in a whole model
+        if model is not None and self._places is not None:
+            model = model[:, self._places]
         self._source, self._intercept = source, (constant, frees_intercept)
         self._seen = source.weight_sums > 0
         self._model = model if model is None or len(model) == 1 else model[self._seen]
@@ -69,7 +75,7 @@ class Solver:
         limits, fit = limits._replace(tol=max(limits.tol, _LEAST_TOL)), None
         if self._seen.sum() < 2:
             self._source.reduce(ClassMoments.of, in_place=True)  # which refuses NaN
-            return Fit(self._of_all_classes(np.zeros((1, self._source.shape[1] + 1))), 0.0, 0.0, 0)
+            return Fit(self._of_all_classes(np.zeros((1, self._n_columns + 1))), 0.0, 0.0, 0)
         with np.errstate(all="ignore"):
             if suits_row_space(self._source, penalty):
                 fit = self._on_rows(penalty, limits)
@@ -77,7 +83,15 @@ class Solver:
                 fit = self._on_weights(penalty, limits)
         if self._intercept[1]:
             without_common_shift(fit.model[:, -1])
-        return fit._replace(model=self._of_all_classes(fit.model))
+        return fit._replace(model=self._of_all_classes(self._of_all_columns(fit.model)))
+
+    def _of_all_columns(self, model: Array) -> Array:
+        """Give the empty columns their weights of 0."""
+        if self._places is None:
+            return model
+        whole = np.zeros((len(model), self._n_columns + 1), order="F")
+        whole[:, self._places] = model
+        return whole
 
     def _of_all_classes(self, model: Array) -> Array:
         """Give each class that has no weight an intercept which leaves it no probability."""
@@ -99,6 +113,11 @@ class Solver:
     def _directions(self) -> QuasiNewton:
         return QuasiNewton(self._pool, self._problem, self._data)
 
+    @functools.cached_property
+    def _basis(self) -> tuple[RowBasis, "Solver"]:
+        basis = RowBasis(self._pool, self._problem)
+        return basis, Solver(basis.source, *self._intercept, self._pool)
+
     def _on_rows(self, penalty: Penalty, limits: Limits) -> Fit:
         if self._row_space is None:
             source: Any = self._source
@@ -111,17 +130,13 @@ class Solver:
         pool, problem, data, is_separable = self._pool, self._problem, self._data, False
         at, evaluate = self._start(penalty), functools.partial(data.evaluate, penalty)
         require_no_overflow(np.array(at.objective))
-
-        def smoothly(at: Point, limits: Limits) -> tuple[Point, int]:
-            self._directions.begin(penalty.l2)
-            return descend(evaluate, self._directions, at, problem.null_loss, limits)
-
         if any(penalty) and costs.pass_time(problem) < _SMALL_TIME:
             limits = limits._replace(tol=max(_SMALL_TOL_FACTOR * limits.tol, _LEAST_TOL))
         if not any(penalty):
+            smoothly = functools.partial(self._smoothly, penalty)
             at, n_iter, is_separable = separation.minimise(problem, smoothly, at, limits)
         elif not penalty.l1:
-            at, n_iter = smoothly(at, limits)
+            at, n_iter = self._under_l2(penalty, at, limits)
         elif proximal.suits_hessian(problem):
             directions = proximal.ByHessian(pool, problem, data, penalty)
             at, n_iter = descend(evaluate, directions, at, problem.null_loss, limits)
@@ -129,6 +144,32 @@ class Solver:
             at, n_iter = working_sets.minimise(pool, problem, data, penalty, at, limits)
         self._last = at._replace(gradient=at.gradient - problem.factors(penalty.l2) * at.coefs)
         return Fit(problem.to_model(at.coefs), at.objective, at.gap, n_iter, is_separable)
+
+    def _smoothly(
+        self, penalty: Penalty, at: Point, limits: Limits, damping: float = 1.0
+    ) -> tuple[Point, int]:
+        self._directions.begin(penalty.l2, damping)
+        evaluate = functools.partial(self._data.evaluate, penalty)
+        return descend(evaluate, self._directions, at, self._problem.null_loss, limits)
+
+    def _under_l2(self, penalty: Penalty, at: Point, limits: Limits) -> tuple[Point, int]:
+        """Step on the weights. Once a `RowBasis` is worth its cost, go on from the solution there.
+
+        The gap is always that of the weights, whatever the basis has rounded away.
+        """
+        n_first, n_iter = iterations_before_basis(self._problem), 0
+        if n_first >= limits.max_iter:
+            return self._smoothly(penalty, at, limits)
+        if n_first and "_basis" not in vars(self):
+            at, n_iter = self._smoothly(penalty, at, limits._replace(max_iter=int(n_first)))
+        if is_close(at, self._problem.null_loss, limits):
+            return at, n_iter
+        basis, solver = self._basis
+        fit = solver.solve(penalty, limits._replace(max_iter=(limits.max_iter - n_iter + 1) // 2))
+        other = self._data.evaluate(penalty, without_common_shift(basis.coefs_of(fit.model)))
+        at, n_iter = other if other.objective < at.objective else at, n_iter + fit.n_iter
+        at, count = self._smoothly(penalty, at, limits._replace(max_iter=limits.max_iter - n_iter))
+        return at, n_iter + count
 
     def _start(self, penalty: Penalty) -> Point:
         """Return the last solution, or that of a sample, unless no weights at all are better."""
@@ -148,7 +189,7 @@ class Solver:
         count = max(_LEAST_SAMPLE, _SAMPLE_BY_COEF * math.prod(problem.shape))
         if source.shape[0] < _SAMPLE_SHARE * count or count * source.size > 2**24 * source.shape[0]:
             return None
-        sample = _sample(source, count, self._pool)
+        sample = sample_rows(source, count, self._pool)
         sums = sample.weight_sums[seen := source.weight_sums > 0]
         if not sums.all():
             return None
@@ -167,15 +208,3 @@ class Solver:
         )[0]
         self._directions.adopt(directions, at.coefs)
         return at.coefs
-
-
-def _sample(source: RowSource, count: int | None, n_jobs: NJobs) -> LocalSource:
-    """Return about that many rows, or all. An array's are evenly spaced, since a draw is slow."""
-    if count and is_in_memory(source):
-        block = source.reduce(lambda whole: whole.take(strided_rows(whole.weights, count)))
-    else:
-        block, places, _ = source.sample(count, 0)
-        block = block.take(places)
-    return LocalSource(canonical(block.X), n_jobs).labelled(
-        block.codes, block.n_classes, block.weights
-    )

@@ -81,6 +81,7 @@ def _gather(pool: ThreadPool, problem: Problem, columns: Array) -> Problem:
         ),
         class_sums=problem.class_sums.take(chosen, axis=1),
         mean_squares=problem.mean_squares[chosen],
+        sizes=problem.sizes[chosen],
     )
 
 
