@@ -10,6 +10,7 @@ import numpy as np
 from .datasets import Data
 
 OURS, SERIAL, REFERENCE = "fastclf", "fastclf-serial", "numpy"
+ONE_ROW = "one row"  # a phase between the fit and the last, which predicts only that
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,9 @@ class Case:
     objective: Callable | None = None
     # How far a peer's objective may be above the least, as a share, for its time to count.
     objective_margin: float = math.inf
+    # The peer whose error the `margin` counts from, for us and for the other peers, if not the least.
+    baseline: str | None = None
+    bystanders: dict[str, Maker] = field(default_factory=dict)  # shown, but not held to a target
     warm_up_rows: int = 600
     # For a phase, the share of the machine's limit that we aim for.
     shares: dict[str, float] = field(default_factory=dict)
@@ -45,7 +49,7 @@ class Case:
     def contenders(self):
         serial = replace(self.ours, parameters=self.ours.parameters | {"n_jobs": 1})
         reference = {REFERENCE: self.reference} if self.reference else {}
-        return {OURS: self.ours, **self.peers, SERIAL: serial, **reference}
+        return {OURS: self.ours, **self.peers, SERIAL: serial, **reference, **self.bystanders}
 
     def make(self, contender, seed=0):
         """A new model. Raises ImportError for a peer that isn't installed."""
@@ -320,6 +324,27 @@ def tree(name, data, fit):
     # Equally good splits abound in small nodes, and chance picks among them.
     options = {"margin": 0.012, "has_reference": data.n_columns < 100, "random_state": 0}
     return mirrored(f"tree-{name}", "DecisionTreeClassifier", "tree", data, fit, **options)
+
+
+def forest(name, data, fit, one_row=None, model="RandomForestClassifier", **parameters):
+    paths = {"intelex": "sklearnex", "sklearn": "sklearn"}
+    if data.is_sparse:  # for which it calls scikit-learn
+        del paths["intelex"]
+    has_others = model == "RandomForestClassifier" and not data.is_sparse
+    others = {"snapml": "SnapForest", "ydf": "YdfForest"} if has_others else {}
+    has_reference = has_others and data.n_rows * data.n_columns < 10**6
+    return Case(
+        name,
+        data,
+        {"n_estimators": 100, "random_state": 0} | parameters,
+        Maker(f"fastclf:{model}"),
+        Maker(f"fastclf.reference.tree:{model}") if has_reference else None,
+        {peer: Maker(f"{path}.ensemble:{model}", {"n_jobs": -1}) for peer, path in paths.items()},
+        margin=0.003,
+        targets={"fit": fit, **({ONE_ROW: one_row} if one_row else {}), "predict": fit and 2},
+        baseline="sklearn",
+        bystanders={peer: Maker(f"benchmarks.peers:{own}") for peer, own in others.items()},
+    )
 
 
 def knn(name, data):

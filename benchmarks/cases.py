@@ -7,6 +7,7 @@ import numpy as np
 from .case import (
     cosine_search,
     feature_map,
+    forest,
     gram,
     knn,
     linear_svc,
@@ -202,6 +203,15 @@ FAMILIES["tree"] = [
     tree("fashion", FASHION, fit=10),
     tree("covtype", COVTYPE, fit=5),
     tree("15000x10", Data(None, 15000, 10, 2), fit=3),
+]
+FAMILIES["forest"] = [
+    forest("forest-adult", ADULT, 3, 10),
+    forest("forest-letter", LETTER, 3, 10),
+    forest("forest-covtype", COVTYPE, 3, 10),
+    forest("forest-fashion", FASHION, 3, 10),
+    forest("forest-clusters", Clusters(None, 1_000_000, 50, 2), 2, n_estimators=20),
+    forest("forest-news20", NEWS, 5),
+    forest("extra-trees-covtype", COVTYPE, None, model="ExtraTreesClassifier"),
 ]
 FAMILIES["bayes"] = [
     sums("gaussian-nb-fashion", "GaussianNB", "naive_bayes", FASHION, 6),

@@ -57,8 +57,8 @@ class Embeddings(Data):
 
 
 class Clusters(Data):
-    """`clusters`, whose first fortieth is the test as well."""
+    """`clusters`, with one more row for each twenty as the test."""
 
     def load(self):
-        X, y = clusters(self.n_rows, self.n_columns)
-        return Split(X, y, X[: len(y) // 40], y[: len(y) // 40])
+        (X, y), size = clusters(self.n_rows + self.n_rows // 20, self.n_columns), self.n_rows
+        return Split(X[:size], y[:size], X[size:], y[size:])

@@ -94,6 +94,44 @@ class SnapML(_BinaryLogistic):
         return self._library(regularizer=1 / self.C, fit_intercept=True, n_jobs=n_jobs, **penalty)
 
 
+class SnapForest:
+    """With exact splits, and scikit-learn's depth and leaves."""
+
+    def __init__(self, **parameters):
+        forest = pkgutil.resolve_name("snapml:RandomForestClassifier")
+        self._model = forest(max_features="sqrt", n_jobs=os.cpu_count(), **parameters)
+
+    def fit(self, X, y):
+        self._model.fit(X, y)
+        return self
+
+    def predict(self, X):
+        return self._model.predict(X)
+
+
+class YdfForest:
+    """With scikit-learn's depth and leaves, and without the out-of-bag scores."""
+
+    def __init__(self, n_estimators, random_state):
+        self._learner = pkgutil.resolve_name("ydf:RandomForestLearner")(
+            label="y",
+            num_trees=n_estimators,
+            max_depth=-1,
+            min_examples=1,
+            compute_oob_performances=False,
+            random_seed=random_state,
+        )
+
+    def fit(self, X, y):
+        self._model = self._learner.train({"x": X, "y": y}, verbose=0)
+        return self
+
+    def predict(self, X):
+        shares = self._model.predict({"x": X})
+        best = shares.argmax(axis=1) if shares.ndim > 1 else 1 * (shares > 0.5)
+        return np.array(self._model.label_classes(), int)[best]
+
+
 class Lazy:
     """Puts a model's fit off until it has to predict."""
 

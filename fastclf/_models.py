@@ -223,4 +223,22 @@ MODELS = (
         example={"random_state": 0},
         routes=({"ccp_alpha": 0.01},),
     ),
+    Model(
+        "ExtraTreeClassifier",
+        "tree",
+        "tree",
+        "tree",
+        example={"random_state": 0, "max_features": None},
+    ),
+    *(
+        Model(
+            name,
+            "tree",
+            "forest",
+            "ensemble",
+            example={"n_estimators": 20, "random_state": 0},
+            routes=({"n_estimators": 2},),
+        )
+        for name in ("RandomForestClassifier", "ExtraTreesClassifier")
+    ),
 )

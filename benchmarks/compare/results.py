@@ -44,7 +44,7 @@ class Results:
 
     def absent_peers(self, cases):
         timed = {key[2] for key, seconds in self._best.items() if seconds < math.inf}
-        return sorted({peer for case in cases for peer in case.peers} - timed)
+        return sorted({peer for case in cases for peer in case.peers | case.bystanders} - timed)
 
     def table(self, cases=CASES):
         yield header(*_TITLES, "Peak", "Of the limit")
@@ -55,13 +55,28 @@ class Results:
                     cells = *ratios, self._errors(case, phase), *self._costs(case, phase, ours)
                     yield row(case.name, phase, f"{ours:.3g} s", *cells)
 
+    def bystanders_table(self, cases):
+        """Every library's time over ours in each phase, for the cases that show more than peers."""
+        if cases := [case for case in cases if case.baseline]:
+            yield "\n" + header("Case", "Library", "Its time over ours, by phase", "Error")
+        for case in cases:
+            for name in sorted(self.errors[case.name].keys() & (case.peers | case.bystanders)):
+                times = (
+                    (self._best[case.name, own, who] for who in (name, OURS))
+                    for own in case.targets
+                )
+                ratios = ", ".join(f"{theirs / ours:,.1f}×" for theirs, ours in times)
+                yield row(case.name, name, ratios, f"{fmean(self.errors[case.name][name]):.4f}")
+
     def _fastest_peer(self, case, phase):
         peers = [peer for peer in case.peers if self._counts(case, peer)]
         return min((self._best[case.name, phase, peer], peer) for peer in peers or case.peers)
 
     def _counts(self, case, peer):
-        """Whether it came close enough to the least objective, as far as that is known."""
-        found = self.objectives[case.name]
+        """Whether its objective and its error came close enough, as far as they are known."""
+        found, errors = self.objectives[case.name], self.errors[case.name]
+        if errors.keys() >= {peer, case.baseline}:
+            return fmean(errors[peer]) <= fmean(errors[case.baseline]) + case.margin
         return peer not in found or found[peer] / min(found.values()) - 1 <= case.objective_margin
 
     def _comparisons(self, case, phase, ours):

@@ -6,14 +6,14 @@ from functools import lru_cache, partial
 import numpy as np
 import pytest
 
-from ..case import OURS, SERIAL
+from ..case import ONE_ROW, OURS, SERIAL
 from ..cases import BY_NAME, CASES
 from ..datasets import UnavailableError
 from ..machine import measure_limits
 from ..measures import SETTLING_SECONDS, peak_megabytes
 from ..work import need
 
-N_ROUNDS = 3
+N_ROUNDS, ONE_ROW_ROUNDS = 3, 30
 QUICK_ROWS = 1000
 WARM_UP_QUERIES = 600
 
@@ -41,7 +41,7 @@ def pytest_generate_tests(metafunc):
 
 
 def test_speed(benchmark, results, pytestconfig, case, contender, phase, seed):
-    if results.is_far_behind(case, contender):
+    if results.is_far_behind(case, contender) or (seed and contender in case.bystanders):
         pytest.skip("far behind after one round")
     is_quick = pytestconfig.getoption("quick")
     try:
@@ -61,6 +61,9 @@ def test_speed(benchmark, results, pytestconfig, case, contender, phase, seed):
         case.use(case.make(contender).fit(X[some], y[some]), X_test[:WARM_UP_QUERIES])
         _fitted.clear()
         _fitted[case.name, contender] = benchmark.pedantic(model.fit, (X, y))
+    elif phase == ONE_ROW:
+        model, X_test = _fitted.get((case.name, contender)) or model.fit(X, y), X_test[:1]
+        benchmark.pedantic(case.use, (model, X_test), rounds=ONE_ROW_ROUNDS)
     else:
         model = _fitted.get((case.name, contender)) or model.fit(X, y)
         if "fit" not in case.targets:
@@ -89,6 +92,6 @@ def test_quality(results, pytestconfig, case):
     assert errors[OURS] == errors.get(SERIAL, errors[OURS])
     # The quick pass has so few rows, and steps, that chance counts for more.
     margin = case.margin * 10 + 0.01 if pytestconfig.getoption("quick") else case.margin
-    assert errors[OURS] <= min(errors.values()) + margin, errors
+    assert errors[OURS] <= errors.get(case.baseline, min(errors.values())) + margin, errors
     if objectives := results.objectives[case.name]:
         assert objectives[OURS] <= min(objectives.values()) * (1 + 1e-4), objectives

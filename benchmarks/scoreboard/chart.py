@@ -24,6 +24,7 @@ _CHARTED = {
     "RecurrentClassifier, vowels": "recurrent-vowels",
     "k-NN with predict, Fashion-MNIST": "knn-fashion",
     "Decision tree, Fashion-MNIST": "tree-fashion",
+    "Random forest, Fashion-MNIST": "forest-fashion",
     "GaussianNB, Fashion-MNIST": "gaussian-nb-fashion",
     "LDA, Fashion-MNIST": "lda-fashion",
 }

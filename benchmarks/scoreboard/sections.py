@@ -51,6 +51,7 @@ _TITLES = {
     "hopfield": "Hopfield memories",
     "neighbors": "Neighbours and centroids",
     "tree": "Decision tree",
+    "forest": "Forests",
     "bayes": "Bayes and discriminants",
 }
 
@@ -78,6 +79,7 @@ def comparisons(cases, against=None):
         yield f"**Without these peers: {', '.join(absent)}.**"
     yield f"The limits reached {reduce(Limits.best_with, RESULTS.limits.values())}.\n"
     yield from RESULTS.table(cases)
+    yield from RESULTS.bystanders_table(cases)
 
 
 def on_avx2():

@@ -57,10 +57,11 @@ POSITIVE = number(lambda value: 0 < value < math.inf, "a finite number above 0")
 NON_NEGATIVE = number(lambda value: 0 <= value < math.inf, "a finite number of at least 0")
 FRACTION = number(lambda value: 0 <= value <= 1, "a number from 0 to 1")
 OPEN_FRACTION = number(lambda value: 0 < value < 1, "a number above 0 and below 1")
+CLASS_WEIGHT = instance(Mapping, "a dict") | one_of("balanced") | NONE
 UNSUPPORTED = Constraint(NONE.accepts, "None, since fastclf doesn't support it")
 
 _SHARED_CONSTRAINTS = {
-    "class_weight": instance(Mapping, "a dict") | one_of("balanced") | NONE,
+    "class_weight": CLASS_WEIGHT,
     "n_jobs": Constraint(lambda value: isinstance(value, Integral) and value != 0, "a nonzero int")
     | NONE,
     "random_state": integer(0) | instance(np.random.RandomState, "a RandomState") | NONE,

@@ -1,4 +1,4 @@
-"""CART: each node sorts every column, and scores all its splits at once."""
+"""CART: each node sorts every column, and scores all its splits at once. And a forest of that."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -40,15 +40,17 @@ class DecisionTreeClassifier:
     """An unpruned tree, grown breadth first."""
 
     criterion: str = "gini"
-    random_state: int = 0  # unused: of equal splits it takes the first
+    random_state: int = 0  # of the columns' order. Of equal splits it takes the first.
+    max_features: int | None = None
 
     def fit(self, X: Any, y: Any) -> Self:
         self.classes_, codes = np.unique(y, return_inverse=True)
         class_weights, groups, nodes = np.eye(len(self.classes_))[codes], [np.arange(len(y))], []
+        random = np.random.default_rng(self.random_state)
         for rows in groups:
             totals, column, threshold = class_weights[rows].sum(axis=0), -1, np.nan
             if np.count_nonzero(totals) > 1:
-                _, column, threshold = best_split(X[rows], class_weights[rows], self.criterion)
+                column, threshold = self._split(X[rows], class_weights[rows], random)
             nodes.append((column, threshold, len(groups), totals.argmax()))
             if column >= 0:
                 is_left = X[rows, column] <= threshold
@@ -61,3 +63,34 @@ class DecisionTreeClassifier:
         while len(rows := np.flatnonzero(columns[at] >= 0)):
             at[rows] = lefts[at[rows]] + (X[rows, columns[at[rows]]] > thresholds[at[rows]])
         return self.classes_[predictions[at]]
+
+    def _split(self, X: Any, class_weights: Any, random: Any) -> tuple[int, float]:
+        """Search `max_features` columns, or as many more as it takes for one to vary."""
+        if self.max_features is None:
+            return best_split(X, class_weights, self.criterion)[1:]
+        order = random.permutation(X.shape[1])
+        drawn = order[: max(self.max_features, 1 + (X[0] != X).any(axis=0)[order].argmax())]
+        _, at, threshold = best_split(X[:, drawn], class_weights, self.criterion)
+        return drawn[at] if at >= 0 else -1, threshold
+
+
+@dataclass
+class RandomForestClassifier:
+    """The majority of trees that each have a bootstrap sample, and draw √d columns at a node."""
+
+    n_estimators: int = 100
+    random_state: int = 0
+
+    def fit(self, X: Any, y: Any) -> Self:
+        random, n_drawn = np.random.default_rng(self.random_state), int(X.shape[1] ** 0.5)
+        samples = enumerate(random.integers(len(y), size=(self.n_estimators, len(y))))
+        self.classes_ = np.unique(y)
+        self._trees = [
+            DecisionTreeClassifier("gini", seed, n_drawn).fit(X[rows], y[rows])
+            for seed, rows in samples
+        ]
+        return self
+
+    def predict(self, X: Any) -> Any:
+        votes = np.sum([tree.predict(X)[:, None] == self.classes_ for tree in self._trees], axis=0)
+        return self.classes_[votes.argmax(axis=1)]

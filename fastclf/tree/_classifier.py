@@ -1,41 +1,31 @@
-"""The decision tree classifier."""
+"""The classifiers of one tree."""
 
 import math
-from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils import Bunch, Tags, check_random_state
+from sklearn.utils import Bunch, check_random_state
 from sklearn.utils.metadata_routing import UNUSED
 
 from .._base import constraints, labels
 from .._base.blocks import open_table
-from .._base.classifier import Classifier
 from .._base.inputs import check_table, require_finite
 from .._base.queries import in_blocks
 from .._base.source import Block
 from .._base.state import fitting, on_snapshot, require_fitted
 from .._base.weights import check_weights, class_weights, require_some_weight
 from .._core.jit import Array
-from ._growth import grow_tree
-from ._kernels.state import TreeParams
+from ._growth import Grower, ranked
+from ._model import CONSTRAINTS, TreeModel, root_seed, unit_of
 from ._pruning import prune
-from ._tree import decision_paths, find_leaves
-
-_FRACTION = constraints.Constraint(
-    lambda value: (
-        constraints.FRACTION.accepts(value) and value > 0 and not isinstance(value, Integral)
-    ),
-    "a float above 0 and up to 1",
-)
-_UNLIMITED = 2**62
+from ._tree import decision_paths, find_leaves, unpacked
 
 
-class DecisionTreeClassifier(Classifier):
+class DecisionTreeClassifier(TreeModel):
     """A classification tree (CART), with exact splits. NaN is a missing value.
 
-    It takes the parameters of :class:`sklearn.tree.DecisionTreeClassifier`, and `n_jobs`.
+    It takes the parameters of :class:`sklearn.tree.DecisionTreeClassifier`, and two more.
     Limits on rows count only those that have weight, and a float is a share of them.
 
     Parameters
@@ -66,6 +56,9 @@ class DecisionTreeClassifier(Classifier):
         Prune the subtrees that gain at most this much for each leaf.
     monotonic_cst : None
         Not supported.
+    count_constant_features : bool, default=True
+        Whether columns that are constant in a node count toward `max_features`. False draws until
+        that many vary, which can be more accurate where most columns are one-hot codes.
     n_jobs : int or None, default=None
         The number of threads. None means all cores. It never changes the result.
 
@@ -100,25 +93,8 @@ class DecisionTreeClassifier(Classifier):
     __metadata_request__predict: ClassVar = {"check_input": UNUSED}
     __metadata_request__predict_proba: ClassVar = {"check_input": UNUSED}
 
-    _least_classes = 1
-
-    _constraints: ClassVar[dict[str, constraints.Constraint]] = {
-        "criterion": constraints.one_of("gini", "entropy", "log_loss"),
-        "splitter": constraints.one_of("best", "random"),
-        "max_depth": constraints.integer(1) | constraints.NONE,
-        "min_samples_split": constraints.integer(2) | _FRACTION,
-        "min_samples_leaf": constraints.integer(1) | _FRACTION,
-        "min_weight_fraction_leaf": constraints.number(
-            lambda value: 0 <= value <= 0.5, "from 0 to 0.5"
-        ),
-        "max_features": constraints.integer(1)
-        | _FRACTION
-        | constraints.one_of("sqrt", "log2")
-        | constraints.NONE,
-        "max_leaf_nodes": constraints.integer(2) | constraints.NONE,
-        "min_impurity_decrease": constraints.NON_NEGATIVE,
-        "ccp_alpha": constraints.NON_NEGATIVE,
-        "monotonic_cst": constraints.UNSUPPORTED,
+    _constraints: ClassVar[dict[str, constraints.Constraint]] = CONSTRAINTS | {
+        "splitter": constraints.one_of("best", "random")
     }
 
     def __init__(
@@ -137,6 +113,7 @@ class DecisionTreeClassifier(Classifier):
         class_weight: dict[Any, float] | str | None = None,
         ccp_alpha: float = 0.0,
         monotonic_cst: None = None,
+        count_constant_features: bool = True,
         n_jobs: int | None = None,
     ) -> None:
         self.criterion = criterion
@@ -152,12 +129,8 @@ class DecisionTreeClassifier(Classifier):
         self.class_weight = class_weight
         self.ccp_alpha = ccp_alpha
         self.monotonic_cst = monotonic_cst
+        self.count_constant_features = count_constant_features
         self.n_jobs = n_jobs
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.allow_nan = True
-        return tags
 
     @fitting
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
@@ -185,17 +158,23 @@ class DecisionTreeClassifier(Classifier):
         weights = check_weights(sample_weight, len(codes))
         weights *= class_weights(self.class_weight, self.classes_, codes, weights)[codes]
         require_some_weight(weights)
-        # In a unit that keeps their squares in range, and that rounds nothing.
-        unit = 2.0 ** (math.frexp(weights.max())[1] - 1)
+        unit = unit_of(weights)
         if not (weights := weights / unit).all():
             rows = np.flatnonzero(weights)
             X, codes, weights = X[rows], codes[rows], weights[rows]
         self.n_classes_, self.n_outputs_ = len(self.classes_), 1
         self.max_features_ = self._resolve_max_features(X.shape[1])
-        seed = check_random_state(self.random_state).randint(2**31 - 1)
         block = Block(X, codes, weights, self.n_classes_, self.n_jobs)
-        max_leaf_nodes = self.max_leaf_nodes and int(self.max_leaf_nodes)
-        tree = grow_tree(block, self._tree_params(weights), max_leaf_nodes, seed, unit)
+        params = self._tree_params(X.shape[1], len(weights), float(weights.sum()))
+        pool, columns = ranked(block, params)
+        grower, seed = (
+            Grower(pool.size, block, columns, params),
+            root_seed(check_random_state(self.random_state)),
+        )
+        grower.weights[:] = weights
+        nodes = grower.grow(pool, seed, self._most_leaves, unit)
+        del grower, columns  # before the arrays are allocated
+        tree = unpacked(nodes, X.shape[1], self.n_classes_, params.is_entropy)
         self.tree_ = prune(tree, float(self.ccp_alpha))[0] if self.ccp_alpha else tree
         return self
 
@@ -348,29 +327,6 @@ class DecisionTreeClassifier(Classifier):
         require_fitted(self)
         return self.tree_.compute_feature_importances()
 
-    def _resolve_max_features(self, n_columns: int) -> int:
-        """Turn `max_features` into a number of columns."""
-        given: Any = self.max_features
-        if isinstance(given, Integral):
-            return int(given)
-        named = {None: n_columns, "sqrt": math.isqrt(n_columns), "log2": math.log2(n_columns)}
-        return max(1, int(named[given] if given in named else given * n_columns))
-
-    def _tree_params(self, weights: Array) -> TreeParams:
-        """Translate the parameters for the kernels, with shares as rows and weights."""
-
-        def n_rows(limit: float) -> int:
-            count = limit if isinstance(limit, Integral) else math.ceil(limit * len(weights))
-            return min(int(count), len(weights) + 1)
-
-        min_leaf, total = n_rows(self.min_samples_leaf), float(weights.sum())
-        return TreeParams(
-            is_entropy=self.criterion != "gini",
-            is_random=self.splitter == "random",
-            max_depth=min(int(self.max_depth or _UNLIMITED), _UNLIMITED),
-            min_samples_split=max(n_rows(self.min_samples_split), 2 * min_leaf),
-            min_samples_leaf=min_leaf,
-            min_weight_leaf=float(self.min_weight_fraction_leaf) * total,
-            min_gain=float(self.min_impurity_decrease) * total,
-            max_features=min(self.max_features_, _UNLIMITED),
-        )
+    @property
+    def _is_random(self) -> bool:
+        return self.splitter == "random"

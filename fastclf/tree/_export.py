@@ -7,7 +7,7 @@ from typing import Any
 from .._base import constraints
 from .._base.state import require_fitted
 from ._classifier import DecisionTreeClassifier
-from ._kernels.fitted import LEAF
+from ._kernels.packed import LEAF
 from ._tree import Tree
 
 

@@ -9,115 +9,139 @@ shares p. Threads share the columns of the large nodes, and then the subtrees be
 """
 
 import heapq
+import threading
 
 import numpy as np
 from scipy import sparse
 
 from .._base.source import Block
 from .._base.threads import pool_for
-from .._core.jit import Array
+from .._core.jit import read_only
 from .._core.parallel import SERIAL, ThreadPool
 from ._kernels.grow import FRONTIER, LEAST_PART_VALUES, grow
-from ._kernels.state import NO_NODE, NODE, Builder, Columns, Samples, Scratch, Splitter, TreeParams
+from ._kernels.packed import MOST_COLUMNS, PACKED, PackedTree, list_in_preorder, pack_nodes
+from ._kernels.partition import plant_root
+from ._kernels.state import NO_NODE, NODE, Builder, Columns, Samples, Splitter, TreeParams
 from ._ranking import rank_columns
 from ._scratch import affordable_pool, allocate_scratch
-from ._tree import Tree
 
 _MOST_ROWS = 2**30
 _SUBTREES_PER_THREAD = 16
 _VALUES_BETWEEN_INTERRUPTS = 2 * 10**7
 
 
-def grow_tree(
-    block: Block, params: TreeParams, max_leaf_nodes: int | None, seed: int, unit_weight: float
-) -> Tree:
-    """Grow a tree on rows that all have weight: best first if the leaves are limited."""
-    X, (n_rows, n_columns), is_sparse = block.X, block.X.shape, sparse.issparse(block.X)
-    if n_rows > _MOST_ROWS or (is_sparse and X.nnz >= 2 * _MOST_ROWS):
+def ranked(block: Block, params: TreeParams, n_trees: int = 1) -> tuple[ThreadPool, Columns]:
+    """Return the threads that growth can afford, and the ranks. Refuse what is too large."""
+    X = block.X
+    if X.shape[0] > _MOST_ROWS or (sparse.issparse(X) and X.nnz >= 2 * _MOST_ROWS):
         raise ValueError("A tree takes at most 2**30 rows, or 2**31 stored values. Use a sample.")
-    pool = affordable_pool(pool_for(block.n_jobs, 200 * X.size), X)
-    columns, draws = rank_columns(pool, X), params.max_features < n_columns
-    scratch = allocate_scratch(pool.size, X, block.n_classes, draws=draws)
-    rows, labels = np.arange(n_rows, dtype=np.uint32), block.codes.astype(np.uint32)
-    builder = root_only(columns, rows, labels, block.weights, params, scratch, seed)
-    row_values = 10 + (X.nnz // n_rows if is_sparse else min(n_columns, params.max_features))
-    if max_leaf_nodes is None:
-        grow_all(pool, builder, row_values)
-    else:
-        grow_best_first(pool, builder, row_values, max_leaf_nodes)
-    return Tree.from_builder(pool, builder, unit_weight)
+    if X.shape[1] > MOST_COLUMNS:
+        raise ValueError("A tree takes at most 2**29 columns. Drop the empty ones.")
+    pool = affordable_pool(pool_for(block.n_jobs, 200 * X.size * n_trees), X)
+    return pool, rank_columns(pool, X, params.max_features)
 
 
-def root_only(
-    columns: Columns,
-    rows: Array,
-    labels: Array,
-    weights: Array,
-    params: TreeParams,
-    scratch: Scratch,
-    seed: int,
-) -> Builder:
-    """Make a tree whose root holds these `rows`, which growth reorders. The rest is by row."""
-    n_workers, _, n_bins = scratch.histograms.shape
-    size = len(rows) + n_workers * (n_bins + scratch.classes.shape[1])
-    samples = Samples(rows, np.empty(size, np.uint32), np.empty(size), np.ones(size, np.int32))
-    samples.labels[: len(rows)], samples.weights[: len(rows)] = labels[rows], weights[rows]
-    nodes = np.zeros(2 * len(rows), NODE)
-    nodes["stop"][0], nodes["next"][0], nodes["seed"][0] = len(rows), NO_NODE, seed
-    return Builder(Splitter(columns, samples, params, scratch), labels, weights, nodes)
+class Grower:
+    """Grows tree after tree on one block's ranks, each on the rows that then have `weights`.
 
-
-def grow_all(pool: ThreadPool, builder: Builder, row_values: int) -> None:
-    """Grow the whole tree, in calls short enough for Ctrl-C. A row counts as `row_values`."""
-    n_rows, n_subtrees = len(builder.splitter.samples.rows), _SUBTREES_PER_THREAD * pool.size
-    least_rows = _VALUES_BETWEEN_INTERRUPTS // (_SUBTREES_PER_THREAD * row_values)
-    if pool.size > 1:
-        least_rows = min(least_rows, max(n_rows // n_subtrees, LEAST_PART_VALUES // row_values))
-        least_rows = min(least_rows, n_rows // pool.size)  # which each worker has room for
-    roots = [0]
-    if n_rows >= least_rows:
-        roots = _split_large_nodes(pool, builder, 0, max(2, least_rows), row_values)
-    frontiers = np.zeros(len(roots), FRONTIER)
-    frontiers["first"] = roots
-    while len(frontiers):
-        count = min(len(frontiers), n_subtrees)
-        budget = _VALUES_BETWEEN_INTERRUPTS * pool.size // max(count, pool.size)
-        grow(pool, count, 1, SERIAL, builder, frontiers, 0, row_values, budget)
-        frontiers = frontiers[frontiers["first"] != NO_NODE]
-
-
-def _split_large_nodes(
-    pool: ThreadPool, builder: Builder, first: int, least_rows: int, row_values: int
-) -> list[int]:
-    """Split the nodes that wait from the `first` on, and those below them that have `least_rows`.
-
-    Return the smaller ones below those, unlinked, with the largest first.
+    Another thread may set `stop`, which ends the growth with an error.
     """
-    frontiers, budget = np.array([(first, NO_NODE, 0, 0)], FRONTIER), _VALUES_BETWEEN_INTERRUPTS
-    while frontiers["first"][0] != NO_NODE or frontiers["n_open"][0]:
-        grow(SERIAL, 1, 1, pool, builder, frontiers, least_rows, row_values, budget)
-    links, starts, stops = (builder.nodes[name] for name in ("next", "start", "stop"))
-    number, deferred = frontiers["deferred"][0], []
-    while number != NO_NODE:
-        deferred.append((starts[number] - stops[number], int(number)))
-        links[number], number = NO_NODE, links[number]
-    return [number for _, number in sorted(deferred)]
 
+    def __init__(
+        self,
+        n_workers: int,
+        block: Block,
+        columns: Columns,
+        params: TreeParams,
+        stop: threading.Event | None = None,
+    ) -> None:
+        X, (n_rows, n_columns), is_sparse = block.X, block.X.shape, sparse.issparse(block.X)
+        draws = params.max_features < n_columns
+        scratch = allocate_scratch(n_workers, X, block.n_classes, draws=draws)
+        size = n_rows + n_workers * (scratch.histograms.shape[2] + scratch.classes.shape[1])
+        samples = Samples(
+            rows=np.empty(n_rows, np.uint32),
+            labels=np.empty(size, np.uint32),
+            weights=np.empty(size),
+            counts=np.ones(size, np.int32),
+            words=np.empty((0 if is_sparse else len(columns.words), n_rows), np.int64),
+            places=np.empty(n_rows * is_sparse, np.int64),
+        )
+        self.weights, labels = np.empty(n_rows), read_only(block.codes.astype(np.uint32))
+        splitter = Splitter(columns, samples, params, scratch)
+        self._builder = Builder(splitter, labels, self.weights, np.empty(2 * n_rows, NODE))
+        self._stack, self._preorder = np.empty((2, 2 * n_rows), np.int32)
+        self._row_values = 10 + (
+            X.nnz // n_rows if is_sparse else min(n_columns, params.max_features)
+        )
+        self._n_workers, self._stop = n_workers, stop or threading.Event()
 
-def grow_best_first(
-    pool: ThreadPool, builder: Builder, row_values: int, max_leaf_nodes: int
-) -> None:
-    """Split every leaf on trial, and keep the split that gains most. The others are undone."""
-    nodes, new_leaves = builder.nodes, [0]
-    frontier: list[tuple[float, int]] = []  # a heap of negated gains, and their nodes
-    for n_leaves in range(1, max_leaf_nodes + 1):
-        _split_large_nodes(pool, builder, new_leaves[0], _MOST_ROWS, row_values)
-        for number in new_leaves:
-            if nodes["middle"][number]:  # rounded, so that equal gains go by position
-                heapq.heappush(frontier, (-float(f"{nodes['gain'][number]:.10e}"), number))
-        if not frontier or n_leaves == max_leaf_nodes:
-            break
-        middle = int(nodes["middle"][heapq.heappop(frontier)[1]])
-        new_leaves = [2 * middle, 2 * middle + 1]
-        nodes["next"][2 * middle] = 2 * middle + 1
-    nodes["middle"][[number for _, number in frontier]] = 0
+    def grow(
+        self, pool: ThreadPool, seed: int, max_leaf_nodes: int | None, unit_weight: float
+    ) -> PackedTree:
+        """Grow a tree, best first if the leaves are limited. `weights` are in that unit."""
+        pool, builder = pool._replace(size=min(pool.size, self._n_workers)), self._builder
+        n_rows = plant_root(builder, seed)
+        if max_leaf_nodes is None:
+            self._grow_all(pool, n_rows)
+        else:
+            self._grow_best_first(pool, max_leaf_nodes)
+        n_nodes, n_parts = list_in_preorder(builder.nodes, self._stack, self._preorder)
+        tree = PackedTree(np.empty(n_nodes, PACKED), np.empty(n_parts, np.int32), np.empty(n_parts))
+        pack_nodes(builder, self._preorder, unit_weight, tree)
+        return tree
+
+    def _grow_all(self, pool: ThreadPool, n_rows: int) -> None:
+        """Grow the whole tree, in calls short enough for Ctrl-C."""
+        row_values, n_subtrees = self._row_values, _SUBTREES_PER_THREAD * pool.size
+        least_rows = _VALUES_BETWEEN_INTERRUPTS // (_SUBTREES_PER_THREAD * row_values)
+        if pool.size > 1:
+            least_rows = min(least_rows, max(n_rows // n_subtrees, LEAST_PART_VALUES // row_values))
+            least_rows = min(least_rows, n_rows // pool.size)  # which each worker has room for
+        roots = (
+            self._split_large_nodes(pool, 0, max(2, least_rows)) if n_rows >= least_rows else [0]
+        )
+        frontiers = np.zeros(len(roots), FRONTIER)
+        frontiers["first"] = roots
+        while len(frontiers):
+            count = min(len(frontiers), n_subtrees)
+            budget = _VALUES_BETWEEN_INTERRUPTS * pool.size // max(count, pool.size)
+            self._require_running()
+            grow(pool, count, 1, SERIAL, self._builder, frontiers, 0, row_values, budget)
+            frontiers = frontiers[frontiers["first"] != NO_NODE]
+
+    def _split_large_nodes(self, pool: ThreadPool, first: int, least_rows: int) -> list[int]:
+        """Split the nodes that wait from the `first` on, and those below with `least_rows`.
+
+        Return the smaller ones below those, unlinked, with the largest first.
+        """
+        frontiers, budget = np.array([(first, NO_NODE, 0, 0)], FRONTIER), _VALUES_BETWEEN_INTERRUPTS
+        while frontiers["first"][0] != NO_NODE or frontiers["n_open"][0]:
+            self._require_running()
+            grow(SERIAL, 1, 1, pool, self._builder, frontiers, least_rows, self._row_values, budget)
+        links, starts, stops = (self._builder.nodes[name] for name in ("next", "start", "stop"))
+        number, deferred = frontiers["deferred"][0], []
+        while number != NO_NODE:
+            deferred.append((starts[number] - stops[number], int(number)))
+            links[number], number = NO_NODE, links[number]
+        return [number for _, number in sorted(deferred)]
+
+    def _grow_best_first(self, pool: ThreadPool, max_leaf_nodes: int) -> None:
+        """Split every leaf on trial, keep the split that gains most, and undo the others."""
+        nodes, new_leaves = self._builder.nodes, [0]
+        frontier: list[tuple[float, int]] = []  # a heap of negated gains, and their nodes
+        for n_leaves in range(1, max_leaf_nodes + 1):
+            self._split_large_nodes(pool, new_leaves[0], _MOST_ROWS)
+            for number in new_leaves:
+                if nodes["middle"][number]:  # rounded, so that equal gains go by position
+                    heapq.heappush(frontier, (-float(f"{nodes['gain'][number]:.10e}"), number))
+            if not frontier or n_leaves == max_leaf_nodes:
+                break
+            middle = int(nodes["middle"][heapq.heappop(frontier)[1]])
+            new_leaves = [2 * middle, 2 * middle + 1]
+            nodes["next"][2 * middle] = 2 * middle + 1
+        nodes["middle"][[number for _, number in frontier]] = 0
+
+    def _require_running(self) -> None:
+        if self._stop.is_set():
+            raise InterruptedError

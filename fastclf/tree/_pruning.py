@@ -12,7 +12,7 @@ import numpy as np
 
 from .._base.slicing import slices
 from .._core.jit import Array
-from ._kernels.fitted import LEAF, UNDEFINED, NodeArrays
+from ._kernels.packed import LEAF, UNDEFINED, NodeArrays
 from ._kernels.prune import Subtrees, prune_weakest_links
 from ._tree import Tree, node_arrays, node_risks
 

@@ -9,32 +9,68 @@ from .._base.table import Table
 from .._core.jit import Array, read_only
 from .._core.parallel import SERIAL, ThreadPool
 from .._core.rows import Matrix
-from ._kernels.columns import DenseColumns, SparseColumns
+from ._kernels.binary import WORD_BITS, pack_bits
+from ._kernels.dense import DenseColumns, transpose_ranks
 from ._kernels.ranks import RankScratch, copy_ranks, rank_keys, transpose_to_keys
 from ._kernels.sort import MOST_DIGIT_BITS
+from ._kernels.sparse import SparseColumns
 from ._kernels.state import Columns
 from ._scratch import columns_at_once
 
 _CACHED_VALUES, _MOST_BLOCK_VALUES, _LINE_COLUMNS = 2**17, 2**23, 16
 _CHUNK_ROWS, _CHUNK_VALUES = 256, 2**12
 _MOST_HASHED = 2**12  # distinct values
+_WORDS_BY_COLUMN = 2  # of bits, that a node copies in the time that a binary column saves
+# Ranks that no cache holds get a copy by rows, unless nodes draw more than that share of them.
+_BY_ROW_BYTES, _BY_ROW_SHARE, _LINE_ROWS = 2**22, 0.5, 64
+# In values of a column that are scanned: grouping one value by column, and finding a column.
+_GROUPING_COST, _COLUMN_VALUES = 5, 10
 
 
-def rank_columns(pool: ThreadPool, X: Matrix) -> Columns:
-    """Return the ranks of `X`, which any number of trees may share for as long as `X` lives."""
+def rank_columns(pool: ThreadPool, X: Matrix, max_features: int) -> Columns:
+    """Return the ranks of `X`, which any number of trees may share for as long as `X` lives.
+
+    They are laid out for nodes that search that many columns.
+    """
+    share = min(1, max_features / X.shape[1])
     if sparse.issparse(X):
-        return _rank_sparse(X)
-    return DenseColumns(*_rank_dense(pool, X), (X if isinstance(X, Table) else Table(X)).raw)
+        return _rank_sparse(X, share)
+    ranks, counts = _rank_dense(pool, X)
+    binary = [own for own in np.flatnonzero(counts == 2) if ranks[own].max() < 2]
+    n_words = -(-len(binary) // WORD_BITS)
+    if n_words > _WORDS_BY_COLUMN * share * len(binary):
+        binary, n_words = [], 0
+    bits, words = np.full(len(counts), -1, np.int32), np.zeros((n_words, X.shape[0]), np.int64)
+    bits[binary] = range(len(binary))
+    pack_bits(
+        pool, X.shape[0] * bool(binary), _CHUNK_VALUES, ranks, np.array(binary, np.intp), words
+    )
+    is_large = (len(counts) - len(binary)) * ranks[0].nbytes > _BY_ROW_BYTES
+    by_row = np.empty(
+        (X.shape[0] * (is_large and share <= _BY_ROW_SHARE), len(counts)), ranks.dtype
+    )
+    for span in slices(len(by_row), 20 * len(counts)):
+        transpose_ranks(pool, span.stop - span.start, _LINE_ROWS, span.start, ranks, by_row)
+    raw = (X if isinstance(X, Table) else Table(X)).raw
+    return DenseColumns(ranks, counts, raw, by_row, bits, words)
 
 
-def _rank_sparse(X: Matrix) -> SparseColumns:
+def _rank_sparse(X: Matrix, share: float) -> SparseColumns:
     """Rank all stored values and zero together: the columns are too short to need their own."""
+    if not X.data.all():
+        X = X.copy()
+        X.eliminate_zeros()
     stored = np.append(X.data, X.dtype.type(0))
     (ranks,), (count,) = _rank_dense(SERIAL, stored[:, None])
     values = np.empty(count + 1)
     values[ranks] = stored
-    matrix = as_rows(X)._replace(data=read_only(ranks[:-1].astype(np.uint32, copy=False)))
-    return SparseColumns(matrix, np.full(X.shape[1], count), values, int(ranks[-1]))
+    matrix = sparse.csr_array((ranks[:-1].astype(np.uint32), X.indices, X.indptr), X.shape)
+    most_grouped = int(share * (X.nnz + _COLUMN_VALUES * X.shape[1]) / _GROUPING_COST)
+    if share > 1 / _GROUPING_COST:
+        most_grouped = X.nnz
+    by_column = as_rows(matrix.T.tocsr() if most_grouped < X.nnz else matrix[:0])
+    counts = np.full(X.shape[1], count)
+    return SparseColumns(as_rows(matrix), counts, values, int(ranks[-1]), by_column, most_grouped)
 
 
 def _rank_dense(pool: ThreadPool, X: Matrix) -> tuple[Array, Array]:

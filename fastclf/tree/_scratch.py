@@ -3,18 +3,29 @@
 import numpy as np
 from scipy import sparse
 
+from .._base.machine import free_memory
 from .._base.memory import require_memory
 from .._base.table import Table
 from .._core.jit import Array
 from .._core.parallel import ThreadPool
 from .._core.rows import Matrix
 from .._core.simd import aligned_zeros
+from ._kernels.binary import WORD_BITS
 from ._kernels.sort import MOST_DIGIT_BITS
-from ._kernels.state import GINI_CLASSES, GINI_RANKS, MOST_BINS, OPEN_NODE, SPLIT, Scratch
+from ._kernels.state import (
+    FEW_CLASSES,
+    GINI_VALUES,
+    MOST_BINS,
+    MOST_COARSE_BINS,
+    OPEN_NODE,
+    SPLIT,
+    Scratch,
+)
 
 _SMALL_BYTES = 2**26  # of scratch, which no thread is left out for
 _WHOLE_COLUMNS = 16  # that are sorted at once, if more would take more than that
 _ENTRY_BYTES, _COLUMN_BYTES, _ROW_BYTES = 16, 80, 200
+_MEMORY_SHARE = 0.25  # of what is free
 _PADDING = 16  # items, which keep two workers off one cache line
 
 
@@ -37,6 +48,17 @@ def affordable_pool(pool: ThreadPool, X: Matrix) -> ThreadPool:
     return pool._replace(size=n_workers)
 
 
+def affordable_trees(n_threads: int, X: Matrix) -> int:
+    """Return how many trees may grow side by side, each in scratch of its own."""
+    n_stored = X.nnz if sparse.issparse(X) else X.size // WORD_BITS
+    tree_bytes = (
+        (_ROW_BYTES + _ENTRY_BYTES) * X.shape[0] + _COLUMN_BYTES * X.shape[1] + 8 * n_stored
+    )
+    return int(
+        min(n_threads, max(1, max(4 * _SMALL_BYTES, _MEMORY_SHARE * free_memory()) // tree_bytes))
+    )
+
+
 def allocate_scratch(n_workers: int, X: Matrix, n_classes: int, *, draws: bool) -> Scratch:
     """Allocate for trees on any rows of `X`, whose nodes may draw their columns."""
 
@@ -51,15 +73,18 @@ def allocate_scratch(n_workers: int, X: Matrix, n_classes: int, *, draws: bool) 
         entries=np.empty(2 * (n_entries + n_workers * (n_classes + 2 * _PADDING)), np.int64),
         open_nodes=each(OPEN_NODE),
         classes=each(np.uint32, n_classes + 2 * _PADDING),
+        own_labels=np.full((n_workers, n_classes + 2 * _PADDING), -1, np.int32),
         class_weights=each(float, n_classes + _PADDING),
         class_counts=each(np.int64, n_classes + _PADDING),
+        varying=each(np.int64, n_columns // WORD_BITS + _PADDING),
         splits=each(SPLIT, n_columns + _PADDING),
-        permutation=np.arange(n_columns * draws)[None].repeat(n_workers, axis=0),
+        permutation=np.arange(n_columns * draws, dtype=np.uint32)[None].repeat(n_workers, axis=0),
         column_states=each(np.int64, n_columns + _PADDING, 2),
         used_columns=each(np.uint32, min(n_stored, n_columns) + 2 * _PADDING),
         side_sums=each(float, 3, n_classes + _PADDING),
         histograms=each(float, 2, min(MOST_BINS, n_rows + n_classes)),
         buckets=each(np.int32, 2**MOST_DIGIT_BITS),
-        gini_weights=aligned_zeros((n_workers, GINI_RANKS + 1, GINI_CLASSES), float),
-        gini_counts=each(float, GINI_RANKS),
+        gini_weights=aligned_zeros((n_workers, GINI_VALUES), float),
+        gini_counts=each(float, GINI_VALUES // FEW_CLASSES),
+        coarse_terms=each(float, 2, MOST_COARSE_BINS),
     )

@@ -13,21 +13,23 @@ from .._base.slicing import slices
 from .._base.sparse_interface import in_sparse_interface
 from .._base.threads import pool_for
 from .._core.jit import Array, read_only
-from .._core.parallel import ThreadPool
 from .._core.rows import Matrix, values_of
 from ._kernels.apply import SET_ROWS, apply_dense, apply_sparse
-from ._kernels.fitted import (
+from ._kernels.packed import (
+    FLAG_BITS,
     LEAF,
+    MET_MISSING,
+    MISSING_LEFT,
+    PACKED,
     NodeArrays,
     NodeFacts,
-    copy_nodes,
-    list_in_preorder,
-    merge_shares,
+    PackedTree,
+    measure_depth,
+    unpack_nodes,
 )
-from ._kernels.state import Builder
 
 _NODE_DTYPES = np.int64, np.int64, np.int64, np.float64, np.uint8  # of `NodeArrays`
-_CHUNK_ROWS, _CHUNK_NODES = 128, 512
+_CHUNK_ROWS = 128
 _MOST_BUCKETS, _SEARCH_VALUES = 2**13, 8  # a search takes as long as hashing so many values
 _STEP_WORK = 50  # of taking a row down one level
 
@@ -50,25 +52,6 @@ class Tree:
     max_depth: int
 
     n_outputs = 1
-
-    @classmethod
-    def from_builder(cls, pool: ThreadPool, builder: Builder, unit_weight: float) -> "Tree":
-        """Collect the grown nodes. Their weights are in multiples of `unit_weight`."""
-        columns, samples, _, scratch = builder.splitter
-        stack, preorder = np.empty((2, len(builder.nodes)), np.int32)
-        size, depth = list_in_preorder(builder.nodes, stack, preorder)
-        cure = "Limit the tree with max_leaf_nodes, and check that y holds labels and not IDs."
-        n_classes = scratch.n_classes
-        require_memory(8 * size * n_classes, f"A tree of {n_classes:,} classes", cure)
-        arrays = NodeArrays(*(np.empty(size, dtype) for dtype in _NODE_DTYPES))
-        facts = NodeFacts(*(np.empty(size, dtype) for dtype in (bool, float, np.intp, float)))
-        shares = np.empty((size, n_classes))
-        given = builder.nodes, preorder, samples.labels, samples.weights
-        copy_nodes(pool, size, _CHUNK_NODES, *given, arrays, facts, shares)
-        for span in reversed([*slices(size, 20 * n_classes)]):
-            merge_shares(arrays.rights, facts.weights, shares, span.start, span.stop)
-        facts.weights[:] *= unit_weight
-        return cls(len(columns.counts), *arrays, *facts, shares[:, None], depth)
 
     @property
     def node_count(self) -> int:
@@ -170,6 +153,49 @@ class Tree:
         gains = np.maximum(risks[internal] - risks[lefts] - risks[rights], 0)
         sums = np.bincount(self.feature[internal], gains, self.n_features).astype(float)
         return sums / (sums.sum() or 1) if normalize else sums
+
+
+def unpacked(tree: PackedTree, n_columns: int, n_classes: int, is_entropy: bool) -> Tree:
+    """Work out all of scikit-learn's arrays."""
+    size, tree = len(tree.nodes), PackedTree(*map(read_only, tree))
+    cure = "Limit the tree with max_leaf_nodes, and check that y holds labels and not IDs."
+    require_memory(8 * size * n_classes, f"A tree of {n_classes:,} classes", cure)
+    arrays = NodeArrays(*(np.empty(size, dtype) for dtype in _NODE_DTYPES))
+    facts = NodeFacts(*(np.empty(size, dtype) for dtype in (bool, float, np.intp, float)))
+    shares, depth = np.zeros((size, n_classes)), measure_depth(tree.nodes, arrays.lefts)
+    for span in reversed([*slices(size, 200 * (n_classes + 1))]):
+        unpack_nodes(tree, (span.start, span.stop), is_entropy, arrays, facts, shares)
+    return Tree(n_columns, *arrays, *facts, shares[:, None], depth)
+
+
+def packed(tree: Tree) -> PackedTree:
+    """Do the reverse. The arrays may have been edited, so they are checked."""
+    lefts, rights, columns, thresholds, missing_left = node_arrays(tree)
+    internal, leaves = np.flatnonzero(lefts != LEAF), np.flatnonzero(lefts == LEAF)
+    shares, weights = tree.value[leaves, 0], tree.weighted_n_node_samples[leaves]
+    is_in_order = (lefts[internal] == internal + 1) & (lefts[internal] < rights[internal])
+    are_known = (
+        (rights < len(lefts)) & (columns < tree.n_features) & ((columns >= 0) | (lefts == LEAF))
+    )
+    if not (
+        is_in_order.all() and are_known.all() and (shares > 0).any(axis=1).all() and weights.all()
+    ):
+        raise ValueError("The arrays of tree_ are no longer those of a tree in preorder.")
+    counts = np.count_nonzero(shares, axis=1)
+    counts[counts == 1] = 0
+    owners, classes = np.nonzero(shares * (counts[:, None] > 0))
+    part_weights, ends = shares[owners, classes] * weights[owners], counts.cumsum()
+    classes[ends[counts > 0] - 1] ^= -1
+    nodes = np.empty(len(lefts), PACKED)
+    nodes["threshold"], nodes["right"] = thresholds, rights - np.arange(len(lefts))
+    nodes["code"] = (
+        columns << FLAG_BITS | MET_MISSING * tree.met_missing | MISSING_LEFT * (missing_left != 0)
+    )
+    nodes["threshold"][leaves], nodes["right"][leaves] = weights, tree.n_node_samples[leaves]
+    nodes["code"][leaves] = ~np.where(
+        counts, shares.shape[1] + ends - counts, shares.argmax(axis=1)
+    )
+    return PackedTree(nodes, classes.astype(np.int32), part_weights)
 
 
 def node_risks(tree: Tree) -> Array:

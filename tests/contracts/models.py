@@ -18,6 +18,8 @@ from fastclf import (
     BernoulliNB,
     DecisionTreeClassifier,
     EvolvedMLPClassifier,
+    ExtraTreeClassifier,
+    ExtraTreesClassifier,
     GaussianNB,
     HopfieldClassifier,
     KNeighborsClassifier,
@@ -33,6 +35,7 @@ from fastclf import (
     Perceptron,
     QuadraticDiscriminantAnalysis,
     QuadraticFeatures,
+    RandomForestClassifier,
     RBFFeatures,
     RidgeClassifier,
     RidgeClassifierCV,
@@ -148,6 +151,9 @@ TABLE_CLASSIFIERS = {
     "knn-manhattan": KNeighborsClassifier(weights="distance", p=1),
     "tree": DecisionTreeClassifier(max_leaf_nodes=12, random_state=0),
     "tree-random": DecisionTreeClassifier(splitter="random", max_depth=5, random_state=0),
+    "forest": RandomForestClassifier(7, max_depth=6, random_state=0),
+    "tree-extra": ExtraTreeClassifier(max_depth=6, random_state=0),
+    "trees-extra": ExtraTreesClassifier(7, max_depth=6, random_state=0),
 }
 TRANSFORMERS = {"autoencoder": Autoencoder((9, 3), activation="tanh", noise=0.1, **NETWORK)}
 # These learn nothing, so they have no progress to show, and their work is in `transform`.
@@ -161,7 +167,7 @@ CLASSIFIERS = TABLE_CLASSIFIERS | {"recurrent": RecurrentClassifier(9, **NETWORK
 MODELS = CLASSIFIERS | TRANSFORMERS | MAPS | SEARCHES | DETECTORS
 # A weight of 2 is the row twice, except where rows are drawn or visited in turn, or vote.
 INEXACT = ("perceptron", "svc-probability", "lssvc-nystroem", "mlp", "evolved", "knn", "recurrent")
-INEXACT += ("sgd",)
+INEXACT += ("sgd", "forest")
 INEXACT += ("ridge-cv",)  # which leaves out a row with all of its weight
 EXACT = [name for name in CLASSIFIERS if not name.startswith(INEXACT)]
 # Those for which any cut of the rows gives the model of one epoch.
@@ -185,6 +191,7 @@ ENDLESS = {
     "NuSVC": {"nu": 0.1, "tol": 1e-12, "gamma": 0.01},
     "OneClassSVM": {"nu": 0.5, "tol": 1e-12},
     "LinearSVC": {"loss": "hinge", "C": 1e6, "max_iter": 10**9},
+    "RandomForestClassifier": {"n_estimators": 10**4},
     "LSSVC": {"n_centers": 9000},
     "MLPClassifier": {"max_iter": 10**9, "tol": None},
     "EvolvedMLPClassifier": {"max_iter": 10**9, "tol": None},

@@ -64,6 +64,7 @@ SPECIMENS = {
     "qda": f.QuadraticDiscriminantAnalysis(store_covariance=True, reg_param=0.1),
     "qda-wide": f.QuadraticDiscriminantAnalysis(reg_param=0.1),
     "network": f.BayesNetClassifier("tree", n_bins=3),
+    "forest": f.RandomForestClassifier(20, min_samples_leaf=2, oob_score=True, random_state=0),
     "tree": f.DecisionTreeClassifier(random_state=0),
 }
 SPECIMENS |= examples_beyond(SPECIMENS.values())

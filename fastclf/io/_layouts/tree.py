@@ -1,17 +1,24 @@
-"""The decision tree."""
+"""Decision trees and forests."""
 
 import numpy as np
 
 from ... import tree
+from ...tree._bootstrap import Bootstrap
+from ...tree._kernels.packed import FLAG_BITS, PackedTree
 from ...tree._tree import Tree
+from ...tree._trees import Trees
 from .._schema import (
+    FLAG,
+    NUMBER,
     Sizes,
     array,
     both,
     doubles,
+    each,
     indices,
     integer,
     non_negative,
+    optional,
     record,
 )
 from .shared import CLASSES, Layout
@@ -54,5 +61,72 @@ _TREE: Layout = CLASSES | {
 }
 
 
-RECORDS: dict[str, type] = {"tree": Tree}
-LAYOUTS: dict[type, Layout] = {tree.DecisionTreeClassifier: _TREE}
+def _are_trees(own: Trees, sizes: Sizes) -> bool:
+    """Check each tree, so that every walk ends in a leaf whose classes exist."""
+    starts, ends = own.starts, (len(own.nodes), len(own.part_classes))
+    if starts[0].any() or tuple(starts[-1]) != ends or (np.diff(starts, axis=0) < (1, 0)).any():
+        return False
+    return all(_is_packed(own.tree(number), sizes) for number in range(len(own.seeds)))
+
+
+def _is_packed(own: PackedTree, sizes: Sizes) -> bool:
+    (nodes, parts, _), is_leaf = own, own.nodes["code"] < 0
+    internal, weights = np.flatnonzero(~is_leaf), nodes["threshold"][is_leaf]
+    children = np.array([internal + 1, internal + nodes["right"][internal]])
+    return bool(
+        np.array_equal(np.sort(children, axis=None), np.arange(1, len(nodes)))
+        and (children > internal).all()
+        and (nodes["code"] >> FLAG_BITS < sizes["d"]).all()
+        and (~nodes["code"] < sizes["c"] + len(parts)).all()
+        and ((weights > 0) & (weights < np.inf)).all()
+        and (parts[-1:] < 0).all()
+    )
+
+
+def _is_of_all_trees(bootstraps: list[Bootstrap], sizes: Sizes) -> bool:
+    return sum(own.n_trees for own in bootstraps) == sizes["trees"] and all(
+        len(own.totals) in (0, own.n_rows) and (own.n_rows or not own.n_draws) for own in bootstraps
+    )
+
+
+_FOREST: Layout = CLASSES | {
+    "n_classes_": integer("c"),
+    "n_outputs_": integer(1),
+    "_trees": both(
+        record(
+            Trees,
+            nodes=array(np.int64, None, 2),
+            part_classes=both(
+                array(np.int32, "parts"),
+                lambda value, sizes: bool(((-sizes["c"] <= value) & (value < sizes["c"])).all()),
+            ),
+            part_weights=non_negative("parts"),
+            seeds=both(indices("trees", below=lambda _: 2**32), lambda value, _: len(value) > 0),
+            starts=array(np.int64, lambda sizes: sizes["trees"] + 1, 2),
+            is_entropy=FLAG,
+        ),
+        _are_trees,
+    ),
+    "_bootstraps": both(
+        each(
+            record(
+                Bootstrap,
+                n_trees=integer(least=1),
+                n_rows=integer(most=2**30),
+                n_draws=integer(most=2**32),
+                totals=non_negative(None),
+            )
+        ),
+        _is_of_all_trees,
+    ),
+    "oob_score_": optional(NUMBER),
+    "oob_decision_function_": optional(non_negative(None, "c")),
+}
+
+RECORDS: dict[str, type] = {"tree": Tree, "trees": Trees, "bootstrap": Bootstrap}
+LAYOUTS: dict[type, Layout] = {
+    tree.DecisionTreeClassifier: _TREE,
+    tree.ExtraTreeClassifier: _TREE,
+    tree.RandomForestClassifier: _FOREST,
+    tree.ExtraTreesClassifier: _FOREST,
+}

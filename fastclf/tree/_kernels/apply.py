@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from ..._core.jit import Array, inline
+from ..._core.jit import Array, implements, inline
 from ..._core.parallel import Chunk, chunked
 from ..._core.rows import Csr
 from ..._core.simd import full, lanes_in, largest, load_part, magnitude, maximum
-from .columns import stored_value
-from .fitted import LEAF, NodeArrays
+from .packed import LEAF, NodeArrays
+from .sparse import stored_value
 
 SET_ROWS = 64  # the bits of a word
 
@@ -68,18 +68,67 @@ def apply_dense(
                 leaves[row] = -1
 
 
+def node_at(nodes: Any, at: Any, n_columns: int) -> Any:
+    """Return a node's column, threshold, side of the missing, and children.
+
+    The right child is 0 for a leaf, and -1 where edited arrays lead nowhere.
+    """
+
+
+@implements(node_at, NodeArrays)
+def _node_of_arrays(nodes: NodeArrays, at: Any, n_columns: int) -> Any:
+    column, left, right = nodes.columns[at], nodes.lefts[at], nodes.rights[at]
+    is_valid = np.int64(at) < min(left, right) and max(left, right) < len(nodes.lefts)
+    right = 0 if left == LEAF else right if is_valid and 0 <= column < n_columns else -1
+    return column, nodes.thresholds[at], nodes.missing_left[at] != 0, left, right
+
+
 @inline
-def _rows_going_left(
-    nodes: NodeArrays, at: Any, X: Csr, start: int, rows: int, holders: int
-) -> int:
-    """Return those of a set of `rows` that go left. Only the `holders` may store a value."""
-    left, holders = rows * _goes_left(nodes, at, 0.0), rows & holders
-    while holders:
-        bit = trailing_zeros(holders)
-        x = stored_value(X, start + bit, np.int64(nodes.columns[at]), 0.0)
-        left = left & ~(1 << bit) | np.int64(_goes_left(nodes, at, x)) << bit
-        holders &= holders - 1
-    return left
+def mark_holders(X: Csr, start: int, stop: int, sets: Array) -> None:
+    """Enter each row's columns in the hash table of `sets`, unless that has only one bucket."""
+    holders = sets[2 * SET_ROWS :]
+    mask = np.uint64(len(holders) - 1)
+    for row in range(start, stop if mask else start):
+        for column in X.indices[X.indptr[row] : X.indptr[row + 1]]:
+            holders[column & mask] |= 1 << (row - start)
+
+
+@inline
+def unmark_holders(X: Csr, start: int, stop: int, sets: Array) -> None:
+    """Empty that table again."""
+    holders = sets[2 * SET_ROWS :]
+    mask = np.uint64(len(holders) - 1)
+    for column in X.indices[X.indptr[start] : X.indptr[stop if mask else start]]:
+        holders[column & mask] = 0
+
+
+@inline
+def walk_sets(nodes: Any, X: Csr, start: int, members: int, sets: Array, leaves: Array) -> None:
+    """Write the `leaves` of some rows from `start` on, which step down as the bits of `members`.
+
+    Trees of sparse rows are deep, but at most nodes only a few rows store a value and the rest go
+    one way. `sets` (2 SET_ROWS + a power of two) is a stack of nodes with their sets, and a hash
+    table of the rows that store each column.
+    """
+    stack, holders = sets[: 2 * SET_ROWS], sets[2 * SET_ROWS :]
+    mask = np.uint64(len(holders) - 1)
+    stack[0], stack[1], size = 0, members, 2 if members else 0
+    while size:
+        at, rows, size = stack[size - 2], stack[size - 1], size - 2
+        column, threshold, missing_left, left, right = node_at(nodes, np.uint64(at), X.shape[1])
+        while right > 0:
+            stored = rows & holders[np.uint64(column) & mask] if mask else rows
+            left_rows = rows & ~stored if threshold >= 0 else 0
+            while stored:
+                bit, stored = trailing_zeros(stored), stored & (stored - 1)
+                x = stored_value(X, start + bit, column, 0.0)
+                left_rows |= np.int64((x <= threshold) | ((x != x) & missing_left)) << bit
+            if left_rows and left_rows != rows:
+                stack[size], stack[size + 1], size = right, rows & ~left_rows, size + 2
+            at, rows = (left, left_rows) if left_rows else (right, rows)
+            column, threshold, missing_left, left, right = node_at(nodes, np.uint64(at), X.shape[1])
+        while rows:
+            leaves[trailing_zeros(rows)], rows = at if right == 0 else -1, rows & (rows - 1)
 
 
 @chunked
@@ -92,37 +141,11 @@ def apply_sparse(
     scratch: Array,
     leaves: Array,
 ) -> None:
-    """Like `apply_dense`, for chunks of up to `SET_ROWS`, which step down as sets of bits.
-
-    Trees of sparse rows are deep, but at most nodes only a few rows store a value and the rest go
-    one way. `scratch` (workers, 2 SET_ROWS + a power of two), zeros at first, is a stack of nodes
-    with their sets, and a hash table of the rows that store each column.
-    """
-    start, stop = first + chunk.start, first + chunk.stop
-    stack, holders = scratch[chunk.worker, : 2 * SET_ROWS], scratch[chunk.worker, 2 * SET_ROWS :]
-    mask = np.uint64(len(holders) - 1)
+    """Like `apply_dense`, for chunks of up to `SET_ROWS`. `scratch` has each worker's zeroed sets."""
+    start, stop, sets = first + chunk.start, first + chunk.stop, scratch[chunk.worker]
     if _has_infinity(values[X.indptr[start] : X.indptr[stop]]):
         leaves[start] = -1
         return
-    for row in range(start, stop if mask else start):
-        for column in X.indices[X.indptr[row] : X.indptr[row + 1]]:
-            holders[column & mask] |= 1 << (row - start)
-    stack[0], stack[1], size = 0, ~(-2 << (stop - start - 1)), 2
-    while size:
-        at, rows, size = stack[size - 2], stack[size - 1], size - 2
-        while at >= 0 and nodes.lefts[np.uint64(at)] != LEAF:
-            own = np.uint64(at)
-            column, left, right = np.uint64(nodes.columns[own]), nodes.lefts[own], nodes.rights[own]
-            is_valid = at < min(left, right) and max(left, right) < len(nodes.lefts)
-            if not (is_valid and column < np.uint64(X.shape[1])):
-                at = -1
-                break
-            stored = holders[column & mask] if mask else rows
-            left_rows = _rows_going_left(nodes, own, X, start, rows, stored)
-            if left_rows and left_rows != rows:
-                stack[size], stack[size + 1], size = right, rows & ~left_rows, size + 2
-            at, rows = (left, left_rows) if left_rows else (right, rows)
-        while rows:
-            leaves[start + trailing_zeros(rows)], rows = at, rows & (rows - 1)
-    for column in X.indices[X.indptr[start] : X.indptr[stop if mask else start]]:
-        holders[column & mask] = 0
+    mark_holders(X, start, stop, sets)
+    walk_sets(nodes, X, start, ~(-2 << (stop - start - 1)), sets, leaves[start:])
+    unmark_holders(X, start, stop, sets)

@@ -4,6 +4,7 @@ Large nodes are split in batches, the largest first, and threads share all of a 
 Below them, each thread grows whole subtrees, depth first. Work is counted in values searched.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -65,7 +66,8 @@ def _search_parts(chunk: Chunk, builder: Builder, n_done: int, n_parts: int, roo
     (owner, part), scratch = divmod(n_done + chunk.start, n_parts), builder.splitter.scratch
     count = scratch.open_nodes[owner].n_columns
     splits = scratch.splits[owner, count * part // n_parts : count * (part + 1) // n_parts]
-    find_splits(builder.splitter, node_stats(builder, owner), owner, chunk.worker, room, splits)
+    node = node_stats(builder, owner)
+    find_splits(builder.splitter, node, owner, chunk.worker, room, splits, math.nan)
 
 
 @chunked

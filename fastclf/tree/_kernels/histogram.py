@@ -7,38 +7,33 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from ..._core.jit import Array, inline
-from ..._core.simd import full, lanes_where, load, load_part, maximum, store, total
-from .state import GINI_CLASSES, SAMPLE_MASK, TIE, NodeColumn, NodeStats, Samples, TreeParams
+from ..._core.simd import Vector, lanes_of, lanes_where, load, load_part, maximum, store, total
+from .state import SAMPLE_MASK, TIE, NodeColumn, NodeStats, Samples, TreeParams, is_allowed
 
 _RANKS_AT_ONCE = 32
 
 
 @inline
 def scan_gini_histogram(
-    column: NodeColumn,
-    samples: Samples,
-    params: TreeParams,
-    node: NodeStats,
+    given: tuple[NodeColumn, Samples, TreeParams, NodeStats],
+    zero: Vector,
     weights: Array,
     counts: Array,
 ) -> tuple[float, int]:
     """Return the best score, and the last rank on the left of its split.
 
-    The histograms `weights` (ranks + 1, classes) and `counts` (ranks,) are zero before and after.
+    `zero` has a lane for each class. The flat histograms `weights` (ranks, lanes) and `counts`
+    (ranks,) are zero before and after.
     """
-    entries, low, span = column
+    column, samples, params, node = given
+    (entries, low, span), lanes = column, lanes_of(zero)
     is_limited = params.min_samples_leaf > 1
     for entry in entries:
         sample, at = np.uint64(entry & SAMPLE_MASK), np.uint64((entry >> 32) - low)
-        weights[at, samples.labels[sample]] += samples.weights[sample]
+        weights[at * np.uint64(lanes) + samples.labels[sample]] += samples.weights[sample]
         counts[at] = counts[at] + samples.counts[sample] if is_limited else 1.0
-    for label in node.classes:  # through the spare row, into a vector
-        weights[-1, label] = node.class_weights[label]
-    right = load(weights, (len(weights) - 1, 0), GINI_CLASSES)
-    left = zero = full(GINI_CLASSES, 0, weights)
-    store(weights, (len(weights) - 1, 0), zero)
-    best, below, last, n_left = -np.inf, -1, -1, 0.0
-    margin, most_left = TIE * node.weight, node.stop - node.start - params.min_samples_leaf
+    left, right = zero, load_part(node.class_weights, 0, lanes, len(node.class_weights))
+    best, below, last, n_left, margin = -np.inf, -1, -1, 0.0, TIE * node.weight
     for first in range(0, span, _RANKS_AT_ONCE):
         filled = lanes_where(load_part(counts, first, _RANKS_AT_ONCE, span - first) > 0)
         while filled:
@@ -46,13 +41,12 @@ def scan_gini_histogram(
             left_weight, right_weight = total(left), total(right)
             numerator = total(left * left * right_weight + right * right * left_weight)
             divisor = left_weight * right_weight
-            if numerator > (best + margin) * divisor and divisor > 0:
-                is_allowed = not is_limited or params.min_samples_leaf <= n_left <= most_left
-                if is_allowed and min(left_weight, right_weight) >= params.min_weight_leaf:
-                    best, below = numerator / divisor, low + last
-            moved = load(weights, (offset, 0), GINI_CLASSES)
+            is_better = numerator > (best + margin) * divisor and divisor > 0
+            if is_better and is_allowed(params, node, n_left, min(left_weight, right_weight)):
+                best, below = numerator / divisor, low + last
+            moved = load(weights, offset * lanes, lanes)
             left, right, last = left + moved, maximum(right - moved, 0), offset
             n_left += counts[np.uint64(offset)]
-            store(weights, (offset, 0), zero)
+            store(weights, offset * lanes, zero)
             counts[np.uint64(offset)] = 0
     return best, below

@@ -9,20 +9,14 @@ import math
 import numpy as np
 
 from ..._core.jit import Array, inline, inner, view
-from ..._core.random import bits, uniform
-from .columns import close_node, count_sparse, list_columns, open_node, rank_of, value_of
-from .split import find_splits, xlogx
-from .state import (
-    SAMPLE_MASK,
-    TIE,
-    Builder,
-    Columns,
-    Node,
-    NodeStats,
-    Split,
-    Splitter,
-    entry_buffers,
-)
+from ..._core.random import uniform
+from ..._core.simd import full, lanes_in, load_part, total, where
+from .columns import close_node, list_columns, may_vary, open_node, prefetch_column
+from .partition import split_node
+from .split import find_splits
+from .state import FEW_CLASSES, TIE, Builder, Node, NodeStats, Split, Splitter, entry_buffers, xlogx
+
+_GOAL_MARGIN = 8 * TIE
 
 
 @view
@@ -32,51 +26,70 @@ def node_stats(builder: Builder, owner: int) -> NodeStats:
     own = scratch.open_nodes[owner]
     node = builder.nodes[own.number]
     return NodeStats(
+        own.number,
         np.int64(node.start),
         np.int64(node.stop),
         np.int64(node.first_value),
+        np.int64(node.n_values),
         node.seed,
         node.weight,
         own.term_sum,
-        scratch.classes[owner, : own.n_classes],
-        scratch.class_weights[owner],
+        scratch.class_weights[owner, : node.n_classes],
         scratch.class_counts[owner],
     )
 
 
 @inline
-def _sum_classes(splitter: Splitter, node: Node, owner: int) -> tuple[int, float]:
-    """Sum each class into the owner's scratch, and write the node's weight and impurity.
-
-    Return the number of classes that the node has, and its `NodeStats.term_sum`.
-    """
-    samples, scratch, is_entropy = splitter.samples, splitter.scratch, splitter.params.is_entropy
-    classes, n_classes = scratch.classes[owner], 0
-    weights, counts = scratch.class_weights[owner], scratch.class_counts[owner]
-    for position in range(node.start, node.stop):
-        label = samples.labels[position]
-        if not counts[label]:
-            classes[n_classes], n_classes, weights[label] = label, n_classes + 1, 0
-        weights[label] += samples.weights[position]
-        counts[label] += 1
-    weight = term_sum = 0.0
+def _gather_samples(builder: Builder, node: Node, owner: int) -> None:
+    """Write the labels and weights of the node's rows to their positions, and count its classes."""
+    _, samples, _, scratch = builder.splitter
+    classes, own_labels, n_classes = scratch.classes[owner], scratch.own_labels[owner], 0
+    counts = scratch.class_counts[owner]
+    for position in range(np.uint64(node.start), np.uint64(node.stop)):
+        row = samples.rows[position]
+        label = builder.labels[row]
+        if own_labels[label] < 0:
+            own_labels[label], classes[n_classes], counts[n_classes] = n_classes, label, 0
+            n_classes += 1
+        own = np.uint32(own_labels[label])
+        samples.labels[position], samples.weights[position] = own, builder.weights[row]
+        if len(samples.places):  # only sparse columns need the counts
+            counts[own] += 1
     for label in classes[:n_classes]:
-        weight += weights[label]
-        term_sum += xlogx(weights[label]) if is_entropy else weights[label] ** 2
-    node.weight, node.impurity = weight, 0.0
-    if n_classes > 1 and is_entropy:
-        node.impurity = max(0, (xlogx(weight) - term_sum) / weight / math.log(2))
-    elif n_classes > 1:
-        node.impurity = max(0, 1 - term_sum / weight / weight)
-    return n_classes, term_sum
+        own_labels[label] = -1
+    node.n_classes = n_classes
 
 
 @inline
-def _shuffle_step(permutation: Array, seed: int, step: int) -> int:
-    """Take one step of a Fisher-Yates shuffle. Taking the steps again in reverse undoes them."""
-    other = step + int(uniform(seed, 2 + step) * (len(permutation) - step))
-    permutation[step], permutation[other] = permutation[other], permutation[step]
-    return permutation[step]
+def _sum_classes(splitter: Splitter, node: Node, sums: Array) -> float:
+    """Write each class's weight to `sums`, and the node's. Return its `NodeStats.term_sum`."""
+    samples, lanes = splitter.samples, lanes_in(1, sums)
+    for label in range(len(sums)):
+        own = full(lanes, 0, sums)
+        # A pass for each of a few classes is faster than sums that wait for each other.
+        for at in range(node.start, node.stop if len(sums) <= FEW_CLASSES else 0, lanes):
+            is_own = (
+                full(lanes, load_part(samples.labels, at, lanes, node.stop - at), sums) == label
+            )
+            own += where(is_own, load_part(samples.weights, at, lanes, node.stop - at), 0)
+        sums[label] = total(own)
+    if len(sums) > FEW_CLASSES:
+        for position in range(np.uint64(node.start), np.uint64(node.stop)):
+            sums[samples.labels[position]] += samples.weights[position]
+    weight = term_sum = 0.0
+    for part in sums:
+        weight += part
+        term_sum += xlogx(part) if splitter.params.is_entropy else part * part
+    node.weight = weight
+    return term_sum
+
+
+@inline
+def _draw_column(permutation: Array, seed: int, step: int, split: Split) -> None:
+    """Take one step of a Fisher-Yates shuffle, and note it in the `split`."""
+    other = np.uint64(step + int(uniform(seed, 2 + step) * (len(permutation) - step)))
+    split.column, split.swapped = permutation[other], other
+    permutation[other] = permutation[np.uint64(step)]
 
 
 @inner
@@ -84,45 +97,70 @@ def begin_node(builder: Builder, number: int, owner: int) -> None:
     """Write a node's statistics, and to the owner's `splits` the columns to search, if any."""
     columns, samples, params, scratch = builder.splitter
     node, own = builder.nodes[number], scratch.open_nodes[owner]
-    own.number, own.n_columns = number, 0
-    own.n_classes, own.term_sum = _sum_classes(builder.splitter, node, owner)
+    own.number, own.n_columns, own.draws = number, 0, False
+    _gather_samples(builder, node, owner)
+    own.term_sum = _sum_classes(
+        builder.splitter, node, scratch.class_weights[owner, : node.n_classes]
+    )
     has_rows = node.stop - node.start >= params.min_samples_split
     has_weight = node.weight >= 2 * params.min_weight_leaf
-    if not (own.n_classes > 1 and node.depth < params.max_depth and has_rows and has_weight):
+    if not (node.n_classes > 1 and node.depth < params.max_depth and has_rows and has_weight):
         return
     stats, permutation = node_stats(builder, owner), scratch.permutation[owner]
-    open_node(columns, samples, stats, scratch, owner)
-    if not len(permutation):
+    most_varying = open_node(columns, samples, stats, scratch, owner)
+    own.draws = len(permutation) > 0 and most_varying > params.least_varying
+    if not own.draws:
         own.n_columns = list_columns(columns, stats, scratch, owner)
         return
     own.n_columns = params.max_features
-    for step in range(own.n_columns):
-        scratch.splits[owner, step].column = _shuffle_step(permutation, node.seed, step)
+    for step, split in enumerate(scratch.splits[owner, : own.n_columns]):
+        _draw_column(permutation, node.seed, step, split)
+    for split in scratch.splits[owner, : own.n_columns]:
+        prefetch_column(columns, stats, split.column)
 
 
 @inline
 def _finish_search(
     splitter: Splitter, node: NodeStats, owner: int, worker: int, room: int, first: int
 ) -> int:
-    """Search the listed columns from the `first` on, and draw more until one varies.
+    """Search the listed columns from the `first` on, and draw more until enough of them vary.
 
     Return how many of the owner's `splits` are then filled.
     """
-    columns, _, _, scratch = splitter
+    columns, _, params, scratch = splitter
     splits, permutation = scratch.splits[owner], scratch.permutation[owner]
-    end, n_constant = scratch.open_nodes[owner].n_columns, 0
+    end, n_counted, n_lacking = scratch.open_nodes[owner].n_columns, 0, params.least_varying
     while True:
-        find_splits(splitter, node, owner, worker, room, splits[first:end])
-        while n_constant < end and not splits[n_constant].varies:
-            n_constant += 1
-        if n_constant < end or end >= len(permutation):
+        find_splits(splitter, node, owner, worker, room, splits[first:end], math.nan)
+        if not scratch.open_nodes[owner].draws:
+            return end
+        for split in splits[n_counted:end]:
+            n_lacking -= split.varies
+        first, n_counted, n_hopeful = end, end, 0
+        while n_hopeful < n_lacking and end < len(permutation):
+            _draw_column(permutation, node.seed, end, splits[end])
+            n_hopeful += may_vary(columns, node, splits[end].column, scratch, owner)
+            end += 1
+        if first == end:
             break
-        splits[end].column = _shuffle_step(permutation, node.seed, end)
-        first, end = end, end + 1
-    for step in range(min(end, len(permutation)) - 1, -1, -1):
-        _shuffle_step(permutation, node.seed, step)
-    close_node(columns, scratch, owner)
+    for split in splits[:end]:
+        permutation[np.uint32(split.swapped)] = split.swapped
     return end
+
+
+@inline
+def _refine(
+    splitter: Splitter, node: NodeStats, owner: int, worker: int, room: int, end: int
+) -> None:
+    """Search exactly those columns that were searched coarsely, and that may be the best."""
+    splits, goal = splitter.scratch.splits[owner, :end], -math.inf
+    for split in splits:
+        goal = max(goal, split.score)
+    goal -= _GOAL_MARGIN * node.weight
+    for at, split in enumerate(splits):
+        if split.bound > goal:
+            find_splits(splitter, node, owner, worker, room, splits[at : at + 1], goal)
+            goal = max(goal, split.score - _GOAL_MARGIN * node.weight)
 
 
 @inline
@@ -138,66 +176,15 @@ def _best_split(splits: Array, node: NodeStats) -> int:
     return best
 
 
-@inline
-def _threshold(columns: Columns, column: int, below: int, above: int) -> float:
-    """Return the middle between two rows, `rank << 32 | row`, or infinity if one is missing."""
-    if above >> 32 == columns.counts[column]:
-        return math.inf
-    low = value_of(columns, below & SAMPLE_MASK, column, below >> 32)
-    high = value_of(columns, above & SAMPLE_MASK, column, above >> 32)
-    return low / 2 + high / 2 if low / 2 + high / 2 < high else low
-
-
-@inline
-def _partition(builder: Builder, node: Node, split: Split, right_rows: Array) -> None:
-    """Put the left child's samples first, in their order, and write the split to the node."""
-    columns, samples, params, _ = builder.splitter
-    rows, column, last_left = samples.rows[node.start : node.stop], split.column, split.rank
-    missing, missing_left = columns.counts[column], split.missing_left != 0
-    n_left, n_right, has_missing, below, above = 0, 0, False, 0, 2**63 - 1
-    for row in rows:
-        rank = rank_of(columns, row, column)
-        below = max(below, (rank << 32 | row) * (rank <= last_left))
-        above = min(above, rank << 32 | row | (rank <= last_left) * (2**63 - 1))
-        is_left = (rank <= last_left) | ((rank == missing) & missing_left)
-        rows[n_left], right_rows[n_right], has_missing = row, row, has_missing | (rank == missing)
-        n_left, n_right = n_left + is_left, n_right + (not is_left)
-    for i in range(n_right):
-        rows[n_left + i] = right_rows[i]
-    left_weight = 0.0
-    for i, row in enumerate(rows):
-        samples.labels[node.start + i] = builder.labels[row]
-        samples.weights[node.start + i] = builder.weights[row]
-        left_weight += builder.weights[row] * (i < n_left)
-    node.middle, node.column, node.met_missing = node.start + n_left, column, has_missing
-    node.threshold = split.threshold
-    if not params.is_random:
-        node.threshold = _threshold(columns, column, below, above)
-    # If training met no missing value here, one in a query goes to the child with more weight.
-    is_left_heavier = 2 * left_weight > node.weight * (1 + TIE)
-    node.missing_left = missing_left if has_missing else is_left_heavier
-
-
-@inline
-def _make_children(builder: Builder, node: Node) -> None:
-    left, right = builder.nodes[2 * node.middle], builder.nodes[2 * node.middle + 1]
-    left.start, left.stop, right.start, right.stop = node.start, node.middle, node.middle, node.stop
-    left.depth = right.depth = node.depth + 1
-    left.seed, right.seed = bits(node.seed, 0), bits(node.seed, 1)
-    n_values = 0
-    for row in builder.splitter.samples.rows[left.start : left.stop]:
-        n_values += count_sparse(builder.splitter.columns, row)
-    left.first_value, right.first_value = node.first_value, node.first_value + n_values
-
-
 @inner
 def finish_node(builder: Builder, owner: int, worker: int, room: int, n_searched: int) -> None:
     """Split the owner's node unless a limit makes it a leaf. `n_searched` columns are done."""
-    _, _, params, scratch = builder.splitter
+    columns, _, params, scratch = builder.splitter
     own, stats = scratch.open_nodes[owner], node_stats(builder, owner)
     node, best = builder.nodes[own.number], -1
     if own.n_columns:
         own.n_columns = _finish_search(builder.splitter, stats, owner, worker, room, n_searched)
+        _refine(builder.splitter, stats, owner, worker, room, own.n_columns)
         best = _best_split(scratch.splits[owner, : own.n_columns], stats)
     if best >= 0:
         split = scratch.splits[owner, best]
@@ -206,7 +193,5 @@ def finish_node(builder: Builder, owner: int, worker: int, room: int, n_searched
         else:
             node.gain = split.score - own.term_sum / node.weight
         if not params.min_gain or node.gain + TIE * node.weight >= params.min_gain:
-            _partition(builder, node, split, entry_buffers(scratch, worker, room)[0])
-            _make_children(builder, node)
-    for label in stats.classes:
-        stats.class_counts[label] = 0
+            split_node(builder, stats, split, owner, entry_buffers(scratch, worker, room))
+    close_node(columns, scratch, owner)

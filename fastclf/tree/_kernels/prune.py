@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from ..._core.jit import Array, inline, kernel
-from .fitted import LEAF, NodeArrays
+from .packed import LEAF, NodeArrays
 
 
 class Subtrees(NamedTuple):

@@ -11,12 +11,16 @@ import numpy as np
 
 from ..._core.jit import Array, inline, inner
 from ..._core.random import bits, uniform
-from .columns import gather_entries, mark_constant, value_of
+from ..._core.simd import full
+from .binary import search_binary
+from .coarse import bound_scores, count_bins, keep_promising
+from .columns import bit_of, gather_entries, mark_constant, may_vary, value_of, zero_rank
 from .histogram import scan_gini_histogram
 from .sort import key_range, radix_sort
 from .state import (
+    FEW_CLASSES,
     GINI_CLASSES,
-    GINI_RANKS,
+    GINI_VALUES,
     MOST_BINS,
     SAMPLE_MASK,
     TIE,
@@ -29,12 +33,10 @@ from .state import (
     TreeParams,
     entry_buffers,
     first_merged_sample,
+    xlogx,
 )
 
-
-@inline
-def xlogx(weight: float) -> float:
-    return weight * math.log(weight) if weight > 0 else 0.0
+_RANKS_BY_ENTRY = 32  # at most, for a histogram to be faster than a sort
 
 
 @inline
@@ -81,7 +83,7 @@ def _scan_sorted(
     `best`, and the entry after which it splits, or -1.
     """
     left, left_terms, right_terms = side_sums[0], side_sums[1], side_sums[2]
-    for label in node.classes:
+    for label in range(len(node.class_weights)):
         left[label] = 0
         if params.is_entropy:
             left_terms[label], right_terms[label] = 0, xlogx(node.class_weights[label])
@@ -127,17 +129,35 @@ def _entry_value(columns: Columns, rows: Array, column: int, entry: int) -> floa
 
 
 @inline
-def _draw_split(columns: Columns, rows: Array, entries: Array, seed: int, split: Split) -> None:
+def _draw_threshold(least: float, most: float, node: NodeStats, split: Split) -> None:
+    seed = bits(node.seed, 2**32 + split.column)
+    share, split.missing_left = uniform(seed, 0), least < most and uniform(seed, 1) < 0.5
+    split.threshold = (1 - share) * least + share * most
+    if not least <= split.threshold < most:
+        split.threshold = least if least < most else math.inf
+
+
+@inline
+def _draw_binary_threshold(columns: Columns, rows: Array, node: NodeStats, split: Split) -> None:
+    first = value_of(columns, rows[node.start], split.column, 0)
+    for row in rows[node.start + 1 : node.stop]:
+        other = value_of(columns, row, split.column, 0)
+        if other != first:
+            _draw_threshold(min(first, other), max(first, other), node, split)
+            return
+
+
+@inline
+def _draw_split(
+    columns: Columns, rows: Array, entries: Array, node: NodeStats, split: Split
+) -> None:
     """Draw a threshold within the node's known values, and turn each rank into its side, 0 or 1."""
     first, last, missing = entries[0], 0, columns.counts[split.column]
     for entry in entries:
         first, last = min(first, entry), max(last, entry * (entry >> 32 < missing))
     least = _entry_value(columns, rows, split.column, first)
     most = _entry_value(columns, rows, split.column, last)
-    share, split.missing_left = uniform(seed, 0), least < most and uniform(seed, 1) < 0.5
-    split.threshold = (1 - share) * least + share * most
-    if not least <= split.threshold < most:
-        split.threshold = least if least < most else math.inf
+    _draw_threshold(least, most, node, split)
     low, high = first >> 32, last >> 32
     for entry in entries:  # of which few need their value
         if (low < entry >> 32) & (entry >> 32 < high):
@@ -149,55 +169,135 @@ def _draw_split(columns: Columns, rows: Array, entries: Array, seed: int, split:
         entries[i] = np.int64(is_right) << 32 | entry & SAMPLE_MASK
 
 
+@inline
+def _is_too_rare(samples: Samples, node: NodeStats, entries: Array, best: float) -> bool:
+    """Tell whether a sparse column's values weigh too little to reach the `best` Gini score.
+
+    Splitting rows off gains at most twice their weight.
+    """
+    weight = 0.0
+    for entry in entries:
+        weight += samples.weights[np.uint64(entry & SAMPLE_MASK)]
+    return node.term_sum / node.weight + 2 * weight < best - 2 * TIE * node.weight
+
+
+@inline
+def _add_zeros(splitter: Splitter, node: NodeStats, worker: int, entries: Array, count: int) -> int:
+    """Append a merged sample for the zeros of each class to a sparse column's `count` entries."""
+    columns, samples, _, scratch = splitter
+    weights, counts = scratch.side_sums[worker, 0], scratch.side_sums[worker, 1]
+    for label in range(len(node.class_weights)):
+        weights[label], counts[label] = node.class_weights[label], node.class_counts[label]
+    for entry in entries[:count]:
+        sample = np.uint64(entry & SAMPLE_MASK)
+        weights[samples.labels[sample]] -= samples.weights[sample]
+        counts[samples.labels[sample]] -= 1
+    merged = first_merged_sample(samples, scratch, worker) + scratch.histograms.shape[2]
+    for label in range(len(node.class_weights)):
+        if counts[label]:
+            samples.labels[merged], samples.counts[merged] = label, counts[label]
+            samples.weights[merged] = max(weights[label], 1e-300)
+            entries[count], count, merged = zero_rank(columns) << 32 | merged, count + 1, merged + 1
+    return count
+
+
+@inline
+def _search_exactly(
+    splitter: Splitter,
+    node: NodeStats,
+    column: NodeColumn,
+    missing: int,
+    worker: int,
+    room: int,
+) -> tuple[float, int, int]:
+    """Return the best score, its last rank on the left, and whether the `missing` rank goes left."""
+    (_, samples, params, scratch), (entries, low, span) = splitter, column
+    count, n_classes, has_missing = len(entries), len(node.class_weights), low + span > missing
+    if not (params.is_entropy or has_missing) and span <= _RANKS_BY_ENTRY * count:
+        given, sums = (column, samples, params, node), scratch.gini_weights[worker]
+        counts = scratch.gini_counts[worker]
+        if n_classes <= FEW_CLASSES and span <= GINI_VALUES // FEW_CLASSES:
+            score, rank = scan_gini_histogram(given, full(FEW_CLASSES, 0, sums), sums, counts)
+            return score, rank, 0
+        if n_classes <= GINI_CLASSES and span <= GINI_VALUES // GINI_CLASSES:
+            score, rank = scan_gini_histogram(given, full(GINI_CLASSES, 0, sums), sums, counts)
+            return score, rank, 0
+    if span * n_classes <= min(count, MOST_BINS):
+        merged = first_merged_sample(samples, scratch, worker)
+        histogram, is_limited = scratch.histograms[worker], params.min_samples_leaf > 1
+        n_bins = _merge_by_histogram(column, samples, merged, histogram, n_classes, is_limited)
+        entries = entries[:n_bins]
+    else:
+        buffers = entry_buffers(scratch, worker, room)
+        entries = buffers[radix_sort(buffers, count, low, span, scratch.buckets[worker])][:count]
+    n_known, score, rank, side = len(entries), -math.inf, 0, 0
+    while has_missing and entries[n_known - 1] >> 32 == missing:
+        n_known -= 1
+    for missing_left in range(1 + has_missing):
+        first = (n_known - len(entries)) * missing_left
+        end, side_sums = min(n_known - missing_left, len(entries) - 1), scratch.side_sums[worker]
+        score, at = _scan_sorted(entries, (first, end), samples, params, node, side_sums, score)
+        if at >= 0:
+            rank, side = entries[at] >> 32, missing_left
+    return score, rank, side
+
+
 @inner
 def find_splits(
-    splitter: Splitter, node: NodeStats, owner: int, worker: int, room: int, splits: Array
+    splitter: Splitter,
+    node: NodeStats,
+    owner: int,
+    worker: int,
+    room: int,
+    splits: Array,
+    goal: float,
 ) -> None:
-    """Fill the `splits`, which name their columns, for the open node of `owner`."""
+    """Fill the `splits`, which name their columns, for the open node of `owner`.
+
+    If the `goal` is NaN, a long column is only searched coarsely. Otherwise each is searched
+    exactly, wherever it might reach that score. One that is sure to lose may get a score of -inf.
+    """
     columns, samples, params, scratch = splitter
-    buffers, side_sums = entry_buffers(scratch, worker, room), scratch.side_sums[worker]
-    n_classes = scratch.n_classes
-    suits_vectors = n_classes <= GINI_CLASSES and not params.is_entropy
+    buffer, best = entry_buffers(scratch, worker, room)[0], -math.inf
     for split in splits:
-        count = gather_entries(
-            columns, samples, node, split.column, scratch, owner, worker, buffers[0]
-        )
-        entries, missing = buffers[0][:count], columns.counts[split.column]
-        low, high = key_range(entries)
-        split.varies, split.score = low < high, -math.inf
+        split.score = split.bound = -math.inf
+        split.varies = may_vary(columns, node, split.column, scratch, owner)
         if not split.varies:
+            continue
+        bit = bit_of(columns, split.column)
+        if bit >= 0 and len(node.class_weights) <= GINI_CLASSES:
+            score = search_binary(samples, params, node, bit, scratch.side_sums[worker])
+            split.score, split.rank, split.missing_left = score, 0, False
+            if params.is_random:
+                _draw_binary_threshold(columns, samples.rows, node, split)
+            continue
+
+        count = gather_entries(columns, samples, node, split.column, scratch, owner, buffer)
+        if count < node.stop - node.start:
+            split.varies = count > 0
+            if not count or (
+                not params.is_entropy and _is_too_rare(samples, node, buffer[:count], best)
+            ):
+                continue
+            count = _add_zeros(splitter, node, worker, buffer, count)
+        (low, high), missing = key_range(buffer[:count]), columns.counts[split.column]
+        if low == high:
+            split.varies = False
             mark_constant(columns, node, scratch.column_states[owner, split.column])
             continue
-        has_missing, span = high == missing, high - low + 1
+
+        column = NodeColumn(buffer[:count], low, high - low + 1)
         if params.is_random:
-            seed = bits(node.seed, 2**32 + split.column)
-            _draw_split(columns, samples.rows, entries, seed, split)
-            has_missing, low, span = False, np.int64(0), np.int64(2)
-        column = NodeColumn(entries, low, span)
-
-        if suits_vectors and not has_missing and span <= min(GINI_RANKS, 32 * count):
-            weights, counts = scratch.gini_weights[worker], scratch.gini_counts[worker]
-            split.score, rank = scan_gini_histogram(column, samples, params, node, weights, counts)
-            if not params.is_random:
-                split.rank = rank
-            continue
-        if span * n_classes <= min(count, MOST_BINS):
-            merged = first_merged_sample(samples, scratch, worker)
-            histogram, is_limited = scratch.histograms[worker], params.min_samples_leaf > 1
-            n_bins = _merge_by_histogram(column, samples, merged, histogram, n_classes, is_limited)
-            entries = entries[:n_bins]
-        else:
-            holder = radix_sort(buffers, count, low, span, scratch.buckets[worker])
-            entries = buffers[holder][:count]
-
-        n_known = len(entries)
-        while has_missing and entries[n_known - 1] >> 32 == missing:
-            n_known -= 1
-        for missing_left in range(1 + has_missing):
-            first = (n_known - len(entries)) * missing_left
-            end = min(n_known - missing_left, len(entries) - 1)
-            split.score, at = _scan_sorted(
-                entries, (first, end), samples, params, node, side_sums, split.score
-            )
-            if at >= 0 and not params.is_random:
-                split.rank, split.missing_left = entries[at] >> 32, missing_left
+            _draw_split(columns, samples.rows, column.entries, node, split)
+            column, missing = NodeColumn(column.entries, np.int64(0), np.int64(2)), 2
+        elif high < missing and count_bins(column, node):
+            score, bound = bound_scores(splitter, node, column, worker, math.isnan(goal))
+            if math.isnan(goal):
+                split.score, split.bound, best = score, bound, max(best, score)
+                continue
+            count = keep_promising(splitter, node, column, worker, goal)
+            column = NodeColumn(buffer[:count], low, column.span)
+        split.score, rank, side = _search_exactly(splitter, node, column, missing, worker, room)
+        best = max(best, split.score)
+        if not params.is_random:
+            split.rank, split.missing_left = rank, side

@@ -5,9 +5,11 @@ p makes the nodes 2p and 2p + 1, so threads need not agree on numbers. The root 
 
 A column's values at a node become entries, `rank << 32 | sample`, which sort by value. A sample is
 a position, or else one of a worker's merged samples, which lie after the last position and each
-stand for many rows of one rank and class.
+stand for many rows of one rank and class. While a node is open, its samples' labels count only
+the classes that it has, from 0 on.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +19,9 @@ from ..._core.jit import Array, inline, view
 NO_NODE = -1
 SAMPLE_MASK = 2**32 - 1
 MOST_BINS = 2**15  # of a histogram, with one for each rank and class
-GINI_RANKS, GINI_CLASSES = 1024, 16  # the most that the vectorised histogram takes
+GINI_VALUES, GINI_CLASSES = 2**14, 16  # the most that the vectorised histogram takes
+FEW_CLASSES = 4  # for which it has narrower vectors
+MOST_COARSE_BINS = 512
 # Scores within this share of the node's weight are equal, so that rounding never picks a split.
 TIE = 1e-12
 
@@ -29,26 +33,28 @@ NODE = np.dtype(
         ("middle", np.int32),  # the right child's first position, or 0 in a leaf
         ("next", np.int32),  # in the list of the nodes that wait
         ("first_value", np.int32),  # how many sparse values the rows before `start` store
+        ("n_values", np.int32),  # and how many its own rows do
+        ("n_classes", np.int32),
         ("seed", np.uint64),
-        ("column", np.int64),
-        ("missing_left", np.int32),
-        ("met_missing", np.int32),
+        ("column", np.int32),
+        ("missing_left", np.int16),
+        ("met_missing", np.int16),
         ("threshold", np.float64),
         ("gain", np.float64),
-        ("impurity", np.float64),
         ("weight", np.float64),
     ]
 )
 # A column's best split: ranks up to `rank` go left. Its score is -inf if none is allowed. Only a
-# random split has its threshold.
+# random split has its threshold. After a coarse search, the best score is from `score` to `bound`.
 SPLIT = np.dtype(
-    [(name, np.int64) for name in ("column", "varies", "rank", "missing_left")]
-    + [("score", np.float64), ("threshold", np.float64)]
+    [(name, np.int32) for name in ("column", "swapped", "rank")]
+    + [(name, np.int16) for name in ("varies", "missing_left")]
+    + [(name, np.float64) for name in ("score", "bound", "threshold")]
 )
-# A node that is being split: how many classes it has, and how many columns are to be searched.
+# A node that is being split, and how many columns are to be searched. Those may have been drawn.
 OPEN_NODE = np.dtype(
     {
-        "names": ["number", "n_classes", "n_columns", "term_sum"],
+        "names": ["number", "draws", "n_columns", "term_sum"],
         "formats": [np.int64, np.int64, np.int64, np.float64],
         "itemsize": 128,  # so that no two share a cache line
     }
@@ -65,6 +71,8 @@ class Samples(NamedTuple):
     labels: Array
     weights: Array
     counts: Array  # the rows that each stands for
+    words: Array  # (words, positions): an open dense node's `DenseColumns.words`
+    places: Array  # by row, for sparse columns: `node << 32 | position` in the last open node
 
 
 class TreeParams(NamedTuple):
@@ -78,19 +86,21 @@ class TreeParams(NamedTuple):
     min_weight_leaf: float
     min_gain: float
     max_features: int
+    least_varying: int  # of a node's columns, short of which it draws more
 
 
 class NodeStats(NamedTuple):
     """The node that is being split."""
 
-    start: Any  # int64, as are the next two
+    number: Any  # int64, as are the next four
+    start: Any
     stop: Any
     first_value: Any
+    n_values: Any
     seed: int
     weight: float
     term_sum: float  # over its classes' weights: Σ w² for Gini, or Σ w log w for entropy
-    classes: Array  # those that it has
-    class_weights: Array
+    class_weights: Array  # of those that it has
     class_counts: Array
 
 
@@ -113,19 +123,24 @@ class Scratch(NamedTuple):
     entries: Array  # flat, for `entry_buffers`: the larger the nodes, the fewer workers it serves
     # For the worker that owns a node.
     open_nodes: Array  # ()
-    classes: Array
+    classes: Array  # the node's, in the order of its own labels
+    own_labels: Array  # for each class, -1 between uses
     class_weights: Array
     class_counts: Array
+    varying: Array  # (words,): the bits of the binary columns that vary in a dense node
     splits: Array  # (columns,)
     permutation: Array  # (columns,), the identity between draws. Empty if all are searched.
-    column_states: Array  # (columns, 2), zeros at first: see `DenseColumns` and `SparseColumns`
+    column_states: (
+        Array  # (columns, 2), zeros when a tree begins: see `DenseColumns` and `SparseColumns`
+    )
     used_columns: Array  # of a sparse node: their number, and then those that store a value
     # For the worker that tries a column. The histograms are zero between uses.
     side_sums: Array  # (3, classes)
     histograms: Array  # (2, bins): of weights and of rows
     buckets: Array  # of the radix sort
-    gini_weights: Array  # (GINI_RANKS + 1, GINI_CLASSES)
-    gini_counts: Array  # (GINI_RANKS,)
+    gini_weights: Array  # (GINI_VALUES,)
+    gini_counts: Array  # (GINI_VALUES // FEW_CLASSES,)
+    coarse_terms: Array  # (2, MOST_COARSE_BINS)
 
 
 class Splitter(NamedTuple):
@@ -143,7 +158,31 @@ class Builder(NamedTuple):
     splitter: Splitter
     labels: Array  # by row
     weights: Array
-    nodes: Array  # (2 × rows,), most of them unused
+    nodes: Array  # (2 × rows,), most of them unused and unwritten
+
+
+@inline
+def xlogx(weight: float) -> float:
+    return weight * math.log(weight) if weight > 0 else 0.0
+
+
+@inline
+def side_score(class_weights: Array, is_entropy: bool) -> tuple[float, float]:
+    """Return one side's part in a split's score, which `split` defines, and its weight."""
+    terms = weight = 0.0
+    for own in class_weights:
+        terms, weight = terms + (xlogx(own) if is_entropy else own * own), weight + own
+    if is_entropy:
+        return terms - xlogx(weight), weight
+    return terms / weight if weight else 0.0, weight
+
+
+@inline
+def is_allowed(params: TreeParams, node: NodeStats, n_left: Any, least_weight: float) -> bool:
+    """Tell whether both sides are large enough. `n_left` is read only under a limit on rows."""
+    least = params.min_samples_leaf
+    has_rows = least == 1 or least <= n_left <= node.stop - node.start - least
+    return has_rows and least_weight > 0 and least_weight >= params.min_weight_leaf
 
 
 @inline

@@ -1,0 +1,53 @@
+"""A forest's trees as estimators, which are unpacked only as they are read."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from ._classifier import DecisionTreeClassifier
+from ._tree import unpacked
+from ._trees import Trees
+
+
+class Estimators(Sequence[DecisionTreeClassifier]):
+    """A sequence that can't be changed. Nor can its trees' arrays, since the forest wouldn't be.
+
+    A slice is a list, and so is its sum with other trees.
+    """
+
+    def __init__(
+        self, trees: Trees, template: DecisionTreeClassifier, n_columns: int, n_classes: int
+    ) -> None:
+        self._trees, self._template, self._shape = trees, template, (n_columns, n_classes)
+
+    def __len__(self) -> int:
+        return len(self._trees.seeds)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return [self[number] for number in range(len(self))[index]]
+        return self._estimator(range(len(self))[index])
+
+    def __add__(self, others: Sequence[Any]) -> list[Any]:
+        return [*self, *others]
+
+    def __radd__(self, others: Sequence[Any]) -> list[Any]:
+        return [*others, *self]
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} fitted {type(self._template).__name__}>"
+
+    def _estimator(self, number: int) -> DecisionTreeClassifier:
+        (n_columns, n_classes), model = self._shape, clone(self._template)
+        model.random_state = int(self._trees.seeds[number])
+        model.tree_ = unpacked(self._trees.tree(number), *self._shape, self._trees.is_entropy)
+        for value in vars(model.tree_).values():
+            if isinstance(value, np.ndarray):
+                value.flags.writeable = False
+        # As in scikit-learn, a forest's trees predict positions in its classes.
+        model.classes_, model.n_classes_ = np.arange(n_classes, dtype=float), n_classes
+        model.n_features_in_, model.n_outputs_ = n_columns, 1
+        model.max_features_ = model._resolve_max_features(n_columns)
+        return model

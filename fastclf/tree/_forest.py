@@ -1,0 +1,360 @@
+"""What a forest does: grow its trees, let them vote, and show them."""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_random_state
+
+from .._base import constraints, labels
+from .._base.blocks import open_table
+from .._base.inputs import check_table, require_finite
+from .._base.memory import require_memory
+from .._base.progress import progress
+from .._base.queries import in_blocks
+from .._base.scores import argmax_scores
+from .._base.slicing import slices
+from .._base.source import Block
+from .._base.sparse_interface import in_sparse_interface
+from .._base.state import derived, fitting, on_snapshot, require_fitted
+from .._base.weights import check_weights, class_weights, require_some_weight
+from .._core.jit import Array
+from .._core.rows import Matrix
+from ._bootstrap import Bootstrap, count_of_draws, extended
+from ._classifier import DecisionTreeClassifier
+from ._ensemble import Recipe, grow_trees
+from ._estimators import Estimators
+from ._extra_tree import ExtraTreeClassifier
+from ._kernels.packed import PackedTree
+from ._model import CONSTRAINTS, TreeModel, unit_of
+from ._out_of_bag import running_votes
+from ._tree import decision_paths, packed, unpacked
+from ._trees import Trees, add_votes, leaves_of
+
+_BY_SAMPLE = "balanced_subsample"
+_MOST_VOTES = 2**22  # that `predict` holds at once
+_CALLER = 4
+
+
+class Forest(TreeModel):
+    """Trees that are grown apart, and whose leaves' shares are averaged."""
+
+    n_estimators: int
+    bootstrap: bool
+    oob_score: bool | Callable[..., float]
+    max_samples: float | None
+    warm_start: bool
+    class_weight: Any
+    ccp_alpha: float
+    random_state: Any
+    verbose: int
+    n_jobs: int | None
+    _tree_class: ClassVar[type[DecisionTreeClassifier]]
+    _trees: Trees
+    _bootstraps: list[Bootstrap]
+
+    _constraints: ClassVar[dict[str, constraints.Constraint]] = CONSTRAINTS | {
+        "n_estimators": constraints.integer(1),
+        "bootstrap": constraints.BOOLEAN,
+        "oob_score": constraints.BOOLEAN | constraints.CALLABLE,
+        "warm_start": constraints.BOOLEAN,
+        "max_samples": constraints.POSITIVE | constraints.NONE,
+        "class_weight": constraints.CLASS_WEIGHT | constraints.one_of(_BY_SAMPLE),
+    }
+
+    @fitting
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grow the trees, or under `warm_start` those that are still lacking.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The training rows. NaN is a missing value.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Each row's weight, which under `bootstrap` is its chance to be drawn. None means 1.
+
+        Returns
+        -------
+        self
+            The fitted model.
+        """
+        is_warm = self.warm_start and hasattr(self, "_trees")
+        seeds = self._new_seeds(len(self._trees.seeds) if is_warm else 0)
+        X = open_table(self, X, reset=not is_warm, finite=False)
+        require_finite(X, self.n_jobs, allow_nan=True)
+        classes, codes = labels.encode_labels(y, X.shape[0], self._least_classes, self.n_jobs)
+        if is_warm:
+            labels.require_same_classes(self.classes_, classes)
+        self.classes_, weights = classes, check_weights(sample_weight, len(codes))
+        weights *= self._class_factors(codes, weights)[codes]
+        require_some_weight(weights)
+        with progress(self.verbose, type(self).__name__, len(seeds), "trees") as advance:
+            block = Block(X, codes, weights, len(classes), self.n_jobs, advance)
+            if len(seeds):
+                recipe = self._recipe(block, len(seeds))
+                self._keep(grow_trees(block, recipe, seeds), seeds, recipe.bootstrap, is_warm)
+        if self.oob_score:
+            self._score_out_of_bag(block)
+        return self
+
+    @in_blocks
+    def predict(self, X: Any) -> Array:
+        """Return the class with the largest mean share over the trees.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows. NaN is a missing value.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The labels.
+        """
+        X = self._check_queries(X)
+        if X.shape[0] * self.n_classes_ <= _MOST_VOTES:
+            return self.classes_.take(self._winners(X))
+        require_finite(X, self.n_jobs, allow_nan=True)  # while it can name the row
+        spans = slices(X.shape[0], most=_MOST_VOTES / self.n_classes_)
+        return self.classes_.take(np.concatenate([self._winners(X[span]) for span in spans]))
+
+    @in_blocks
+    def predict_proba(self, X: Any) -> Array:
+        """Return each class's share of the weight in each row's leaves, averaged over the trees.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows. NaN is a missing value.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The shares, in the order of `classes_`.
+        """
+        return self._mean_votes(self._check_queries(X), may_settle=False)
+
+    @on_snapshot
+    def predict_log_proba(self, X: Any) -> Array:
+        """Return the logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows. NaN is a missing value.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The logarithms, which are -inf for a class that all of a row's leaves lack.
+        """
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    @in_blocks
+    def apply(self, X: Any) -> Array:
+        """Return the number of each row's leaf in each tree.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows. NaN is a missing value.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_estimators)
+            Positions in the arrays of each estimator's `tree_`.
+        """
+        X = self._check_queries(X)
+        return leaves_of(derived(self, Trees.for_kernels, self._trees), X, self.n_jobs)
+
+    @on_snapshot
+    def decision_path(self, X: Any) -> tuple[Any, Array]:
+        """Mark the nodes that each row passes, in all trees.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows. NaN is a missing value.
+
+        Returns
+        -------
+        indicator : sparse matrix of shape (n_samples, n_nodes)
+            A 1 for each node from a root to a leaf, as CSR.
+        n_nodes_ptr : ndarray of shape (n_estimators + 1,)
+            Each tree's first column, and the end.
+        """
+        leaves = self.apply(X).T
+        paths = [
+            decision_paths(own.tree_, at) for own, at in zip(self.estimators_, leaves, strict=True)
+        ]
+        return in_sparse_interface(sparse.hstack(paths, "csr")), self._trees.starts[:, 0].copy()
+
+    @property
+    @on_snapshot
+    def feature_importances_(self) -> Array:
+        """The trees' mean importances, of shape (n_features,). They sum to 1, unless none splits."""
+        require_fitted(self)
+        return derived(self, _importances, self._trees, self.n_features_in_, self.n_classes_).copy()
+
+    @property
+    @on_snapshot
+    def estimator_(self) -> DecisionTreeClassifier:
+        """An unfitted tree, with the forest's parameters of growth."""
+        require_fitted(self)
+        names = {*CONSTRAINTS, "n_jobs"}
+        return self._tree_class(**{name: getattr(self, name) for name in names})
+
+    @property
+    def estimators_(self) -> Sequence[DecisionTreeClassifier]:
+        """The trees. A list of fitted ones may be assigned, as to join or to cut forests."""
+        return self._estimators()
+
+    @estimators_.setter
+    def estimators_(self, estimators: Sequence[DecisionTreeClassifier]) -> None:
+        require_fitted(self)
+        estimators, shape = list(estimators), (self.n_features_in_, self.n_classes_)
+        are_ours = all(isinstance(own, DecisionTreeClassifier) for own in estimators)
+        if not are_ours or {
+            (own.tree_.n_features, own.tree_.max_n_classes) for own in estimators
+        } != {shape}:
+            raise ValueError(
+                f"estimators_ takes one or more of fastclf's trees, fitted to {shape[0]} columns "
+                f"and {shape[1]} classes."
+            )
+        seeds = np.array(
+            [own.random_state if type(own.random_state) is int else 0 for own in estimators]
+        )
+        trees = Trees.of([packed(own.tree_) for own in estimators], seeds, self._trees.is_entropy)
+        unknown = Bootstrap(len(seeds), 0, 0, np.empty(0))
+        self.__dict__ = vars(self) | {"_trees": trees, "_bootstraps": [unknown]}
+
+    @property
+    @on_snapshot
+    def estimators_samples_(self) -> list[Array]:
+        """The rows that each tree drew, which are drawn again from its seed."""
+        require_fitted(self)
+        need = sum(4 * own.n_trees * (own.n_draws or own.n_rows) for own in self._bootstraps)
+        require_memory(need, "estimators_samples_", "Use fewer trees.")
+        by_tree = (own for own in self._bootstraps for _ in range(own.n_trees))
+        return [own.draws(seed) for own, seed in zip(by_tree, self._trees.seeds, strict=True)]
+
+    @property
+    def _is_random(self) -> bool:
+        return issubclass(self._tree_class, ExtraTreeClassifier)
+
+    def __len__(self) -> int:
+        return len(self.estimators_)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[DecisionTreeClassifier]:
+        return iter(self.estimators_)
+
+    @on_snapshot
+    def _estimators(self) -> Estimators:
+        require_fitted(self)
+        return Estimators(self._trees, self.estimator_, self.n_features_in_, self.n_classes_)
+
+    def _new_seeds(self, n_kept: int) -> Array:
+        """Check that the parameters go together, and return the seeds of the trees to grow."""
+        if not self.bootstrap and self.max_samples is not None:
+            raise ValueError("max_samples needs bootstrap=True. Set that, or max_samples=None.")
+        if not self.bootstrap and self.oob_score:
+            raise ValueError("Out of bag estimation only available if bootstrap=True.")
+        if self.n_estimators < n_kept:
+            raise ValueError(
+                f"n_estimators={self.n_estimators} must be at least the {n_kept} trees that "
+                "warm_start keeps. Raise it, or pass warm_start=False."
+            )
+        if self.n_estimators == n_kept:
+            message = "Warm-start fitting without increasing n_estimators does not fit new trees."
+            warnings.warn(message, stacklevel=_CALLER)
+        random = check_random_state(self.random_state)
+        return random.randint(2**31 - 1, size=int(self.n_estimators))[n_kept:]
+
+    def _class_factors(self, codes: Array, weights: Array) -> Array:
+        """Return the classes' weights, but for those that each sample works out for itself."""
+        given = self.class_weight
+        if given == _BY_SAMPLE:
+            given = None if self.bootstrap else "balanced"
+        return class_weights(given, self.classes_, codes, weights)
+
+    def _recipe(self, block: Block, n_trees: int) -> Recipe:
+        """Translate the parameters, for that many trees on the `block`."""
+        weights, n_draws = block.weights, 0
+        n_weighted, total = int(np.count_nonzero(weights)), float(weights.sum())
+        if self.bootstrap:
+            n_draws = count_of_draws(self.max_samples, n_weighted, total)
+        params = self._tree_params(
+            block.X.shape[1], n_weighted, n_draws or total / unit_of(weights)
+        )
+        bootstrap, balances = (
+            Bootstrap.of(n_trees, weights, n_draws),
+            self.class_weight == _BY_SAMPLE,
+        )
+        return Recipe(params, self._most_leaves, float(self.ccp_alpha), bootstrap, balances)
+
+    def _keep(
+        self, grown: list[PackedTree], seeds: Array, bootstrap: Bootstrap, is_warm: bool
+    ) -> None:
+        """Set the fitted attributes, with `classes_` already set."""
+        if is_warm:
+            grown = [*map(self._trees.tree, range(len(self._trees.seeds))), *grown]
+            seeds = np.append(self._trees.seeds, seeds)
+        self._trees = Trees.of(grown, seeds, self.criterion != "gini")
+        self._bootstraps = extended(self._bootstraps if is_warm else [], bootstrap)
+        self.n_classes_, self.n_outputs_ = len(self.classes_), 1
+        for name in "oob_score_", "oob_decision_function_":
+            self.__dict__.pop(name, None)
+
+    def _score_out_of_bag(self, block: Block) -> None:
+        *_, (_, sums) = running_votes(
+            self._trees, self._bootstraps, block.X, block.n_classes, self.n_jobs
+        )
+        totals = sums.sum(axis=1)
+        self.oob_decision_function_ = sums / np.where(totals, totals, 1)[:, None]
+        rows = np.flatnonzero((totals > 0) & (block.weights > 0))
+        if n_lacking := np.count_nonzero(totals == 0):
+            warnings.warn(
+                f"Some inputs do not have OOB scores: {n_lacking:,} rows are in every tree's sample, "
+                "and so are left out of oob_score_. Use more trees.",
+                stacklevel=_CALLER,
+            )
+        truth, predictions = block.codes[rows], self.oob_decision_function_[rows].argmax(axis=1)
+        if not len(rows):
+            self.oob_score_ = np.nan
+        elif callable(self.oob_score):
+            self.oob_score_ = self.oob_score(truth, predictions)
+        else:
+            self.oob_score_ = float(np.mean(truth == predictions))
+
+    def _check_queries(self, X: Any) -> Matrix:
+        require_fitted(self)
+        return check_table(self, X, reset=False, finite=False)
+
+    def _mean_votes(self, X: Matrix, *, may_settle: bool) -> Array:
+        sums = np.zeros((X.shape[0], self.n_classes_))
+        forest = derived(self, Trees.for_kernels, self._trees)
+        add_votes(forest, X, sums, self.n_jobs, may_settle=may_settle)
+        sums /= len(self._trees.seeds)
+        return sums
+
+    def _winners(self, X: Matrix) -> Array:
+        return argmax_scores(self._mean_votes(X, may_settle=True), self.n_jobs)
+
+
+def _importances(trees: Trees, n_columns: int, n_classes: int) -> Array:
+    sums = np.zeros(n_columns)
+    for number in range(len(trees.seeds)):
+        tree = unpacked(trees.tree(number), n_columns, n_classes, trees.is_entropy)
+        sums += tree.compute_feature_importances()
+    return sums / (sums.sum() or 1)

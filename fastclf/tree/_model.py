@@ -1,0 +1,108 @@
+"""What a tree and a forest share: the parameters of growth."""
+
+import math
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.utils import Tags
+
+from .._base import constraints
+from .._base.classifier import Classifier
+from .._core.jit import Array
+from ._kernels.state import TreeParams
+
+_FRACTION = constraints.Constraint(
+    lambda value: (
+        constraints.FRACTION.accepts(value) and value > 0 and not isinstance(value, Integral)
+    ),
+    "a float above 0 and up to 1",
+)
+_UNLIMITED = 2**62
+
+CONSTRAINTS = {
+    "criterion": constraints.one_of("gini", "entropy", "log_loss"),
+    "max_depth": constraints.integer(1) | constraints.NONE,
+    "min_samples_split": constraints.integer(2) | _FRACTION,
+    "min_samples_leaf": constraints.integer(1) | _FRACTION,
+    "min_weight_fraction_leaf": constraints.number(
+        lambda value: 0 <= value <= 0.5, "from 0 to 0.5"
+    ),
+    "max_features": constraints.integer(1)
+    | _FRACTION
+    | constraints.one_of("sqrt", "log2")
+    | constraints.NONE,
+    "max_leaf_nodes": constraints.integer(2) | constraints.NONE,
+    "min_impurity_decrease": constraints.NON_NEGATIVE,
+    "ccp_alpha": constraints.NON_NEGATIVE,
+    "count_constant_features": constraints.BOOLEAN,
+    "monotonic_cst": constraints.UNSUPPORTED,
+}
+
+
+class TreeModel(Classifier):
+    """A model of one tree or of many."""
+
+    criterion: str
+    max_depth: int | None
+    min_samples_split: float
+    min_samples_leaf: float
+    min_weight_fraction_leaf: float
+    max_features: float | str | None
+    max_leaf_nodes: int | None
+    min_impurity_decrease: float
+    count_constant_features: bool
+    _least_classes = 1
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        return tags
+
+    @property
+    def _is_random(self) -> bool:
+        """Whether thresholds are drawn."""
+        raise NotImplementedError
+
+    @property
+    def _most_leaves(self) -> int | None:
+        return self.max_leaf_nodes and int(self.max_leaf_nodes)
+
+    def _resolve_max_features(self, n_columns: int) -> int:
+        """Turn `max_features` into a number of columns."""
+        given: Any = self.max_features
+        if isinstance(given, Integral):
+            return int(given)
+        named = {None: n_columns, "sqrt": math.isqrt(n_columns), "log2": math.log2(n_columns)}
+        return max(1, int(named[given] if given in named else given * n_columns))
+
+    def _tree_params(self, n_columns: int, n_weighted: int, total: float) -> TreeParams:
+        """Translate the parameters for the kernels, with shares as rows and weights."""
+
+        def n_rows(limit: float) -> int:
+            count = limit if isinstance(limit, Integral) else math.ceil(limit * n_weighted)
+            return min(int(count), n_weighted + 1)
+
+        min_leaf = n_rows(self.min_samples_leaf)
+        max_features = min(self._resolve_max_features(n_columns), n_columns)
+        return TreeParams(
+            is_entropy=self.criterion != "gini",
+            is_random=self._is_random,
+            max_depth=min(int(self.max_depth or _UNLIMITED), _UNLIMITED),
+            min_samples_split=max(n_rows(self.min_samples_split), 2 * min_leaf),
+            min_samples_leaf=min_leaf,
+            min_weight_leaf=float(self.min_weight_fraction_leaf) * total,
+            min_gain=float(self.min_impurity_decrease) * total,
+            max_features=max_features,
+            least_varying=1 if self.count_constant_features else max_features,
+        )
+
+
+def unit_of(weights: Array) -> float:
+    """Return a unit that keeps the weights' squares in range, and that rounds nothing."""
+    return float(2.0 ** (math.frexp(np.max(weights))[1] - 1))
+
+
+def root_seed(random: np.random.RandomState) -> int:
+    """Draw the seed of a tree's root."""
+    return int(random.randint(2**31 - 1))

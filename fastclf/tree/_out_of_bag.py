@@ -1,0 +1,39 @@
+"""Each training row's votes from the trees that lack it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from .._base.inputs import as_matrix
+from .._base.memory import require_memory
+from .._base.slicing import slices
+from .._base.table import WIDENED_VALUES, Table
+from .._core.jit import Array
+from .._core.rows import Matrix
+from ._bootstrap import Bootstrap
+from ._trees import Trees, add_votes
+
+_MOST_MARKS = 2**24  # of rows in trees, that are held at once
+
+
+def running_votes(
+    trees: Trees,
+    bootstraps: list[Bootstrap],
+    X: Matrix | Table,
+    n_classes: int,
+    n_jobs: int | None,
+    most_trees: float = np.inf,
+) -> Iterator[tuple[int, Array]]:
+    """Yield a number of trees with the summed votes (rows, classes) of those, up to all of them."""
+    require_memory(16 * X.shape[0] * n_classes, "The out-of-bag votes", "Pass oob_score=False.")
+    forest, sums = trees.for_kernels(), np.zeros((X.shape[0], n_classes))
+    by_tree = [own for own in bootstraps for _ in range(own.n_trees)]
+    most_rows = WIDENED_VALUES / X.shape[1] if isinstance(X, Table) else np.inf
+    for group in slices(len(by_tree), most=min(most_trees, _MOST_MARKS / len(sums))):
+        in_bag = np.empty((group.stop - group.start, len(sums)), bool)
+        for bootstrap, seed, out in zip(by_tree[group], trees.seeds[group], in_bag, strict=True):
+            bootstrap.write_in_bag(seed, out)
+        for span in slices(len(sums), most=most_rows):
+            rows, marks = as_matrix(X[span]) if isinstance(X, Table) else X, in_bag[:, span].copy()
+            add_votes(forest, rows, sums[span], n_jobs, (group.start, group.stop), marks)
+        yield group.stop, sums
