@@ -38,7 +38,7 @@ class Case:
     objective: Callable | None = None
     # How far a peer's objective may be above the least, as a share, for its time to count.
     objective_margin: float = math.inf
-    # The peer whose error the `margin` counts from, for us and for the other peers, if not the least.
+    # The peer whose error the `margin` counts from, for all others. None is the least error.
     baseline: str | None = None
     bystanders: dict[str, Maker] = field(default_factory=dict)  # shown, but not held to a target
     warm_up_rows: int = 600

@@ -19,11 +19,11 @@ _out_of_bag  the votes of the trees that lack a row
 _estimators  the trees as estimators
 
 _kernels     ranks (from floats to ranks), sort (the radix sort), state (what growth works on),
-             columns (operations on ranks), dense and sparse (their bodies), split (the best split of
-             one column), histogram (the same in vectors, for Gini), binary (for two values), coarse
-             (bounds that spare sorting), node (its columns), partition (its children), grow (the
-             nodes' order, and threads), bootstrap (the draws), packed (the fitted nodes), apply
-             (each row's leaf), walk (a forest's votes), prune (the weakest links)
+             columns (operations on ranks), dense and sparse (their bodies), split (the best split
+             of one column), histogram (the same in vectors, for Gini), binary (for two values),
+             coarse (bounds that spare sorting), node (its columns), partition (its children),
+             grow (the nodes' order, and threads), bootstrap (the draws), packed (the fitted nodes),
+             apply (each row's leaf), walk (a forest's votes), prune (the weakest links)
 """
 
 from ._classifier import DecisionTreeClassifier

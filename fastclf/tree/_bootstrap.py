@@ -1,4 +1,4 @@
-"""Which rows each of a forest's trees is grown on. A sample is never kept: its seed gives it again."""
+"""The rows that each tree is grown on. A sample is never kept: its seed gives it again."""
 
 import warnings
 from numbers import Integral

@@ -1,4 +1,4 @@
-"""Growing a forest's trees on shared ranks: side by side, or the last few with several threads each."""
+"""Growing trees side by side on shared ranks. The last few get several threads each."""
 
 import threading
 from typing import NamedTuple

@@ -197,7 +197,7 @@ class Forest(TreeModel):
     @property
     @on_snapshot
     def feature_importances_(self) -> Array:
-        """The trees' mean importances, of shape (n_features,). They sum to 1, unless none splits."""
+        """The trees' mean importances, of shape (n_features,). They sum to 1, or are all 0."""
         require_fitted(self)
         return derived(self, _importances, self._trees, self.n_features_in_, self.n_classes_).copy()
 
@@ -325,8 +325,8 @@ class Forest(TreeModel):
         rows = np.flatnonzero((totals > 0) & (block.weights > 0))
         if n_lacking := np.count_nonzero(totals == 0):
             warnings.warn(
-                f"Some inputs do not have OOB scores: {n_lacking:,} rows are in every tree's sample, "
-                "and so are left out of oob_score_. Use more trees.",
+                f"Some inputs do not have OOB scores: {n_lacking:,} rows are in every tree's "
+                "sample, and so are left out of oob_score_. Use more trees.",
                 stacklevel=_CALLER,
             )
         truth, predictions = block.codes[rows], self.oob_decision_function_[rows].argmax(axis=1)

@@ -44,6 +44,7 @@ def _reachable_part(tree: Tree, nodes: NodeArrays) -> Tree:
         "feature": np.where(is_internal, tree.feature, UNDEFINED),
         "threshold": np.where(is_internal, tree.threshold, UNDEFINED),
         "missing_go_to_left": tree.missing_go_to_left * is_internal,
+        "met_missing": tree.met_missing & is_internal,
         "max_depth": int(depths.max()) - 1,
     }
     fields: dict[str, Any] = {

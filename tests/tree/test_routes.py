@@ -36,6 +36,8 @@ def calls(monkeypatch):
 def search_taken(builder):
     """Of a dense tree with one split, grown on one thread."""
     samples, scratch = builder.splitter.samples, builder.splitter.scratch
+    if scratch.coarse_terms.any():
+        return "coarse"
     if scratch.buckets.any():
         return "radix sort"
     if (samples.counts != 1).any():  # which only merged samples can be
@@ -60,9 +62,9 @@ def assert_best_splits(model, X, y, nodes):
         (20000, 1024, 16, "gini", "gini histogram"),
         (20000, 1025, 16, "gini", "histogram"),
         (20000, 1024, 17, "gini", "histogram"),
-        (40000, 8192, 4, "entropy", "histogram"),
-        (40000, 8193, 4, "entropy", "radix sort"),
-        (70000, 70000, 3, "gini", "radix sort"),  # of ranks beyond 16 bits
+        (20000, 4095, 4, "entropy", "histogram"),
+        (20000, 4096, 4, "entropy", "coarse"),
+        (70000, 70000, 3, "gini", "coarse"),  # of ranks beyond 16 bits
         (33, 33, 3, "entropy", "radix sort"),
         (32, 32, 3, "entropy", "sort of a few"),
     ],
@@ -140,7 +142,7 @@ def test_ranks_are_numpys(dtype, n_rows, n_jobs, monkeypatch):
     ]
     X = np.column_stack(columns).astype(dtype)
     monkeypatch.setattr(_ranking, "_MOST_BLOCK_VALUES", 2 * n_rows)
-    ranked = _ranking.rank_columns(pool_for(n_jobs), X)
+    ranked = _ranking.rank_columns(pool_for(n_jobs), X, X.shape[1])
     assert ranked.ranks.dtype == (np.uint16 if n_rows < 2**16 else np.uint32)
     for own, ranks, count in zip(X.T, ranked.ranks, ranked.counts, strict=True):
         distinct = np.unique(own[~np.isnan(own)])

@@ -141,7 +141,7 @@ def apply_sparse(
     scratch: Array,
     leaves: Array,
 ) -> None:
-    """Like `apply_dense`, for chunks of up to `SET_ROWS`. `scratch` has each worker's zeroed sets."""
+    """Like `apply_dense`, for chunks of up to `SET_ROWS`. `scratch` is zeros, for the sets."""
     start, stop, sets = first + chunk.start, first + chunk.stop, scratch[chunk.worker]
     if _has_infinity(values[X.indptr[start] : X.indptr[stop]]):
         leaves[start] = -1

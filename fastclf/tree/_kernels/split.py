@@ -210,7 +210,7 @@ def _search_exactly(
     worker: int,
     room: int,
 ) -> tuple[float, int, int]:
-    """Return the best score, its last rank on the left, and whether the `missing` rank goes left."""
+    """Return the best score, its last rank on the left, and whether `missing` goes left."""
     (_, samples, params, scratch), (entries, low, span) = splitter, column
     count, n_classes, has_missing = len(entries), len(node.class_weights), low + span > missing
     if not (params.is_entropy or has_missing) and span <= _RANKS_BY_ENTRY * count:
