@@ -23,7 +23,8 @@ _kernels     ranks (from floats to ranks), sort (the radix sort), state (what gr
              of one column), histogram (the same in vectors, for Gini), binary (for two values),
              coarse (bounds that spare sorting), node (its columns), partition (its children),
              grow (the nodes' order, and threads), bootstrap (the draws), packed (the fitted nodes),
-             apply (each row's leaf), walk (a forest's votes), prune (the weakest links)
+             apply (each row's leaf), walk (a forest's votes), prune (the weakest links),
+             masks (choices without a branch)
 """
 
 from ._classifier import DecisionTreeClassifier

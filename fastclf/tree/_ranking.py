@@ -10,7 +10,7 @@ from .._core.jit import Array, read_only
 from .._core.parallel import SERIAL, ThreadPool
 from .._core.rows import Matrix
 from ._kernels.binary import WORD_BITS, pack_bits
-from ._kernels.dense import DenseColumns, transpose_ranks
+from ._kernels.dense import DenseColumns, fill_tables, transpose_ranks
 from ._kernels.ranks import RankScratch, copy_ranks, rank_keys, transpose_to_keys
 from ._kernels.sort import MOST_DIGIT_BITS
 from ._kernels.sparse import SparseColumns
@@ -20,11 +20,12 @@ from ._scratch import columns_at_once
 _CACHED_VALUES, _MOST_BLOCK_VALUES, _LINE_COLUMNS = 2**17, 2**23, 16
 _CHUNK_ROWS, _CHUNK_VALUES = 256, 2**12
 _MOST_HASHED = 2**12  # distinct values
+_ROWS_BY_VALUE = 8  # of a column whose values are kept by rank
 _WORDS_BY_COLUMN = 2  # of bits, that a node copies in the time that a binary column saves
 # Ranks that no cache holds get a copy by rows, unless nodes draw more than that share of them.
 _BY_ROW_BYTES, _BY_ROW_SHARE, _LINE_ROWS = 2**22, 0.5, 64
 # In values of a column that are scanned: grouping one value by column, and finding a column.
-_GROUPING_COST, _COLUMN_VALUES = 5, 10
+_GROUPING_COST, _COLUMN_VALUES = 5, 20
 
 
 def rank_columns(pool: ThreadPool, X: Matrix, max_features: int) -> Columns:
@@ -36,23 +37,33 @@ def rank_columns(pool: ThreadPool, X: Matrix, max_features: int) -> Columns:
     if sparse.issparse(X):
         return _rank_sparse(X, share)
     ranks, counts = _rank_dense(pool, X)
-    binary = [own for own in np.flatnonzero(counts == 2) if ranks[own].max() < 2]
-    n_words = -(-len(binary) // WORD_BITS)
-    if n_words > _WORDS_BY_COLUMN * share * len(binary):
-        binary, n_words = [], 0
-    bits, words = np.full(len(counts), -1, np.int32), np.zeros((n_words, X.shape[0]), np.int64)
-    bits[binary] = range(len(binary))
-    pack_bits(
-        pool, X.shape[0] * bool(binary), _CHUNK_VALUES, ranks, np.array(binary, np.intp), words
-    )
-    is_large = (len(counts) - len(binary)) * ranks[0].nbytes > _BY_ROW_BYTES
+    is_short = counts <= max(2, min(_MOST_HASHED, X.shape[0] // _ROWS_BY_VALUE))
+    ends = (counts * is_short).cumsum()
+    tables, starts = np.full(ends[-1], np.nan), np.where(is_short, ends - counts, -1)
+    bits, words = _binary_columns(pool, ranks, counts, share)
+    is_large = np.count_nonzero(bits < 0) * ranks[0].nbytes > _BY_ROW_BYTES
     by_row = np.empty(
         (X.shape[0] * (is_large and share <= _BY_ROW_SHARE), len(counts)), ranks.dtype
     )
     for span in slices(len(by_row), 20 * len(counts)):
         transpose_ranks(pool, span.stop - span.start, _LINE_ROWS, span.start, ranks, by_row)
     raw = (X if isinstance(X, Table) else Table(X)).raw
-    return DenseColumns(ranks, counts, raw, by_row, bits, words)
+    columns = DenseColumns(ranks, counts, raw, tables, starts, by_row, bits, words)
+    fill_tables(pool, len(counts), 1 + _CHUNK_VALUES // X.shape[0], columns)
+    return columns
+
+
+def _binary_columns(
+    pool: ThreadPool, ranks: Array, counts: Array, share: float
+) -> tuple[Array, Array]:
+    """Return the `bits` and `words` of `DenseColumns`: none, if nodes would seldom draw them."""
+    binary = np.array([own for own in np.flatnonzero(counts == 2) if ranks[own].max() < 2], np.intp)
+    n_words, bits = -(-len(binary) // WORD_BITS), np.full(len(counts), -1, np.int32)
+    if n_words > _WORDS_BY_COLUMN * share * len(binary):
+        binary, n_words = binary[:0], 0
+    bits[binary], words = range(len(binary)), np.zeros((n_words, ranks.shape[1]), np.int64)
+    pack_bits(pool, ranks.shape[1], _CHUNK_VALUES, ranks, binary, words)
+    return bits, words
 
 
 def _rank_sparse(X: Matrix, share: float) -> SparseColumns:

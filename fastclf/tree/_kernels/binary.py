@@ -40,19 +40,22 @@ def _has_any(_: Any, words: Any, mask: Any) -> Any:
 def search_binary(
     samples: Samples, params: TreeParams, node: NodeStats, bit: int, side_sums: Array
 ) -> float:
-    """Return the score of a column that varies in the node. It takes a pass for each class."""
+    """Return the score of a column that varies in the node. A pass sums two classes."""
     words, mask = samples.words[bit >> 6], 1 << (bit & WORD_BITS - 1)
     n_classes, lanes = len(node.class_weights), lanes_in(1, side_sums)
     left, right = side_sums[0, :n_classes], side_sums[1, :n_classes]
-    for label in range(n_classes):
-        zeros = ones = full(lanes, 0, side_sums)
+    for label in range(0, n_classes, 2):
+        first = second = full(lanes, 0, side_sums)
         for at in range(node.start, node.stop, lanes):
             count = node.stop - at
-            is_own = full(lanes, load_part(samples.labels, at, lanes, count), side_sums) == label
-            weights = where(is_own, load_part(samples.weights, at, lanes, count), 0)
             is_set = _has_any(load_part(words, at, lanes, count), mask)
-            zeros, ones = where(is_set, zeros, zeros + weights), where(is_set, ones + weights, ones)
-        left[label], right[label] = total(zeros), total(ones)
+            weights = where(is_set, load_part(samples.weights, at, lanes, count), 0)
+            labels = full(lanes, load_part(samples.labels, at, lanes, count), side_sums)
+            first += where(labels == label, weights, 0)
+            second += where(labels == label + 1, weights, 0)
+        side_sums[1, label], side_sums[1, label + 1] = total(first), total(second)
+    for label in range(n_classes):
+        left[label] = max(node.class_weights[label] - right[label], 0)
     n_left = 0
     for word in words[node.start : node.stop if params.min_samples_leaf > 1 else node.start]:
         n_left += word & mask == 0

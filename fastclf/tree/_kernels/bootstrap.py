@@ -4,6 +4,7 @@ import numpy as np
 
 from ..._core.jit import Array, inline, kernel
 from ..._core.random import bits, uniform
+from .masks import mask_of
 
 _STREAM = 2**40  # which no node's draws reach
 
@@ -15,7 +16,7 @@ def _draw(key: int, number: int, n_rows: int, totals: Array) -> int:
     point, low, size = uniform(key, number) * totals[-1], 0, len(totals)
     while size > 1:
         half = size >> 1
-        low, size = low + half * (totals[np.uint64(low + half - 1)] <= point), size - half
+        low, size = low + (half & mask_of(totals[np.uint64(low + half - 1)] <= point)), size - half
     return low
 
 

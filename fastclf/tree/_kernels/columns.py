@@ -53,7 +53,10 @@ def zero_rank(columns: Columns) -> Any:
 
 
 def value_of(columns: Columns, row: int, column: int, rank: int) -> Any:
-    """Return as float64 the value of a row that has this `rank` in the column."""
+    """Return as float64 the value of a row that has this `rank` in the column.
+
+    For a binary column any row will do.
+    """
 
 
 def count_sparse(columns: Columns, rows: Array) -> Any:

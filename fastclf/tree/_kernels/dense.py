@@ -1,5 +1,6 @@
 """The operations of `columns` on dense ranks."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,9 +22,24 @@ class DenseColumns(NamedTuple):
     ranks: Array  # (columns, rows)
     counts: Array  # each column's distinct values. That rank means missing.
     values: RawRows  # of any type, so that one build serves all
+    tables: Array  # the values of the columns that have few, by rank
+    table_starts: Array  # (columns,), or -1
     by_row: Array  # (rows, columns) for small nodes that draw a few columns, or empty
     bits: Array  # (columns,): a binary column's place in the `words`, or -1
     words: Array  # (words, rows)
+
+
+@chunked
+def fill_tables(chunk: Chunk, columns: DenseColumns) -> None:
+    """Write the `tables` of a chunk of the columns, which are NaN at first."""
+    for column in range(chunk.start, chunk.stop):
+        start, count = columns.table_starts[column], columns.counts[column]
+        table, n_lacking = columns.tables[start:], count * (start >= 0)
+        for row, rank in enumerate(columns.ranks[column]):
+            if not n_lacking:
+                break
+            if rank < count and math.isnan(table[rank]):
+                table[rank], n_lacking = raw_value(columns.values, row, column), n_lacking - 1
 
 
 @chunked
@@ -102,6 +118,12 @@ def _gather(
     entries: Array,
 ) -> int:
     rows, is_in_turn = samples.rows[node.start : node.stop], not scratch.open_nodes[owner].draws
+    bit = columns.bits[np.uint64(column)]
+    if bit >= 0:
+        words = samples.words[bit >> 6, node.start :]
+        for i in range(len(rows)):
+            entries[i] = (words[i] >> (bit & WORD_BITS - 1) & 1) << 32 | (node.start + i)
+        return len(rows)
     if len(columns.by_row) and len(rows) * columns.by_row.strides[0] <= _CACHED_BYTES:
         ranks = columns.by_row[:, column]
     else:
@@ -120,6 +142,9 @@ def _no_zero(columns: DenseColumns) -> int:
 
 @implements(operations.value_of, DenseColumns)
 def _value(columns: DenseColumns, row: int, column: int, rank: int) -> Any:
+    start = columns.table_starts[np.uint64(column)]
+    if start >= 0:
+        return columns.tables[np.uint64(start + rank)]
     return raw_value(columns.values, int(row), int(column))
 
 

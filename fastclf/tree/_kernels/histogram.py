@@ -8,7 +8,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from ..._core.jit import Array, inline
 from ..._core.simd import Vector, lanes_of, lanes_where, load, load_part, maximum, store, total
-from .state import SAMPLE_MASK, TIE, NodeColumn, NodeStats, Samples, TreeParams, is_allowed
+from .state import TIE, NodeColumn, NodeStats, Samples, TreeParams, is_allowed
 
 _RANKS_AT_ONCE = 32
 
@@ -28,10 +28,17 @@ def scan_gini_histogram(
     column, samples, params, node = given
     (entries, low, span), lanes = column, lanes_of(zero)
     is_limited = params.min_samples_leaf > 1
-    for entry in entries:
-        sample, at = np.uint64(entry & SAMPLE_MASK), np.uint64((entry >> 32) - low)
-        weights[at * np.uint64(lanes) + samples.labels[sample]] += samples.weights[sample]
-        counts[at] = counts[at] + samples.counts[sample] if is_limited else 1.0
+    labels, own_weights = samples.labels, samples.weights
+    for i in range(len(entries)):
+        sample, at = np.uint32(entries[i]), np.uint64((entries[i] >> 32) - low)
+        weights[at * np.uint64(lanes) + labels[sample]] += own_weights[sample]
+    # A few ranks are sooner looked at than marked.
+    is_marked = is_limited or 4 * span > len(entries)
+    for entry in entries if is_marked else entries[:0]:
+        at = np.uint64((entry >> 32) - low)
+        counts[at] = counts[at] + samples.counts[np.uint32(entry)] if is_limited else 1.0
+    for offset in range(0 if is_marked else span):
+        counts[offset] = lanes_where(load(weights, offset * lanes, lanes) > 0) != 0
     left, right = zero, load_part(node.class_weights, 0, lanes, len(node.class_weights))
     best, below, last, n_left, margin = -np.inf, -1, -1, 0.0, TIE * node.weight
     for first in range(0, span, _RANKS_AT_ONCE):

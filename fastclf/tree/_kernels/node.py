@@ -16,6 +16,7 @@ from .partition import split_node
 from .split import find_splits
 from .state import FEW_CLASSES, TIE, Builder, Node, NodeStats, Split, Splitter, entry_buffers, xlogx
 
+_FEW_ROWS = 24
 _GOAL_MARGIN = 8 * TIE
 
 
@@ -64,16 +65,17 @@ def _gather_samples(builder: Builder, node: Node, owner: int) -> None:
 def _sum_classes(splitter: Splitter, node: Node, sums: Array) -> float:
     """Write each class's weight to `sums`, and the node's. Return its `NodeStats.term_sum`."""
     samples, lanes = splitter.samples, lanes_in(1, sums)
+    # A pass for each of a few classes is faster than many sums that wait for each other.
+    is_by_class = len(sums) <= FEW_CLASSES and node.stop - node.start > _FEW_ROWS
     for label in range(len(sums)):
         own = full(lanes, 0, sums)
-        # A pass for each of a few classes is faster than sums that wait for each other.
-        for at in range(node.start, node.stop if len(sums) <= FEW_CLASSES else 0, lanes):
+        for at in range(node.start, node.stop if is_by_class else 0, lanes):
             is_own = (
                 full(lanes, load_part(samples.labels, at, lanes, node.stop - at), sums) == label
             )
             own += where(is_own, load_part(samples.weights, at, lanes, node.stop - at), 0)
         sums[label] = total(own)
-    if len(sums) > FEW_CLASSES:
+    if not is_by_class:
         for position in range(np.uint64(node.start), np.uint64(node.stop)):
             sums[samples.labels[position]] += samples.weights[position]
     weight = term_sum = 0.0

@@ -78,11 +78,12 @@ def split_node(
         entries, spare = spare, entries
 
     first_right, first_missing = np.int64(split.rank) + 1 << 32, columns.counts[split.column] << 32
-    below, above, last = 0, _LAST, 0
+    # Counted from the first on the right, without a sign, the left entries are the largest.
+    least, most, last = np.uint64(-1), np.uint64(0), 0
     for i in range(len(rows)):
-        entry = entries[i]
-        below = max(below, entry if entry < first_right else 0)
-        above, last = min(above, _LAST if entry < first_right else entry), max(last, entry)
+        distance = np.uint64(entries[i] - first_right)
+        least, most, last = min(least, distance), max(most, distance), max(last, entries[i])
+    below, above = first_right + np.int64(most), first_right + np.int64(least)
     node.column, node.met_missing = split.column, last >= first_missing
     node.missing_left, node.threshold = split.missing_left, split.threshold
     if not params.is_random:

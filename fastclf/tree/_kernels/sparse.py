@@ -12,9 +12,10 @@ from ..._core.jit import Array, implements, inline
 from ..._core.rows import Csr
 from ..._core.simd import prefetch
 from . import columns as operations
+from .masks import mask_of
 from .state import SAMPLE_MASK, NodeStats, Samples, Scratch
 
-_SEARCH_VALUES = 16  # of a column, that are scanned in the time of one search in a row
+_SEARCH_VALUES = 20  # of a column, that are scanned in the time of one search in a row
 
 
 class SparseColumns(NamedTuple):
@@ -37,7 +38,7 @@ def stored_value(X: Csr, row: int, column: int, otherwise: Any) -> Any:
     low, size = X.indptr[row], X.indptr[row + 1] - X.indptr[row]
     while size > 1:
         half = size >> 1
-        low, size = low + half * (X.indices[np.uint64(low + half)] <= column), size - half
+        low, size = low + (half & mask_of(X.indices[np.uint64(low + half)] <= column)), size - half
     return X.data[low] if size and X.indices[low] == column else otherwise
 
 

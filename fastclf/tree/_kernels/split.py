@@ -21,6 +21,7 @@ from .state import (
     FEW_CLASSES,
     GINI_CLASSES,
     GINI_VALUES,
+    MANY_CLASSES,
     MOST_BINS,
     SAMPLE_MASK,
     TIE,
@@ -138,16 +139,6 @@ def _draw_threshold(least: float, most: float, node: NodeStats, split: Split) ->
 
 
 @inline
-def _draw_binary_threshold(columns: Columns, rows: Array, node: NodeStats, split: Split) -> None:
-    first = value_of(columns, rows[node.start], split.column, 0)
-    for row in rows[node.start + 1 : node.stop]:
-        other = value_of(columns, row, split.column, 0)
-        if other != first:
-            _draw_threshold(min(first, other), max(first, other), node, split)
-            return
-
-
-@inline
 def _draw_split(
     columns: Columns, rows: Array, entries: Array, node: NodeStats, split: Split
 ) -> None:
@@ -222,6 +213,9 @@ def _search_exactly(
         if n_classes <= GINI_CLASSES and span <= GINI_VALUES // GINI_CLASSES:
             score, rank = scan_gini_histogram(given, full(GINI_CLASSES, 0, sums), sums, counts)
             return score, rank, 0
+        if n_classes <= MANY_CLASSES and span <= GINI_VALUES // MANY_CLASSES:
+            score, rank = scan_gini_histogram(given, full(MANY_CLASSES, 0, sums), sums, counts)
+            return score, rank, 0
     if span * n_classes <= min(count, MOST_BINS):
         merged = first_merged_sample(samples, scratch, worker)
         histogram, is_limited = scratch.histograms[worker], params.min_samples_leaf > 1
@@ -265,11 +259,15 @@ def find_splits(
         if not split.varies:
             continue
         bit = bit_of(columns, split.column)
-        if bit >= 0 and len(node.class_weights) <= GINI_CLASSES:
+        if bit >= 0 and len(node.class_weights) <= MANY_CLASSES:
             score = search_binary(samples, params, node, bit, scratch.side_sums[worker])
             split.score, split.rank, split.missing_left = score, 0, False
             if params.is_random:
-                _draw_binary_threshold(columns, samples.rows, node, split)
+                least, most = (
+                    value_of(columns, 0, split.column, 0),
+                    value_of(columns, 0, split.column, 1),
+                )
+                _draw_threshold(least, most, node, split)
             continue
 
         count = gather_entries(columns, samples, node, split.column, scratch, owner, buffer)

@@ -8,8 +8,9 @@ import numpy as np
 from ..._core.jit import Array, implements, inline, view
 from ..._core.parallel import Chunk, chunked
 from ..._core.rows import Csr, Matrix
-from ..._core.simd import full, lanes_in, largest, load_part, magnitude, maximum, total
+from ..._core.simd import full, lanes_in, largest, load_part, magnitude, maximum, prefetch, total
 from .apply import SET_ROWS, mark_holders, node_at, unmark_holders, walk_sets
+from .masks import mask_of
 from .packed import FLAG_BITS, MISSING_LEFT, PackedTree, add_leaf
 
 LEAST_WALKS = 256  # that step in turns. Fewer rows walk several trees at once.
@@ -83,15 +84,15 @@ def _step_all(nodes: Array, values: Array, walks: Array, count: int, has_nan: bo
         for walk in own:
             node, slot = nodes[np.uint64(walk) >> np.uint64(32)], np.uint32(walk)
             code, right = np.int64(node.code), np.int64(node.right)
-            x = values[np.uint64(offsets[slot] + (max(code, 0) >> FLAG_BITS))]
+            is_split = mask_of(code >= 0)
+            x = values[np.uint64(offsets[slot] + (code >> FLAG_BITS & is_split))]
             is_left = x <= node.threshold
             if has_nan:
                 is_left |= (x != x) & (code & MISSING_LEFT != 0)
-            last[slot], active[np.uint64(count)] = (
-                walk,
-                walk + (right + is_left * (1 - right) << 32),
-            )
-            count += code >= 0
+            step = right - (right - 1 & mask_of(is_left))
+            last[slot], active[np.uint64(count)] = walk, walk + (step << 32)
+            prefetch(nodes, (walk >> 32) + (step & is_split))
+            count -= is_split
 
 
 @implements(_find_leaves, np.ndarray)
