@@ -41,6 +41,7 @@ class Case:
     # The peer whose error the `margin` counts from, for all others. None is the least error.
     baseline: str | None = None
     bystanders: dict[str, Maker] = field(default_factory=dict)  # shown, but not held to a target
+    n_rounds: int = 3
     warm_up_rows: int = 600
     # For a phase, the share of the machine's limit that we aim for.
     shares: dict[str, float] = field(default_factory=dict)
@@ -342,6 +343,7 @@ def forest(name, data, fit, one_row=None, model="RandomForestClassifier", **para
         {peer: Maker(f"{path}.ensemble:{model}", {"n_jobs": -1}) for peer, path in paths.items()},
         margin=0.003,
         targets={"fit": fit, **({ONE_ROW: one_row} if one_row else {}), "predict": fit and 2},
+        n_rounds=3 if data.n_rows * data.n_columns < 10**7 else 1,  # as peers take minutes
         baseline="sklearn",
         bystanders={peer: Maker(f"benchmarks.peers:{own}") for peer, own in others.items()},
     )

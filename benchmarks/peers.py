@@ -61,12 +61,12 @@ class _BinaryLogistic:
 
     def fit(self, X, y):
         self.classes_, codes = np.unique(y, return_inverse=True)
-        model = self._make(len(y)).fit(X, codes)
+        self._model = model = self._make(len(y)).fit(X, codes)
         self.coef_, self.intercept_ = np.ravel(model.coef_), np.ravel(model.intercept_)
         return self
 
     def predict(self, X):
-        return self.classes_[1 * (X @ self.coef_ + self.intercept_ > 0)]
+        return self.classes_[1 * (self._model.predict(X) > 0.5)]
 
 
 class Glum(_BinaryLogistic):

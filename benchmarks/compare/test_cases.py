@@ -13,7 +13,7 @@ from ..machine import measure_limits
 from ..measures import SETTLING_SECONDS, peak_megabytes
 from ..work import need
 
-N_ROUNDS, ONE_ROW_ROUNDS = 3, 30
+ONE_ROW_ROUNDS = 30
 QUICK_ROWS = 1000
 WARM_UP_QUERIES = 600
 
@@ -32,7 +32,7 @@ def pytest_generate_tests(metafunc):
     turns = [
         pytest.param(case, contender, phase, seed, id=f"{case.name}-{contender}-{phase}-{seed}")
         for case in cases
-        for seed in range(1 if option("quick") else N_ROUNDS)
+        for seed in range(1 if option("quick") else case.n_rounds)
         for contender in case.contenders
         for phase in case.targets
         if contender == OURS or option("against") in (None, contender)

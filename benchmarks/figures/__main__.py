@@ -12,6 +12,7 @@ from . import (
     pictures,
     start_up,
     svm,
+    tree,
 )
 
 FAMILIES = (
@@ -21,6 +22,7 @@ FAMILIES = (
     hopfield,
     neighbors,
     bayes,
+    tree,
     large,
     cluster,
     cluster_svc,

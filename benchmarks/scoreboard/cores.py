@@ -66,8 +66,6 @@ FITS = [
     Fit("LinearDiscriminantAnalysis", {}, *_FASHION),
     Fit("QuadraticDiscriminantAnalysis", {"reg_param": 0.05}, *_FASHION),
     Fit("DecisionTreeClassifier", {}, *_FASHION),
-    Fit("RandomForestClassifier", {}, *_COVTYPE, speed_up=14),
-    Fit("RandomForestClassifier", {}, *_FASHION, speed_up=14),
     Fit("KNeighborsClassifier", {}, *_FASHION),
     Fit("KNeighborsClassifier", {}, *_COVTYPE),
     Fit("LinearSVC", {}, *_TALL),

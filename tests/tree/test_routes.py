@@ -59,9 +59,12 @@ def assert_best_splits(model, X, y, nodes):
 @pytest.mark.parametrize(
     ("n_rows", "n_values", "n_classes", "criterion", "search"),
     [
-        (20000, 1024, 16, "gini", "gini histogram"),
-        (20000, 1025, 16, "gini", "histogram"),
-        (20000, 1024, 17, "gini", "histogram"),
+        (20000, 4000, 4, "gini", "gini histogram"),
+        (20000, 2048, 8, "gini", "gini histogram"),
+        (20000, 2049, 8, "gini", "histogram"),
+        (20000, 512, 32, "gini", "gini histogram"),
+        (20000, 513, 32, "gini", "histogram"),
+        (20000, 512, 33, "gini", "histogram"),
         (20000, 4095, 4, "entropy", "histogram"),
         (20000, 4096, 4, "entropy", "coarse"),
         (70000, 70000, 3, "gini", "coarse"),  # of ranks beyond 16 bits
