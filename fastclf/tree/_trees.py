@@ -37,8 +37,9 @@ class Trees(NamedTuple):
         starts = np.cumsum([(0, 0), *((len(own.nodes), len(own.part_classes)) for own in trees)], 0)
         require_memory(16 * starts[-1].sum(), "The forest", "Use fewer or smaller trees.")
         nodes = np.concatenate([own.nodes.view(np.int64) for own in trees]).reshape(-1, 2)
-        parts = (np.concatenate([own[at] for own in trees]) for at in (1, 2))
-        return cls(nodes, next(parts), next(parts), starts, np.asarray(seeds, np.int64), is_entropy)
+        classes = np.concatenate([own.part_classes for own in trees])
+        weights = np.concatenate([own.part_weights for own in trees])
+        return cls(nodes, classes, weights, starts, np.asarray(seeds, np.int64), is_entropy)
 
     def tree(self, number: int) -> PackedTree:
         """View one of them."""
@@ -49,8 +50,9 @@ class Trees(NamedTuple):
     def for_kernels(self) -> PackedForest:
         """View them all."""
         arrays = self.nodes.reshape(-1).view(PACKED), *self[1:4]
+        nodes, classes, weights, starts = (read_only(np.ascontiguousarray(own)) for own in arrays)
         most_at_once = max(1, 2**31 // int(np.diff(self.starts[:, 0]).max()))
-        return PackedForest(*(read_only(np.ascontiguousarray(own)) for own in arrays), most_at_once)
+        return PackedForest(nodes, classes, weights, starts, most_at_once)
 
 
 def add_votes(

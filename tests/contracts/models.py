@@ -152,7 +152,7 @@ TABLE_CLASSIFIERS = {
     "tree": DecisionTreeClassifier(max_leaf_nodes=12, random_state=0),
     "tree-random": DecisionTreeClassifier(splitter="random", max_depth=5, random_state=0),
     "forest": RandomForestClassifier(7, max_depth=6, random_state=0),
-    "tree-extra": ExtraTreeClassifier(max_depth=6, random_state=0),
+    "tree-extra": ExtraTreeClassifier(max_features=0.6, max_depth=6, random_state=0),
     "trees-extra": ExtraTreesClassifier(7, max_depth=6, random_state=0),
 }
 TRANSFORMERS = {"autoencoder": Autoencoder((9, 3), activation="tanh", noise=0.1, **NETWORK)}

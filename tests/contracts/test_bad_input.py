@@ -139,6 +139,9 @@ COMPARING = (
     "network",
     "tree",
     "tree-random",
+    "tree-extra",
+    "trees-extra",
+    "forest",
     "knn",
     "knn-search",
 )

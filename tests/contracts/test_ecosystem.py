@@ -99,6 +99,9 @@ def expected_failures(estimator):
         reason = "with random folds or row-by-row steps, a weight is not quite a repeated row"
         for form in "dense", "sparse":
             failures[f"check_sample_weight_equivalence_on_{form}_data"] = reason
+    if options.get("bootstrap"):
+        for form in "dense", "sparse":
+            failures[f"check_sample_weight_equivalence_on_{form}_data"] = "it shuffles the rows"
     if isinstance(estimator, KNeighborsClassifier) and estimator.metric != "precomputed":
         for form in "dense", "sparse":
             failures[f"check_sample_weight_equivalence_on_{form}_data"] = "it weighs the vote"
@@ -174,7 +177,9 @@ def test_fitted_attributes_are_scikit_learns(ours, theirs, n_classes):
     X, y = clusters(n_classes=n_classes)
     own, mirrored = ours(**theirs().get_params()).fit(abs(X), y), theirs().fit(abs(X), y)
     for name, value in vars(mirrored).items():
-        if name.endswith("_") and not name.startswith("_"):
+        if name == "estimators_":  # which unpacks each tree when it is asked for
+            assert [*map(type, value)] == [MIRRORED[type(tree)] for tree in own.estimators_]
+        elif name.endswith("_") and not name.startswith("_"):
             assert type(getattr(own, name)).__name__ == type(value).__name__ or np.isscalar(
                 value
             ), name

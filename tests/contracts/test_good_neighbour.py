@@ -66,7 +66,7 @@ def test_verbose_shows_a_bar_and_the_default_shows_nothing(model, capsys):
     model.set_params(verbose=1).fit(*clusters())
     last = capsys.readouterr().err.strip().split("\r")[-1]
     assert last.startswith(f"{type(model).__name__}: 100%")
-    assert any(measure in last for measure in ("violation=", "loss=", "gap=", "columns"))
+    assert any(measure in last for measure in ("violation=", "loss=", "gap=", "columns", "trees"))
 
 
 def test_import_compiles_nothing_and_changes_no_setting(run_python, tmp_path):

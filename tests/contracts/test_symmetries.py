@@ -13,8 +13,9 @@ from .models import EXACT, MODELS, each, each_model, each_table_model, scores
 
 X, Y = clusters(150, 6, spread=0.8, zeros=0)
 QUERIES = X + np.random.default_rng(1).normal(size=X.shape)
-CONVEX = [name for name in EXACT if name not in ("hopfield", "network", "tree-random")] + ["knn"]
-UNITLESS = ["lda", "network", "tree", "tree-random", "hopfield"]
+RANDOM_SPLITS = ["tree-random", "tree-extra", "trees-extra"]
+CONVEX = [name for name in EXACT if name not in ("hopfield", "network", *RANDOM_SPLITS)] + ["knn"]
+UNITLESS = ["lda", "network", "tree", *RANDOM_SPLITS, "forest", "hopfield"]
 ORIGINLESS = [
     *UNITLESS,
     "svc-linear",
@@ -32,7 +33,7 @@ ORIGINLESS = [
 ]
 
 
-@each([*CONVEX, "hopfield", "network", "tree-random"])
+@each([*CONVEX, "hopfield", "network", *RANDOM_SPLITS])
 def test_the_order_of_the_rows(model):
     order = np.random.default_rng(0).permutation(len(Y))
     expected = scores(clone(model).fit(X, Y), QUERIES)

@@ -68,10 +68,10 @@ def bound_scores(
     n_classes, (shift, n_bins) = len(node.class_weights), _layout(column, node)
     weights, counts = scratch.histograms[worker, 0], scratch.histograms[worker, 1]
     for entry in column.entries:
-        sample, at = np.uint64(entry & SAMPLE_MASK), np.uint64((entry >> 32) - column.low >> shift)
-        weights[at * np.uint64(n_classes) + samples.labels[sample]] += samples.weights[sample]
+        sample, own = np.uint64(entry & SAMPLE_MASK), np.uint64((entry >> 32) - column.low >> shift)
+        weights[own * np.uint64(n_classes) + samples.labels[sample]] += samples.weights[sample]
         if params.min_samples_leaf > 1:
-            counts[at] += samples.counts[sample]
+            counts[own] += samples.counts[sample]
 
     side = scratch.side_sums[worker, 0, :n_classes]
     terms, right_weights = scratch.coarse_terms[worker, 0], scratch.coarse_terms[worker, 1]
