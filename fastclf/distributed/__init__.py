@@ -23,6 +23,7 @@ _scalers       scalers, the mean imputer and TF-IDF, from all chunks
 _encoders      the one-hot and ordinal encoders, from all chunks
 
 _svc         the exact SVC: pairs of classes as tasks, or one large pair in rounds
+_forest      forests: tasks grow the trees, on all rows or on their own samples
 _neighbors   k-NN over chunks that stay with the workers
 _shards        a worker's search of its own
 _mixing      parameter mixing, for the perceptron and the MLP: train on shards, then average

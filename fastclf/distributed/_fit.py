@@ -31,10 +31,10 @@ def fit(
     ----------
     model : estimator
         `NearestCentroid`, `KNeighborsClassifier`, a Bayes or discriminant model, `SVC`, `NuSVC`, a
-        linear or Nyström `LSSVC`, a ridge classifier, `LogisticRegression`, or `LinearSVC` with its
-        default objective: these get the result of a local fit. Or `Perceptron` or `MLPClassifier`,
-        which train on shards that are averaged. Or a `Pipeline` that ends in one of them, whose
-        scalers and encoders learn from all rows.
+        linear or Nyström `LSSVC`, a ridge classifier, `LogisticRegression`, `LinearSVC` with its
+        default objective, or a forest: these get the result of a local fit. Or `Perceptron` or
+        `MLPClassifier`, which train on shards that are averaged. Or a `Pipeline` that ends in one
+        of them, whose scalers and encoders learn from all rows.
     X : Dask array or frame of shape (n_samples, n_features)
         The training rows, in dense or sparse chunks of any size. A pipeline also takes a series.
     y : column name, or Dask or local array or series of shape (n_samples,)

@@ -15,6 +15,7 @@ from dask.base import get_scheduler
 from dask.callbacks import Callback
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
+from dask.system import CPU_COUNT
 from dask.task_spec import DataNode, Task, TaskRef
 from distributed import Client, Future, as_completed
 
@@ -40,6 +41,13 @@ def cluster_memory() -> float:
 
 def _summed_limits(dask_scheduler: Any) -> float:
     return sum(worker.memory_limit for worker in dask_scheduler.workers.values())
+
+
+def worker_threads() -> list[list[str]]:
+    """Return the worker of each thread. Every worker comes once before any comes again."""
+    counts = client.nthreads() if (client := current_client()) else {}
+    turns = sorted((turn, worker) for worker, count in counts.items() for turn in range(count))
+    return [[worker] for _, worker in turns] or [[]] * CPU_COUNT
 
 
 class Layer:

@@ -17,7 +17,7 @@ from sklearn.utils import get_tags
 
 from .._base import labels
 from .._base.generative import Generative
-from .._base.inputs import LARGE_VALUES, check_table, counting_rows_from
+from .._base.inputs import LARGE_VALUES, check_table, counting_rows_from, require_finite
 from .._base.source import Block
 from .._base.weights import check_weights
 from .._core.jit import Array
@@ -84,7 +84,7 @@ def check_chunk(model: Any, start: int, X: Any, y: Any, sample_weight: Any) -> C
         codes.astype(np.min_scalar_type(len(classes))),
         None if sample_weight is None else weights,
         table is X or _shares_its_arrays(table, X),
-        _checksum(X),
+        checksum_of(X),
     )
 
 
@@ -116,7 +116,7 @@ class Reader(NamedTuple):
 
     def read(self, start: int, checked: Checked, X: Any, *vectors: Any) -> Block:
         """Read a chunk. It needs its `vectors`, y and the weights, if they change order with X."""
-        if self.is_shuffled or _checksum(X) != checked.checksum:
+        if self.is_shuffled or checksum_of(X) != checked.checksum:
             if vectors:
                 checked = check_chunk(self.model, start, X, *vectors)
             else:
@@ -144,10 +144,10 @@ def _converted(model: Any, X: Any, *, finite: bool) -> Any:
     if getattr(model, "_takes_any_columns", False):
         return model._checked(X, reset=True)
     keeps_bytes = isinstance(model, SVC | NuSVC | KNeighborsClassifier)
-    finite = finite and not isinstance(model, Generative)  # whose own passes notice NaN
-    return check_table(
-        model, X, reset=True, finite=finite, keeps_bytes=keeps_bytes, is_compact=True
-    )
+    X = check_table(model, X, reset=True, finite=False, keeps_bytes=keeps_bytes, is_compact=True)
+    if finite and not isinstance(model, Generative):  # whose own passes notice NaN
+        require_finite(X, model.n_jobs, allow_nan=get_tags(model).input_tags.allow_nan)
+    return X
 
 
 def _shares_its_arrays(table: Any, X: Any) -> bool:
@@ -155,7 +155,8 @@ def _shares_its_arrays(table: Any, X: Any) -> bool:
     return is_csr and np.may_share_memory(table.data, X.data)
 
 
-def _checksum(X: Any) -> int:
+def checksum_of(X: Any) -> int:
+    """Return a checksum of some rows, which tells most orders of a table apart."""
     sample = take_rows(X, slice(None, None, 1 + X.shape[0] // _CHECKSUM_ROWS))
     if sparse.issparse(sample):
         return zlib.crc32(sample.data.tobytes() + sample.indices.tobytes())

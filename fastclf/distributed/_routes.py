@@ -9,6 +9,8 @@ from ..linear import LinearSVC, LogisticRegression, Perceptron
 from ..neighbors import KNeighborsClassifier
 from ..neural import MLPClassifier
 from ..svm import LSSVC, SVC, NuSVC, RidgeClassifier, RidgeClassifierCV
+from ..tree._forest import Forest
+from ._forest import fit_forest
 from ._mixing import fit_by_mixing
 from ._neighbors import fit_neighbors
 from ._source import DaskSource
@@ -20,7 +22,8 @@ _NEAREST = {
     "LogisticRegressionCV": "its own fit on a sample, and then LogisticRegression with that C_",
     "HopfieldClassifier": "NearestCentroid",
     "NearestNeighbors": "KNeighborsClassifier, which has kneighbors too, with any labels",
-    "DecisionTreeClassifier": "BayesNetClassifier('tree')",
+    "DecisionTreeClassifier": "RandomForestClassifier",
+    "ExtraTreeClassifier": "ExtraTreesClassifier",
     "EvolvedMLPClassifier": "MLPClassifier",
     "RecurrentClassifier": "MLPClassifier on windows of the steps",
 }
@@ -38,6 +41,8 @@ def route_of(model: Any, n_shards: int | None, earlier: Any) -> Callable[[DaskSo
         return functools.partial(fit_svc, model)
     if isinstance(model, KNeighborsClassifier):
         return functools.partial(fit_neighbors, model)
+    if isinstance(model, Forest):
+        return functools.partial(fit_forest, model, earlier=earlier)
     return functools.partial(model._learn, is_first=True)
 
 
@@ -47,7 +52,7 @@ def require_scalable(model: Any) -> None:
 
 
 def _advice(model: Any) -> str | None:
-    if isinstance(model, LogisticRegression | RidgeClassifier):
+    if isinstance(model, LogisticRegression | RidgeClassifier | Forest):
         return None
     if isinstance(model, RidgeClassifierCV):
         return (

@@ -76,6 +76,11 @@ class DaskSource(RowSource):
         return self._class_stats[0].sum(axis=0) * self._reader.factors
 
     @property
+    def chunk_weights(self) -> Array:
+        """Each chunk's summed weight."""
+        return self._class_stats[0] @ self._reader.factors
+
+    @property
     def counts(self) -> Array:
         """The number of rows that have weight, in each chunk."""
         return (self._class_stats[1] @ (self._reader.factors > 0)).astype(int)

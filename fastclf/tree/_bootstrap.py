@@ -12,13 +12,14 @@ from ._kernels.bootstrap import count_draws, list_draws
 
 _MOST_DRAWS, _FEW_DRAWS = 2**32, 10
 _DRAW_WORK = 1000
+_FRACTIONS = 2**53  # that a uniform draw can be
 
 
 class Bootstrap(NamedTuple):
     """How some trees in a row drew their samples."""
 
     n_trees: int
-    n_rows: int
+    n_rows: int  # or 0 if the samples are unknown
     n_draws: int  # or 0 if each tree has all rows
     totals: Array  # the running sums of the rows' weights, or empty if those are all the same
 
@@ -27,6 +28,17 @@ class Bootstrap(NamedTuple):
         is_even = not n_draws or weights.min() == weights.max()
         return cls(n_trees, len(weights), n_draws, np.empty(0) if is_even else weights.cumsum())
 
+    @classmethod
+    def unknown(cls, n_trees: int) -> "Bootstrap":
+        """Stand for samples that can't be drawn again. No row is out of their bag."""
+        return cls(n_trees, 0, 0, np.empty(0))
+
+    def has_weight(self) -> Array:
+        """Mark the rows that could be drawn."""
+        return (
+            np.diff(self.totals, prepend=0) > 0 if len(self.totals) else np.ones(self.n_rows, bool)
+        )
+
     def write_counts(self, seed: int, out: Array) -> None:
         """Write how often a tree drew each row."""
         for span in slices(self.n_draws, _DRAW_WORK):
@@ -34,17 +46,36 @@ class Bootstrap(NamedTuple):
 
     def draws(self, seed: int) -> Array:
         """Return a tree's rows, as it drew them."""
-        rows = np.arange(self.n_draws or self.n_rows, dtype=np.int32)
+        rows = np.arange(
+            self.n_draws or self.n_rows, dtype=np.int32 if self.n_rows < 2**31 else int
+        )
         for span in slices(self.n_draws, _DRAW_WORK):
             list_draws(int(seed), self.n_rows, read_only(self.totals), span.start, rows[span])
         return rows
 
-    def write_in_bag(self, seed: int, out: Array) -> None:
-        """Mark a tree's rows. Rows that were appended since it grew are not among them."""
+    def write_in_bag(self, seed: int, out: Array, start: int = 0) -> None:
+        """Mark a tree's rows from `start` on. Any that were appended since are not among them."""
         out[:] = not self.n_draws
         if self.n_draws:
             self.write_counts(seed, counts := np.empty(self.n_rows))
-            out[: self.n_rows] = counts[: len(out)] > 0
+            own = counts[start : start + len(out)]
+            out[: len(own)] = own > 0
+
+
+class Drawn(Bootstrap):
+    """One sample that is drawn already. Its `totals` are the running sums of the rows' counts."""
+
+    @classmethod
+    def of_counts(cls, counts: Array) -> "Drawn":
+        return cls(1, len(counts), int(counts.sum()), counts.cumsum())
+
+    def write_counts(self, seed: int, out: Array) -> None:
+        out[:] = np.diff(self.totals, prepend=0)
+
+
+def fractions(seed: int, n_draws: int) -> Array:
+    """Return a tree's draws as fractions of the summed weight, whatever the rows are."""
+    return Bootstrap(1, _FRACTIONS, n_draws, np.empty(0)).draws(seed) / _FRACTIONS
 
 
 def extended(earlier: list[Bootstrap], later: Bootstrap) -> list[Bootstrap]:

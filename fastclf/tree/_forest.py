@@ -29,7 +29,7 @@ from ._estimators import Estimators
 from ._extra_tree import ExtraTreeClassifier
 from ._kernels.packed import PackedTree
 from ._model import CONSTRAINTS, TreeModel, unit_of
-from ._out_of_bag import running_votes
+from ._out_of_bag import votes
 from ._tree import decision_paths, packed, unpacked
 from ._trees import Trees, add_votes, leaves_of
 
@@ -98,7 +98,7 @@ class Forest(TreeModel):
                 recipe = self._recipe(block, len(seeds))
                 self._keep(grow_trees(block, recipe, seeds), seeds, recipe.bootstrap, is_warm)
         if self.oob_score:
-            self._score_out_of_bag(block)
+            self._score_out_of_bag(block, votes(self._trees, self._bootstraps, block))
         return self
 
     @in_blocks
@@ -230,7 +230,7 @@ class Forest(TreeModel):
             [own.random_state if type(own.random_state) is int else 0 for own in estimators]
         )
         trees = Trees.of([packed(own.tree_) for own in estimators], seeds, self._trees.is_entropy)
-        unknown = Bootstrap(len(seeds), 0, 0, np.empty(0))
+        unknown = Bootstrap.unknown(len(seeds))
         self.__dict__ = vars(self) | {"_trees": trees, "_bootstraps": [unknown]}
 
     @property
@@ -238,6 +238,11 @@ class Forest(TreeModel):
     def estimators_samples_(self) -> list[Array]:
         """The rows that each tree drew, which are drawn again from its seed."""
         require_fitted(self)
+        if not all(own.n_rows for own in self._bootstraps):
+            raise AttributeError(
+                "estimators_samples_ is unknown for trees that were assigned to estimators_, or "
+                "that drew by weight from more rows than a worker of their cluster could hold."
+            )
         need = sum(4 * own.n_trees * (own.n_draws or own.n_rows) for own in self._bootstraps)
         require_memory(need, "estimators_samples_", "Use fewer trees.")
         by_tree = (own for own in self._bootstraps for _ in range(own.n_trees))
@@ -294,13 +299,12 @@ class Forest(TreeModel):
         n_weighted, total = int(np.count_nonzero(weights)), float(weights.sum())
         if self.bootstrap:
             n_draws = count_of_draws(self.max_samples, n_weighted, total)
-        params = self._tree_params(
-            block.X.shape[1], n_weighted, n_draws or total / unit_of(weights)
-        )
-        bootstrap, balances = (
-            Bootstrap.of(n_trees, weights, n_draws),
-            self.class_weight == _BY_SAMPLE,
-        )
+        bootstrap = Bootstrap.of(n_trees, weights, n_draws)
+        return self._recipe_for(bootstrap, n_weighted, n_draws or total / unit_of(weights))
+
+    def _recipe_for(self, bootstrap: Bootstrap, n_weighted: int, tree_weight: float) -> Recipe:
+        params = self._tree_params(self.n_features_in_, n_weighted, tree_weight)
+        balances = self.class_weight == _BY_SAMPLE
         return Recipe(params, self._most_leaves, float(self.ccp_alpha), bootstrap, balances)
 
     def _keep(
@@ -316,10 +320,7 @@ class Forest(TreeModel):
         for name in "oob_score_", "oob_decision_function_":
             self.__dict__.pop(name, None)
 
-    def _score_out_of_bag(self, block: Block) -> None:
-        *_, (_, sums) = running_votes(
-            self._trees, self._bootstraps, block.X, block.n_classes, self.n_jobs
-        )
+    def _score_out_of_bag(self, block: Block, sums: Array) -> None:
         totals = sums.sum(axis=1)
         self.oob_decision_function_ = sums / np.where(totals, totals, 1)[:, None]
         rows = np.flatnonzero((totals > 0) & (block.weights > 0))

@@ -7,6 +7,7 @@ import numpy as np
 from .._base.inputs import as_matrix
 from .._base.memory import require_memory
 from .._base.slicing import slices
+from .._base.source import Block
 from .._base.table import WIDENED_VALUES, Table
 from .._core.jit import Array
 from .._core.rows import Matrix
@@ -16,6 +17,13 @@ from ._trees import Trees, add_votes
 _MOST_MARKS = 2**24  # of rows in trees, that are held at once
 
 
+def votes(trees: Trees, bootstraps: list[Bootstrap], block: Block, start: int = 0) -> Array:
+    """Return the summed votes (rows, classes) for a block of the training rows from `start` on."""
+    running = running_votes(trees, bootstraps, block.X, block.n_classes, block.n_jobs, start=start)
+    *_, (_, sums) = running
+    return sums
+
+
 def running_votes(
     trees: Trees,
     bootstraps: list[Bootstrap],
@@ -23,17 +31,22 @@ def running_votes(
     n_classes: int,
     n_jobs: int | None,
     most_trees: float = np.inf,
+    start: int = 0,
 ) -> Iterator[tuple[int, Array]]:
     """Yield a number of trees with the summed votes (rows, classes) of those, up to all of them."""
-    require_memory(16 * X.shape[0] * n_classes, "The out-of-bag votes", "Pass oob_score=False.")
+    require_room_for_votes(X.shape[0], n_classes)
     forest, sums = trees.for_kernels(), np.zeros((X.shape[0], n_classes))
     by_tree = [own for own in bootstraps for _ in range(own.n_trees)]
     most_rows = WIDENED_VALUES / X.shape[1] if isinstance(X, Table) else np.inf
     for group in slices(len(by_tree), most=min(most_trees, _MOST_MARKS / len(sums))):
         in_bag = np.empty((group.stop - group.start, len(sums)), bool)
         for bootstrap, seed, out in zip(by_tree[group], trees.seeds[group], in_bag, strict=True):
-            bootstrap.write_in_bag(seed, out)
+            bootstrap.write_in_bag(seed, out, start)
         for span in slices(len(sums), most=most_rows):
             rows, marks = as_matrix(X[span]) if isinstance(X, Table) else X, in_bag[:, span].copy()
             add_votes(forest, rows, sums[span], n_jobs, (group.start, group.stop), marks)
         yield group.stop, sums
+
+
+def require_room_for_votes(n_rows: int, n_classes: int) -> None:
+    require_memory(16 * n_rows * n_classes, "The out-of-bag votes", "Pass oob_score=False.")

@@ -8,14 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph
-from dask.system import CPU_COUNT
 from dask.task_spec import TaskRef
 
 from ..._base.source import Block
 from ..._core.jit import Array
 from ..._core.rows import Matrix
 from .._chunks import by_chunk
-from .._graph import Layer, current_client, graph_of
+from .._graph import Layer, graph_of, worker_threads
 from .._source import DaskSource
 from .order import RowOrder
 
@@ -86,7 +85,7 @@ class ClusterRows(NamedTuple):
     @contextlib.contextmanager
     def sharded(self, rows: Array) -> Iterator["ClusterRows"]:
         """Keep a copy of some rising `rows` in shards of one size, equally many for each thread."""
-        threads, layer = _threads(), Layer("shard", self.graph)
+        threads, layer = worker_threads(), Layer("shard", self.graph)
         homes = threads * (int(len(rows) * self.row_bytes / len(threads) / _MOST_SHARD_BYTES) + 1)
         parts = np.array_split(rows, min(len(homes), -(-len(rows) // _LEAST_SHARD_ROWS)))
         shards = [
@@ -135,10 +134,3 @@ def _in_order(function: Callable[..., Any], order: RowOrder, *arguments: Any) ->
 
 def _on_part(function: Callable[..., Any], picked: Picked, *arguments: Any) -> Any:
     return function(*arguments, picked.places)
-
-
-def _threads() -> list[list[str]]:
-    """Return the worker of each thread. Every worker comes once before any comes again."""
-    counts = client.nthreads() if (client := current_client()) else {}
-    turns = sorted((turn, worker) for worker, count in counts.items() for turn in range(count))
-    return [[worker] for _, worker in turns] or [[]] * CPU_COUNT
