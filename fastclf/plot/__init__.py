@@ -5,6 +5,7 @@ Each function draws on `ax`, or on a new figure, and returns the axes.
 _axes     what all share: axes, colours, and text that appears as typed
 _regions  in the plane of two columns: decision regions and class ellipses
 _graphs   a decision tree, and a Bayesian network
+_forests  the importances of columns, and a forest's out-of-bag error
 _curves   training curves
 _images   rows as images: Hopfield recall, and an autoencoder's reconstructions
 """
@@ -16,6 +17,7 @@ except ModuleNotFoundError as error:
     raise
 
 from ._curves import training_curve
+from ._forests import importances, out_of_bag_curve
 from ._graphs import network_graph, tree
 from ._images import hopfield_recall, reconstructions
 from ._regions import class_ellipses, decision_regions
@@ -24,7 +26,9 @@ __all__ = [
     "class_ellipses",
     "decision_regions",
     "hopfield_recall",
+    "importances",
     "network_graph",
+    "out_of_bag_curve",
     "reconstructions",
     "training_curve",
     "tree",

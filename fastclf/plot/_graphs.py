@@ -9,7 +9,7 @@ from .._base import constraints
 from ..bayes import BayesNetClassifier
 from ..bayes._structure import edges_of, topological_order
 from ..tree import DecisionTreeClassifier
-from ..tree._export import conditions
+from ..tree._export import _check_names, conditions
 from ._axes import AS_TYPED, axes_for, class_colours, column_names, require_model
 
 _INCHES = 1.25, 0.95  # for each box, across and down
@@ -17,26 +17,43 @@ _MOST_INCHES = 30
 Position = tuple[float, float]
 
 
-def tree(model: DecisionTreeClassifier, *, ax: Axes | None = None, max_depth: int = 3) -> Axes:
+def tree(
+    model: DecisionTreeClassifier,
+    *,
+    ax: Axes | None = None,
+    max_depth: int = 3,
+    feature_names: Any = None,
+    class_names: Any = None,
+) -> Axes:
     """Draw the top of a decision tree. A row that meets a box's condition goes left.
 
     Parameters
     ----------
     model : DecisionTreeClassifier
-        A fitted tree.
+        A fitted tree, such as one of a forest's `estimators_`.
     ax : matplotlib.axes.Axes, default=None
         Where to draw. None means a new figure.
     max_depth : int, default=3
         The deepest level to draw, where the root's is 0.
+    feature_names : list of str, default=None
+        None means those that the tree was fitted with, or else "x0" and so on.
+    class_names : list of str, default=None
+        One for each of `classes_`. None means those, which in a forest's tree are positions.
 
     Returns
     -------
     matplotlib.axes.Axes
         The axes that it drew on.
     """
-    require_model(model, DecisionTreeClassifier, "a DecisionTreeClassifier")
+    require_model(
+        model, DecisionTreeClassifier, "a DecisionTreeClassifier, such as a forest's estimators_[0]"
+    )
     constraints.require(max_depth, constraints.integer(0), "max_depth", "plot.tree")
-    nodes, names, colours = model.tree_, column_names(model), class_colours(model.n_classes_)
+    names = _check_names(feature_names, model.n_features_in_, "feature_names") or column_names(
+        model
+    )
+    classes = _check_names(class_names, model.n_classes_, "class_names") or model.classes_
+    nodes, colours = model.tree_, class_colours(model.n_classes_)
     depths = nodes.compute_node_depths() - 1
     shown = np.flatnonzero(depths <= max_depth)
     leaves = shown[(nodes.children_left[shown] < 0) | (depths[shown] == max_depth)]
@@ -45,7 +62,7 @@ def tree(model: DecisionTreeClassifier, *, ax: Axes | None = None, max_depth: in
     for node in shown[::-1]:  # children come first
         shares = nodes.value[node, 0]
         children = nodes.children_left[node], nodes.children_right[node]
-        label, n_rows = model.classes_[shares.argmax()], nodes.n_node_samples[node]
+        label, n_rows = classes[shares.argmax()], nodes.n_node_samples[node]
         text = f"{label}\n{shares.max():.0%} of {n_rows:,}"
         if node not in positions:
             positions[node] = (
