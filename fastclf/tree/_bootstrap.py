@@ -39,6 +39,10 @@ class Bootstrap(NamedTuple):
             np.diff(self.totals, prepend=0) > 0 if len(self.totals) else np.ones(self.n_rows, bool)
         )
 
+    def draws_as(self, other: "Bootstrap") -> bool:
+        sizes_match = (self.n_rows, self.n_draws) == (other.n_rows, other.n_draws)
+        return sizes_match and np.array_equal(self.totals, other.totals)
+
     def write_counts(self, seed: int, out: Array) -> None:
         """Write how often a tree drew each row."""
         for span in slices(self.n_draws, _DRAW_WORK):
@@ -80,7 +84,7 @@ def fractions(seed: int, n_draws: int) -> Array:
 
 def extended(earlier: list[Bootstrap], later: Bootstrap) -> list[Bootstrap]:
     """Return the bootstraps of all trees, with one for neighbours that drew alike."""
-    if earlier and all(map(np.array_equal, earlier[-1][1:], later[1:])):
+    if earlier and earlier[-1].draws_as(later):
         return [*earlier[:-1], later._replace(n_trees=earlier[-1].n_trees + later.n_trees)]
     return [*earlier, later]
 

@@ -51,6 +51,7 @@ class Forest(TreeModel):
     random_state: Any
     verbose: int
     n_jobs: int | None
+    classes_: Array
     _tree_class: ClassVar[type[DecisionTreeClassifier]]
     _trees: Trees
     _bootstraps: list[Bootstrap]

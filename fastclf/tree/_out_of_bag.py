@@ -9,6 +9,7 @@ from .._base.memory import require_memory
 from .._base.slicing import slices
 from .._base.source import Block
 from .._base.table import WIDENED_VALUES, Table
+from .._base.threads import NJobs
 from .._core.jit import Array
 from .._core.rows import Matrix
 from ._bootstrap import Bootstrap
@@ -29,7 +30,7 @@ def running_votes(
     bootstraps: list[Bootstrap],
     X: Matrix | Table,
     n_classes: int,
-    n_jobs: int | None,
+    n_jobs: NJobs,
     most_trees: float = np.inf,
     start: int = 0,
 ) -> Iterator[tuple[int, Array]]:

@@ -8,7 +8,7 @@ import numpy as np
 from .._base.inputs import as_rows, require_finite
 from .._base.memory import require_memory
 from .._base.slicing import even_chunk_size, slices
-from .._base.threads import pool_for
+from .._base.threads import NJobs, pool_for
 from .._core.jit import Array, read_only
 from .._core.rows import Matrix, values_of
 from ._kernels.apply import SET_ROWS
@@ -59,7 +59,7 @@ def add_votes(
     forest: PackedForest,
     X: Matrix,
     sums: Array,
-    n_jobs: int | None,
+    n_jobs: NJobs,
     trees: tuple[int, int] | None = None,
     in_bag: Array = _NO_BAGS,
     *,
@@ -72,7 +72,7 @@ def add_votes(
     )
 
 
-def leaves_of(forest: PackedForest, X: Matrix, n_jobs: int | None) -> Array:
+def leaves_of(forest: PackedForest, X: Matrix, n_jobs: NJobs) -> Array:
     """Return each row's leaf in each tree."""
     shape = X.shape[0], len(forest.starts) - 1
     require_memory(8 * shape[0] * shape[1], "The leaves", "Pass fewer rows at a time.")
@@ -83,7 +83,7 @@ def leaves_of(forest: PackedForest, X: Matrix, n_jobs: int | None) -> Array:
     return ballot.leaves
 
 
-def _walk_all(forest: PackedForest, X: Matrix, ballot: Ballot, n_jobs: int | None) -> None:
+def _walk_all(forest: PackedForest, X: Matrix, ballot: Ballot, n_jobs: NJobs) -> None:
     """It notices infinity in `X`, which needs no check of its own."""
     rows, (n_rows, n_columns), is_dense = as_rows(X), X.shape, isinstance(X, np.ndarray)
     work = (ballot.trees[1] - ballot.trees[0]) * (_WALK_WORK if is_dense else _SPARSE_WALK_WORK)
