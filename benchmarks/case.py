@@ -337,13 +337,14 @@ def forest(name, data, fit, one_row=None, model="RandomForestClassifier", **para
     return Case(
         name,
         data,
-        {"n_estimators": 100, "random_state": 0} | parameters,
+        {"n_estimators": 100} | parameters,
         Maker(f"fastclf:{model}"),
         Maker(f"fastclf.reference.tree:{model}") if has_reference else None,
         {peer: Maker(f"{path}.ensemble:{model}", {"n_jobs": -1}) for peer, path in paths.items()},
         margin=0.003,
         targets={"fit": fit, **({ONE_ROW: one_row} if one_row else {}), "predict": fit and 2},
         n_rounds=3 if data.n_rows * data.n_columns < 10**7 else 1,  # as peers take minutes
+        is_seeded=True,
         baseline="sklearn",
         bystanders={peer: Maker(f"benchmarks.peers:{own}") for peer, own in others.items()},
     )
