@@ -54,7 +54,7 @@ def require_same_classes(known: Array, classes: Array) -> None:
     if classes.tolist() != known.tolist():
         raise ValueError(
             f"warm_start needs the classes of the last fit, {known}, but y has {classes}. "
-            "Use partial_fit for a batch that lacks some."
+            "Pass warm_start=False, or where the model has it, use partial_fit for such a batch."
         )
 
 

@@ -93,6 +93,7 @@ def count_of_draws(max_samples: float | None, n_weighted: int, total_weight: flo
     """Turn `max_samples` into a number of draws."""
     if max_samples is None:
         return n_weighted
+    total_weight = float(f"{total_weight:.12g}")  # so that the order of its sum costs no draw
     count = max_samples if isinstance(max_samples, Integral) else max(1, max_samples * total_weight)
     if count > _MOST_DRAWS:
         raise ValueError(f"max_samples={max_samples} makes over 2**32 draws. Pass a smaller int.")

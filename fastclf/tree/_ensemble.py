@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._base.memory import require_memory
 from .._base.source import Block
 from .._base.threads import concurrent_threads, pool_for, run_tasks
 from .._core.jit import Array
@@ -62,6 +63,9 @@ def _side_by_side(
         if recipe.ccp_alpha:
             whole = unpacked(tree, block.X.shape[1], block.n_classes, recipe.params.is_entropy)
             tree = packed(prune(whole, recipe.ccp_alpha)[0])
+        if not number:  # all trees will be about as large, and are held twice as they are joined
+            need = 2 * len(seeds) * sum(own.nbytes for own in tree)
+            require_memory(need, "The forest", "Use fewer or smaller trees.")
         trees[number] = tree
         block.advance(1)
 

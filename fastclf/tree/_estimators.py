@@ -1,13 +1,15 @@
 """A forest's trees as estimators, which are unpacked only as they are read."""
 
-from collections.abc import Sequence
+import copy
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
 from ._classifier import DecisionTreeClassifier
-from ._tree import unpacked
+from ._tree import Tree
 from ._trees import Trees
 
 
@@ -18,9 +20,9 @@ class Estimators(Sequence[DecisionTreeClassifier]):
     """
 
     def __init__(
-        self, trees: Trees, template: DecisionTreeClassifier, n_columns: int, n_classes: int
+        self, trees: Trees, template: DecisionTreeClassifier, unpack: Callable[[int], Tree]
     ) -> None:
-        self._trees, self._template, self._shape = trees, template, (n_columns, n_classes)
+        self._trees, self._template, self._unpack = trees, template, unpack
 
     def __len__(self) -> int:
         return len(self._trees.seeds)
@@ -39,15 +41,32 @@ class Estimators(Sequence[DecisionTreeClassifier]):
     def __repr__(self) -> str:
         return f"<{len(self)} fitted {type(self._template).__name__}>"
 
+    def __reduce__(self) -> Any:
+        return list, (list(self),)
+
     def _estimator(self, number: int) -> DecisionTreeClassifier:
-        (n_columns, n_classes), model = self._shape, clone(self._template)
+        n_columns, n_classes = self._trees.n_columns, self._trees.n_classes
+        model = clone(self._template)
         model.random_state = int(self._trees.seeds[number])
-        model.tree_ = unpacked(self._trees.tree(number), *self._shape, self._trees.is_entropy)
-        for value in vars(model.tree_).values():
-            if isinstance(value, np.ndarray):
-                value.flags.writeable = False
+        if self._trees.by_entropy[number] != (model.criterion != "gini"):
+            model.criterion = "entropy" if self._trees.by_entropy[number] else "gini"
+        model.tree_ = copy.copy(self._unpack(number))
         # As in scikit-learn, a forest's trees predict positions in its classes.
         model.classes_, model.n_classes_ = np.arange(n_classes, dtype=float), n_classes
         model.n_features_in_, model.n_outputs_ = n_columns, 1
         model.max_features_ = model._resolve_max_features(n_columns)
         return model
+
+
+def unpacker(trees: Trees) -> Callable[[int], Tree]:
+    """Return a function that keeps the last tree, for loops that index one again and again."""
+
+    @functools.lru_cache(maxsize=1)
+    def unpack(number: int) -> Tree:
+        tree = trees.unpacked(number)
+        for value in vars(tree).values():
+            if isinstance(value, np.ndarray):
+                value.flags.writeable = False
+        return tree
+
+    return unpack

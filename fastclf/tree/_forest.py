@@ -25,12 +25,12 @@ from .._core.rows import Matrix
 from ._bootstrap import Bootstrap, count_of_draws, extended
 from ._classifier import DecisionTreeClassifier
 from ._ensemble import Recipe, grow_trees
-from ._estimators import Estimators
+from ._estimators import Estimators, unpacker
 from ._extra_tree import ExtraTreeClassifier
 from ._kernels.packed import PackedTree
 from ._model import CONSTRAINTS, TreeModel, unit_of
 from ._out_of_bag import votes
-from ._tree import decision_paths, packed, unpacked
+from ._tree import decision_paths, packed
 from ._trees import Trees, add_votes, leaves_of
 
 _BY_SAMPLE = "balanced_subsample"
@@ -200,7 +200,7 @@ class Forest(TreeModel):
     def feature_importances_(self) -> Array:
         """The trees' mean importances, of shape (n_features,). They sum to 1, or are all 0."""
         require_fitted(self)
-        return derived(self, _importances, self._trees, self.n_features_in_, self.n_classes_).copy()
+        return derived(self, _importances, self._trees).copy()
 
     @property
     @on_snapshot
@@ -218,11 +218,8 @@ class Forest(TreeModel):
     @estimators_.setter
     def estimators_(self, estimators: Sequence[DecisionTreeClassifier]) -> None:
         require_fitted(self)
-        estimators, shape = list(estimators), (self.n_features_in_, self.n_classes_)
-        are_ours = all(isinstance(own, DecisionTreeClassifier) for own in estimators)
-        if not are_ours or {
-            (own.tree_.n_features, own.tree_.max_n_classes) for own in estimators
-        } != {shape}:
+        estimators, shape = list(estimators), (self._trees.n_columns, self._trees.n_classes)
+        if {_shape_of(own) for own in estimators} != {shape}:
             raise ValueError(
                 f"estimators_ takes one or more of fastclf's trees, fitted to {shape[0]} columns "
                 f"and {shape[1]} classes."
@@ -230,7 +227,8 @@ class Forest(TreeModel):
         seeds = np.array(
             [own.random_state if type(own.random_state) is int else 0 for own in estimators]
         )
-        trees = Trees.of([packed(own.tree_) for own in estimators], seeds, self._trees.is_entropy)
+        by_entropy = np.array([own.criterion != "gini" for own in estimators])
+        trees = Trees.of([packed(own.tree_) for own in estimators], seeds, by_entropy, shape)
         unknown = Bootstrap.unknown(len(seeds))
         self.__dict__ = vars(self) | {"_trees": trees, "_bootstraps": [unknown]}
 
@@ -253,6 +251,11 @@ class Forest(TreeModel):
     def _is_random(self) -> bool:
         return issubclass(self._tree_class, ExtraTreeClassifier)
 
+    def __dir__(self) -> list[str]:
+        # A notebook's display reads every attribute that is listed, and this one is dear.
+        names = {*object.__dir__(self)} - {"estimators_samples_"}
+        return [name for name in names if hasattr(self, name)]
+
     def __len__(self) -> int:
         return len(self.estimators_)
 
@@ -268,7 +271,7 @@ class Forest(TreeModel):
     @on_snapshot
     def _estimators(self) -> Estimators:
         require_fitted(self)
-        return Estimators(self._trees, self.estimator_, self.n_features_in_, self.n_classes_)
+        return Estimators(self._trees, self.estimator_, derived(self, unpacker, self._trees))
 
     def _new_seeds(self, n_kept: int) -> Array:
         """Check that the parameters go together, and return the seeds of the trees to grow."""
@@ -312,10 +315,12 @@ class Forest(TreeModel):
         self, grown: list[PackedTree], seeds: Array, bootstrap: Bootstrap, is_warm: bool
     ) -> None:
         """Set the fitted attributes, with `classes_` already set."""
+        by_entropy = np.full(len(seeds), self.criterion != "gini")
         if is_warm:
+            by_entropy = np.append(self._trees.by_entropy, by_entropy)
             grown = [*map(self._trees.tree, range(len(self._trees.seeds))), *grown]
             seeds = np.append(self._trees.seeds, seeds)
-        self._trees = Trees.of(grown, seeds, self.criterion != "gini")
+        self._trees = Trees.of(grown, seeds, by_entropy, (self.n_features_in_, len(self.classes_)))
         self._bootstraps = extended(self._bootstraps if is_warm else [], bootstrap)
         self.n_classes_, self.n_outputs_ = len(self.classes_), 1
         for name in "oob_score_", "oob_decision_function_":
@@ -341,10 +346,13 @@ class Forest(TreeModel):
 
     def _check_queries(self, X: Any) -> Matrix:
         require_fitted(self)
-        return check_table(self, X, reset=False, finite=False)
+        X = check_table(self, X, reset=False, finite=False)
+        if X.shape[1] != self._trees.n_columns:  # as where `n_features_in_` was assigned
+            raise ValueError(f"X has {X.shape[1]} columns, and the trees {self._trees.n_columns}.")
+        return X
 
     def _mean_votes(self, X: Matrix, *, may_settle: bool) -> Array:
-        sums = np.zeros((X.shape[0], self.n_classes_))
+        sums = np.zeros((X.shape[0], self._trees.n_classes))
         forest = derived(self, Trees.for_kernels, self._trees)
         add_votes(forest, X, sums, self.n_jobs, may_settle=may_settle)
         sums /= len(self._trees.seeds)
@@ -354,9 +362,15 @@ class Forest(TreeModel):
         return argmax_scores(self._mean_votes(X, may_settle=True), self.n_jobs)
 
 
-def _importances(trees: Trees, n_columns: int, n_classes: int) -> Array:
-    sums = np.zeros(n_columns)
+def _shape_of(estimator: Any) -> tuple[int, int] | None:
+    """Return the columns and the classes of one of our trees, counted, if it is fitted."""
+    if isinstance(estimator, DecisionTreeClassifier) and hasattr(estimator, "tree_"):
+        return estimator.tree_.n_features, estimator.tree_.max_n_classes
+    return None
+
+
+def _importances(trees: Trees) -> Array:
+    sums = np.zeros(trees.n_columns)
     for number in range(len(trees.seeds)):
-        tree = unpacked(trees.tree(number), n_columns, n_classes, trees.is_entropy)
-        sums += tree.compute_feature_importances()
+        sums += trees.unpacked(number).compute_feature_importances()
     return sums / (sums.sum() or 1)

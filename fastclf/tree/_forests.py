@@ -55,7 +55,7 @@ class RandomForestClassifier(Forest):
         Prune the subtrees that gain at most this much for each leaf.
     max_samples : int, float or None, default=None
         The draws of a bootstrap sample. A float is a share of the summed weight, and None is as
-        many as there are rows.
+        many as there are rows of any weight but 0.
     monotonic_cst : None
         Not supported.
     count_constant_features : bool, default=True
@@ -190,7 +190,7 @@ class ExtraTreesClassifier(Forest):
         Prune the subtrees that gain at most this much for each leaf.
     max_samples : int, float or None, default=None
         The draws of a bootstrap sample. A float is a share of the summed weight, and None is as
-        many as there are rows.
+        many as there are rows of any weight but 0.
     monotonic_cst : None
         Not supported.
     count_constant_features : bool, default=True

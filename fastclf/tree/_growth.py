@@ -97,7 +97,8 @@ class Grower:
         least_rows = _VALUES_BETWEEN_INTERRUPTS // (_SUBTREES_PER_THREAD * row_values)
         if pool.size > 1:
             least_rows = min(least_rows, max(n_rows // n_subtrees, LEAST_PART_VALUES // row_values))
-            least_rows = min(least_rows, n_rows // pool.size)  # which each worker has room for
+        if self._n_workers > 1:  # of whom each has a share of the room, though the pool has fewer
+            least_rows = min(least_rows, n_rows // self._n_workers)
         roots = (
             self._split_large_nodes(pool, 0, max(2, least_rows)) if n_rows >= least_rows else [0]
         )

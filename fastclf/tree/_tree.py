@@ -174,11 +174,13 @@ def packed(tree: Tree) -> PackedTree:
     internal, leaves = np.flatnonzero(lefts != LEAF), np.flatnonzero(lefts == LEAF)
     shares, weights = tree.value[leaves, 0], tree.weighted_n_node_samples[leaves]
     is_in_order = (lefts[internal] == internal + 1) & (lefts[internal] < rights[internal])
-    are_known = (
-        (rights < len(lefts)) & (columns < tree.n_features) & ((columns >= 0) | (lefts == LEAF))
-    )
+    children = np.sort([lefts[internal], rights[internal]], axis=None)
     if not (
-        is_in_order.all() and are_known.all() and (shares > 0).any(axis=1).all() and weights.all()
+        is_in_order.all()
+        and np.array_equal(children, np.arange(1, len(lefts)))
+        and ((columns >= 0) & (columns < tree.n_features))[internal].all()
+        and (shares > 0).any(axis=1).all()
+        and weights.all()
     ):
         raise ValueError("The arrays of tree_ are no longer those of a tree in preorder.")
     counts = np.count_nonzero(shares, axis=1)

@@ -14,6 +14,7 @@ from .._core.rows import Matrix, values_of
 from ._kernels.apply import SET_ROWS
 from ._kernels.packed import PACKED, PackedTree
 from ._kernels.walk import LEAST_WALKS, Ballot, PackedForest, WalkScratch, walk
+from ._tree import Tree, unpacked
 
 _BLOCK_BYTES, _MOST_BLOCK_ROWS = 2**19, 2048  # of rows, which stay in the cache beside a tree
 _MOST_BUCKETS, _BUCKETS_BY_VALUE = 2**16, 16
@@ -29,23 +30,32 @@ class Trees(NamedTuple):
     part_weights: Array
     starts: Array  # (trees + 1, 2)
     seeds: Array
-    is_entropy: bool
+    by_entropy: Array  # each tree's impurity, which is otherwise Gini's
+    n_columns: int
+    n_classes: int
 
     @classmethod
-    def of(cls, trees: Sequence[PackedTree], seeds: Array, is_entropy: bool) -> "Trees":
-        """Put trees one after another."""
+    def of(
+        cls, trees: Sequence[PackedTree], seeds: Array, by_entropy: Array, shape: tuple[int, int]
+    ) -> "Trees":
+        """Put trees one after another. `shape` counts their columns and their classes."""
         starts = np.cumsum([(0, 0), *((len(own.nodes), len(own.part_classes)) for own in trees)], 0)
         require_memory(16 * starts[-1].sum(), "The forest", "Use fewer or smaller trees.")
         nodes = np.concatenate([own.nodes.view(np.int64) for own in trees]).reshape(-1, 2)
         classes = np.concatenate([own.part_classes for own in trees])
         weights = np.concatenate([own.part_weights for own in trees])
-        return cls(nodes, classes, weights, starts, np.asarray(seeds, np.int64), is_entropy)
+        return cls(nodes, classes, weights, starts, np.asarray(seeds, np.int64), by_entropy, *shape)
 
     def tree(self, number: int) -> PackedTree:
         """View one of them."""
         nodes, parts = (slice(*own) for own in self.starts[number : number + 2].T)
         records = self.nodes[nodes].reshape(-1).view(PACKED)
         return PackedTree(records, self.part_classes[parts], self.part_weights[parts])
+
+    def unpacked(self, number: int) -> Tree:
+        """Return one of them as scikit-learn's arrays."""
+        is_entropy = bool(self.by_entropy[number])
+        return unpacked(self.tree(number), self.n_columns, self.n_classes, is_entropy)
 
     def for_kernels(self) -> PackedForest:
         """View them all."""

@@ -11,8 +11,10 @@ from sklearn.metrics import f1_score
 
 import fastclf
 from fastclf import DecisionTreeClassifier, ExtraTreesClassifier, RandomForestClassifier
+from fastclf._base import threads
 from fastclf.reference import tree as reference
 from fastclf.tree import _ensemble, _out_of_bag
+from fastclf.tree._bootstrap import count_of_draws
 
 from ..samples import clusters
 
@@ -174,6 +176,69 @@ def test_forests_can_be_joined_and_cut(tmp_path):
     assert_allclose(fastclf.load(tmp_path / "joined.npz").predict_proba(X), mean_shares(trees, X))
     with pytest.raises(ValueError, match="14 columns and 4 classes"):
         one.estimators_ = [DecisionTreeClassifier().fit(X, Y > 0)]
+
+
+def test_only_whole_fitted_trees_are_joined():
+    forest, cut = RandomForestClassifier(2).fit(X, Y), DecisionTreeClassifier().fit(X, Y)
+    cut.tree_.children_left[0] = cut.tree_.children_right[0] = -1
+    for tree, message in (cut, "no longer those of a tree"), (DecisionTreeClassifier(), "fitted"):
+        with pytest.raises(ValueError, match=message):
+            forest.estimators_ = [tree]
+
+
+def test_each_tree_keeps_its_criterion(tmp_path):
+    mixed = RandomForestClassifier(1, warm_start=True, random_state=0).fit(X, Y)
+    mixed.set_params(n_estimators=2, criterion="entropy").fit(X, Y)
+    joined = RandomForestClassifier(1).fit(X, Y)
+    joined.estimators_ = pickle.loads(pickle.dumps(mixed.estimators_))
+    fastclf.save(joined, tmp_path / "forest.npz")
+    for forest in mixed, fastclf.load(tmp_path / "forest.npz"):
+        gini, entropy = (own.tree_ for own in forest)
+        assert [own.criterion for own in forest] == ["gini", "entropy"]
+        assert_allclose(gini.impurity[0], 1 - (gini.value[0] ** 2).sum())
+        assert_allclose(entropy.impurity[0], -(entropy.value[0] * np.log2(entropy.value[0])).sum())
+
+
+def test_assigned_counts_never_misguide_the_walk():
+    forest = RandomForestClassifier(2, max_depth=2).fit(X, Y)
+    expected, forest.n_classes_ = forest.predict_proba(X), 2
+    assert_array_equal(forest.predict_proba(X), expected)
+    forest.n_features_in_ = 3
+    with pytest.raises(ValueError, match="the trees 14"):
+        forest.predict(X[:, :3])
+
+
+def test_a_notebook_shows_a_forest_whose_samples_would_not_fit(monkeypatch):
+    forest = RandomForestClassifier(20, max_depth=1, max_samples=50_000).fit(X, Y)
+    monkeypatch.setattr("fastclf._base.memory.memory_limit", lambda: 10**6)
+    assert "RandomForestClassifier" in forest._repr_html_()
+
+
+def test_a_forest_that_would_not_fit_is_refused_after_one_tree(monkeypatch):
+    monkeypatch.setattr("fastclf._base.memory.memory_limit", lambda: 10**7)
+    monkeypatch.setattr(RandomForestClassifier, "_keep", None)
+    with pytest.raises(ValueError, match="The forest"):
+        RandomForestClassifier(10_000).fit(X, Y)
+
+
+def test_the_rounding_of_the_summed_weight_costs_no_draw():
+    assert count_of_draws(0.25, 400, np.nextafter(400, 0)) == 100
+
+
+def test_a_forest_of_more_rows_than_a_tree_takes_is_stored(tmp_path):
+    forest = RandomForestClassifier(2, max_samples=50).fit(X, Y)
+    forest._bootstraps = [forest._bootstraps[0]._replace(n_rows=2**32)]  # as from a cluster
+    fastclf.save(forest, path := tmp_path / "forest.npz")
+    assert_equal(fastclf.load(path).estimators_samples_, forest.estimators_samples_)
+
+
+@FORESTS
+def test_a_tree_may_get_fewer_threads_than_it_has_room_for(cls, monkeypatch):
+    monkeypatch.setattr(threads, "core_limit", lambda: 8)
+    monkeypatch.setattr(threads, "thread_count", lambda n_jobs: n_jobs or 8)
+    column, noise = np.random.default_rng(0).normal(size=(2, 6000, 1))
+    y = (column + noise).ravel() > 0
+    assert_same_trees(*(cls(2, random_state=0, n_jobs=n).fit(column, y) for n in (1, 3)))
 
 
 def test_an_edit_that_would_not_reach_the_forest_fails():

@@ -8,7 +8,6 @@ from ...tree._kernels.packed import FLAG_BITS, PackedTree
 from ...tree._tree import Tree
 from ...tree._trees import Trees
 from .._schema import (
-    FLAG,
     NUMBER,
     Sizes,
     array,
@@ -103,7 +102,9 @@ _FOREST: Layout = CLASSES | {
             part_weights=non_negative("parts"),
             seeds=both(indices("trees", below=lambda _: 2**32), lambda value, _: len(value) > 0),
             starts=array(np.int64, lambda sizes: sizes["trees"] + 1, 2),
-            is_entropy=FLAG,
+            by_entropy=array(np.bool_, "trees"),
+            n_columns=integer("d"),
+            n_classes=integer("c"),
         ),
         _are_trees,
     ),
@@ -112,7 +113,7 @@ _FOREST: Layout = CLASSES | {
             record(
                 Bootstrap,
                 n_trees=integer(least=1),
-                n_rows=integer(most=2**30),
+                n_rows=integer(most=2**53),
                 n_draws=integer(most=2**32),
                 totals=non_negative(None),
             )
