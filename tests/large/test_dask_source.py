@@ -26,6 +26,7 @@ from fastclf import (
     distributed,
 )
 from fastclf._base import inputs, labels
+from fastclf.distributed import _reading
 from fastclf.distributed._graph import Layer, graph_of
 from fastclf.distributed._source import DaskSource
 
@@ -47,7 +48,8 @@ def test_a_chunk_is_checked_and_encoded_once(form, monkeypatch):
         calls.append(function.__name__)
         return function(*arguments, **keywords)
 
-    for module, name in (labels, "factorise"), (inputs, "require_finite"):
+    checks = [(module, "require_finite") for module in (inputs, _reading)]
+    for module, name in (labels, "factorise"), *checks:
         monkeypatch.setattr(module, name, functools.partial(counted, getattr(module, name)))
     table = da.from_array(X, (100, -1))
     arguments = {

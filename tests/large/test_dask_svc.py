@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import fastclf
 from fastclf import SVC, NuSVC, distributed
+from fastclf.distributed import _graph
 from fastclf.distributed._svc import fit, pairs, rounds, rows, steps
 
 from ..samples import blobs, clusters
@@ -303,7 +304,7 @@ def test_the_number_of_shards_changes_nothing(monkeypatch):
     in_rounds(monkeypatch)
     models = []
     for n_threads in 1, 5:
-        monkeypatch.setattr(rows, "CPU_COUNT", n_threads)
+        monkeypatch.setattr(_graph, "CPU_COUNT", n_threads)
         models.append(distributed.fit(SVC(), lazy(np.float32(X)), Y % 2))
     assert_same_model(*models)
 

@@ -83,7 +83,8 @@ def test_no_task_or_result_holds_padded_arrays(name):
 def test_no_pickled_model_holds_padded_arrays(name):
     model = specimens.fitted(name)
     specimens.results(model, specimens.table_for(name))  # which may pack the weights
-    assert padded_shapes(model, [PADDING] if "hopfield" in name else []) == set()
+    own_width = PADDING if "hopfield" in name else len(getattr(model, "support_", ()))
+    assert padded_shapes(model, [own_width]) == set()
 
 
 def store_specimens(folder):
