@@ -43,14 +43,15 @@ def constant_features():
 
 
 def forest_projection():
-    yield header("Data", "Serial", "Projected on 16 workers")
+    yield header("Data", "One thread", "Serial", "Projected on 16 workers")
     for data in COVTYPE, FASHION:
         X, y, *_ = data.load()
         RandomForestClassifier(3).fit(X[:9999], y[:9999])
         fit = partial(RandomForestClassifier(random_state=0).fit, X, y)
-        print(projected := project(fit, 16, measure_costs()))
+        projected = project(fit, 16, measure_costs())
         speed_up = projected.work / projected.seconds
-        yield row(data.name, f"{projected.serial_share:.1%}", f"{speed_up:.1f}×")
+        figures = f"{projected.work:.1f} s", f"{projected.serial_share:.1%}", f"{speed_up:.1f}×"
+        yield row(data.name, *figures)
 
 
 FIGURES = forest_sizes, constant_features, forest_projection
