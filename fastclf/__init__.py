@@ -12,6 +12,8 @@ from ._version import __version__ as __version__
 
 # The package of each public name.
 _PACKAGES = {model.name: model.family for model in _MODELS} | {
+    "GridSearchCV": "search",
+    "RandomizedSearchCV": "search",
     "RecallTrace": "hopfield",
     "export_text": "tree",
     "gram": "svm",
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
     from .linear import *  # noqa: F403
     from .neighbors import *  # noqa: F403
     from .neural import *  # noqa: F403
+    from .search import *  # noqa: F403
     from .svm import *  # noqa: F403
     from .tree import *  # noqa: F403
 else:

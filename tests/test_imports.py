@@ -15,6 +15,7 @@ THIRD_PARTY = NUMERIC | {"scipy", "sklearn", "joblib", "tqdm"}
 ON_TOP = {
     "fastclf.io": set(),
     "fastclf._commands": set(),
+    "fastclf.search": set(),
     "fastclf.distributed": {"dask", "distributed", "pandas"},
     "fastclf.plot": {"matplotlib"},
 }

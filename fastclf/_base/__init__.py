@@ -11,6 +11,7 @@ label_checks      what a label may be
 encoding          from many labels to classes and codes, by a hash table in `_kernels`
 classifier        the base of every classifier, with its `score`
 validation        the folds and the scorer of a model that cross-validates itself
+sharing           how a search hands a group of candidates to their class
 source            where rows come from: what an array, a large table and a cluster have in common
 blocks            a large table or a memory map as such a source
 queries           predicting and transforming those, a block at a time

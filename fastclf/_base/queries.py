@@ -10,7 +10,7 @@ from .blocks import BlockSource, RawBlockSource, has_blocks, open_blocks
 from .columns import check_columns
 from .inputs import counting_rows_from, in_plain_precision, takes_tables
 from .memory import require_memory
-from .state import on_snapshot
+from .state import is_ours, on_snapshot
 from .table import Table
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -68,6 +68,5 @@ def _open_queries(estimator: Any, X: Any, is_transform: bool) -> BlockSource | N
 
 def _needs_own_slices(estimator: Any) -> bool:
     """Tell whether the blocks go to a user's kernel or subclass, or may hold other than numbers."""
-    is_subclass = not type(estimator).__module__.startswith("fastclf.")
     has_kernel = callable(getattr(estimator, "kernel", None))
-    return is_subclass or has_kernel or getattr(estimator, "_takes_any_columns", False)
+    return not is_ours(estimator) or has_kernel or getattr(estimator, "_takes_any_columns", False)

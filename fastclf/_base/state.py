@@ -103,6 +103,11 @@ def _with_state(estimator: Any, state: dict[str, Any]) -> Any:
     return other
 
 
+def is_ours(estimator: Any) -> bool:
+    """Tell whether it is of one of this library's own classes, and not of a user's subclass."""
+    return type(estimator).__module__.startswith("fastclf.")
+
+
 def require_unchanged(estimator: Any, *names: str, reset: bool) -> None:
     """Record (`reset`) or compare the parameters that a model can't change once it has begun."""
     values = {name: np.atleast_1d(getattr(estimator, name)).tolist() for name in names}

@@ -10,8 +10,8 @@ from dask import array as da
 from dask.base import compute, is_dask_collection
 from dask.delayed import delayed
 
+from .._base.state import is_ours
 from .._core.jit import Array
-from ._composites import is_ours
 from ._index import ChunkIndex, IndexSummary, has_index, look_up, lookup_table
 from ._lineage import Lineage, lineage_of
 

@@ -14,11 +14,6 @@ def is_step(step: Any) -> bool:
     return step is not None and not isinstance(step, str)
 
 
-def is_ours(model: Any) -> bool:
-    """Tell whether `model` is of one of this library's own classes."""
-    return type(model).__module__.startswith("fastclf.")
-
-
 def steps_of(model: Any) -> list[Any]:
     """Return a pipeline's steps in order, with those of nested ones. Any other model is its own."""
     if not isinstance(model, Pipeline):

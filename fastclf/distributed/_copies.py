@@ -12,7 +12,8 @@ from dask.task_spec import DataNode
 from sklearn import config_context, get_config
 from sklearn.base import BaseEstimator
 
-from ._composites import is_ours, steps_of
+from .._base.state import is_ours
+from ._composites import steps_of
 from ._neighbors import ClusterIndex
 
 

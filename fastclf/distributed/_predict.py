@@ -15,12 +15,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._base.inputs import NotFiniteError
 from .._base.sparse_interface import in_sparse_interface
+from .._base.state import is_ours
 from .._base.weights import check_weights, require_some_weight
 from .._core.jit import Array
 from ..svm import OneClassSVM, QuadraticFeatures
 from ._alignment import feature_columns, require_dask_table
 from ._chunks import Chunks
-from ._composites import is_ours, steps_of
+from ._composites import steps_of
 from ._copies import broadcast_holding_rows, copy_for_workers, with_output_setting
 from ._index import has_index
 from ._lineage import lineage_of
