@@ -173,11 +173,9 @@ def packed(tree: Tree) -> PackedTree:
     lefts, rights, columns, thresholds, missing_left = node_arrays(tree)
     internal, leaves = np.flatnonzero(lefts != LEAF), np.flatnonzero(lefts == LEAF)
     shares, weights = tree.value[leaves, 0], tree.weighted_n_node_samples[leaves]
-    is_in_order = (lefts[internal] == internal + 1) & (lefts[internal] < rights[internal])
-    children = np.sort([lefts[internal], rights[internal]], axis=None)
     if not (
-        is_in_order.all()
-        and np.array_equal(children, np.arange(1, len(lefts)))
+        np.array_equal(lefts[internal], internal + 1)
+        and forms_a_tree(internal, lefts[internal], rights[internal], len(lefts))
         and ((columns >= 0) & (columns < tree.n_features))[internal].all()
         and (shares > 0).any(axis=1).all()
         and weights.all()
@@ -198,6 +196,13 @@ def packed(tree: Tree) -> PackedTree:
         counts, shares.shape[1] + ends - counts, shares.argmax(axis=1)
     )
     return PackedTree(nodes, classes.astype(np.int32), part_weights)
+
+
+def forms_a_tree(parents: Array, lefts: Array, rights: Array, n_nodes: int) -> bool:
+    """Tell whether there is a root, and every other node has one parent, which comes before it."""
+    children = np.array([lefts, rights])
+    has_one_parent = np.array_equal(np.sort(children, axis=None), np.arange(1, n_nodes))
+    return n_nodes > 0 and has_one_parent and bool((children > parents).all())
 
 
 def node_risks(tree: Tree) -> Array:

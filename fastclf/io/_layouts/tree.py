@@ -5,7 +5,7 @@ import numpy as np
 from ... import tree
 from ...tree._bootstrap import Bootstrap
 from ...tree._kernels.packed import FLAG_BITS, PackedTree
-from ...tree._tree import Tree
+from ...tree._tree import Tree, forms_a_tree
 from ...tree._trees import Trees
 from .._schema import (
     NUMBER,
@@ -24,15 +24,10 @@ from .shared import CLASSES, Layout
 
 
 def _is_a_tree(own: Tree, sizes: Sizes) -> bool:
-    """Check that every node but the root has one parent, which comes before it."""
     internal = np.flatnonzero(own.children_left >= 0)
-    children = np.array([own.children_left[internal], own.children_right[internal]])
-    has_one_parent = np.array_equal(np.sort(children, axis=None), np.arange(1, sizes["nodes"]))
-    return (
-        sizes["nodes"] > 0
-        and has_one_parent
-        and bool((children > internal).all() and (own.feature[internal] >= 0).all())
-    )
+    lefts, rights = own.children_left[internal], own.children_right[internal]
+    has_columns = bool((own.feature[internal] >= 0).all())
+    return has_columns and forms_a_tree(internal, lefts, rights, sizes["nodes"])
 
 
 _TREE: Layout = CLASSES | {
@@ -71,10 +66,8 @@ def _are_trees(own: Trees, sizes: Sizes) -> bool:
 def _is_packed(own: PackedTree, sizes: Sizes) -> bool:
     (nodes, parts, _), is_leaf = own, own.nodes["code"] < 0
     internal, weights = np.flatnonzero(~is_leaf), nodes["threshold"][is_leaf]
-    children = np.array([internal + 1, internal + nodes["right"][internal]])
     return bool(
-        np.array_equal(np.sort(children, axis=None), np.arange(1, len(nodes)))
-        and (children > internal).all()
+        forms_a_tree(internal, internal + 1, internal + nodes["right"][internal], len(nodes))
         and (nodes["code"] >> FLAG_BITS < sizes["d"]).all()
         and (~nodes["code"] < sizes["c"] + len(parts)).all()
         and ((weights > 0) & (weights < np.inf)).all()
