@@ -82,6 +82,11 @@ def fractions(seed: int, n_draws: int) -> Array:
     return Bootstrap(1, _FRACTIONS, n_draws, np.empty(0)).draws(seed) / _FRACTIONS
 
 
+def by_tree(bootstraps: list[Bootstrap]) -> list[Bootstrap]:
+    """Repeat each bootstrap for each of its trees."""
+    return [own for own in bootstraps for _ in range(own.n_trees)]
+
+
 def extended(earlier: list[Bootstrap], later: Bootstrap) -> list[Bootstrap]:
     """Return the bootstraps of all trees, with one for neighbours that drew alike."""
     if earlier and earlier[-1].draws_as(later):

@@ -22,7 +22,7 @@ from .._base.state import derived, fitting, on_snapshot, require_fitted
 from .._base.weights import check_weights, class_weights, require_some_weight
 from .._core.jit import Array
 from .._core.rows import Matrix
-from ._bootstrap import Bootstrap, count_of_draws, extended
+from ._bootstrap import Bootstrap, by_tree, count_of_draws, extended
 from ._classifier import DecisionTreeClassifier
 from ._ensemble import Recipe, grow_trees
 from ._estimators import Estimators, unpacker
@@ -244,8 +244,8 @@ class Forest(TreeModel):
             )
         need = sum(4 * own.n_trees * (own.n_draws or own.n_rows) for own in self._bootstraps)
         require_memory(need, "estimators_samples_", "Use fewer trees.")
-        by_tree = (own for own in self._bootstraps for _ in range(own.n_trees))
-        return [own.draws(seed) for own, seed in zip(by_tree, self._trees.seeds, strict=True)]
+        samples = zip(by_tree(self._bootstraps), self._trees.seeds, strict=True)
+        return [bootstrap.draws(seed) for bootstrap, seed in samples]
 
     @property
     def _is_random(self) -> bool:

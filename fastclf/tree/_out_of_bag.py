@@ -12,7 +12,7 @@ from .._base.table import WIDENED_VALUES, Table
 from .._base.threads import NJobs
 from .._core.jit import Array
 from .._core.rows import Matrix
-from ._bootstrap import Bootstrap
+from ._bootstrap import Bootstrap, by_tree
 from ._trees import Trees, add_votes
 
 _MOST_MARKS = 2**24  # of rows in trees, that are held at once
@@ -37,11 +37,11 @@ def running_votes(
     """Yield a number of trees with the summed votes (rows, classes) of those, up to all of them."""
     require_room_for_votes(X.shape[0], n_classes)
     forest, sums = trees.for_kernels(), np.zeros((X.shape[0], n_classes))
-    by_tree = [own for own in bootstraps for _ in range(own.n_trees)]
+    samples = list(zip(by_tree(bootstraps), trees.seeds, strict=True))
     most_rows = WIDENED_VALUES / X.shape[1] if isinstance(X, Table) else np.inf
-    for group in slices(len(by_tree), most=min(most_trees, _MOST_MARKS / len(sums))):
+    for group in slices(len(samples), most=min(most_trees, _MOST_MARKS / len(sums))):
         in_bag = np.empty((group.stop - group.start, len(sums)), bool)
-        for bootstrap, seed, out in zip(by_tree[group], trees.seeds[group], in_bag, strict=True):
+        for (bootstrap, seed), out in zip(samples[group], in_bag, strict=True):
             bootstrap.write_in_bag(seed, out, start)
         for span in slices(len(sums), most=most_rows):
             rows, marks = as_matrix(X[span]) if isinstance(X, Table) else X, in_bag[:, span].copy()
