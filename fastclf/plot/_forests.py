@@ -87,7 +87,7 @@ def out_of_bag_curve(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> A
     if classes.tolist() != model.classes_.tolist():
         raise ValueError("y has other classes than the forest. Pass the training labels.")
     step, has_weight = -(-len(trees.seeds) // _MOST_POINTS), bootstraps[-1].has_weight()
-    votes = running_votes(trees, bootstraps, X, len(classes), model.n_jobs, step)
+    votes = running_votes(trees, bootstraps, X, model.n_jobs, step)
     points = np.array([(n_trees, _error(sums, codes, has_weight)) for n_trees, sums in votes])
     ax = axes_for(ax)
     ax.plot(*points.T, marker="." if len(points) < 50 else "")

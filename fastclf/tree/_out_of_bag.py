@@ -20,8 +20,7 @@ _MOST_MARKS = 2**24  # of rows in trees, that are held at once
 
 def votes(trees: Trees, bootstraps: list[Bootstrap], block: Block, start: int = 0) -> Array:
     """Return the summed votes (rows, classes) for a block of the training rows from `start` on."""
-    running = running_votes(trees, bootstraps, block.X, block.n_classes, block.n_jobs, start=start)
-    *_, (_, sums) = running
+    *_, (_, sums) = running_votes(trees, bootstraps, block.X, block.n_jobs, start=start)
     return sums
 
 
@@ -29,14 +28,13 @@ def running_votes(
     trees: Trees,
     bootstraps: list[Bootstrap],
     X: Matrix | Table,
-    n_classes: int,
     n_jobs: NJobs,
     most_trees: float = np.inf,
     start: int = 0,
 ) -> Iterator[tuple[int, Array]]:
     """Yield a number of trees with the summed votes (rows, classes) of those, up to all of them."""
-    require_room_for_votes(X.shape[0], n_classes)
-    forest, sums = trees.for_kernels(), np.zeros((X.shape[0], n_classes))
+    require_room_for_votes(X.shape[0], trees.n_classes)
+    forest, sums = trees.for_kernels(), np.zeros((X.shape[0], trees.n_classes))
     samples = list(zip(by_tree(bootstraps), trees.seeds, strict=True))
     most_rows = WIDENED_VALUES / X.shape[1] if isinstance(X, Table) else np.inf
     for group in slices(len(samples), most=min(most_trees, _MOST_MARKS / len(sums))):
