@@ -257,7 +257,8 @@ class Forest(TreeModel):
         return [name for name in names if hasattr(self, name)]
 
     def __len__(self) -> int:
-        return len(self.estimators_)
+        require_fitted(self)
+        return len(self._trees.seeds)
 
     def __bool__(self) -> bool:
         return True
