@@ -4,8 +4,9 @@ _centroid      NearestCentroid
 _medians       its centroids under the Manhattan metric
 
 _knn           KNeighborsClassifier
+_sharing       what its candidates share in a search
 _unsupervised  NearestNeighbors
-_model         what those two share
+_model         the base of those two classes
 _metrics       from their parameters to a metric, and to the coordinates in which that is measured
 _index         the training rows, and the choice of a search algorithm
 _searches      those algorithms: brute force, the scan, the kd-tree and the inverted index

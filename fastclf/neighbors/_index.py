@@ -68,6 +68,11 @@ class Neighbors(NamedTuple):
     codes: Array
     weights: Array
 
+    def nearest(self, k: int) -> "Neighbors":
+        """Copy each query's first k."""
+        distances, rows, voters = (own[:, :k].copy() for own in self[:3])
+        return self._replace(distances=distances, rows=rows, voters=voters)
+
 
 class Ragged(NamedTuple):
     """The neighbours of some queries, one query after another."""

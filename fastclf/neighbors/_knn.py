@@ -9,6 +9,7 @@ from sklearn.utils.metaestimators import available_if
 
 from .._base import constraints, labels
 from .._base.classifier import Classifier
+from .._base.sharing import Sharing
 from .._base.state import derived, fitting, on_snapshot
 from .._base.threads import pool_for
 from .._base.weights import check_weights, class_weights, require_some_weight
@@ -17,6 +18,7 @@ from .._core.rows import Matrix
 from ._index import TrainingRows
 from ._kernels.votes import count_votes
 from ._model import NeighborSearch, joined
+from ._sharing import SHARING
 
 _VOTE_WORK, _CHUNK_VOTES = 100, 2**10
 
@@ -209,6 +211,9 @@ class KNeighborsClassifier(NeighborSearch, Classifier):
             The shares, in the order of `classes_`.
         """
         return joined([shares for _, shares in self._votes(X, with_shares=True)])
+
+    def _sharing(self) -> Sharing:
+        return SHARING
 
     def _reset(self, X: Matrix) -> None:
         super()._reset(X)

@@ -14,6 +14,7 @@ from .._base.inputs import check_table, is_large
 from .._base.mapped import is_mapped
 from .._base.memory import require_memory
 from .._base.progress import progress
+from .._base.sharing import Known
 from .._base.source import LocalSource
 from .._base.sparse_interface import in_sparse_interface
 from .._base.state import on_snapshot, require_fitted
@@ -157,6 +158,9 @@ class NeighborSearch(BaseEstimator):
         require_fitted(self, "_index")
         index, k = self._index, self.n_neighbors if k is None else k
         constraints.require(k, constraints.integer(1), "n_neighbors", type(self).__name__)
+        if isinstance(X, Known):
+            yield from (found.nearest(k) for found in X.value)
+            return
         (n_queries, parts), is_training = self._open_queries(X), X is None
         k, n_candidates = int(k), index.n_candidates
         if k + is_training > n_candidates:
