@@ -2,13 +2,14 @@
 
 _classifier  the DecisionTreeClassifier estimator
 _extra_tree  the same with random thresholds
-_model       the parameters of growth, which trees and forests share
+_model       the parameters of growth and its rows, which trees and forests share
 _ranking     each value's rank in its column
 _scratch     the memory that growth works in
 _growth      growing one tree's nodes: all of them on threads, or best first
 _tree        a tree as scikit-learn's arrays: leaves, paths and importances
 _pruning     minimal cost-complexity pruning
 _export      the tree as text
+_sharing     what trees, or forests, share in a search
 
 _forests     the RandomForestClassifier and ExtraTreesClassifier estimators
 _forest      all that they do

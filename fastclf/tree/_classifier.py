@@ -1,6 +1,7 @@
 """The classifiers of one tree."""
 
 import math
+import threading
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -8,18 +9,20 @@ from sklearn.base import clone
 from sklearn.utils import Bunch, check_random_state
 from sklearn.utils.metadata_routing import UNUSED
 
-from .._base import constraints, labels
-from .._base.blocks import open_table
-from .._base.inputs import check_table, require_finite
+from .._base import constraints
+from .._base.inputs import check_table
 from .._base.queries import in_blocks
+from .._base.sharing import Sharing
 from .._base.source import Block
 from .._base.state import fitting, on_snapshot, require_fitted
-from .._base.weights import check_weights, class_weights, require_some_weight
 from .._core.jit import Array
 from ._growth import Grower, ranked
-from ._model import CONSTRAINTS, TreeModel, root_seed, unit_of
+from ._kernels.packed import PackedTree
+from ._model import CONSTRAINTS, TreeModel, root_seed, unit_of, weighted_rows
 from ._pruning import prune
-from ._tree import decision_paths, find_leaves, unpacked
+from ._ranking import Ranking
+from ._sharing import TREE_SHARING
+from ._tree import Tree, decision_paths, find_leaves, unpacked
 
 
 class DecisionTreeClassifier(TreeModel):
@@ -152,30 +155,9 @@ class DecisionTreeClassifier(TreeModel):
         self
             The fitted model.
         """
-        X = open_table(self, X, reset=True, finite=False)
-        require_finite(X, self.n_jobs, allow_nan=True)
-        self.classes_, codes = labels.encode_labels(y, X.shape[0], self._least_classes, self.n_jobs)
-        weights = check_weights(sample_weight, len(codes))
-        weights *= class_weights(self.class_weight, self.classes_, codes, weights)[codes]
-        require_some_weight(weights)
-        unit = unit_of(weights)
-        if not (weights := weights / unit).all():
-            rows = np.flatnonzero(weights)
-            X, codes, weights = X[rows], codes[rows], weights[rows]
-        self.n_classes_, self.n_outputs_ = len(self.classes_), 1
-        self.max_features_ = self._resolve_max_features(X.shape[1])
-        block = Block(X, codes, weights, self.n_classes_, self.n_jobs)
-        params = self._tree_params(X.shape[1], len(weights), float(weights.sum()))
-        pool, columns = ranked(block, params)
-        grower, seed = (
-            Grower(pool.size, block, columns, params),
-            root_seed(check_random_state(self.random_state)),
-        )
-        grower.weights[:] = weights
-        nodes = grower.grow(pool, seed, self._most_leaves, unit)
-        del grower, columns  # before the arrays are allocated
-        tree = unpacked(nodes, X.shape[1], self.n_classes_, params.is_entropy)
-        self.tree_ = prune(tree, float(self.ccp_alpha))[0] if self.ccp_alpha else tree
+        block = weighted_rows(self._with_class_weights(self._open_rows(X, y, sample_weight)))
+        nodes = self._grow(block, ranked(block))  # whose ranks go before the arrays are allocated
+        self._keep(self._unpacked(nodes))
         return self
 
     @in_blocks
@@ -330,3 +312,26 @@ class DecisionTreeClassifier(TreeModel):
     @property
     def _is_random(self) -> bool:
         return self.splitter == "random"
+
+    def _sharing(self) -> Sharing:
+        return TREE_SHARING
+
+    def _grow(
+        self, block: Block, ranking: Ranking, stop: threading.Event | None = None
+    ) -> PackedTree:
+        """Grow the unpruned tree, on rows that all have weight."""
+        weights = block.weights / (unit := unit_of(block.weights))
+        params = self._tree_params(block.X.shape[1], len(weights), float(weights.sum()))
+        columns = ranking.columns(params.max_features)
+        grower = Grower(ranking.pool.size, block, columns, params, stop)
+        grower.weights[:], seed = weights, root_seed(check_random_state(self.random_state))
+        return grower.grow(seed, self._most_leaves, unit)
+
+    def _unpacked(self, nodes: PackedTree) -> Tree:
+        return unpacked(nodes, self.n_features_in_, len(self.classes_), self.criterion != "gini")
+
+    def _keep(self, tree: Tree) -> None:
+        """Prune the tree, and set the fitted attributes, with `classes_` already set."""
+        self.n_classes_, self.n_outputs_ = len(self.classes_), 1
+        self.max_features_ = self._resolve_max_features(self.n_features_in_)
+        self.tree_ = prune(tree, float(self.ccp_alpha))[0] if self.ccp_alpha else tree

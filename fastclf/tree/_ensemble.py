@@ -7,15 +7,15 @@ import numpy as np
 
 from .._base.memory import require_memory
 from .._base.source import Block
-from .._base.threads import concurrent_threads, pool_for, run_tasks
+from .._base.threads import concurrent_threads, run_tasks
 from .._core.jit import Array
-from .._core.parallel import SERIAL
 from ._bootstrap import Bootstrap
 from ._growth import Grower, ranked
 from ._kernels.packed import PackedTree
 from ._kernels.state import Columns, TreeParams
 from ._model import root_seed, unit_of
 from ._pruning import prune
+from ._ranking import Ranking
 from ._scratch import affordable_trees
 from ._tree import packed, unpacked
 
@@ -30,10 +30,13 @@ class Recipe(NamedTuple):
     balances: bool  # whether the classes of each sample are made to weigh the same
 
 
-def grow_trees(block: Block, recipe: Recipe, seeds: Array) -> list[PackedTree]:
+def grow_trees(
+    block: Block, recipe: Recipe, seeds: Array, ranking: Ranking | None = None
+) -> list[PackedTree]:
     """Grow a tree for each seed. The block's bar moves by trees."""
-    pool, columns = ranked(block, recipe.params, len(seeds))
-    n_threads = concurrent_threads(pool.size)
+    ranking = ranking or ranked(block, len(seeds))
+    columns = ranking.columns(recipe.params.max_features)
+    n_threads = concurrent_threads(ranking.pool.size)
     n_at_once = affordable_trees(n_threads, block.X)
     n_even, trees = len(seeds) - len(seeds) % n_at_once, []
     for own in seeds[:n_even], seeds[n_even:]:
@@ -57,12 +60,10 @@ def _side_by_side(
         except IndexError:
             grower = Grower(n_workers, block, columns, recipe.params, stop)
         unit = _write_weights(block, recipe, seeds[number], grower.weights)
-        pool = pool_for(block.n_jobs) if n_workers > 1 else SERIAL
-        tree = grower.grow(pool, roots[number], recipe.max_leaf_nodes, unit)
+        tree = grower.grow(roots[number], recipe.max_leaf_nodes, unit)
         idle.append(grower)
         if recipe.ccp_alpha:
-            whole = unpacked(tree, block.X.shape[1], block.n_classes, recipe.params.is_entropy)
-            tree = packed(prune(whole, recipe.ccp_alpha)[0])
+            tree = pruned(tree, block, recipe)
         if not number:  # all trees will be about as large, and are held twice as they are joined
             need = 2 * len(seeds) * sum(own.nbytes for own in tree)
             require_memory(need, "The forest", "Use fewer or smaller trees.")
@@ -71,6 +72,12 @@ def _side_by_side(
 
     run_tasks(grow, range(len(seeds)), n_tasks, stop)
     return [trees[number] for number in range(len(seeds))]
+
+
+def pruned(tree: PackedTree, block: Block, recipe: Recipe) -> PackedTree:
+    """Prune a tree that grew on the `block`."""
+    whole = unpacked(tree, block.X.shape[1], block.n_classes, recipe.params.is_entropy)
+    return packed(prune(whole, recipe.ccp_alpha)[0])
 
 
 def _write_weights(block: Block, recipe: Recipe, seed: int, out: Array) -> float:

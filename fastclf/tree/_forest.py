@@ -2,24 +2,25 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import check_random_state
 
-from .._base import constraints, labels
-from .._base.blocks import open_table
+from .._base import constraints
 from .._base.inputs import check_table, require_finite
 from .._base.memory import require_memory
-from .._base.progress import progress
+from .._base.progress import Advance, progress
 from .._base.queries import in_blocks
 from .._base.scores import argmax_scores
+from .._base.sharing import Sharing
 from .._base.slicing import slices
 from .._base.source import Block
 from .._base.sparse_interface import in_sparse_interface
 from .._base.state import derived, fitting, on_snapshot, require_fitted
-from .._base.weights import check_weights, class_weights, require_some_weight
+from .._base.weights import class_weights
 from .._core.jit import Array
 from .._core.rows import Matrix
 from ._bootstrap import Bootstrap, by_tree, count_of_draws, extended
@@ -30,6 +31,7 @@ from ._extra_tree import ExtraTreeClassifier
 from ._kernels.packed import PackedTree
 from ._model import CONSTRAINTS, TreeModel, unit_of
 from ._out_of_bag import votes
+from ._sharing import FOREST_SHARING
 from ._tree import decision_paths, packed
 from ._trees import Trees, add_votes, leaves_of
 
@@ -46,12 +48,9 @@ class Forest(TreeModel):
     oob_score: bool | Callable[..., float]
     max_samples: float | None
     warm_start: bool
-    class_weight: Any
     ccp_alpha: float
     random_state: Any
     verbose: int
-    n_jobs: int | None
-    classes_: Array
     _tree_class: ClassVar[type[DecisionTreeClassifier]]
     _trees: Trees
     _bootstraps: list[Bootstrap]
@@ -85,19 +84,12 @@ class Forest(TreeModel):
         """
         is_warm = self.warm_start and hasattr(self, "_trees")
         seeds = self._new_seeds(len(self._trees.seeds) if is_warm else 0)
-        X = open_table(self, X, reset=not is_warm, finite=False)
-        require_finite(X, self.n_jobs, allow_nan=True)
-        classes, codes = labels.encode_labels(y, X.shape[0], self._least_classes, self.n_jobs)
-        if is_warm:
-            labels.require_same_classes(self.classes_, classes)
-        self.classes_, weights = classes, check_weights(sample_weight, len(codes))
-        weights *= self._class_factors(codes, weights)[codes]
-        require_some_weight(weights)
-        with progress(self.verbose, type(self).__name__, len(seeds), "trees") as advance:
-            block = Block(X, codes, weights, len(classes), self.n_jobs, advance)
+        block = self._with_class_weights(self._open_rows(X, y, sample_weight, is_warm=is_warm))
+        with self._bar(len(seeds)) as advance:
             if len(seeds):
                 recipe = self._recipe(block, len(seeds))
-                self._keep(grow_trees(block, recipe, seeds), seeds, recipe.bootstrap, is_warm)
+                grown = grow_trees(block._replace(advance=advance), recipe, seeds)
+                self._keep(grown, seeds, recipe.bootstrap, is_warm)
         if self.oob_score:
             self._score_out_of_bag(block, votes(self._trees, self._bootstraps, block))
         return self
@@ -274,6 +266,12 @@ class Forest(TreeModel):
         require_fitted(self)
         return Estimators(self._trees, self.estimator_, derived(self, unpacker, self._trees))
 
+    def _sharing(self) -> Sharing:
+        return FOREST_SHARING
+
+    def _bar(self, n_trees: int) -> AbstractContextManager[Advance]:
+        return progress(self.verbose, type(self).__name__, n_trees, "trees")
+
     def _new_seeds(self, n_kept: int) -> Array:
         """Check that the parameters go together, and return the seeds of the trees to grow."""
         if not self.bootstrap and self.max_samples is not None:
@@ -315,14 +313,21 @@ class Forest(TreeModel):
     def _keep(
         self, grown: list[PackedTree], seeds: Array, bootstrap: Bootstrap, is_warm: bool
     ) -> None:
-        """Set the fitted attributes, with `classes_` already set."""
+        bootstraps = extended(self._bootstraps if is_warm else [], bootstrap)
+        self._set_trees(self._joined(grown, seeds, is_warm), bootstraps)
+
+    def _joined(self, grown: list[PackedTree], seeds: Array, is_warm: bool) -> Trees:
+        """Put new trees one after another, behind those that a warm start keeps."""
         by_entropy = np.full(len(seeds), self.criterion != "gini")
         if is_warm:
             by_entropy = np.append(self._trees.by_entropy, by_entropy)
             grown = [*map(self._trees.tree, range(len(self._trees.seeds))), *grown]
             seeds = np.append(self._trees.seeds, seeds)
-        self._trees = Trees.of(grown, seeds, by_entropy, (self.n_features_in_, len(self.classes_)))
-        self._bootstraps = extended(self._bootstraps if is_warm else [], bootstrap)
+        return Trees.of(grown, seeds, by_entropy, (self.n_features_in_, len(self.classes_)))
+
+    def _set_trees(self, trees: Trees, bootstraps: list[Bootstrap]) -> None:
+        """Set the fitted attributes, with `classes_` already set."""
+        self._trees, self._bootstraps = trees, bootstraps
         self.n_classes_, self.n_outputs_ = len(self.classes_), 1
         for name in "oob_score_", "oob_decision_function_":
             self.__dict__.pop(name, None)

@@ -22,7 +22,7 @@ from ._kernels.grow import FRONTIER, LEAST_PART_VALUES, grow
 from ._kernels.packed import MOST_COLUMNS, PACKED, PackedTree, list_in_preorder, pack_nodes
 from ._kernels.partition import plant_root
 from ._kernels.state import NO_NODE, NODE, Builder, Columns, Samples, Splitter, TreeParams
-from ._ranking import rank_columns
+from ._ranking import Ranking
 from ._scratch import affordable_pool, allocate_scratch
 
 _MOST_ROWS = 2**30
@@ -30,15 +30,14 @@ _SUBTREES_PER_THREAD = 16
 _VALUES_BETWEEN_INTERRUPTS = 2 * 10**7
 
 
-def ranked(block: Block, params: TreeParams, n_trees: int = 1) -> tuple[ThreadPool, Columns]:
-    """Return the threads that growth can afford, and the ranks. Refuse what is too large."""
+def ranked(block: Block, n_trees: int = 1) -> Ranking:
+    """Rank the columns, on the threads that growth can afford. Refuse what is too large."""
     X = block.X
     if X.shape[0] > _MOST_ROWS or (sparse.issparse(X) and X.nnz >= 2 * _MOST_ROWS):
         raise ValueError("A tree takes at most 2**30 rows, or 2**31 stored values. Use a sample.")
     if X.shape[1] > MOST_COLUMNS:
         raise ValueError("A tree takes at most 2**29 columns. Drop the empty ones.")
-    pool = affordable_pool(pool_for(block.n_jobs, 200 * X.size * n_trees), X)
-    return pool, rank_columns(pool, X, params.max_features)
+    return Ranking(affordable_pool(pool_for(block.n_jobs, 200 * X.size * n_trees), X), X)
 
 
 class Grower:
@@ -74,12 +73,12 @@ class Grower:
         self._row_values = 10 + (
             X.nnz // n_rows if is_sparse else min(n_columns, params.max_features)
         )
-        self._n_workers, self._stop = n_workers, stop or threading.Event()
+        self._n_workers, self._n_jobs = n_workers, block.n_jobs
+        self._stop = stop or threading.Event()
 
-    def grow(
-        self, pool: ThreadPool, seed: int, max_leaf_nodes: int | None, unit_weight: float
-    ) -> PackedTree:
+    def grow(self, seed: int, max_leaf_nodes: int | None, unit_weight: float) -> PackedTree:
         """Grow a tree, best first if the leaves are limited. `weights` are in that unit."""
+        pool = pool_for(self._n_jobs) if self._n_workers > 1 else SERIAL
         pool, builder = pool._replace(size=min(pool.size, self._n_workers)), self._builder
         n_rows = plant_root(builder, seed)
         if max_leaf_nodes is None:

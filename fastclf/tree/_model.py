@@ -1,4 +1,4 @@
-"""What a tree and a forest share: the parameters of growth."""
+"""What a tree and a forest share: the parameters of growth, and the rows that it is given."""
 
 import math
 from numbers import Integral
@@ -7,8 +7,12 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Tags
 
-from .._base import constraints
+from .._base import constraints, labels
+from .._base.blocks import open_table
 from .._base.classifier import Classifier
+from .._base.inputs import require_finite
+from .._base.source import Block
+from .._base.weights import check_weights, class_weights, require_some_weight
 from .._core.jit import Array
 from ._kernels.state import TreeParams
 
@@ -52,6 +56,9 @@ class TreeModel(Classifier):
     max_leaf_nodes: int | None
     min_impurity_decrease: float
     count_constant_features: bool
+    class_weight: Any
+    n_jobs: int | None
+    classes_: Array
     _least_classes = 1
 
     def __sklearn_tags__(self) -> Tags:
@@ -67,6 +74,24 @@ class TreeModel(Classifier):
     @property
     def _most_leaves(self) -> int | None:
         return self.max_leaf_nodes and int(self.max_leaf_nodes)
+
+    def _open_rows(self, X: Any, y: Any, sample_weight: Any, *, is_warm: bool = False) -> Block:
+        """Check the arguments of `fit`, and record their columns and classes."""
+        X = open_table(self, X, reset=not is_warm, finite=False)
+        require_finite(X, self.n_jobs, allow_nan=True)
+        classes, codes = labels.encode_labels(y, X.shape[0], self._least_classes, self.n_jobs)
+        if is_warm:
+            labels.require_same_classes(self.classes_, classes)
+        self.classes_ = classes
+        return Block(X, codes, check_weights(sample_weight, len(codes)), len(classes), self.n_jobs)
+
+    def _class_factors(self, codes: Array, weights: Array) -> Array:
+        return class_weights(self.class_weight, self.classes_, codes, weights)
+
+    def _with_class_weights(self, block: Block) -> Block:
+        weights = block.weights * self._class_factors(block.codes, block.weights)[block.codes]
+        require_some_weight(weights)
+        return block._replace(weights=weights)
 
     def _resolve_max_features(self, n_columns: int) -> int:
         """Turn `max_features` into a number of columns."""
@@ -101,6 +126,12 @@ class TreeModel(Classifier):
 def unit_of(weights: Array) -> float:
     """Return a unit that keeps the weights' squares in range, and that rounds nothing."""
     return float(2.0 ** (math.frexp(np.max(weights))[1] - 1))
+
+
+def weighted_rows(block: Block) -> Block:
+    """Drop the rows that have no weight in that unit. If there are none, return `block` itself."""
+    weights = block.weights / unit_of(block.weights)
+    return block if weights.all() else block.take(np.flatnonzero(weights))
 
 
 def root_seed(random: np.random.RandomState) -> int:

@@ -1,5 +1,8 @@
 """Each value's rank among the distinct values of its column. Growth compares only ranks."""
 
+import functools
+from collections.abc import Callable
+
 import numpy as np
 from scipy import sparse
 
@@ -28,15 +31,26 @@ _BY_ROW_BYTES, _BY_ROW_SHARE, _LINE_ROWS = 2**22, 0.5, 64
 _GROUPING_COST, _COLUMN_VALUES = 5, 20
 
 
-def rank_columns(pool: ThreadPool, X: Matrix, max_features: int) -> Columns:
-    """Return the ranks of `X`, which any number of trees may share for as long as `X` lives.
+class Ranking:
+    """The ranks of `X`, which any number of trees may share for as long as `X` lives."""
 
-    They are laid out for nodes that search that many columns.
-    """
-    share = min(1, max_features / X.shape[1])
-    if sparse.issparse(X):
-        return _rank_sparse(X, share)
-    ranks, counts = _rank_dense(pool, X)
+    def __init__(self, pool: ThreadPool, X: Matrix) -> None:
+        self.pool, self._n_columns = pool, X.shape[1]
+        lay_out: Callable[[float], Columns]
+        if sparse.issparse(X):
+            lay_out = functools.partial(_sparse_columns, *_rank_sparse(X))
+        else:
+            lay_out = functools.partial(_dense_columns, pool, X, *_rank_dense(pool, X))
+        self._lay_out = functools.lru_cache(maxsize=1)(lay_out)
+
+    def columns(self, max_features: int) -> Columns:
+        """Lay the ranks out for nodes that search that many columns. The last layout is kept."""
+        return self._lay_out(min(1, max_features / self._n_columns))
+
+
+def _dense_columns(
+    pool: ThreadPool, X: Matrix, ranks: Array, counts: Array, share: float
+) -> DenseColumns:
     is_short = counts <= max(2, min(_MOST_HASHED, X.shape[0] // _ROWS_BY_VALUE))
     ends = (counts * is_short).cumsum()
     tables, starts = np.full(ends[-1], np.nan), np.where(is_short, ends - counts, -1)
@@ -66,8 +80,11 @@ def _binary_columns(
     return bits, words
 
 
-def _rank_sparse(X: Matrix, share: float) -> SparseColumns:
-    """Rank all stored values and zero together: the columns are too short to need their own."""
+def _rank_sparse(X: Matrix) -> tuple[Matrix, Array, int]:
+    """Return the ranks in the places of `X`, the values by rank, and the rank of zero.
+
+    All stored values and zero are ranked together: the columns are too short to need their own.
+    """
     if not X.data.all():
         X = X.copy()
         X.eliminate_zeros()
@@ -76,12 +93,16 @@ def _rank_sparse(X: Matrix, share: float) -> SparseColumns:
     values = np.empty(count + 1)
     values[ranks] = stored
     matrix = sparse.csr_array((ranks[:-1].astype(np.uint32), X.indices, X.indptr), X.shape)
-    most_grouped = int(share * (X.nnz + _COLUMN_VALUES * X.shape[1]) / _GROUPING_COST)
+    return matrix, values, int(ranks[-1])
+
+
+def _sparse_columns(ranks: Matrix, values: Array, zero: int, share: float) -> SparseColumns:
+    most_grouped = int(share * (ranks.nnz + _COLUMN_VALUES * ranks.shape[1]) / _GROUPING_COST)
     if share > 1 / _GROUPING_COST:
-        most_grouped = X.nnz
-    by_column = as_rows(matrix.T.tocsr() if most_grouped < X.nnz else matrix[:0])
-    counts = np.full(X.shape[1], count)
-    return SparseColumns(as_rows(matrix), counts, values, int(ranks[-1]), by_column, most_grouped)
+        most_grouped = ranks.nnz
+    by_column = as_rows(ranks.T.tocsr() if most_grouped < ranks.nnz else ranks[:0])
+    counts = np.full(ranks.shape[1], len(values) - 1)
+    return SparseColumns(as_rows(ranks), counts, values, zero, by_column, most_grouped)
 
 
 def _rank_dense(pool: ThreadPool, X: Matrix) -> tuple[Array, Array]:

@@ -36,16 +36,26 @@ def columns_at_once(n_workers: int, n_rows: int) -> int:
 
 def affordable_pool(pool: ThreadPool, X: Matrix) -> ThreadPool:
     """Leave out the threads whose state for each column would dwarf `X`. Refuse what can't fit."""
-    (n_rows, n_columns), value_bytes = X.shape, 40 if sparse.issparse(X) else 8
-    if isinstance(X, Table):  # whose narrow types have few ranks
-        value_bytes = min(value_bytes, 2 * X.common_type.itemsize)
-    most_bytes = max(4 * _SMALL_BYTES, value_bytes * X.size)
-    n_workers = min(pool.size, max(2, most_bytes // (_COLUMN_BYTES * n_columns)))
-    # Ranking holds a column's keys beside its entries.
-    row_bytes = _ROW_BYTES + 2 * _ENTRY_BYTES * min(n_columns, columns_at_once(n_workers, n_rows))
-    need = value_bytes * X.size + row_bytes * n_rows + _COLUMN_BYTES * n_columns * n_workers
+    most_bytes = max(4 * _SMALL_BYTES, _ranks_bytes(X))
+    n_workers = min(pool.size, max(2, most_bytes // (_COLUMN_BYTES * X.shape[1])))
+    need = growth_bytes(n_workers, X)
     require_memory(need, "Growing the tree", "Use fewer rows, columns or threads.")
     return pool._replace(size=n_workers)
+
+
+def growth_bytes(n_workers: int, X: Matrix) -> int:
+    """Return about the most that one tree's ranks and scratch take."""
+    n_rows, n_columns = X.shape
+    # Ranking holds a column's keys beside its entries.
+    row_bytes = _ROW_BYTES + 2 * _ENTRY_BYTES * min(n_columns, columns_at_once(n_workers, n_rows))
+    return _ranks_bytes(X) + row_bytes * n_rows + _COLUMN_BYTES * n_columns * n_workers
+
+
+def _ranks_bytes(X: Matrix) -> int:
+    value_bytes = 40 if sparse.issparse(X) else 8
+    if isinstance(X, Table):  # whose narrow types have few ranks
+        value_bytes = min(value_bytes, 2 * X.common_type.itemsize)
+    return value_bytes * X.size
 
 
 def affordable_trees(n_threads: int, X: Matrix) -> int:

@@ -52,6 +52,18 @@ class Trees(NamedTuple):
         records = self.nodes[nodes].reshape(-1).view(PACKED)
         return PackedTree(records, self.part_classes[parts], self.part_weights[parts])
 
+    def first(self, count: int) -> "Trees":
+        """View that many of them."""
+        n_nodes, n_parts = self.starts[count]
+        return self._replace(
+            nodes=self.nodes[:n_nodes],
+            part_classes=self.part_classes[:n_parts],
+            part_weights=self.part_weights[:n_parts],
+            starts=self.starts[: count + 1],
+            seeds=self.seeds[:count],
+            by_entropy=self.by_entropy[:count],
+        )
+
     def unpacked(self, number: int) -> Tree:
         """Return one of them as scikit-learn's arrays."""
         is_entropy = bool(self.by_entropy[number])

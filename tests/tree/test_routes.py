@@ -145,7 +145,7 @@ def test_ranks_are_numpys(dtype, n_rows, n_jobs, monkeypatch):
     ]
     X = np.column_stack(columns).astype(dtype)
     monkeypatch.setattr(_ranking, "_MOST_BLOCK_VALUES", 2 * n_rows)
-    ranked = _ranking.rank_columns(pool_for(n_jobs), X, X.shape[1])
+    ranked = _ranking.Ranking(pool_for(n_jobs), X).columns(X.shape[1])
     assert ranked.ranks.dtype == (np.uint16 if n_rows < 2**16 else np.uint32)
     for own, ranks, count in zip(X.T, ranked.ranks, ranked.counts, strict=True):
         distinct = np.unique(own[~np.isnan(own)])
