@@ -28,7 +28,6 @@ _COPIES_OF_A_FOLD = 3  # as cut out, as transformed, and as a fit packs it
 _raise_in_thread = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_ulong, ctypes.py_object)(
     ("PyThreadState_SetAsyncExc", ctypes.pythonapi)
 )
-_NO_EXCEPTION: Any = ctypes.py_object()
 
 
 def run(search: Any, tasks: list[Task], data: Data, scoring: Scoring, record: Record) -> None:
@@ -118,6 +117,7 @@ class _Interruption(threading.Event):
             yield
         finally:
             if is_outermost:
+                # An exception that was sent meanwhile arrives with this call. Withdrawing it
+                # instead would hang Python 3.11 under a profiler or a debugger.
                 with self._lock:
                     self._threads.discard(own)
-                    _raise_in_thread(own, _NO_EXCEPTION)
