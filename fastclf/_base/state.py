@@ -104,8 +104,9 @@ def _with_state(estimator: Any, state: dict[str, Any]) -> Any:
 
 
 def is_ours(estimator: Any) -> bool:
-    """Tell whether it is of one of this library's own classes, and not of a user's subclass."""
-    return type(estimator).__module__.startswith("fastclf.")
+    """Tell whether it is one of this library's models: no user's subclass, and no search."""
+    home = type(estimator).__module__
+    return home.startswith("fastclf.") and not home.startswith("fastclf.search.")
 
 
 def require_unchanged(estimator: Any, *names: str, reset: bool) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import sklearn
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 
 from .._base.constraints import check_parameters
 from .._base.sparse_interface import in_sparse_interface
@@ -26,7 +27,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     Parameters
     ----------
     model : estimator
-        One of fastclf's own classes: not a pipeline, and not a subclass.
+        One of fastclf's own classes: not a pipeline, a search or a subclass.
     path : str or path-like
         The file, an `.npz` under exactly this name. If saving fails, an earlier one stays whole.
 
@@ -36,6 +37,11 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         If a parameter can't be stored, such as a callable.
     """
     name = type(model).__name__
+    if isinstance(model, GridSearchCV | RandomizedSearchCV):
+        raise TypeError(
+            f"save can't store a {name}. Save its best_estimator_, or the fastclf step of that "
+            "pipeline, on its own. To keep the whole search, pickle it."
+        )
     if type(model) not in LAYOUTS:
         raise TypeError(
             f"save takes fastclf's own estimators, not a {type(model).__module__}.{name}. Save the "

@@ -34,7 +34,7 @@ class GridSearchCV(SharedSearch, model_selection.GridSearchCV):
     pre_dispatch : int or str, default="2*n_jobs"
         The tasks that joblib's workers are sent ahead. Threads don't use it.
     error_score : "raise" or float, default=nan
-        The score of a fold that fails. A candidate whose fit fails ranks last.
+        The score of a fold that fails. Its candidate ranks last, whatever this is.
     return_train_score : bool, default=False
         Whether to score the training rows too, which takes longer.
 
@@ -117,7 +117,7 @@ class RandomizedSearchCV(SharedSearch, model_selection.RandomizedSearchCV):
     random_state : int, RandomState or None, default=None
         The seed of the draws, which are scikit-learn's.
     error_score : "raise" or float, default=nan
-        The score of a fold that fails. A candidate whose fit fails ranks last.
+        The score of a fold that fails. Its candidate ranks last, whatever this is.
     return_train_score : bool, default=False
         Whether to score the training rows too, which takes longer.
 

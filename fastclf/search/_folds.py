@@ -2,20 +2,29 @@
 
 import contextlib
 import copy
-from typing import Any, NamedTuple, Self
+import sys
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator, clone
-from sklearn.utils import _safe_indexing, get_tags, indexable
+from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from .._base.sharing import Split
 from .._core.jit import Array
 from ._plan import Candidate
 
+Part = Literal["train", "test"]
 
-class Data(NamedTuple):
-    """All that the search was given to split."""
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """All that the search was given to split.
+
+    It is no tuple, and it tells its size, so that Dask sends it to each worker only once.
+    """
 
     X: Any
     y: Any
@@ -23,16 +32,19 @@ class Data(NamedTuple):
     score_params: dict[str, Any]
     splits: list[Split]
 
-    def rows(self, numbers: Array, columns: Array | None = None) -> Any:
-        """Copy some rows of `X`. A matrix between rows keeps only the training rows' `columns`."""
-        if columns is None:
-            return _safe_indexing(self.X, numbers)
-        if not hasattr(self.X, "shape") or self.X.shape[0] != self.X.shape[1]:
-            raise ValueError(
-                "X should be a square kernel matrix, as an array or a sparse matrix, since the "
-                "estimator takes precomputed values between rows."
-            )
-        return _safe_indexing(_safe_indexing(self.X, numbers), columns, axis=1)
+    @property
+    def n_bytes(self) -> int:
+        """About the size of `X`."""
+        return table_bytes(self.X)
+
+    def __sizeof__(self) -> int:
+        return self.n_bytes + sum(part.nbytes for split in self.splits for part in split)
+
+    @property
+    def suits_groups(self) -> bool:
+        """Whether it can be handed to a group as `Folds`."""
+        has_repeats = any(np.bincount(own.train).max(initial=0) > 1 for own in self.splits)
+        return takes_only_weights(self.fit_params) and not has_repeats
 
     def labels(self, numbers: Array) -> Any:
         return None if self.y is None else _safe_indexing(self.y, numbers)
@@ -47,6 +59,11 @@ class Data(NamedTuple):
         }
 
 
+def takes_only_weights(fit_params: dict[str, Any]) -> bool:
+    """Tell whether a group could be given all the arguments of `fit`."""
+    return fit_params.keys() <= {"sample_weight"}
+
+
 def count_rows(value: Any) -> int | None:
     """Return the length of anything like an array, and otherwise None."""
     if isinstance(value, str | dict):
@@ -58,38 +75,77 @@ def count_rows(value: Any) -> int | None:
     return count_rows(np.asarray(value)) if hasattr(value, "__array__") else None
 
 
+def table_bytes(X: Any) -> int:
+    """Return about the bytes of a copy of `X`, which shares any text with it. It is never 0."""
+    if sparse.issparse(X):
+        return 1 + X.nnz * (X.dtype.itemsize + 4)
+    if isinstance(X, np.ndarray):
+        return 1 + X.nbytes
+    return 1 + 8 * int(np.prod(X.shape)) if hasattr(X, "shape") else sys.getsizeof(X)
+
+
+class Training(NamedTuple):
+    """The arguments of a `fit`."""
+
+    X: Any
+    y: Any
+    params: dict[str, Any]
+
+
 class FoldRows:
-    """One split's rows as the last step meets them, for candidates with the same earlier steps."""
+    """The rows of the split of that `number`, for candidates with the earlier steps of `first`."""
 
-    def __init__(self, data: Data, split: Split, first: Candidate) -> None:
-        self.data, self.split, self._first, self._pipeline = data, split, first, None
-        self._columns = split.train if get_tags(first.estimator).input_tags.pairwise else None
-        self.X, self.y = self.raw(split.train), data.labels(split.train)
-        self.fit_params = data.metadata(data.fit_params, split.train)
+    training: Training  # as the last step takes them
 
-    def fit_earlier_steps(self) -> None:
-        """Let the pipeline itself fit them and route the metadata, up to a stand-in last step."""
+    def __init__(self, data: Data, first: Candidate, number: int) -> None:
+        self._data, self._first, self.number = data, first, number
+        self._split, self._is_pairwise = data.splits[number], first.is_pairwise
+        self._pipeline: Any = None
+        self._queries: dict[Part, Any] = {}
+        if self._is_pairwise:
+            _require_square(data.X)
+
+    def prepare_training(self) -> None:
+        """Set `training`. A pipeline itself fits and routes, up to a stand-in for its last step."""
+        data, numbers = self._data, self._split.train
+        y, params = data.labels(numbers), data.metadata(data.fit_params, numbers)
         if self._first.is_pipeline:
             recorder = _Recorder(self._first.last)
             pipeline = _ending_in(clone(self._first.estimator), recorder)
-            self._pipeline = pipeline.fit(self.X, self.y, **self.fit_params)
-            self.X, self.y, self.fit_params = recorder.arguments_
+            self._pipeline = pipeline.fit(self.raw("train"), y, **params)
+            self.training = recorder.training_
+        else:
+            self.training = Training(self.queries("train"), y, params)
 
-    def raw(self, numbers: Array) -> Any:
-        """Return a new copy of some rows, as the whole estimator takes them."""
-        return self.data.rows(numbers, self._columns)
+    def raw(self, part: Part) -> Any:
+        """Return a new copy of those rows, as the whole estimator takes them."""
+        rows = _safe_indexing(self._data.X, getattr(self._split, part))
+        return _safe_indexing(rows, self._split.train, axis=1) if self._is_pairwise else rows
 
-    def transformed(self, numbers: Array) -> Any:
-        """Return those as the last step takes them. If that fails, scoring the whole will too."""
-        if self._pipeline is None:
-            return self.X if numbers is self.split.train else self.raw(numbers)
-        with contextlib.suppress(Exception):
-            return self._pipeline.predict(self.raw(numbers))
-        return None
+    def queries(self, part: Part) -> Any:
+        """Return them as the last step predicts them, or None if an earlier one fails on them.
+
+        Even the training rows need `transform`, since `fit_transform` may cross-fit.
+        """
+        if part not in self._queries:
+            self._queries[part] = self._transformed(self.raw(part))
+        return self._queries[part]
+
+    def targets(self, part: Part) -> tuple[Any, dict[str, Any]]:
+        """Return their labels, and the scorer's other arguments."""
+        data, numbers = self._data, getattr(self._split, part)
+        return data.labels(numbers), data.metadata(data.score_params, numbers)
 
     def whole(self, last: Any) -> Any:
         """Return the fitted estimator that ends in `last`."""
         return last if self._pipeline is None else _ending_in(self._pipeline, last)
+
+    def _transformed(self, rows: Any) -> Any:
+        if self._pipeline is None:
+            return rows
+        with contextlib.suppress(Exception):  # which scoring the whole pipeline will report
+            return self._pipeline.predict(rows)
+        return None
 
 
 class _Recorder(BaseEstimator):
@@ -102,7 +158,7 @@ class _Recorder(BaseEstimator):
         return get_routing_for_object(self.last)
 
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
-        self.arguments_ = X, y, params
+        self.training_ = Training(X, y, params)
         return self
 
     def predict(self, X: Any) -> Any:
@@ -113,3 +169,11 @@ def _ending_in(pipeline: Any, last: Any) -> Any:
     pipeline = copy.copy(pipeline)
     pipeline.steps = [*pipeline.steps[:-1], (pipeline.steps[-1][0], last)]
     return pipeline
+
+
+def _require_square(X: Any) -> None:
+    if getattr(X, "shape", None) != (count_rows(X),) * 2:
+        raise ValueError(
+            "X should be a square kernel matrix, as an array or a sparse matrix, since the "
+            "estimator takes precomputed values between rows."
+        )

@@ -8,15 +8,13 @@ from typing import Any, NamedTuple, TypeVar
 
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
-from sklearn.utils import get_tags
+from sklearn.utils import check_random_state, get_tags
 
 from .._base.constraints import ParameterError, check_parameters
 from .._base.sharing import Sharing
 from .._base.state import is_ours
 
 Item = TypeVar("Item")
-
-_TASKS_PER_WORKER = 2  # since they differ in length
 
 
 class Candidate(NamedTuple):
@@ -35,6 +33,11 @@ class Candidate(NamedTuple):
         """Whether it has a last step that can be fitted apart. A subclass may do anything."""
         steps = self.estimator.steps if type(self.estimator) is Pipeline else None
         return bool(steps and hasattr(steps[-1][1], "fit"))
+
+    @property
+    def is_pairwise(self) -> bool:
+        """Whether it takes precomputed values between rows."""
+        return get_tags(self.estimator).input_tags.pairwise
 
     @property
     def last(self) -> Any:
@@ -70,6 +73,23 @@ class Task(NamedTuple):
     groups: list[Group]
     splits: list[int]
 
+    @property
+    def candidates(self) -> list[Candidate]:
+        return [own for group in self.groups for own in group.candidates]
+
+    @property
+    def spans_folds(self) -> bool:
+        return len(self.splits) > 1
+
+
+def seed_unseeded(candidates: list[Candidate]) -> None:
+    """Draw one seed for our models that have none, since threads would draw in any order."""
+    models = [own.last for own in candidates if is_ours(own.last)]
+    if unseeded := [own for own in models if getattr(own, "random_state", 0) is None]:
+        seed = int(check_random_state(None).randint(2**31 - 1))
+        for model in unseeded:
+            model.random_state = seed
+
 
 def plan_tasks(
     candidates: list[Candidate], n_splits: int, *, spans_folds: bool, routes_metadata: bool
@@ -90,14 +110,16 @@ def plan_tasks(
 
 def cut_for(n_workers: int, tasks: list[Task]) -> list[Task]:
     """Give up the least sharing that leaves enough tasks for workers with no memory in common."""
-    wanted = _TASKS_PER_WORKER * n_workers if n_workers > 1 else 1
-    for cut in _by_group, _by_first_parameter, _by_split:
-        n_parts = math.ceil(wanted / len(tasks))
-        tasks = [part for task in tasks for part in (cut(task, n_parts) if n_parts > 1 else [task])]
+    # Tasks differ in length, so a worker needs several: the more, the less a cut gives up.
+    for cut, n_each in (_by_group, 4), (_by_first_parameter, 2), (_by_split, 2):
+        n_parts = math.ceil(n_each * n_workers / len(tasks))
+        tasks = [part for task in tasks for part in cut(task, n_parts)]
     return tasks
 
 
 def _by_group(task: Task, n_parts: int) -> list[Task]:
+    if not task.candidates[0].is_pipeline:  # then the groups have nothing in common
+        n_parts = len(task.groups)
     return [task._replace(groups=own) for own in _dealt(task.groups, n_parts)]
 
 
@@ -123,17 +145,19 @@ def _dealt(items: list[Item], n_parts: int) -> list[list[Item]]:
 
 def _fits_all_folds(group: Group) -> bool:
     first = group.candidates[0]
-    is_bare = not first.is_pipeline and not get_tags(first.estimator).input_tags.pairwise
+    is_bare = not first.is_pipeline and not first.is_pairwise
     return is_bare and group.sharing is not None and group.sharing.fit_folds is not None
 
 
 def _key_of_earlier_steps(candidate: Candidate, routes_metadata: bool) -> Hashable:
     """Return what decides the rows that the last step gets, and the metadata that comes along."""
-    prefix, is_pairwise = candidate.prefix, get_tags(candidate.estimator).input_tags.pairwise
-    names = [name for name in candidate.parameters if not name.startswith(prefix)]
-    if not routes_metadata:
-        names = [name for name in names if f"{name}__" != prefix]
-    return prefix, is_pairwise, _key_of(candidate, names)
+    names = [
+        name
+        for name, value in candidate.parameters.items()
+        if candidate.prefix not in ("", name.partition("__")[0] + "__")
+        or (routes_metadata and hasattr(value, "get_metadata_routing"))
+    ]
+    return candidate.prefix, candidate.is_pairwise, _key_of(candidate, names)
 
 
 def _key_of_group(candidate: Candidate) -> Hashable:
@@ -149,6 +173,8 @@ def _key_of(candidate: Candidate, names: Iterable[str]) -> Hashable:
 
 def _key_of_value(value: Any) -> Hashable:
     """A grid repeats the very same objects. And 1 isn't 1.0, as `max_features` shows."""
+    if isinstance(value, tuple):
+        return tuple(map(_key_of_value, value))
     return (type(value), value) if isinstance(value, str | Number) else id(value)
 
 

@@ -1,123 +1,88 @@
-"""A search's tasks on our threads, or on joblib's workers."""
+"""A search's tasks in this process, within its memory, or on joblib's workers."""
 
-import contextlib
-import ctypes
-import sys
-import threading
-import warnings
-from collections.abc import Callable, Iterator
+import math
+from collections import deque
+from collections.abc import Collection
 from typing import Any
 
 import joblib
-from scipy import sparse
-from sklearn import config_context, get_config
 from sklearn.utils.parallel import Parallel, delayed
 
 from .._base.machine import core_limit, free_memory
 from .._base.state import is_ours
-from .._base.threads import concurrent_threads, run_tasks
+from .._base.threads import concurrent_threads
 from ._folds import Data
 from ._plan import Task, cut_for
 from ._scoring import Outcome, Scoring
-from ._trials import Record, Trials
+from ._threads import Threads
+from ._trials import FoldTrial, Record, Trials
 
 # Of the free memory: once for the folds' rows, and once for what the groups keep.
 _SHARE_OF_MEMORY = 0.25
 _COPIES_OF_A_FOLD = 3  # as cut out, as transformed, and as a fit packs it
 
-_raise_in_thread = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_ulong, ctypes.py_object)(
-    ("PyThreadState_SetAsyncExc", ctypes.pythonapi)
-)
-
 
 def run(search: Any, tasks: list[Task], data: Data, scoring: Scoring, record: Record) -> None:
     """Run the tasks. Other libraries' models may hold the GIL or a global seed, so get joblib."""
     backend, _ = joblib.parallel.get_active_backend()
-    models = (own.last for task in tasks for group in task.groups for own in group.candidates)
-    if all(map(is_ours, models)) and type(backend).__name__ != "DaskDistributedBackend":
-        _run_on_threads(concurrent_threads(search.n_jobs), tasks, data, scoring, record)
-        return
-    return_as = "generator" if backend.supports_return_generator else "list"
-    parallel = Parallel(search.n_jobs, pre_dispatch=search.pre_dispatch, return_as=return_as)
-    tasks = cut_for(joblib.effective_n_jobs(search.n_jobs), tasks)
-    # The table goes apart, so that joblib can map it, or send it to each worker once.
-    rest = data._replace(X=None)
-    for outcomes in parallel(delayed(run_apart)(task, data.X, rest, scoring) for task in tasks):
-        for outcome in outcomes:
-            record(*outcome)
+    is_on_dask = type(backend).__name__ == "DaskDistributedBackend"
+    if not is_on_dask and all(is_ours(own.last) for task in tasks for own in task.candidates):
+        _run_here(tasks, data, scoring, record, concurrent_threads(search.n_jobs), free_memory())
+    elif (n_workers := joblib.effective_n_jobs(search.n_jobs)) == 1:
+        _run_here(tasks, data, scoring, record, 1, free_memory())
+    else:
+        most_bytes = _bytes_of_a_thread(backend.client) if is_on_dask else math.inf
+        return_as = "generator" if backend.supports_return_generator else "list"
+        parallel = Parallel(search.n_jobs, pre_dispatch=search.pre_dispatch, return_as=return_as)
+        call, parts = delayed(_run_on_worker), cut_for(n_workers, tasks)
+        for outcomes in parallel(call(task, data, scoring, most_bytes) for task in parts):
+            for outcome in outcomes:
+                record(outcome)
 
 
-def run_apart(task: Task, X: Any, rest: Data, scoring: Scoring) -> list[tuple[int, int, Outcome]]:
-    """Run one task on a worker, with as much of the memory as that has of the cores."""
-    outcomes: list[Any] = []
-    spare_bytes = _SHARE_OF_MEMORY * free_memory() * concurrent_threads(None) / core_limit()
-    Trials(rest._replace(X=X), scoring, lambda *own: outcomes.append(own), spare_bytes).run(task)
+def _bytes_of_a_thread(client: Any) -> float:
+    """Return a thread's part of its Dask worker's limit, past which the worker is killed."""
+    workers = client.scheduler_info()["workers"].values()
+    parts = (own["memory_limit"] / own["nthreads"] for own in workers if own["memory_limit"])
+    return min(parts, default=math.inf)
+
+
+def _run_on_worker(task: Task, data: Data, scoring: Scoring, most_bytes: float) -> list[Outcome]:
+    """Run one task, with as much of the memory as it has of the cores, up to `most_bytes`."""
+    n_bytes = min(most_bytes, free_memory() * concurrent_threads(None) / core_limit())
+    outcomes: list[Outcome] = []
+    # Under Dask's backend, a ColumnTransformer would send the fold on to other workers.
+    with joblib.parallel_config(backend="threading", n_jobs=1):
+        _run_here([task], data, scoring, outcomes.append, 1, n_bytes)
     return outcomes
 
 
-def _run_on_threads(
-    n_threads: int, tasks: list[Task], data: Data, scoring: Scoring, record: Record
+def _run_here(
+    tasks: list[Task], data: Data, scoring: Scoring, record: Record, n_threads: int, n_bytes: float
 ) -> None:
-    budget, stop, config = _SHARE_OF_MEMORY * free_memory(), _Interruption(), get_config()
-    n_folds_at_once = int(min(n_threads, max(1, budget // (_COPIES_OF_A_FOLD * _n_bytes(data.X)))))
+    """Run the tasks across folds, and then fold by fold the others and all that those left.
 
-    def each(function: Callable[[Any], None], items: list[Any], most: int = n_threads) -> None:
-        def call(item: Any) -> None:
-            with stop.watching(), config_context(**config):  # which is each thread's own
-                function(item)
+    Where memory allows fewer fits at once than there are cores, the rest work within the fits.
+    """
+    budget = _SHARE_OF_MEMORY * n_bytes
+    threads = Threads(max(1, min(n_threads, int(budget / (_COPIES_OF_A_FOLD * data.n_bytes)))))
+    trials = Trials(data, scoring, record, threads)
+    across = [task for task in tasks if task.spans_folds]
+    queue = deque(task for task in tasks if not task.spans_folds)
 
-        run_tasks(call, items, min(most, len(items)), stop)
-        if stop.is_set():
-            raise KeyboardInterrupt  # in a task, after another's error
+    def spare_bytes(tasks: Collection[Task]) -> float:
+        return budget / min(threads.size, sum(len(task.groups) for task in tasks) or 1)
 
-    n_groups_at_once = min(n_threads, sum(len(task.groups) for task in tasks))
-    trials = Trials(data, scoring, record, budget / n_groups_at_once, each, threading.RLock())
-    # scikit-learn's input checks change the filters for a moment, and threads can mix that up.
-    with warnings.catch_warnings():
-        try:
-            each(trials.run, tasks, n_folds_at_once)
-        except KeyboardInterrupt:
-            raise stop.cause or KeyboardInterrupt from None
+    def fit_across_folds(task: Task) -> None:
+        queue.extend(trials.fit_across_folds(task, spare))
 
+    def fit_next_fold(_: int) -> None:
+        with threads.foreign_code:  # in order, since earlier steps may draw from the global seed
+            trial = FoldTrial(trials, queue.popleft(), spare)
+        trial.run()
 
-def _n_bytes(X: Any) -> float:
-    if sparse.issparse(X):
-        return 2.0 * X.data.nbytes + 1
-    if hasattr(X, "nbytes"):
-        return X.nbytes + 1.0
-    return 8.0 * X.shape[0] * X.shape[-1] + 1 if hasattr(X, "shape") else sys.getsizeof(X)
-
-
-class _Interruption(threading.Event):
-    """A signal to stop that reaches the other threads' fits as Ctrl-C would, since none looks."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.cause: BaseException | None = None
-        self._lock, self._threads = threading.RLock(), set[int]()
-
-    def set(self) -> None:
-        with self._lock:
-            if not self.is_set():
-                self.cause = sys.exception()
-                super().set()
-                for thread in self._threads - {threading.get_ident()}:
-                    _raise_in_thread(thread, KeyboardInterrupt)
-
-    @contextlib.contextmanager
-    def watching(self) -> Iterator[None]:
-        """Let this thread be interrupted within the block, and never after it."""
-        own = threading.get_ident()
-        is_outermost = own not in self._threads
-        try:
-            with self._lock:
-                self._threads.add(own)
-                if self.is_set():
-                    raise KeyboardInterrupt
-            yield
-        finally:
-            if is_outermost:
-                # An exception that was sent meanwhile arrives with this call. Withdrawing it
-                # instead would hang Python 3.11 under a profiler or a debugger.
-                with self._lock:
-                    self._threads.discard(own)
+    with threads.running():
+        spare = spare_bytes(across)
+        threads.each(fit_across_folds, across)
+        spare = spare_bytes(queue)
+        threads.each(fit_next_fold, range(len(queue)))

@@ -9,15 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.exceptions import FitFailedWarning
 
-Scores = Any  # a number, or a dict of several
+Scores = Any  # a number, or a dict of several. None stands for one that failed.
 
 
 class Outcome(NamedTuple):
     """One candidate on one split. The names are those that scikit-learn makes its table from."""
 
+    candidate: int
+    split: int
     fit_time: float
     score_time: float = 0.0
-    test_scores: Scores = None  # None if the scorer failed, or never ran
+    test_scores: Scores = None
     train_scores: Scores = None
     fit_error: str | None = None
 
@@ -47,22 +49,30 @@ class Scoring(NamedTuple):
             return None
         if not isinstance(scores, dict):
             return _as_number(scores, self.scorer)
-        for name, score in scores.items():
-            if isinstance(score, str) and is_several(self.scorer):  # which is its traceback
-                self._warn(score)
-                scores[name] = self.error_score
-        return {name: _as_number(score, name) for name, score in scores.items()}
+        return {name: self._one_of_several(name, score) for name, score in scores.items()}
+
+    def _one_of_several(self, name: str, score: Any) -> Any:
+        if isinstance(score, str) and is_several(self.scorer):  # which is its traceback
+            self._warn(score)
+            return None
+        return _as_number(score, name)
 
     def with_error_scores(self, outcomes: list[Outcome]) -> list[Outcome]:
         """Put `error_score` for the scores that are missing, in the shape of the others."""
         usual = next((own.test_scores for own in outcomes if own.test_scores is not None), None)
         usual = named_scorers(self.scorer) if is_several(self.scorer) else usual
-        failed = self.error_score
-        failed = dict.fromkeys(usual, failed) if isinstance(usual, dict) else failed
+
+        def filled(scores: Scores, name: str) -> Any:
+            return self.error_score if (score := score_named(scores, name)) is None else score
+
+        def all_filled(scores: Scores) -> Scores:
+            if isinstance(usual, dict):
+                return {name: filled(scores, name) for name in usual}
+            return filled(scores, "score")
+
         return [
             own._replace(
-                test_scores=failed if own.test_scores is None else own.test_scores,
-                train_scores=failed if own.train_scores is None else own.train_scores,
+                test_scores=all_filled(own.test_scores), train_scores=all_filled(own.train_scores)
             )
             for own in outcomes
         ]
@@ -82,12 +92,17 @@ class Scoring(NamedTuple):
                 f"{errors.total()} fits failed out of a total of {len(outcomes)}. They score "
                 f"{self.error_score}, and their candidates rank last. {cure}\n{details}",
                 FitFailedWarning,
-                stacklevel=5,
+                stacklevel=4,
             )
 
     def _warn(self, error: str) -> None:
         message = f"Scoring failed, so this fold's score is {self.error_score}.\n{error}"
         warnings.warn(message, UserWarning, stacklevel=2)
+
+
+def score_named(scores: Scores, name: str) -> Any:
+    """Return that one of several scores, or the only one."""
+    return scores[name] if isinstance(scores, dict) else scores
 
 
 def is_several(scorer: Any) -> bool:

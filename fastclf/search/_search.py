@@ -9,15 +9,16 @@ import numpy as np
 from sklearn import get_config
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.model_selection import check_cv
+from sklearn.pipeline import Pipeline
 from sklearn.utils import indexable
 
 from .._base.sharing import Split
+from .._core.jit import Array
 from ._folds import Data, count_rows
-from ._plan import Candidate, plan_tasks
+from ._plan import Candidate, plan_tasks, seed_unseeded
 from ._progress import recording
 from ._running import run
-from ._scoring import Outcome, Scoring, is_scikit_learns, is_several, named_scorers
-from ._trials import takes_only_weights
+from ._scoring import Outcome, Scoring, is_scikit_learns, is_several, named_scorers, score_named
 
 # The attributes that not every fit sets.
 _OPTIONAL = {
@@ -61,8 +62,9 @@ class SharedSearch(BaseEstimator):
         # A failure leaves the earlier results as they were, and a success none of them.
         aside = copy.copy(self)
         aside.__dict__ = {name: own for name, own in vars(self).items() if name not in _OPTIONAL}
-        aside._search(*indexable(X, y), params)
-        self.__dict__ = vars(aside)
+        X, y = indexable(X, y)
+        aside._search(X, y, params)
+        self.__dict__ = aside.__dict__
         return self
 
     def _has_other_loop(self) -> bool:
@@ -78,17 +80,21 @@ class SharedSearch(BaseEstimator):
         settings = list(self._settings())
         if not (settings and splits):
             raise ValueError("No fits were performed: cv gave no splits, or there is no candidate.")
-        outcomes = self._cross_validate(settings, data, scorer)
+        scoring = self._scoring(scorer, data)
+        outcomes = self._cross_validate(settings, data, scoring)
+        scoring.report_failed_fits(outcomes)
 
-        self.n_splits_, self.multimetric_ = len(splits), isinstance(outcomes[0].test_scores, dict)
+        table = [own._asdict() for own in scoring.with_error_scores(outcomes)]
+        self.n_splits_, self.multimetric_ = len(splits), isinstance(table[0]["test_scores"], dict)
         self.scorer_ = named_scorers(scorer) if is_several(scorer) else scorer
-        self.cv_results_ = self._format_results(
-            settings, len(splits), [own._asdict() for own in outcomes]
-        )
-        has_failed = np.reshape([bool(own.fit_error) for own in outcomes], (-1, len(splits)))
-        _rank_last(self.cv_results_, has_failed.any(axis=1))
+        self.cv_results_ = self._format_results(settings, len(splits), table)
+        for name in table[0]["test_scores"] if self.multimetric_ else ["score"]:
+            failed = [
+                own.candidate for own in outcomes if score_named(own.test_scores, name) is None
+            ]
+            _rank_last(self.cv_results_[f"rank_test_{name}"], failed)
         if callable(self.scoring) and self.multimetric_:
-            self._check_refit_for_multimetric(outcomes[0].test_scores)
+            self._check_refit_for_multimetric(table[0]["test_scores"])
             metric = self.refit
         self._keep_best(metric, data)
 
@@ -103,29 +109,28 @@ class SharedSearch(BaseEstimator):
             )
         return splits
 
+    def _scoring(self, scorer: Any, data: Data) -> Scoring:
+        # A pipeline's own `score` may route metadata to any of its steps.
+        calls_pipeline = self.scoring is None and isinstance(self.estimator, Pipeline)
+        is_direct = is_scikit_learns(scorer) and not (calls_pipeline and _routes(data.score_params))
+        return Scoring(scorer, self.error_score, self.return_train_score, is_direct)
+
     def _cross_validate(
-        self, settings: list[dict[str, Any]], data: Data, scorer: Any
+        self, settings: list[dict[str, Any]], data: Data, scoring: Scoring
     ) -> list[Outcome]:
         """Return each candidate's outcome on each split."""
         candidates = [Candidate.of(*own, self.estimator) for own in enumerate(settings)]
-        is_routing, n_splits = get_config()["enable_metadata_routing"], len(data.splits)
-        # A pipeline's own `score` may send metadata to any of its steps.
-        is_routed_on = is_routing and data.score_params and self.scoring is None
-        is_direct = is_scikit_learns(scorer) and not (is_routed_on and candidates[0].is_pipeline)
-        scoring = Scoring(scorer, self.error_score, self.return_train_score, is_direct)
-        has_repeats = any(np.bincount(own.train).max(initial=0) > 1 for own in data.splits)
+        seed_unseeded(candidates)
         tasks = plan_tasks(
             candidates,
-            n_splits,
-            spans_folds=takes_only_weights(data.fit_params) and not has_repeats,
-            routes_metadata=bool(is_routing and data.fit_params),
+            len(data.splits),
+            spans_folds=data.suits_groups,
+            routes_metadata=_routes(data.fit_params),
         )
-        found: dict[tuple[int, int], Outcome] = {}
-        with recording(self, tasks, found, n_splits) as record:
+        outcomes: list[Outcome] = []
+        with recording(self, tasks, outcomes) as record:
             run(self, tasks, data, scoring, record)
-        outcomes = [found[own.number, split] for own in candidates for split in range(n_splits)]
-        scoring.report_failed_fits(outcomes)
-        return scoring.with_error_scores(outcomes)
+        return sorted(outcomes, key=lambda own: (own.candidate, own.split))
 
     def _keep_best(self, metric: str, data: Data) -> None:
         results = self.cv_results_
@@ -143,11 +148,13 @@ class SharedSearch(BaseEstimator):
                 self.feature_names_in_ = best.feature_names_in_
 
 
-def _rank_last(results: dict[str, Any], has_failed: Any) -> None:
-    """Put the candidates with a failed fit behind all others, whatever `error_score` is."""
-    if has_failed.all():
-        return
-    for name, ranks in results.items():
-        if name.startswith("rank_test_"):
-            others = np.sort(ranks[~has_failed])
-            ranks[:] = np.where(has_failed, len(others), others.searchsorted(ranks)) + 1
+def _routes(params: dict[str, Any]) -> bool:
+    return bool(params) and get_config()["enable_metadata_routing"]
+
+
+def _rank_last(ranks: Array, failed: list[int]) -> None:
+    """Put the candidates that failed on any fold behind all others, whatever `error_score` is."""
+    others = np.sort(np.delete(ranks, failed))
+    if len(others):
+        ranks[:] = others.searchsorted(ranks) + 1
+        ranks[failed] = len(others) + 1

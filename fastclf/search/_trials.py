@@ -2,177 +2,153 @@
 
 import contextlib
 import copy
-import time
+import functools
 import traceback
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
+from time import perf_counter
 from typing import Any, NamedTuple
 
 from sklearn.base import clone
 
-from .._base.sharing import Fitted, Fold, Folds, Known, Split
+from .._base.sharing import Fitted, Fold, Folds, Known
 from .._base.state import is_ours
-from .._core.jit import Array
-from ._folds import Data, FoldRows
+from ._folds import Data, FoldRows, Part, takes_only_weights
 from ._plan import Candidate, Group, Task
 from ._scoring import Outcome, Scores, Scoring
+from ._threads import Threads
 
-Record = Callable[[int, int, Outcome], None]  # hears a candidate's number, and a split's
-Each = Callable[[Callable[[Any], None], list[Any]], None]  # calls a function on each item
-
-
-def in_turn(function: Callable[[Any], None], items: list[Any]) -> None:
-    """Be the `Each` of one thread."""
-    for item in items:
-        function(item)
-
-
-class _Queries(NamedTuple):
-    """A fold's rows as the last step predicts them, or None where only the whole can."""
-
-    test: Any
-    train: Any
+Record = Callable[[Outcome], None]
 
 
 class Trials(NamedTuple):
-    """Runs tasks, and tells `record` each outcome."""
+    """What all tasks have in common. `record` hears each outcome, on any of the `threads`."""
 
     data: Data
     scoring: Scoring
     record: Record
-    spare_bytes: float
-    each: Each = in_turn
-    # Held around earlier steps and users' scorers, which may not be safe on several threads.
-    foreign_code: contextlib.AbstractContextManager[Any] = contextlib.nullcontext()
+    threads: Threads
 
-    def run(self, task: Task) -> None:
-        done = self._fit_across_folds(task.groups[0], task.splits) if len(task.splits) > 1 else ()
-        for number in task.splits:
-            groups = [
-                Group(left, sharing)
-                for candidates, sharing in task.groups
-                if (left := [own for own in candidates if (own.number, number) not in done])
-            ]
-            if groups:
-                self._fit_fold(groups, number)
+    def fit_across_folds(self, task: Task, spare_bytes: float) -> list[Task]:
+        """Let one group fit all its splits. Return a task for each that it hasn't finished."""
+        (group,), data = task.groups, self.data
+        splits = [data.splits[number] for number in task.splits]
+        weights = data.fit_params.get("sample_weight")
+        folds = Folds(data.X, data.y, weights, splits, self.scoring.needs_models, spare_bytes)
+        left = {number: dict(enumerate(group.candidates)) for number in task.splits}
+        rows_of = functools.lru_cache(1)(functools.partial(FoldRows, data, group.candidates[0]))
+        for fitted, seconds in _until_error(group, folds):
+            number = task.splits[fitted.split]
+            candidate = left[number].pop(fitted.candidate)
+            self.score(candidate, rows_of(number), fitted.model, seconds, fitted.known)
+        return [
+            Task([group._replace(candidates=list(own.values()))], [number])
+            for number, own in left.items()
+            if own
+        ]
 
-    def _fit_across_folds(self, group: Group, numbers: list[int]) -> set[tuple[int, int]]:
-        """Return the candidates and splits that the group has seen to."""
-        (candidates, sharing), data, done = group, self.data, set()
-        assert sharing is not None
-        assert sharing.fit_folds is not None
-        splits, weights = (
-            [data.splits[own] for own in numbers],
-            data.fit_params.get("sample_weight"),
-        )
-        folds = Folds(data.X, data.y, weights, splits, self.scoring.needs_models, self.spare_bytes)
-        held: tuple[int, Any] = -1, None  # the last split's test rows
-        for (at, model, known, place), seconds in _until_error(sharing.fit_folds, group, folds):
-            split = splits[place]
-            if self.scoring.is_direct and known is None and held[0] != place:
-                held = place, data.rows(split.test)
-            queries = _Queries(known or held[1], None)
-            outcome = self._score(model, split, queries, seconds, lambda last: last, data.rows)
-            self.record(candidates[at].number, numbers[place], outcome)
-            done.add((candidates[at].number, numbers[place]))
-        return done
+    def score(
+        self,
+        candidate: Candidate,
+        rows: FoldRows,
+        model: Any,
+        fit_time: float,
+        known: Known | None = None,
+    ) -> None:
+        """Record the scores of a candidate's fitted last step."""
+        began = perf_counter()
+        test = self._score_on(rows, "test", model, known)
+        score_time = perf_counter() - began
+        train = self._score_on(rows, "train", model) if self.scoring.scores_training else None
+        self.record(Outcome(candidate.number, rows.number, fit_time, score_time, test, train))
+        self.threads.check()
 
-    def _fit_fold(self, groups: list[Group], number: int) -> None:
-        candidates = [own for group in groups for own in group.candidates]
-        split, queries = self.data.splits[number], _Queries(None, None)
-        rows = FoldRows(self.data, split, candidates[0])
-        with self.foreign_code if candidates[0].is_pipeline else contextlib.nullcontext():
-            began = time.perf_counter()
-            error = self._error_of(rows.fit_earlier_steps)
-            own_share = (time.perf_counter() - began) / len(candidates)
-            if self.scoring.is_direct and not error:
-                train = rows.transformed(split.train) if self.scoring.scores_training else None
-                queries = _Queries(rows.transformed(split.test), train)
+    def _score_on(
+        self, rows: FoldRows, part: Part, model: Any, known: Known | None = None
+    ) -> Scores:
+        y, params = rows.targets(part)
+        if self.scoring.is_direct and (X := known or rows.queries(part)) is not None:
+            return self.scoring.score(model, _copy_for(model, X), y, params)
+        with self.threads.foreign_code:
+            return self.scoring.score(rows.whole(model), rows.raw(part), y, params)
 
-        def finish(candidate: Candidate, model: Any, known: Known | None, seconds: float) -> None:
-            own = _Queries(known or queries.test, queries.train)
-            outcome = self._score(model, split, own, own_share + seconds, rows.whole, rows.raw)
-            self.record(candidate.number, number, outcome)
 
-        def fit_alone(candidate: Candidate) -> None:
-            model, began = clone(candidate.last), time.perf_counter()
-            arguments = [_for(model, own) for own in (rows.X, rows.y)[: 1 + (rows.y is not None)]]
-            if failure := error or self._error_of(lambda: model.fit(*arguments, **rows.fit_params)):
-                outcome = Outcome(own_share + time.perf_counter() - began, fit_error=failure)
-                self.record(candidate.number, number, outcome)
-            else:
-                finish(candidate, model, None, time.perf_counter() - began)
+class FoldTrial:
+    """A task on one split. It fits the earlier steps at once, and the last ones in `run`."""
 
-        def fit_group(group: Group) -> None:
-            left = dict(enumerate(group.candidates))
-            if (
-                group.sharing
-                and len(left) > 1
-                and not error
-                and takes_only_weights(rows.fit_params)
-            ):
-                weights = rows.fit_params.get("sample_weight")
-                needs_models = self.scoring.needs_models or queries.test is None
-                fold = Fold(rows.X, rows.y, weights, queries.test, needs_models, self.spare_bytes)
-                for own, seconds in _until_error(group.sharing.fit_fold, group, fold):
-                    finish(left.pop(own.candidate), own.model, own.known, seconds)
-            self.each(fit_alone, list(left.values()))
+    def __init__(self, trials: Trials, task: Task, spare_bytes: float) -> None:
+        self._trials, self._groups, self._spare_bytes = trials, task.groups, spare_bytes
+        self._rows = FoldRows(trials.data, task.candidates[0], task.splits[0])
+        began = perf_counter()
+        self._error = self._error_of(self._rows.prepare_training)
+        self._time_of_steps = (perf_counter() - began) / len(task.candidates)
+        self._X_test = None
+        if trials.scoring.is_direct and not self._error:
+            self._X_test = self._rows.queries("test")
+            if trials.scoring.scores_training:
+                self._rows.queries("train")  # now, while no other thread runs an earlier step
 
-        self.each(fit_group, groups)
+    def run(self) -> None:
+        self._trials.threads.each(self._fit_group, self._groups)
 
-    def _error_of(self, fit: Callable[[], Any]) -> str | None:
+    def _fit_group(self, group: Group) -> None:
+        left = dict(enumerate(group.candidates))
+        if group.sharing and len(left) > 1 and (fold := self._fold()):
+            for fitted, seconds in _until_error(group, fold):
+                candidate, seconds = left.pop(fitted.candidate), self._time_of_steps + seconds
+                self._trials.score(candidate, self._rows, fitted.model, seconds, fitted.known)
+        self._trials.threads.each(self._fit_alone, list(left.values()))
+
+    def _fold(self) -> Fold | None:
+        """Return the rows as a group takes them, or None if it can't."""
+        if self._error or not takes_only_weights(self._rows.training.params):
+            return None
+        X, y, params = self._rows.training
+        needs_models = self._trials.scoring.needs_models or self._X_test is None
+        weights = params.get("sample_weight")
+        return Fold(X, y, weights, self._X_test, needs_models, self._spare_bytes)
+
+    def _fit_alone(self, candidate: Candidate) -> None:
+        model, began = clone(candidate.last), perf_counter()
+        error = self._error or self._error_of(lambda: self._fit(model, candidate.is_pipeline))
+        seconds = self._time_of_steps + perf_counter() - began
+        if error:
+            failure = Outcome(candidate.number, self._rows.number, seconds, fit_error=error)
+            self._trials.record(failure)
+        else:
+            self._trials.score(candidate, self._rows, model, seconds)
+
+    def _fit(self, model: Any, is_step: bool) -> None:
+        X, y, params = self._rows.training
+        arguments = [X] if y is None and not is_step else [X, y]
+        params = {name: _copy_for(model, value) for name, value in params.items()}
+        model.fit(*(_copy_for(model, own) for own in arguments), **params)
+
+    def _error_of(self, fit: Callable[[], None]) -> str | None:
         """Fit, and return the traceback of a failure that the search is to survive."""
         try:
             fit()
         except Exception:
-            if self.scoring.error_score == "raise":
+            if self._trials.scoring.error_score == "raise":
                 raise
             return traceback.format_exc()
         return None
 
-    def _score(
-        self,
-        model: Any,
-        split: Split,
-        queries: _Queries,
-        fit_time: float,
-        whole: Callable[[Any], Any],
-        raw: Callable[[Array], Any],
-    ) -> Outcome:
-        """Score `model` on the `queries`, or else the `whole` estimator on `raw` rows."""
 
-        def score(X: Any, numbers: Array) -> Scores:
-            y, params = self.data.labels(numbers), self.data.score_params
-            params = self.data.metadata(params, numbers)
-            if self.scoring.is_direct and X is not None:
-                return self.scoring.score(model, _for(model, X), y, params)
-            with self.foreign_code:
-                return self.scoring.score(whole(model), raw(numbers), y, params)
-
-        began = time.perf_counter()
-        test = score(queries.test, split.test)
-        score_time = time.perf_counter() - began
-        train = score(queries.train, split.train) if self.scoring.scores_training else None
-        return Outcome(fit_time, score_time, test, train)
-
-
-def takes_only_weights(fit_params: dict[str, Any]) -> bool:
-    """Tell whether a group could be given all the arguments of `fit`."""
-    return fit_params.keys() <= {"sample_weight"}
-
-
-def _until_error(
-    fit: Callable[[list[Any], Any], Iterable[Fitted]], group: Group, rows: Fold | Folds
-) -> Iterator[tuple[Fitted, float]]:
+def _until_error(group: Group, rows: Fold | Folds) -> Iterator[tuple[Fitted, float]]:
     """Yield a group's models, each with its time. Separate fits will tell whose an error was."""
+    sharing: Any = group.sharing
+    fit = sharing.fit_folds if isinstance(rows, Folds) else sharing.fit_fold
     with contextlib.suppress(Exception):
-        began = time.perf_counter()
+        began = perf_counter()
         for fitted in fit([own.last for own in group.candidates], rows):
-            yield fitted, time.perf_counter() - began
-            began = time.perf_counter()
+            yield fitted, perf_counter() - began
+            began = perf_counter()
 
 
-def _for(model: Any, rows: Any) -> Any:
-    """Copy rows that other candidates need too, unless `model` is sure to leave them alone."""
+def _copy_for(model: Any, values: Any) -> Any:
+    """Copy values that other candidates need too, unless `model` is sure to leave them alone."""
     if is_ours(model):
-        return rows
-    return copy.deepcopy(rows) if hasattr(rows, "shape") else copy.copy(rows)
+        return values
+    if hasattr(values, "shape"):
+        return copy.deepcopy(values)
+    return values.copy() if isinstance(values, list) else values
