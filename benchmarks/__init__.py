@@ -1,6 +1,7 @@
 """One table of cases, raced against peers and tracked from commit to commit.
 
 cases       the table, and in case each kind of its rows
+searches    a second table, of grid searches
 datasets    their data, and in generated the large sets
 forks       running a job in a process that can be ended
 peers       contenders that need wrapping, as do torch_peers and maps

@@ -8,11 +8,13 @@ from pathlib import Path
 from unittest import mock
 
 from .machine import blas_kernels
-from .scoreboard import chart
-from .scoreboard.page import with_section
+from .scoreboard import chart, search
+from .scoreboard.page import rows_with, with_section
 from .scoreboard.sections import SECTIONS, measure
+from .searches import SEARCHES, USUAL_SEARCHES
 
 DOCS = Path(__file__).parents[1] / "docs"
+PAGE = DOCS / "benchmarks.md"
 
 
 def _in_new_process(variables, function, *arguments):
@@ -23,10 +25,37 @@ def _in_new_process(variables, function, *arguments):
         return process.submit(function, *arguments).result()
 
 
+def _write(name, lines):
+    titles = [section.title for section in SECTIONS.values()]
+    page = with_section(PAGE.read_text(encoding="utf-8"), SECTIONS[name].title, lines, titles)
+    PAGE.write_text(page, encoding="utf-8")
+    return page
+
+
+def _write_searches(cases):
+    """Each takes minutes, so store it at once."""
+    section = SECTIONS["search"]
+    for case in cases:
+        print(line := _in_new_process({}, search.row_of, SEARCHES[case]), flush=True)
+        rows = rows_with(PAGE.read_text(encoding="utf-8"), section.title, line, SEARCHES)
+        _write("search", [*section.lines(), *rows])
+
+
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(SECTIONS)}")
-    names = parser.parse_args().names or [name for name, own in SECTIONS.items() if own.is_usual]
+    parser.add_argument(
+        "--searches",
+        nargs="+",
+        choices=SEARCHES,
+        metavar="CASE",
+        help=f"only these rows of the section search: any of {', '.join(SEARCHES)}",
+    )
+    arguments = parser.parse_args()
+    names = arguments.names
+    if arguments.searches and "search" not in names:
+        names.append("search")
+    names = names or [name for name, own in SECTIONS.items() if own.is_usual]
     if unknown := set(names) - set(SECTIONS):
         parser.error(f"{sorted(unknown)} are not among {', '.join(SECTIONS)}")
     # These can pin OpenBLAS to a slow kernel, which would handicap the peers. So can a peer's own
@@ -35,13 +64,13 @@ def main():
         os.environ.pop(variable, None)
     if len(kernels := _in_new_process({}, blas_kernels)) == 1:
         os.environ["OPENBLAS_CORETYPE"] = kernels[0]
-    path, titles = DOCS / "benchmarks.md", [section.title for section in SECTIONS.values()]
     for name in names:
-        lines = _in_new_process(SECTIONS[name].variables, measure, name)
-        page = with_section(path.read_text(encoding="utf-8"), SECTIONS[name].title, lines, titles)
-        path.write_text(page, encoding="utf-8")
-        chart.draw(page, DOCS / "speed.png")
-        print(f"Wrote {name} to {path}", flush=True)
+        if name == "search":
+            _write_searches(arguments.searches or USUAL_SEARCHES)
+        else:
+            lines = _in_new_process(SECTIONS[name].variables, measure, name)
+            chart.draw(_write(name, lines), DOCS / "speed.png")
+        print(f"Wrote {name} to {PAGE}", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,72 @@
+from dataclasses import replace
+
+import joblib
+import numpy as np
+import pytest
+
+from benchmarks import __main__ as scoreboard
+from benchmarks.datasets import Data
+from benchmarks.scoreboard import search
 from benchmarks.scoreboard.page import with_section
+from benchmarks.searches import SEARCHES
 
 
 def test_a_section_replaces_its_own_and_keeps_the_others_in_order():
     page, titles = "# Title\n\nOpening.\n\n## A\n\nold\n\n## C\n\n| kept |\n", ["A", "B", "C"]
     page = with_section(with_section(page, "B", ["b"], titles), "A", ["new", "lines"], titles)
     assert page == "# Title\n\nOpening.\n\n## A\n\nnew\nlines\n\n## B\n\nb\n\n## C\n\n| kept |\n"
+
+
+def test_each_search_is_stored_at_once_and_keeps_all_else(tmp_path, monkeypatch):
+    def run(machine, *cases):
+        def measure(variables, function, case):
+            if case.name == "ridge-fashion":
+                raise KeyboardInterrupt
+            return f"| {case.name} | {machine} |"
+
+        monkeypatch.setattr(scoreboard, "_in_new_process", measure)
+        scoreboard._write_searches(cases)
+
+    # Other sections have rows of the same names.
+    before = "# Title\n\n## SVC\n\nOn a Xeon.\n\n| svc-letter | fit |\n"
+    after = "\n## More cores\n\nOn a Xeon.\n"
+    monkeypatch.setattr(scoreboard, "PAGE", page := tmp_path / "page.md")
+    page.write_text(before + after)
+    run("old", "knn-fashion", "svc-adult")
+    with pytest.raises(KeyboardInterrupt):
+        run("new", "svc-adult", "svc-fashion", "ridge-fashion")
+    rows = "| svc-fashion | new |", "| svc-adult | new |", "| knn-fashion | old |"
+    section = "\n".join(["\n## Grid searches\n", *search.opening(), *rows, ""])
+    assert page.read_text(encoding="utf-8") == before + section + after
+
+
+@pytest.mark.parametrize("score", [0.797, 0.803, np.nan])
+def test_a_search_with_another_score_has_no_result(score):
+    def results(*scores):
+        return {"mean_test_score": np.array(scores), "params": [{"C": 1}, {"C": 2}]}
+
+    gap = search.checked_gap("case", results(0.9, 0.801), results(0.9, 0.8))
+    assert gap == pytest.approx(0.001)
+    with pytest.raises(SystemExit, match="'C': 2"):
+        search.checked_gap("case", results(0.9, score), results(0.9, 0.8))
+
+
+@pytest.mark.parametrize("case", SEARCHES.values(), ids=SEARCHES)
+def test_both_searches_have_the_same_valid_candidates(case):
+    X = case.data.stand_in(60).load().X
+    ours, plain = case.ours(X), case.plain(X, 1)
+    assert (ours.cv, ours.refit) == (plain.cv, plain.refit)
+    np.testing.assert_equal(ours.param_grid, plain.param_grid)
+    assert all(own.param_grid.keys() <= own.estimator.get_params().keys() for own in (ours, plain))
+
+
+def test_a_searchs_ratio_is_to_the_faster_plain_one_at_its_best(monkeypatch):
+    times = iter([2, 9, 8, 1, 7, 12])  # which add up to too much for a third round
+    monkeypatch.setattr(search, "_timed", lambda own, X, y: own.fit(X, y) and next(times))
+    case = replace(
+        SEARCHES["knn-fashion"], data=Data(None, 100, 8, 2), grid={"n_neighbors": [1, 3]}
+    )
+    with joblib.parallel_config("threading"):
+        cells = search.row_of(case).split(" | ")
+    assert cells[1:7] == ["10", "1 s", "7 s", "8 s", "**7.0× (20×), missed**", "0.0000"]
+    assert cells[8] == "2"

@@ -10,7 +10,18 @@ import pytest
 from ..cases import BY_NAME, FAMILIES
 from ..compare.results import RESULTS
 from ..machine import Limits, description
-from . import busy, cores, corners, large_svc, ourselves, shapes, special_paths, sweep, switches
+from . import (
+    busy,
+    cores,
+    corners,
+    large_svc,
+    ourselves,
+    search,
+    shapes,
+    special_paths,
+    sweep,
+    switches,
+)
 
 _COMPARE = Path(__file__).parents[1] / "compare"
 _AVX2 = {
@@ -91,6 +102,7 @@ def on_avx2():
 SECTIONS = {
     name: Section(_TITLES[name], partial(comparisons, cases)) for name, cases in FAMILIES.items()
 } | {
+    "search": Section("Grid searches", search.opening),  # whose rows are stored one by one
     "cores": Section("More cores", cores.table),
     "large-svc": Section("A large SVC", large_svc.table, is_usual=False),
     "large-svc-cores": Section(
