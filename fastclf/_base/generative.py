@@ -57,14 +57,7 @@ class Generative(Classifier):
         self
             The fitted classifier.
         """
-        source = self._open(X, reset=True)
-        self.classes_, codes = labels.encode_labels(
-            y, source.shape[0], self._least_classes, self.n_jobs
-        )
-        source = source.labelled(codes, len(self.classes_), sample_weight)
-        require_some_weight(source.weights)
-        self._require_enough_rows(len(codes))
-        self._learn(source, is_first=True)
+        self._learn(self._begin(X, y, sample_weight), is_first=True)
         return self
 
     @fitting
@@ -173,6 +166,17 @@ class Generative(Classifier):
     def _open(self, X: Any, *, reset: bool) -> LocalSource:
         """Check rows to train on, likewise."""
         return open_source(self, X, reset=reset, finite=False)
+
+    def _begin(self, X: Any, y: Any, sample_weight: Any) -> LocalSource:
+        """Check all that `fit` is given. Record the columns and `classes_`."""
+        source = self._open(X, reset=True)
+        self.classes_, codes = labels.encode_labels(
+            y, source.shape[0], self._least_classes, self.n_jobs
+        )
+        source = source.labelled(codes, len(self.classes_), sample_weight)
+        require_some_weight(source.weights)
+        self._require_enough_rows(len(codes))
+        return source
 
     def _require_enough_rows(self, n_rows: int) -> None:
         """Refuse too few rows for `fit`, in a subclass that needs more than one a class."""

@@ -3,6 +3,8 @@
 All fit from sufficient statistics that add up over blocks of rows, so one routine serves `fit`,
 `partial_fit`, memory maps and Dask. Their shared methods are in `_base.generative`.
 
+_summed       what all but the network share: a search takes their sums once for each fold
+
 _gaussian     GaussianNB
 _counts       MultinomialNB and BernoulliNB
 _complement   ComplementNB

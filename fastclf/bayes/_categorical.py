@@ -82,6 +82,7 @@ class CategoricalNB(DiscreteNB):
     feature_log_prob_: list[Array]
 
     _takes_tables = True
+    _after_sums = *DiscreteNB._after_sums, "min_categories"
     _constraints: ClassVar[dict[str, constraints.Constraint]] = DiscreteNB._constraints | {
         "alpha": constraints.NON_NEGATIVE,
         "min_categories": constraints.integer(1) | VECTOR | constraints.NONE,
@@ -130,9 +131,12 @@ class CategoricalNB(DiscreteNB):
             )
         return sizes.astype(np.int64)
 
-    def _learn(self, source: RowSource, *, is_first: bool) -> None:
+    def _sum(self, source: RowSource) -> "_Tables":
+        return source.reduce(self._count_block, in_place=True)
+
+    def _learn(self, source: RowSource, *, is_first: bool, sums: Any = None) -> None:
         least = self._least_sizes(source.shape[1])
-        counts = source.reduce(self._count_block, in_place=True)
+        counts = sums or self._sum(source)
         if not is_first:
             counts = counts.merged(_Tables.of(self._tables("category_count_", source.shape[1])))
         counts = counts.padded(np.maximum(counts.sizes, least))

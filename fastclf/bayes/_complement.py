@@ -70,6 +70,7 @@ class ComplementNB(CountingNB):
     """
 
     _takes_tables = True
+    _after_sums = *CountingNB._after_sums, "norm"
     _constraints: ClassVar[dict[str, constraints.Constraint]] = CountingNB._constraints | {
         "norm": constraints.BOOLEAN
     }
@@ -96,13 +97,13 @@ class ComplementNB(CountingNB):
         tags.input_tags.positive_only = True
         return tags
 
-    def _learn(self, source: RowSource, *, is_first: bool) -> None:
-        self._update_counts(source, is_first)
+    def _learn(self, source: RowSource, *, is_first: bool, sums: Any = None) -> None:
+        self._update_counts(source, is_first, sums)
         self._update_priors(source, is_first)
         counts, alphas = self.feature_count_, self._alphas(source.shape[1])
         with np.errstate(over="ignore", invalid="ignore"):
-            self.feature_all_, sums = counts.sum(axis=0), counts.sum(axis=1)
-            log_totals = self._log_totals(sums.sum() - sums, alphas)
+            self.feature_all_, totals = counts.sum(axis=0), counts.sum(axis=1)
+            log_totals = self._log_totals(totals.sum() - totals, alphas)
         weights = np.empty(counts.shape[::-1])  # laid out as sparse rows read them
         self._smooth(complement_weights, alphas, self.feature_all_, log_totals, weights)
         if self.norm and len(weights) > 1:  # a lone column has no weight but rounding

@@ -79,13 +79,16 @@ class CountingNB(DiscreteNB):
                 "counts. Use GaussianNB for measurements, or shift them with MinMaxScaler."
             )
 
-    def _update_counts(self, source: RowSource, is_first: bool) -> None:
-        """Add the rows to `feature_count_`."""
-        shape = source.n_classes, source.shape[1]
-        require_memory(24 * shape[0] * shape[1], "The counts", "Use fewer classes or columns.")
-        counts = source.reduce(self._count_block, in_place=True)
+    def _sum(self, source: RowSource) -> Array:
+        n_bytes = 24 * source.n_classes * source.shape[1]
+        require_memory(n_bytes, "The counts", "Use fewer classes or columns.")
+        return source.reduce(self._count_block, in_place=True)
+
+    def _update_counts(self, source: RowSource, is_first: bool, counts: Array | None) -> None:
+        """Add the rows to `feature_count_`. Those of a first batch may have their `counts`."""
+        counts = self._sum(source) if counts is None else counts
         if not is_first:
-            require_shapes(self, feature_count_=shape)
+            require_shapes(self, feature_count_=counts.shape)
             counts += self.feature_count_
         self.feature_count_ = counts
 
@@ -190,8 +193,8 @@ class MultinomialNB(CountingNB):
         tags.input_tags.positive_only = True
         return tags
 
-    def _learn(self, source: RowSource, *, is_first: bool) -> None:
-        self._update_counts(source, is_first)
+    def _learn(self, source: RowSource, *, is_first: bool, sums: Any = None) -> None:
+        self._update_counts(source, is_first, sums)
         self._update_priors(source, is_first)
         counts, alphas = self.feature_count_, self._alphas(source.shape[1])
         with np.errstate(over="ignore"):
@@ -287,8 +290,8 @@ class BernoulliNB(CountingNB):
         if self.binarize is None and (lowest < 0 or highest > 1):
             raise ValueError("With binarize=None, X must lie from 0 to 1. Pass a threshold.")
 
-    def _learn(self, source: RowSource, *, is_first: bool) -> None:
-        self._update_counts(source, is_first)
+    def _learn(self, source: RowSource, *, is_first: bool, sums: Any = None) -> None:
+        self._update_counts(source, is_first, sums)
         self._update_priors(source, is_first)
         n_classes, n_columns = self.feature_count_.shape
         alphas, chunk_size = self._alphas(n_columns), self._chunk_columns

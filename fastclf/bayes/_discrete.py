@@ -7,16 +7,17 @@ import numpy as np
 from sklearn.utils import Tags
 
 from .._base import constraints
-from .._base.generative import VECTOR, Generative, priors_of
+from .._base.generative import VECTOR, priors_of
 from .._base.queries import in_blocks
 from .._base.source import RowSource
 from .._base.state import require_shapes
 from .._core.jit import Array
+from ._summed import Summed
 
 LEAST_ALPHA = 1e-10
 
 
-class DiscreteNB(Generative):
+class DiscreteNB(Summed):
     """The base class."""
 
     alpha: Any
@@ -25,6 +26,7 @@ class DiscreteNB(Generative):
     class_prior: Any
     class_count_: Array
 
+    _after_sums: ClassVar[tuple[str, ...]] = "alpha", "force_alpha", "fit_prior", "class_prior"
     _constraints: ClassVar[dict[str, constraints.Constraint]] = {
         "alpha": constraints.NON_NEGATIVE | VECTOR,
         "force_alpha": constraints.BOOLEAN,

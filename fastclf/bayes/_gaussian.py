@@ -11,7 +11,7 @@ from scipy import sparse
 from .._base import constraints
 from .._base.centres import class_distances
 from .._base.classwise import ROUNDING, ClassMoments
-from .._base.generative import VECTOR, Generative, has_model, log_priors, priors_of
+from .._base.generative import VECTOR, has_model, log_priors, priors_of
 from .._base.inputs import require_finite
 from .._base.normal import dot
 from .._base.queries import in_blocks
@@ -22,6 +22,7 @@ from .._base.threads import NJobs
 from .._base.used_columns import UsedMoments, first_unused
 from .._core.jit import Array
 from .._core.rows import Matrix
+from ._summed import Summed
 
 _TINY = np.finfo(float).tiny
 _VARIANCE_FLOOR = 1e-9  # times a column's variance, for a class that would otherwise have none
@@ -31,7 +32,7 @@ _MOST_SMOOTHING = 1e308  # in place of one that overflows
 _ROUNDING_64 = 1e-28  # `ROUNDING`, for float64
 
 
-class GaussianNB(Generative):
+class GaussianNB(Summed):
     """Naive Bayes for measurements: each class is a normal distribution with independent columns.
 
     It takes the parameters of :class:`sklearn.naive_bayes.GaussianNB`, and `n_jobs`.
@@ -78,6 +79,7 @@ class GaussianNB(Generative):
     _moments: ClassMoments  # as `UsedMoments` keeps them
 
     _takes_tables = True
+    _after_sums = "var_smoothing", "priors"
     _constraints: ClassVar[dict[str, constraints.Constraint]] = {
         "priors": VECTOR | constraints.NONE,
         "var_smoothing": constraints.NON_NEGATIVE | constraints.one_of("auto"),
@@ -107,8 +109,11 @@ class GaussianNB(Generative):
         require_fitted(self)
         return self._log_scores(self._checked(X, reset=False), is_joint=True)
 
-    def _learn(self, source: RowSource, *, is_first: bool) -> None:
-        batch = source.reduce(UsedMoments.of, in_place=True)
+    def _sum(self, source: RowSource) -> UsedMoments:
+        return source.reduce(UsedMoments.of, in_place=True)
+
+    def _learn(self, source: RowSource, *, is_first: bool, sums: Any = None) -> None:
+        batch = sums or self._sum(source)
         used = batch if is_first else self._past_moments(source).merged(batch)
         used.keep_in(self)
         moments = used.moments

@@ -14,11 +14,11 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from .._base import constraints
-from .._base.generative import VECTOR, Generative, linear_log_scores, log_priors, priors_of
+from .._base.generative import VECTOR, linear_log_scores, log_priors, priors_of
 from .._base.normal import dot
 from .._base.queries import in_blocks, transforms_in_blocks
 from .._base.scores import argmax_scores, linear_scores
-from .._base.source import RowSource
+from .._base.source import LocalSource, RowSource
 from .._base.state import require_fitted, require_shapes
 from .._core.jit import Array
 from .._core.rows import Matrix
@@ -27,6 +27,7 @@ from ._covariance import SHRINKAGE, Covariances, Shrinkage, check_shrinkage
 from ._products import product
 from ._rounding import RoundingBound
 from ._scatters import LOW_RANK, PER_CLASS, POOLED, Scatters
+from ._summed import Summed
 
 # Beyond this many standard deviations, scores that are measured from the origin would cancel.
 _FAR_FROM_ORIGIN = 1e3
@@ -34,7 +35,7 @@ _FAR_FROM_MEAN = 1e5  # and beyond this many, so would those from the mean
 _ROUNDING = 1e-14  # a standard deviation below this share of the values is only their rounding
 
 
-class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Generative):
+class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Summed):
     """Linear discriminant analysis: normal classes that share one covariance matrix.
 
     It takes the parameters of :class:`sklearn.discriminant_analysis.LinearDiscriminantAnalysis`,
@@ -96,6 +97,7 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
 
     _scatters: Scatters
     _least_classes = 2
+    _after_sums = "solver", "shrinkage", "priors", "tol", "n_components", "store_covariance"
 
     _takes_tables = True
     _constraints: ClassVar[dict[str, constraints.Constraint]] = {
@@ -183,14 +185,24 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
                 "any variance. NearestCentroid takes one row a class."
             )
 
-    def _learn(self, source: RowSource, *, is_first: bool) -> None:
+    @property
+    def _regularisation(self) -> float:
+        return RoundingBound.of(False, self.shrinkage).shrinkage
+
+    def _form_of_sums(self, source: LocalSource) -> str:
+        return self._scatter_form
+
+    def _sum(self, source: RowSource) -> Scatters:
+        bound = RoundingBound.of(False, self.shrinkage)
+        measure = functools.partial(Scatters.of, self._scatter_form, bound)
+        return source.reduce(measure, in_place=True)
+
+    def _learn(self, source: RowSource, *, is_first: bool, sums: Any = None) -> None:
         check_shrinkage(self, is_first)
         most_axes = min(len(self.classes_) - 1, source.shape[1])
         if (self.n_components or 0) > most_axes:
             raise ValueError("n_components cannot be larger than min(n_features, n_classes - 1).")
-        bound = RoundingBound.of(False, self.shrinkage)
-        measure = functools.partial(Scatters.of, self._scatter_form, bound)
-        batch = source.reduce(measure, in_place=True)
+        batch = sums or self._sum(source)
         self._scatters = scatters = batch if is_first else self._scatters.merged(batch)
         counts, means, _ = scatters.moments
         self.means_, self.priors_ = means.copy(), priors_of(self.priors, counts)

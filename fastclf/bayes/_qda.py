@@ -12,10 +12,10 @@ import numpy as np
 
 from .._base import constraints
 from .._base.classwise import ClassMoments
-from .._base.generative import VECTOR, Generative, has_model, log_priors, priors_of
+from .._base.generative import VECTOR, has_model, log_priors, priors_of
 from .._base.queries import in_blocks
 from .._base.scores import require_finite_scores
-from .._base.source import RowSource
+from .._base.source import LocalSource, RowSource
 from .._base.state import derived, require_fitted, require_shapes
 from .._core.jit import Array
 from .._core.rows import Matrix
@@ -29,7 +29,8 @@ from ._covariance import (
 )
 from ._mahalanobis import ClassWhiteners, float32_draft, squared_mahalanobis
 from ._rounding import RoundingBound
-from ._scatters import PER_CLASS, Scatters
+from ._scatters import PER_CLASS, Scatters, is_low_rank
+from ._summed import Summed
 from ._whitening import floored_whiteners, least_eigenvalue
 from ._woodbury import LowRankPrecisions, invert_factored
 
@@ -37,7 +38,7 @@ _WORTH_FLOAT32 = 64  # columns
 _MOST_INFLATION = 1e4  # of a column's variance over its classes' typical one, as by an outlier
 
 
-class QuadraticDiscriminantAnalysis(Generative):
+class QuadraticDiscriminantAnalysis(Summed):
     """Quadratic discriminant analysis: normal classes, each with its own covariance matrix.
 
     It takes the parameters of
@@ -96,6 +97,7 @@ class QuadraticDiscriminantAnalysis(Generative):
     _scatters: Scatters
     _whiteners: ClassWhiteners | LowRankPrecisions
     _least_classes = 2
+    _after_sums = "reg_param", "shrinkage", "priors", "tol", "store_covariance"
 
     _constraints: ClassVar[dict[str, constraints.Constraint]] = {
         "solver": constraints.one_of("svd", "eigen"),
@@ -156,10 +158,25 @@ class QuadraticDiscriminantAnalysis(Generative):
         """
         return self._decisions(X)
 
-    def _learn(self, source: RowSource, *, is_first: bool) -> None:
+    @property
+    def _bound(self) -> RoundingBound:
+        return RoundingBound.of(True, self.shrinkage, self.reg_param * (self.solver == "svd"))
+
+    @property
+    def _regularisation(self) -> float:
+        return self._bound.shrinkage + self._bound.reg_param
+
+    def _form_of_sums(self, source: LocalSource) -> bool:
+        """Tell whether the classes have factors in place of matrices."""
+        most_rows = np.bincount(source.codes, source.weights > 0).max()
+        return self._bound.may_regularise and is_low_rank(int(most_rows), source.shape[1])
+
+    def _sum(self, source: RowSource) -> Scatters:
+        return source.reduce(functools.partial(Scatters.of, PER_CLASS, self._bound), in_place=True)
+
+    def _learn(self, source: RowSource, *, is_first: bool, sums: Any = None) -> None:
         check_shrinkage(self, is_first)
-        bound = RoundingBound.of(True, self.shrinkage, self.reg_param * (self.solver == "svd"))
-        batch = source.reduce(functools.partial(Scatters.of, PER_CLASS, bound), in_place=True)
+        batch = sums or self._sum(source)
         self._scatters = scatters = batch if is_first else self._scatters.merged(batch)
         counts, means, _ = scatters.moments
         self.means_, self.priors_ = means.copy(), priors_of(self.priors, counts)

@@ -63,7 +63,7 @@ class Scatters(NamedTuple):
             factor = _empty_factor((ends[-1], n_columns))
             _write_factors(block, by_class, moments, np.split(factor, ends[:-1]))
             return cls(form, moments, None, factor, _EPSILON)
-        if bound.is_quadratic and bound.may_regularise and _is_low_rank(sizes.max(), n_columns):
+        if bound.is_quadratic and bound.may_regularise and is_low_rank(sizes.max(), n_columns):
             factor = _empty_factor((len(sizes), max(sizes.max() - 1, 1), n_columns))
             _write_factors(block, by_class, moments, factor)
             return cls(form, moments, None, factor, _EPSILON)
@@ -82,7 +82,7 @@ class Scatters(NamedTuple):
         if self.factor is not None and other.factor is not None:
             if self.form == PER_CLASS:
                 factor = _without_padding(np.hstack([self.factor, other.factor, gaps[:, None]]))
-                is_small = _is_low_rank(*factor.shape[1:])
+                is_small = is_low_rank(*factor.shape[1:])
             else:
                 factor = np.vstack([self.factor, other.factor, gaps[gaps.any(axis=1)]])
                 is_small = len(factor) < factor.shape[1]
@@ -137,7 +137,7 @@ class Scatters(NamedTuple):
         return Covariances.of(total, overall.weights)
 
 
-def _is_low_rank(n_rows: int, n_columns: int) -> bool:
+def is_low_rank(n_rows: int, n_columns: int) -> bool:
     """Tell whether a class is fitted and scored faster by its rows than by its matrix."""
     return 11.0 * n_rows**2 * n_columns + _FACTOR_WORK < float(n_columns) ** 3
 
