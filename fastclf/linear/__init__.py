@@ -3,6 +3,7 @@
 _hyperplanes   what all estimators do once they are fitted, or given weights by hand
 _predictions   the best class of many dense rows
 _rows          the rows' lengths
+_path          a search along C, for LinearSVC and logistic regression
 
 _perceptron    the Perceptron estimator
 _sgd_classifier  the SGDClassifier estimator
@@ -14,6 +15,7 @@ _sgd_schedule  each unit's learning rate, and when it stops
 _logistic      logistic regression, in a package of its own
 
 _linear_svc    the LinearSVC estimator
+_svc_path      its starts along C
 _problem       the objective, and what the solvers are given and return
 _stopping      where LinearSVC stops: the duality gap, and the rule on it
 _solvers       which solver runs
@@ -22,6 +24,7 @@ _stream        `partial_fit`, and its summary of earlier batches
 _held_rows     the rows that a stream holds until their classes are mixed
 _origin        columns far from the origin: when to free the intercept, or to centre them
 _dual          the dual solver: coordinate descent with shrinking
+_support       its step on all support vectors at once, where that stalls
 _interior_point  what finishes the hinges where that is slow
 _newton        the primal solver: Newton's method, over any source of rows
 _small         its steps on a small table, in one kernel

@@ -40,17 +40,17 @@ from ._kernels.dual import (
     Dual,
     DualData,
     OneVsRestDual,
-    add_rows,
     coordinate_passes,
     measure_gap,
 )
 from ._problem import Problem, Solution, require_no_overflow
 from ._rows import row_norms
 from ._stopping import has_converged
+from ._support import Support, add_all_rows
 
 # A round aims at this share of the gap that it starts with, unless `tol` is nearer.
 _ROUND_GAIN = 0.01
-_ROUND_PASSES = 20
+_ROUND_PASSES, _PASSES_BEFORE_SUPPORT = 20, 10
 # The square of a free intercept's column, as a share of a row's curvature. More lets the intercept
 # move faster, but makes the rows more alike.
 _INTERCEPT_SHARE = 0.25
@@ -63,12 +63,20 @@ class DualSolver:
     """Minimises ½‖v - start‖² plus the losses. `max_iter` counts passes' worth of visits.
 
     If it `hands_over` what it leaves to another solver, its bar counts only what has converged.
+    If it doesn't, and the squared hinge `is_on_path`, a round that stalls ends in a `Support` step.
     """
 
     def __init__(
-        self, problem: Problem, n_jobs: int | None, seed: int, advance: Advance, hands_over: bool
+        self,
+        problem: Problem,
+        n_jobs: int | None,
+        seed: int,
+        advance: Advance,
+        *,
+        hands_over: bool,
+        is_on_path: bool,
     ) -> None:
-        self._hands_over = hands_over
+        self._hands_over, self._is_on_path = hands_over, is_on_path
         self._problem, self._n_jobs, self._seed, self._advance = problem, n_jobs, seed, advance
         source, objective = problem.local, problem.objective
         X, (centre, constant) = source.X, objective.centring
@@ -111,7 +119,7 @@ class DualSolver:
                 is_positive = codes == label
                 own[:] = np.minimum(own, np.inf if is_squared else costs * weight**is_positive)
                 own[costs == 0] = 0
-                self._add_rows(np.where(is_positive, own, -own), coefs[unit])
+                add_all_rows(self._examples, np.where(is_positive, own, -own), coefs[unit])
             dual = OneVsRestDual(coefs[unit], own, label, weight, is_squared)
             if objective.frees_intercept:
                 figures[:, unit] = self._run_free_rounds(dual, starts[unit])
@@ -136,7 +144,7 @@ class DualSolver:
             scales = np.divide(np.minimum(own, costs), own, np.zeros_like(own), where=own > 0)
             alphas *= scales[:, None]
             for factors, own_coefs in zip(alphas.T, coefs, strict=True):
-                self._add_rows(factors.copy(), own_coefs)
+                add_all_rows(self._examples, factors.copy(), own_coefs)
         figures = self._run_rounds(CrammerSingerDual(coefs, alphas), starts)
         return Solution(coefs, *np.array(figures)[:, None])
 
@@ -145,11 +153,6 @@ class DualSolver:
         need = 8 * (3 * starts.size + len(starts) * n_rows)
         require_memory(need, "The dual solver", "Use fewer classes or columns.")
         return starts.copy()
-
-    def _add_rows(self, factors: Array, coefs: Array) -> None:
-        """Add Σ factor [x, constant] to `coefs`."""
-        for span in slices(len(factors), 20 * self._examples.X.size / len(factors)):
-            add_rows(self._examples, span.start, span.stop, factors, coefs)
 
     def _run_free_rounds(self, dual: OneVsRestDual, start: Array) -> tuple[float, float, int]:
         """Do `_run_rounds` with a free intercept, which a warm start takes from `start`."""
@@ -189,13 +192,15 @@ class DualSolver:
             share = min(abs(excess) / max(positive, negative), 1)
             cuts = np.where(is_positive == (excess > 0), share * dual.alphas, 0)
             dual.alphas[:] -= cuts
-            self._add_rows(-np.sign(excess) * cuts, dual.coefs)
+            add_all_rows(self._examples, -np.sign(excess) * cuts, dual.coefs)
             dual.coefs[-1] = intercept
 
     def _run_rounds(self, dual: Dual, start: Array) -> tuple[float, float, int]:
         """Optimise `dual`. Return the objective, its gap, and the passes that it took."""
         X, tol, n_rows = self._examples.X, self._problem.tol, len(self._rows)
         is_free = self._problem.objective.frees_intercept
+        has_support_steps = self._is_on_path and not (self._hands_over or is_free)
+        round_visits = n_rows * (_PASSES_BEFORE_SUPPORT if has_support_steps else _ROUND_PASSES)
         work = 20 * (10 + X.size / X.shape[0]) * dual.coefs.size / dual.coefs.shape[-1]
         size = int(1 + _CHUNK_WORK / work)
         scratch = aligned_zeros((self._pool.size, round_up(self._problem.shape[0], 16)), float)
@@ -224,7 +229,7 @@ class DualSolver:
             states[["n_active", "position", "n_kept"]] = len(active), 0, 0
             states[["gap", "violation", "last_violation"]] = 0, 0, worst
             round_tol = max(_ROUND_GAIN * gap, tol * (objective - gap) / 2)
-            for span in slices(min(_ROUND_PASSES * n_rows, most_visits - n_visits), work):
+            for span in slices(min(round_visits, most_visits - n_visits), work):
                 allowed = span.stop - span.start
                 made = coordinate_passes(
                     dual, self._examples, active, scratch[0], states, round_tol, allowed
@@ -232,6 +237,10 @@ class DualSolver:
                 n_visits += made
                 if made < allowed or self._stop.is_set():
                     break
+            else:
+                # The step leaves a poor primal point, so another round must follow it.
+                if has_support_steps and n_visits + 3 * round_visits < most_visits:
+                    n_visits += Support(self._examples, dual, self._stop).improve(round_visits)
 
 
 def alphas_shape(problem: Problem) -> tuple[int, int]:

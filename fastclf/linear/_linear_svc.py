@@ -1,8 +1,7 @@
 """The linear support vector classifier."""
 
 import contextlib
-import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,6 +13,7 @@ from .._base.mapped import is_mapped
 from .._base.normal import dot, intercepts
 from .._base.progress import progress
 from .._base.scores import linear_scores
+from .._base.sharing import Sharing
 from .._base.source import LocalSource, RowSource
 from .._base.state import fitting, require_shapes, require_unchanged
 from .._base.weights import class_weights, one_vs_rest, require_some_weight
@@ -24,10 +24,12 @@ from ._dual import alphas_shape
 from ._held_rows import after_held, hold, is_mixed
 from ._hyperplanes import Hyperplanes
 from ._origin import Attempt, central_row, centre_if_far, solve_or_centre
+from ._path import along_costs
 from ._problem import Objective, Problem, Solution
 from ._solvers import SolverOptions, solve_dual, solve_primal, suits_newton
 from ._stopping import warn_if_not_converged
 from ._stream import StreamSummary, solve_batch
+from ._svc_path import SVCPath
 
 _OBJECTIVE_PARAMETERS = (
     "penalty",
@@ -198,15 +200,8 @@ class LinearSVC(Hyperplanes):
         self
             The fitted model.
         """
-        is_warm, was_mapped = self.warm_start and hasattr(self, "coef_"), is_mapped(X)
-        source = open_source(self, X, reset=not (is_warm and hasattr(self, "n_features_in_")))
-        classes, codes = labels.encode_labels(y, source.shape[0], n_jobs=self.n_jobs)
-        if is_warm:
-            self._adopt_given(classes)
-            labels.require_same_classes(self.classes_, classes)
-        self.classes_ = classes
-        source = source if self._reads_in_blocks(source) else source.in_one_block()
-        self._fit_source(source.labelled(codes, len(classes), sample_weight), is_warm, was_mapped)
+        is_warm = self.warm_start and hasattr(self, "coef_")
+        self._fit_source(self._open(X, y, sample_weight, is_warm=is_warm), is_warm, is_mapped(X))
         return self
 
     @fitting
@@ -263,48 +258,82 @@ class LinearSVC(Hyperplanes):
         """Fit to a cluster's rows, with `classes_` already set."""
         self._fit_source(source, is_warm=not is_first, was_mapped=False)
 
+    def _sharing(self) -> Sharing | None:
+        # Under the L1 penalty, the optimum need not be unique. The hinges take about as many
+        # passes from the last cost's α as from none.
+        return along_costs(SVCPath) if self._has_default_objective else None
+
+    def _open(self, X: Any, y: Any, sample_weight: Any, *, is_warm: bool = False) -> LocalSource:
+        """Check the training data, and set `classes_`."""
+        source = open_source(self, X, reset=not (is_warm and hasattr(self, "n_features_in_")))
+        classes, codes = labels.encode_labels(y, source.shape[0], n_jobs=self.n_jobs)
+        if is_warm:
+            self._adopt_given(classes)
+            labels.require_same_classes(self.classes_, classes)
+        self.classes_ = classes
+        source = source if self._reads_in_blocks(source) else source.in_one_block()
+        return source.labelled(codes, len(classes), sample_weight)
+
     def _fit_source(self, source: RowSource, is_warm: bool, was_mapped: bool) -> None:
         """Minimise the objective over all of `source`, wherever it lies."""
+
+        def solve(problem: Problem, options: SolverOptions, near: Array | None = None) -> Attempt:
+            is_dual = not suits_newton(problem, is_mapped=was_mapped)
+            alphas = self._first_alphas(problem) if self.warm_start and is_dual else None
+            coefs = self._coefs(problem) if is_warm else None
+            return self._solve(problem, options, was_mapped, coefs=coefs, alphas=alphas, near=near)
+
+        problem = self._begin(source)
+        del source  # whose weights the problem may have replaced
+        warn_if_not_converged(self._minimise(problem, solve, was_mapped), self.tol, _CALLER)
+
+    def _begin(self, source: RowSource) -> Problem:
+        """Forget all rows, and pose the problem of these."""
         self._reset()
         problem = self._make_problem(source)
-        del source  # whose weights the problem may have replaced
         require_some_weight(self._seen)
-        solve = functools.partial(self._solve, is_warm=is_warm, was_mapped=was_mapped)
+        return problem
+
+    def _minimise(
+        self, problem: Problem, solve: Callable[..., Attempt], was_mapped: bool
+    ) -> Solution:
+        """Choose the origin, and keep the solution. `solve` is as `solve_or_centre` takes it."""
         with self._solver_options(problem) as options:
             if self._chooses_origin:
                 is_dual = not suits_newton(problem, is_mapped=was_mapped)
                 attempt = solve_or_centre(problem, solve, options, is_dual=is_dual)
             else:
                 attempt = solve(problem, options)
-        problem, solution, self._alphas = attempt
+        problem, solution, alphas = attempt
+        self._alphas = alphas if self.warm_start else None
         if self._alphas is not None:
             self._was_joint = self._is_joint
         self._keep(problem, solution)
         self._summary = StreamSummary(problem.cost_sum)
-        warn_if_not_converged(solution, self.tol, _CALLER)
+        return solution
 
     def _solve(
         self,
         problem: Problem,
         options: SolverOptions,
-        *,
-        is_warm: bool,
         was_mapped: bool,
+        *,
+        coefs: Array | None = None,
+        alphas: Array | None = None,
         near: Array | None = None,
     ) -> Attempt:
-        """Run the solver that suits `problem`, from the fitted model if `is_warm`, or `near`."""
+        """Run the solver that suits `problem`, from an earlier `coefs` and `alphas`, or `near`."""
         starts = np.zeros(problem.shape)
         is_primal = suits_newton(problem, is_mapped=was_mapped)
-        alphas = self._first_alphas(problem) if self.warm_start and not is_primal else None
         # Without α to go on from, only Newton's method can use the last weights.
-        if is_warm and self._has_default_objective and is_tall(problem.source.shape):
+        if coefs is not None and self._has_default_objective and is_tall(problem.source.shape):
             is_primal = alphas is None or not alphas.any()
         if is_primal:
             starts = starts if near is None else near
-            starts = self._coefs(problem) if is_warm else starts
+            starts = starts if coefs is None else coefs
             return Attempt(problem, solve_primal(problem, starts, options))
-        if is_warm and problem.objective.frees_intercept:
-            starts[:, -1] = self._coefs(problem)[:, -1]
+        if coefs is not None and problem.objective.frees_intercept:
+            starts[:, -1] = coefs[:, -1]
         return Attempt(problem, solve_dual(problem, starts, options, alphas), alphas)
 
     def _fit_batch(self, batch: LocalSource, is_first: bool) -> None:

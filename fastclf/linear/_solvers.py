@@ -41,6 +41,7 @@ class SolverOptions(NamedTuple):
     n_jobs: int | None
     random_state: Any
     advance: Advance
+    is_on_path: bool = False  # whether the squared hinge goes on from a lower C
 
     def uncounted(self) -> "SolverOptions":
         """Return the options for an extra solve, which shows its gap but doesn't move the bar."""
@@ -108,7 +109,14 @@ def solve_dual(
     n_passes = _passes_before_finish(problem)
     first = problem._replace(max_iter=int(min(problem.max_iter, n_passes)))
     seed = check_random_state(options.random_state).randint(2**31 - 1)
-    dual = DualSolver(first, options.n_jobs, seed, options.advance, n_passes < math.inf)
+    dual = DualSolver(
+        first,
+        options.n_jobs,
+        seed,
+        options.advance,
+        hands_over=n_passes < math.inf,
+        is_on_path=options.is_on_path,
+    )
     solution = dual.solve(starts, alphas)
     del dual  # with any centred copy of X
     if n_passes == math.inf or not len(short := _short_units(problem, solution)):

@@ -151,6 +151,13 @@ def add_rows(examples: DualData, start: int, stop: int, factors: Array, coefs: A
         _add_row(examples, row, factors[row], coefs)
 
 
+@kernel
+def score_rows(examples: DualData, rows: Array, coefs: Array, scores: Array) -> None:
+    """Write the product of each of `rows`, as [x, constant], with `coefs`."""
+    for at in range(len(rows)):
+        scores[at] = _score(examples, rows[at], coefs)
+
+
 @chunked
 def measure_gap(
     chunk: Chunk,

@@ -3,6 +3,7 @@
 regression    the LogisticRegression estimator
 regression_cv  the LogisticRegressionCV estimator
 model         what those two share
+path          LogisticRegression along C, in a search
 problem       the objective, and its duality gap
 solver        which route a penalty takes, and where it starts
 descent       the loop of every route, with its line search
@@ -16,6 +17,7 @@ proximal      directions under an L1 norm, by the family's `_lasso`
 working_sets  the same for many columns, a few at a time
 row_space     the L2 penalty on wide sparse rows
 gram          its products with the rows
+stiff_terms   its preconditioner along a path
 row_basis     the L2 penalty on wide dense rows
 subsets       fewer rows or columns, which stand in for all
 """

@@ -1,5 +1,7 @@
 """Sums of sparse rows, and their scores, for rows that are centred without being changed."""
 
+import functools
+
 import numpy as np
 
 from ..._base.inputs import as_rows
@@ -10,6 +12,7 @@ from ..._core.jit import Array, read_only
 from ..._core.parallel import ThreadPool
 from ..._core.rows import Matrix
 from ..._core.simd import aligned_empty, aligned_zeros
+from .._rows import row_norms
 from ._kernels.gram import STRIP, write_gram_products
 
 _VALUES_BY_ROW = 32  # in a part of the columns, for it to pay for its own sums
@@ -21,6 +24,7 @@ class CentredGram:
 
     def __init__(self, pool: ThreadPool, X: Matrix, shares: Array, n_units: int) -> None:
         self._pool, self._shares, self._columns = pool, shares, as_rows(X.T.tocsr())
+        self._X = X
         width = 1 if n_units == 1 else STRIP
         self._strips = aligned_zeros((-(-n_units // width), X.shape[0], width), np.float64)
         n_parts = limit_partial_sums(X.nnz // (_VALUES_BY_ROW * X.shape[0]))
@@ -40,6 +44,16 @@ class CentredGram:
         scores -= dot(scores, self._shares)[:, None]
         return scores
 
+    @functools.cached_property
+    def squared_norms(self) -> Array:
+        """The diagonal of Z Zᵀ."""
+        return row_norms(self._pool, as_rows(self._X)) - 2 * self._offsets
+
+    def products(self, rows: Array) -> Array:
+        """Return those rows of Z Zᵀ."""
+        raw = (self._X @ self._X[rows].astype(float).T).T.toarray(order="C")
+        return raw - self._offsets[rows, None] - self._offsets
+
     def model(self, factors: Array) -> Array:
         """Return the weights `factors` Z, and then the intercepts that stand for the centre."""
         n_columns, raw = self._columns.shape[0], self._on_raw_rows(factors)
@@ -49,6 +63,12 @@ class CentredGram:
             affine_scores(self._pool, n_columns, _CHUNK_COLUMNS, self._columns, *inputs, out)
         model[-1] = -np.einsum("j,jk", centre[:, 0], model[:-1])
         return model.T
+
+    @functools.cached_property
+    def _offsets(self) -> Array:
+        """What centring takes from a product for each of its two rows."""
+        along = self._X @ (self._shares @ self._X)
+        return along - dot(along, self._shares) / 2
 
     def _on_raw_rows(self, factors: Array) -> Array:
         """Return the factors on X's rows that give the same sum as these on Z's."""

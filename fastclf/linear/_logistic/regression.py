@@ -9,11 +9,15 @@ import numpy as np
 from ..._base import constraints
 from ..._base.inputs import as_dense
 from ..._base.progress import progress
+from ..._base.sharing import Sharing
 from ..._base.source import RowSource
 from ..._base.state import fitting
+from .._path import along_costs
 from .descent import Limits
 from .model import CONSTRAINTS, COST, UNSET, LogisticModel
+from .path import LogisticPath
 from .problem import Penalty
+from .solver import Fit, Solver
 
 _CALLER = 4  # the user's frame, counted from `_learn`, as `warn` counts
 
@@ -160,15 +164,25 @@ class LogisticRegression(LogisticModel):
         (C, l1_ratio), source, start = self._cost_and_ratio(), self._weighted(source), None
         if not is_first:
             start = np.column_stack([as_dense(self.coef_), self._check_given(source.shape[1])])
+        fit = self._minimise(source, self._solver(source, start), C, l1_ratio)
+        self._warn_of([fit], _CALLER)
+
+    def _sharing(self) -> Sharing | None:
+        # Without some of the L2 penalty, the optimum need not be unique.
+        has_l2 = self.penalty == "l2" or (self.penalty not in ("l1", None) and self.l1_ratio != 1)
+        return along_costs(LogisticPath) if has_l2 and math.isfinite(self.C) else None
+
+    def _minimise(self, source: RowSource, solver: Solver, C: float, l1_ratio: float) -> Fit:
+        """Run the `solver` of that `source`, and set the fitted attributes."""
         with progress(self.verbose, "LogisticRegression", 1, "problems") as advance:
             limits = Limits(float(self.tol), int(self.max_iter), advance)
-            fit = self._solver(source, start).solve(Penalty.of(C, l1_ratio), limits)
+            fit = solver.solve(Penalty.of(C, l1_ratio), limits)
             advance(1)
         self._keep(fit.model, source.weight_sums > 0, source.is_sparse)
         factor = C if math.isfinite(C) else 1.0
         self.objective_, self.duality_gap_ = factor * float(fit.objective), factor * float(fit.gap)
         self.n_iter_ = np.array([fit.n_iter], np.int32)
-        self._warn_of([fit], _CALLER)
+        return fit
 
     def _cost_and_ratio(self) -> tuple[float, float]:
         """Return `C` and `l1_ratio`, as far as `penalty` leaves them."""

@@ -17,10 +17,12 @@ from ..._base.source import LocalSource, RowSource, is_in_memory
 from ..._core.jit import Array
 from ..._core.parallel import ThreadPool
 from .._limited_memory import LimitedMemory, count_pairs
+from .._path import extrapolate
 from ._kernels.softmax import write_slopes
 from .descent import STEPS_BY_ITERATION, Limits, descend
 from .gram import CentredGram
 from .problem import Penalty, Point, inner_product, mixing_share, null_intercepts, null_loss
+from .stiff_terms import StiffTerms
 
 _LEAST_COLUMNS, _WIDE = 1024, 3  # in all, and for each row
 # Of a mean row over the penalty's. Beyond the first, columns in other units need their own scales.
@@ -28,6 +30,7 @@ _MILD_CURVATURE, _MOST_CURVATURE = 1e5, 1e12
 _ONE_UNIT, _SAMPLE = 1e4, 1024  # the values' mean square over their median one; values for that
 _INTERCEPT_GAIN = 6  # about a typical weight's curvature, over the penalty's
 _MEMORY_BYTES, _CHUNK_ROWS = 2**24, 1024
+_NEAR = 0.3  # a gap, as a share of the objective, below which a point has the minimum's curvature
 
 
 def suits_row_space(source: RowSource, penalty: Penalty) -> bool:
@@ -70,26 +73,30 @@ class RowSpace:
         self._gram = CentredGram(pool, self._X, shares, n_units)
         targets = (self._labels == np.arange(seen.sum())[-n_units:, None]) * self._weights
         self._targets, self._target_norm = targets, _norm(targets, self._gram.scores(targets))
-        self._coefs = np.zeros((2 * n_units, len(rows) + 1))
+        self._null = np.zeros((2 * n_units, len(rows) + 1))
         if frees_intercept:
-            self._coefs[:, -1] = np.tile(null_intercepts(self._class_weights, n_units), 2)
-        n_pairs = count_pairs(self._coefs.nbytes, _MEMORY_BYTES)
-        self._memory = LimitedMemory(pool, self._coefs.size, n_pairs)
+            self._null[:, -1] = np.tile(null_intercepts(self._class_weights, n_units), 2)
+        n_pairs = count_pairs(self._null.nbytes, _MEMORY_BYTES)
+        self._memory = LimitedMemory(pool, self._null.size, n_pairs)
+        self._solved: list[tuple[float, Array]] = []  # the last two costs, with their solutions
+        self._stiff: StiffTerms | None = None
 
     def solve(self, l2: float, model: Array | None, limits: Limits) -> tuple[Point, int]:
         """Return the last point, whose coefficients are a model of raw rows, and its iterations.
 
         The first call may start near a `model`.
         """
-        is_first, self._l2, self._n_steps = not hasattr(self, "_l2"), l2, 0
+        self._l2, self._n_steps = l2, 0
         self.restart()
-        starts = (
-            [self._coefs, self._near(model)] if is_first and model is not None else [self._coefs]
-        )
-        at = min(map(self._evaluate, starts), key=lambda point: point.objective)
+        at = self._start(model)
+        if self._solved and at.gap < _NEAR * at.objective:
+            scores = at.coefs[self._n_units :]
+            scores = scores[:, :-1] + self._constant * scores[:, -1:]
+            self._stiff = StiffTerms.of(self._pool, self._gram, scores, self._weights, l2)
         null = null_loss(self._class_weights, self._is_free)
         at, n_iter = descend(self._evaluate, self, at, null, limits)
-        self._coefs, own = at.coefs, at.coefs[: self._n_units]
+        own = at.coefs[: self._n_units]
+        self._solved = [*self._solved[-1:], (1 / l2, at.coefs)]
         model = self._gram.model(own[:, :-1])
         model[:, -1] += self._constant * own[:, -1]
         return at._replace(coefs=model), n_iter
@@ -103,11 +110,21 @@ class RowSpace:
 
     def restart(self) -> None:
         self._memory.forget()
+        self._stiff = None
+
+    def _start(self, model: Array | None) -> Point:
+        """Go on along the path. At its beginning, take the better of no weights and `model`."""
+        if self._solved:
+            return self._evaluate(extrapolate(self._solved, 1 / self._l2))
+        starts = [self._null] if model is None else [self._null, self._near(model)]
+        return min(map(self._evaluate, starts), key=lambda point: point.objective)
 
     def _precondition(self, vector: Array) -> Array:
-        """Divide by the penalty's curvature, and for the intercepts by their own."""
+        """Divide by the curvature of the penalty and any stiff terms, or by an intercept's own."""
         out = (vector.reshape(2, self._n_units, -1)[::-1] * (2 / self._l2)).reshape(vector.shape)
         out[:, -1] = 2 * _INTERCEPT_GAIN * vector[:, -1] / np.tile(self._bias_curvatures, 2)
+        if self._stiff:
+            self._stiff.correct(*np.split(out[:, :-1], 2))
         return out
 
     def _near(self, model: Array) -> Array:
