@@ -15,7 +15,9 @@ autodoc_typehints = "none"
 autodoc_default_options = {
     "members": True,
     # scikit-learn's own docstrings refer to pages of its manual.
-    "inherited-members": "BaseEstimator,ClassifierMixin,TransformerMixin,_SetOutputMixin",
+    "inherited-members": (
+        "BaseEstimator,BaseSearchCV,ClassifierMixin,TransformerMixin,_SetOutputMixin"
+    ),
     "exclude-members": "get_metadata_routing,"
     + ",".join(
         f"set_{method}_request"
