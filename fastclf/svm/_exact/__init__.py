@@ -28,6 +28,9 @@ interior_point   Mehrotra's method on those
 rounding         the bound that says where float32 Gram values suffice
 refinement       where they don't: the check in float64 of the variables near a violation
 dual_coef        the pairs' solutions, in LIBSVM's layout of `dual_coef_`
+search           a search's candidates on stored Gram rows: precision, memory, and who goes where
+fold_table       its rows as the columns of one Gram matrix, and each fold's place among them
+path             `SVC` along rising costs, by SMO on an active set
 probability      Platt scaling on held-out decisions, and pairwise coupling
 decision         the routes to a fitted model's decisions
 _kernels         the compiled code: the solver's three steps, its loop, batches, and prediction

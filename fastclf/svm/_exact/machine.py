@@ -14,6 +14,7 @@ from ..._base import constraints
 from ..._base.inputs import as_dense, as_floats, check_table
 from ..._base.precision import SCORE_TOLERANCE
 from ..._base.scores import require_finite_scores
+from ..._base.sharing import Known
 from ..._base.sparse_interface import in_sparse_interface
 from ..._base.state import require_shapes, require_unchanged
 from ..._core.jit import Array
@@ -145,6 +146,8 @@ class SupportVectorMachine(BaseEstimator):
 
     def _map_decisions(self, X: Any, finish: Callable[[Array], Array]) -> Array:
         """Apply `finish` to the decisions (pairs, rows) of each batch, and join the results."""
+        if isinstance(X, Known):
+            return np.array(finish(X.value), order="C")
         self._require_shapes()
         X, batches = decisions_of(self, X)
         results = []

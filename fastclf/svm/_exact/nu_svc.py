@@ -9,10 +9,12 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from ..._base import constraints
+from ..._base.sharing import Sharing
 from ..._core.jit import Array
 from .classifier import PairwiseClassifier
 from .dual_coef import PairSolutions
 from .machine import NU
+from .search import sharing_of
 from .training import RowCosts, TrainingMatrix, mean_weight
 
 _ROUNDING = 1e-9  # of the largest ν, by which a caller's own sum of the weights may exceed it
@@ -148,6 +150,9 @@ class NuSVC(PairwiseClassifier):
     @property
     def _nu(self) -> float:
         return float(self.nu)
+
+    def _sharing(self) -> Sharing | None:
+        return sharing_of(self, "nu")
 
     def _cost(self, codes: Array, weights: Array) -> float:
         """Refuse an infeasible ν. The weights' scale changes nothing, so make their mean 1."""

@@ -10,10 +10,14 @@ import numpy as np
 from ..._base.precision import float32_error, within_float32_range
 from ..._core.jit import Array
 from .._gram._kernels.blocks import LINEAR, POLY, SIGMOID, KernelParams
+from .._gram.kernel_matrix import KernelMatrix
+from .._gram.stored import StoredRows
 
 # Centred products have both signs, and partly cancel. On 16 to 784 columns, the largest error of a
 # decision was 0.02 to 0.25 of the bound without this share.
 _DISTANCE_SHARE = 0.25
+_STORING_SHARE = 0.1  # for the one rounding of a float64 value
+_FLOAT64_SHARE = float(np.finfo(np.float64).eps / np.finfo(np.float32).eps)
 
 
 def squared_terms(params: KernelParams, coef: Array, norms: Array) -> Array:
@@ -23,6 +27,24 @@ def squared_terms(params: KernelParams, coef: Array, norms: Array) -> Array:
     else:  # Only an x of about the vector's own norm is near enough to matter.
         sizes = np.square(_DISTANCE_SHARE * (1 + params.gamma * norms))
     return np.einsum("...j,...j,j->...j", coef, coef, sizes)
+
+
+def stored_terms(stored: StoredRows) -> Array:
+    """Return `squared_terms` of unit coefficients, in the precisions that those rows have."""
+    params, norms = stored.matrix.params, stored.matrix.exact_norms
+    with np.errstate(over="ignore", invalid="ignore"):
+        terms = squared_terms(params, np.ones(len(norms)), norms)
+    if stored.matrix.dtype == np.float32:
+        return terms
+    sizes = terms if params.kind in (LINEAR, POLY, SIGMOID) else 1.0
+    return _FLOAT64_SHARE**2 * terms + _STORING_SHARE**2 * sizes * (stored.values.itemsize < 8)
+
+
+def most_squares(matrix: KernelMatrix, tolerance: float) -> float:
+    """Return the sum of terms under which the bound is within `tolerance` for all rows."""
+    bound = rounding_bound(matrix.params, 1.0, matrix.exact_norms.max(keepdims=True))[0]
+    with np.errstate(divide="ignore", over="ignore"):
+        return float(np.square(tolerance / bound))
 
 
 def cleared_rows(

@@ -10,6 +10,7 @@ from sklearn.utils.metaestimators import available_if
 
 from ..._base import constraints, labels
 from ..._base.inputs import as_dense, check_table
+from ..._base.sharing import Sharing
 from ..._base.state import fitting, require_unchanged
 from ..._base.weights import check_weights
 from ..._core.jit import Array
@@ -17,6 +18,7 @@ from .._gram.user_kernels import is_built_in
 from .classifier import PairwiseClassifier
 from .problem import SmoParams
 from .reserve import StreamRows, draw_reserve, join
+from .search import sharing_of
 
 
 class SVC(PairwiseClassifier):
@@ -219,6 +221,9 @@ class SVC(PairwiseClassifier):
     def _limits(self) -> str:
         max_time = "" if self.max_time is None else f", max_time={self.max_time:g}"
         return super()._limits() + max_time
+
+    def _sharing(self) -> Sharing | None:
+        return sharing_of(self, "C")
 
     def _cost(self, codes: Array, weights: Array) -> float:
         return self.C

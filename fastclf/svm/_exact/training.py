@@ -20,7 +20,7 @@ from .._gram.variance import Spread
 from .budget import LEAST_MEGABYTES
 
 _MOST_CLASSES = 2000
-_HARD_MARGIN = 1e100  # stands in for an infinite cost, and leaves room to multiply
+HARD_MARGIN = 1e100  # stands in for an infinite cost, and leaves room to multiply
 # The solver's other memory, which comes out of `cache_size`.
 _SCRATCH_BYTES, _BYTES_PER_ROW = 8 * 2**20, 300
 
@@ -76,7 +76,7 @@ def training_rows(codes: Array, class_weight: Array, sample_weight: Array, C: fl
     weights = sample_weight * class_weight[codes]
     require_some_weight(weights)
     with np.errstate(over="ignore"):
-        costs = np.minimum(min(C, _HARD_MARGIN) * weights, _HARD_MARGIN)
+        costs = np.minimum(min(C, HARD_MARGIN) * weights, HARD_MARGIN)
     rows = np.flatnonzero(costs)
     sizes = np.bincount(codes[rows], minlength=len(class_weight))
     by_class = np.split(rows[np.argsort(codes[rows], kind="stable")], sizes.cumsum()[:-1])

@@ -86,27 +86,37 @@ class Centres:
     def _fill(self, pool: ThreadPool, left: KernelMatrix, dtype: Any, *, is_upper: bool) -> Array:
         """Allocate and compute the Gram matrix of the points of `left` with the centres."""
         n_rows, n_centres = left.n_rows, self._matrix.n_rows
-        row_bytes = n_centres * np.dtype(dtype).itemsize
-        need = n_rows * row_bytes
+        need = n_rows * n_centres * np.dtype(dtype).itemsize
         require_memory(need, f"A Gram matrix of {n_rows:,} × {n_centres:,}", "Use fewer rows.")
         # The threads touch the pages first. Only what they skip needs zeros.
         matrix = (np.zeros if is_upper else np.empty)((n_rows, n_centres), dtype)
-        output = GramOutput(matrix, is_upper, np.zeros(pool.size))
-        row_work = n_centres * left.work_per_value
-        chunk = next(slices(max(_LEAST_ROWS, left.left_rows_at_once), row_work, least=TILE_ROWS))
-        size = even_chunk_size(pool, n_rows, chunk.stop, TILE_ROWS)
         right = self._packed_as(pool, left.form)
-        scratch = BlockScratch(
-            packed=left.allocate_left(pool.size, size),
-            gram=aligned_empty((pool.size, size, 2 * left.chunk_size), self.dtype),
+        write_gram(pool, left, np.arange(n_rows), right, matrix, is_upper=is_upper)
+        return matrix
+
+
+def write_gram(
+    pool: ThreadPool,
+    left: KernelMatrix,
+    rows: Array,
+    right: RightRows,
+    out: Array,
+    *,
+    is_upper: bool,
+) -> None:
+    """Write the Gram values of some `rows` of `left` with all the packed `right` rows."""
+    row_work, non_finite = out.shape[1] * left.work_per_value, np.zeros(pool.size)
+    chunk = next(slices(max(_LEAST_ROWS, left.left_rows_at_once), row_work, least=TILE_ROWS))
+    size = even_chunk_size(pool, len(rows), chunk.stop, TILE_ROWS)
+    scratch = BlockScratch(
+        packed=left.allocate_left(pool.size, size),
+        gram=aligned_empty((pool.size, size, 2 * left.chunk_size), left.dtype),
+    )
+    most = pool.size * _BYTES_PER_CALL / max(out[:1].nbytes, 1)
+    for span in slices(len(rows), row_work / pool.size, most=most, multiple=size * pool.size):
+        own, output = rows[span], GramOutput(out[span], is_upper, non_finite)
+        fill_gram(pool, len(own), size, left.params, left.points, own, right, scratch, output)
+    if non_finite.any():
+        raise ValueError(
+            f"X holds values so large that the kernel's values overflow {out.dtype}. Scale it."
         )
-        most = pool.size * _BYTES_PER_CALL / max(row_bytes, 1)
-        for span in slices(n_rows, row_work / pool.size, most=most, multiple=size * pool.size):
-            rows = np.arange(span.start, span.stop)
-            fill_gram(pool, len(rows), size, left.params, left.points, rows, right, scratch, output)
-        if output.non_finite.any():
-            raise ValueError(
-                f"X holds values so large that the kernel's values overflow {np.dtype(dtype)}. "
-                "Scale it."
-            )
-        return output.matrix

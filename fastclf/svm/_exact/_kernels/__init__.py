@@ -11,6 +11,9 @@ decision  prediction: each pair's decision, and the vote
 
 small_pairs  whole pairs of small classes, by the SMO of step 2
 small_nu     the same under ν
+path         pairs along rising costs, on stored rows
+active_set   their active variables' own Gram matrix, and SMO on that
+held_out     their decisions on a fold's test rows
 probability  a pair's folds and sigmoid, and the coupling of all pairs
 
 Each step can be called from Python too. Only the third knows the form of the rows.

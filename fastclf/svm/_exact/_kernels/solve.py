@@ -41,7 +41,7 @@ from .state import (
 )
 
 # LIBSVM's τ: it stands in for a pair's curvature where the Gram matrix is singular or indefinite.
-_TAU = 1e-12
+TAU = 1e-12
 _STEPS_PER_VARIABLE = 4
 _STEPS_WHEN_WHOLE = 100_000
 _STEPS_PER_TURN = 8  # of one sign
@@ -129,7 +129,7 @@ def smo_steps(
 
     Writes their coefficients and gradient, and returns the steps taken: at most `most`.
     """
-    coef, neg_gradient, lower, upper = variables
+    coef, neg_gradient, _, _ = variables
     lanes = lanes_in(SCAN_REGISTERS, coef)
     zeros = full(lanes, 0, coef)
     i, j, step = 0, 0, 0.0
@@ -148,7 +148,7 @@ def smo_steps(
         Gmax = largest(highest)
         if n_steps == most or not Gmax - smallest(lowest) >= tol:
             return n_steps
-        i = _position_of(Gmax, highest, starts, positions(lanes))
+        i = position_of(Gmax, highest, starts, positions(lanes))
 
         # Pick j: the variable that can fall and, with i, lowers the objective most.
         best, starts = zeros, zeros
@@ -156,22 +156,32 @@ def smo_steps(
             falling = can_fall(variables, start, load(neg_gradient, start, lanes))
             slopes = maximum(Gmax - falling, 0)
             diagonals = load(diagonal, start, lanes) + diagonal[i]
-            curvatures = maximum(fma(load(gram, (i, start), lanes), -2, diagonals), _TAU)
+            curvatures = maximum(fma(load(gram, (i, start), lanes), -2, diagonals), TAU)
             gains = slopes * slopes / curvatures
             starts = where(gains > best, start, starts)
             best = maximum(gains, best)
         if not largest(best) > 0:
             return n_steps
-        j = _position_of(largest(best), best, starts, positions(lanes))
+        j = position_of(largest(best), best, starts, positions(lanes))
 
-        # Move the pair to its optimum within the bounds.
-        slope, curvature = Gmax - neg_gradient[j], diagonal[i] + diagonal[j] - 2.0 * gram[i, j]
-        room_i, room_j = upper[i] - coef[i], coef[j] - lower[j]
-        step = min(slope / (curvature if curvature > 0 else _TAU), room_i, room_j)
-        # A variable that reaches its bound must equal it, whatever the rounding.
-        coef[i] = upper[i] if step == room_i else min(coef[i] + step, upper[i])
-        coef[j] = lower[j] if step == room_j else max(coef[j] - step, lower[j])
+        step = move_pair(variables, gram, diagonal, i, j)
     return most
+
+
+@inline
+def move_pair(variables: Variables, gram: Array, diagonal: Array, i: int, j: int) -> float:
+    """Raise i and lower j to their optimum within the bounds, and return by how much."""
+    coef, neg_gradient, lower, upper = variables
+    slope, curvature = (
+        neg_gradient[i] - neg_gradient[j],
+        diagonal[i] + diagonal[j] - 2.0 * gram[i, j],
+    )
+    room_i, room_j = upper[i] - coef[i], coef[j] - lower[j]
+    step = min(slope / (curvature if curvature > 0 else TAU), room_i, room_j)
+    # A variable that reaches its bound must equal it, whatever the rounding.
+    coef[i] = upper[i] if step == room_i else min(coef[i] + step, upper[i])
+    coef[j] = lower[j] if step == room_j else max(coef[j] - step, lower[j])
+    return float(step)
 
 
 @inner
@@ -205,7 +215,7 @@ def set_coef(variables: Variables, n: int, gram: Array, i: int, value: float) ->
 
 
 @inline
-def _position_of(best: float, values: Vector, starts: Vector, offsets: Vector) -> int:
+def position_of(best: float, values: Vector, starts: Vector, offsets: Vector) -> int:
     """Return the first index at which `best` was found, given where each lane found its value."""
     return int(smallest(where(values == best, starts + offsets, 2.0**52)))
 
