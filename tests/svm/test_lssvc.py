@@ -180,8 +180,8 @@ def test_a_nystroem_draft_that_rounding_spoils_is_made_again(monkeypatch):
 @pytest.mark.parametrize(("C", "is_refined"), [(1, False), (40, True)])
 @pytest.mark.parametrize("kernel", ["rbf", "poly"])
 def test_a_float32_factor_is_refined_where_its_bound_asks(C, is_refined, kernel, monkeypatch):
-    factors = spy(monkeypatch, kernel_fits._KernelFit, "_dual_system")
-    residuals = spy(monkeypatch, kernel_fits._KernelFit, "_support_scores")
+    factors = spy(monkeypatch, kernel_fits.KernelFit, "_dual_system")
+    residuals = spy(monkeypatch, kernel_fits.KernelFit, "_support_scores")
     X, y = clusters(1500, 3, 2, spread=0.3)
     model = LSSVC(C=C, kernel=kernel, degree=2, gamma=0.05, coef0=0.5)
     gap = float32_gap(model, X, y, 1 / (1 + np.arange(len(y)) % 3))

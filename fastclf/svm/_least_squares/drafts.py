@@ -50,12 +50,11 @@ def solve_by_draft(
 ) -> tuple[Array, Array] | None:
     """Return w and b, or None if there is no draft, or it rounds too much."""
     block, ridge = source.reduce(lambda whole: whole), 1 / problem.C
-    sample = strided_sample(block.X, block.weights, _SAMPLED_ROWS)
-    if not within_float32_range(np.abs(sample).max() ** 2 * source.max_weight):
+    if _sample_in_range(block) is None:
         return None
     pool, tol, errors = pool_for(block.n_jobs), min(_MOST_MOVE, problem.tol), None
     try:
-        if found := _sum_on_grid(pool, block._replace(advance=advance), sample):
+        if found := sum_on_grid(pool, block._replace(advance=advance)):
             sums, errors = found
         elif source.dtype == np.float32:
             sums = normal_equations_of(block._replace(advance=advance), np.float32)
@@ -65,10 +64,8 @@ def solve_by_draft(
         coef, intercept, factor = equations.factorised(ridge, pool)
     except ValueError:  # The sums overflow, or aren't positive definite.
         return None
-    if errors is not None and not needs_refining(equations, factor):
-        inverse = symmetric.invert_factors(pool, factor[None].copy(), np.ones((1, len(factor))))
-        if dot(errors, inverse[0]) <= tol**2:
-            return coef, intercept
+    if errors is not None and needs_no_step(pool, equations, factor, errors, tol):
+        return coef, intercept
     if (factor.diagonal() ** 2 < _LEAST_PIVOT * float32_error(sums.squares)).any():
         return None
     mean, total, last = equations.mean, equations.scatter[-1, -1], np.inf
@@ -84,12 +81,22 @@ def solve_by_draft(
     return None
 
 
-def _sum_on_grid(
-    pool: ThreadPool, block: Block, sample: Array
-) -> tuple[NormalEquations, Array] | None:
-    """Return the sums, and each column's squared errors, if the rows lie on the `sample`'s grid."""
+def needs_no_step(
+    pool: ThreadPool, equations: NormalEquations, factor: Array, errors: Array, tol: float
+) -> bool:
+    """Tell whether sums on a grid will do, under the `factor`'s ridge and so any larger one."""
+    if needs_refining(equations, factor):
+        return False
+    inverse = symmetric.invert_factors(pool, factor[None].copy(), np.ones((1, len(factor))))
+    return bool(dot(errors, inverse[0]) <= min(_MOST_MOVE, tol) ** 2)
+
+
+def sum_on_grid(pool: ThreadPool, block: Block) -> tuple[NormalEquations, Array] | None:
+    """Return the sums, and each column's squared errors, if the dense rows lie on a grid."""
     (n_rows, n_columns), weights = block.X.shape, block.weights[block.weights != 0]
-    if not (suits_bytes(n_columns, weights) and (grid := Grid.of(sample, block.X.dtype))):
+    if not suits_bytes(n_columns, weights) or (sample := _sample_in_range(block)) is None:
+        return None
+    if not (grid := Grid.of(sample, block.X.dtype)):
         return None
     sums, errors = NormalEquations.empty(block), np.zeros(n_columns)
     for span in slices(n_rows, TILE_WORK * n_columns**2 / 2, least=1024):
@@ -98,6 +105,12 @@ def _sum_on_grid(
         errors += own
         block.advance(span.stop - span.start, columns=n_columns)
     return sums, errors
+
+
+def _sample_in_range(block: Block) -> Array | None:
+    """Return a few rows, unless their products are too large or small for float32."""
+    sample = strided_sample(block.X, block.weights, _SAMPLED_ROWS)
+    return sample if within_float32_range(np.abs(sample).max() ** 2 * block.weights.max()) else None
 
 
 def _correlations(block: Block, coef: Array, intercept: Array, mean: Array) -> Array:

@@ -11,7 +11,7 @@ refined, or made again, in float64.
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -41,6 +41,7 @@ _WORTH_DEFLATING = 1000  # centres
 _MOST_REFINEMENTS = 3
 
 GramWithSupport = Callable[[Any], Array]  # from some samples to their Gram matrix with the support
+Solve = Callable[[Array], tuple[Array, Array]]  # from targets to coefficients and intercepts
 
 
 class KernelFunction(NamedTuple):
@@ -77,10 +78,7 @@ class Expansion(NamedTuple):
 
 def fit_expansion(model: Any, source: RowSource, advance: Advance) -> Expansion:
     """Fit by the route that the parameters of the `LSSVC` choose."""
-    sample, centres, numbers = _draw_centres(model, source)
-    kernel = kernel_params_on(model, source) if is_built_in(model.kernel) else model.kernel
-    pool = pool_for(model.n_jobs, 8 * source.n_weighted * len(centres))
-    fit = _KernelFit(pool, kernel, source, sample, float(model.C), advance)
+    fit, centres, numbers = KernelFit.of(model, source, advance)
     expansion = fit.exact(centres) if model.n_centers is None else fit.nystroem(centres)
     if model.max_support is not None and model.max_support < len(centres):
         expansion = fit.pruned(expansion, int(model.max_support))
@@ -111,7 +109,7 @@ def _draw_centres(model: Any, source: RowSource) -> tuple[Block, Array, Array]:
 
 
 @dataclass(frozen=True)
-class _KernelFit:
+class KernelFit:
     """A fit to all of `source`, on a support that is some rows of `sample`."""
 
     pool: ThreadPool
@@ -121,9 +119,18 @@ class _KernelFit:
     C: float
     advance: Advance
 
+    @classmethod
+    def of(cls, model: Any, source: RowSource, advance: Advance) -> tuple[Self, Array, Array]:
+        """Return the fit of an `LSSVC`, and its centres' places in `sample` and in `source`."""
+        sample, centres, numbers = _draw_centres(model, source)
+        kernel = kernel_params_on(model, source) if is_built_in(model.kernel) else model.kernel
+        pool = pool_for(model.n_jobs, 8 * source.n_weighted * len(centres))
+        return cls(pool, kernel, source, sample, float(model.C), advance), centres, numbers
+
     def exact(self, rows: Array) -> Expansion:
         """Solve the dual system of `rows`, which must be all that have weight."""
-        vectors, rounding = self._vectors_and_rounding(rows)
+        vectors = self._vectors(rows)
+        rounding = self._rounding(vectors)
         if rounding and (draft := self._exact_draft(rows, vectors, rounding)):
             return draft
         function = KernelFunction(self.kernel)
@@ -136,7 +143,8 @@ class _KernelFit:
         size = len(centres)
         need = 24 * size * (size + self.source.n_classes)
         require_memory(need, f"The equations of {size:,} centres", "Lower n_centers.")
-        vectors, rounding = self._vectors_and_rounding(centres)
+        vectors = self._vectors(centres)
+        rounding = self._rounding(vectors)
         if rounding and (draft := self._nystroem_draft(centres, vectors, rounding)):
             return draft
         function, penalty = KernelFunction(self.kernel), self._penalty(centres, vectors)
@@ -151,31 +159,47 @@ class _KernelFit:
         ranking = np.argsort(-dot(errors, errors) * sample.weights[rows] ** 2, kind="stable")
         return self.nystroem(np.sort(rows[ranking[:most]]))
 
-    def _vectors_and_rounding(self, rows: Array) -> tuple[Any, GramRounding | None]:
-        """Return the support's values, and their rounding if a float32 draft is worth trying."""
-        X = self.sample.X
+    def _vectors(self, rows: Array) -> Any:
+        """Return the support's values."""
+        if KernelFunction(self.kernel).is_built_in:
+            return copy_rows(self.pool, self.sample.X, rows)
+        return pick_samples(self.sample.X, rows) if callable(self.kernel) else np.empty((0, 0))
+
+    def _rounding(self, vectors: Any) -> GramRounding | None:
+        """Return the rounding of Gram values with those, if a float32 draft is worth trying."""
         if not KernelFunction(self.kernel).is_built_in:
-            return pick_samples(X, rows) if callable(self.kernel) else np.empty((0, 0)), None
-        vectors, cost = copy_rows(self.pool, X, rows), self.C * self.source.max_weight
-        return vectors, GramRounding.of(self.pool, vectors, self.kernel, cost)
+            return None
+        return GramRounding.of(self.pool, vectors, self.kernel, self.C * self.source.max_weight)
 
     def _exact_draft(self, rows: Array, vectors: Any, rounding: GramRounding) -> Expansion | None:
         """Solve by a float32 factor, refined on float64 residuals. None if that fails."""
         function = KernelFunction(self.kernel, "float32")
         if (system := self._dual_system(function, rows, vectors)) is None:
             return None
-        step, intercept = system.solve(self.pool, system.signs)
+        solve = functools.partial(system.solve, self.pool)
+        draft = Expansion(function, rows, vectors, *solve(system.signs))
+        return self._refined(draft, rounding, system.ridge, solve)
+
+    def _refined(
+        self,
+        fitted: Expansion,
+        rounding: GramRounding,
+        ridge: Array,
+        solve: Solve,
+        noise: float = 0,
+    ) -> Expansion | None:
+        """Refine a draft, whose solver left at least that `noise` in the targets."""
+        step, in_float64 = fitted.coef, KernelFunction(self.kernel)
+        signs = signs_of(self.sample.codes[fitted.support], self.sample.n_classes)
         if not (error := rounding.in_scores(step)) < SCORE_TOLERANCE / 2:
-            function = KernelFunction(self.kernel)
-        fitted, error = Expansion(function, rows, vectors, step, intercept), rounding.in_dual(error)
+            fitted = fitted._replace(function=in_float64)
+        error = rounding.in_dual(max(error, noise))
         for _ in range(_MOST_REFINEMENTS):
             if error < SCORE_TOLERANCE:
                 break
-            scores = self._support_scores(fitted._replace(function=KernelFunction(self.kernel)))
+            scores = self._support_scores(fitted._replace(function=in_float64))
             previous = np.linalg.norm(step)
-            step, shift = system.solve(
-                self.pool, system.signs - system.ridge * fitted.coef - scores.T
-            )
+            step, shift = solve(signs - ridge * fitted.coef - scores.T)
             fitted = fitted._replace(coef=fitted.coef + step, intercept=fitted.intercept + shift)
             error *= np.linalg.norm(step) / previous
         return fitted if error < SCORE_TOLERANCE else None
@@ -184,18 +208,22 @@ class _KernelFit:
         self, function: KernelFunction, rows: Array, vectors: Any
     ) -> DualSystem | None:
         """Return the factorised system of `rows`, or None if it isn't positive definite."""
-        require_memory(
-            len(rows) ** 2 * np.dtype(function.dtype).itemsize,
-            f"The exact Gram matrix of {len(rows):,} rows",
-            "Pass n_centers, such as n_centers=2000, to expand the model on a sample of them.",
-        )
-        block = _with_labels(self._support_gram(function, rows, vectors), self.sample, rows)
+        block = self._gram_block(function, rows, vectors)
 
         def advance(share: float) -> None:
             self.advance(share * self.source.shape[0], columns=len(rows))
 
         system = DualSystem(block, self.C)
         return system if system.factorise(self.pool, advance) else None
+
+    def _gram_block(self, function: KernelFunction, rows: Array, vectors: Any) -> Block:
+        """Return the Gram matrix of `rows`, with their labels, as `DualSystem` takes it."""
+        require_memory(
+            len(rows) ** 2 * np.dtype(function.dtype).itemsize,
+            f"The exact Gram matrix of {len(rows):,} rows",
+            "Pass n_centers, such as n_centers=2000, to expand the model on a sample of them.",
+        )
+        return _with_labels(self._support_gram(function, rows, vectors), self.sample, rows)
 
     def _nystroem_draft(
         self, centres: Array, vectors: Any, rounding: GramRounding

@@ -8,6 +8,7 @@ See Rifkin and Lippert, "Notes on regularized least squares" (2007).
 """
 
 import functools
+import operator
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,8 @@ from .wide import mean_signs
 from .wide_dual import gram_of, weighted_rows
 
 _CURE = "Pass a number of folds as cv."
+# Residuals lose digits below these: 1 - h, and a ridge over the largest value of a Gram matrix.
+_LEAST_SPARE, _LEAST_RIDGE = 1e-4, 1e-9
 
 
 class LeftOut(NamedTuple):
@@ -35,13 +38,15 @@ class LeftOut(NamedTuple):
 
     squares: Array  # (ridges,): their weighted sum over the rows and the units
     residuals: list[Array]  # (rows, units, ridges) for each batch, if they are kept
+    are_exact: list[Array]  # (rows, ridges) for those: whether they are as good as a refit's
 
     @classmethod
-    def of(cls, residuals: Array, weights: Array, *, are_kept: bool) -> "LeftOut":
-        return cls(np.einsum("i,iur,iur->r", weights, residuals, residuals), [residuals] * are_kept)
+    def of(cls, residuals: Array, weights: Array, are_exact: Array, *, are_kept: bool) -> "LeftOut":
+        squares = np.einsum("i,iur,iur->r", weights, residuals, residuals)
+        return cls(squares, [residuals] * are_kept, [are_exact] * are_kept)
 
     def merged(self, later: "LeftOut") -> "LeftOut":
-        return LeftOut(self.squares + later.squares, self.residuals + later.residuals)
+        return LeftOut(*map(operator.add, self, later))
 
 
 class _Spectrum(NamedTuple):
@@ -96,14 +101,15 @@ def _spectrum_of(
 
 def _in_primal(spectrum: _Spectrum, keeps_residuals: bool, block: Block) -> LeftOut:
     n_ridges = spectrum.inverses.shape[1]
-    found = LeftOut(np.zeros(n_ridges), [])
+    found = LeftOut(np.zeros(n_ridges), [], [])
     for X, codes, weights, *_ in weighted_batches(block, max(spectrum.coef.shape)):
         rotated = (as_dense(X) - spectrum.mean) @ spectrum.basis
         scores = (rotated @ spectrum.coef).reshape(len(codes), -1, n_ridges) + spectrum.at_mean
         leverages = np.square(rotated, out=rotated) @ spectrum.inverses + spectrum.mean_leverage
         spare = np.maximum(1 - weights[:, None] * leverages, np.finfo(float).eps)
         residuals = (signs_of(codes, block.n_classes).T[:, :, None] - scores) / spare[:, None]
-        found = found.merged(LeftOut.of(residuals, weights, are_kept=keeps_residuals))
+        own = LeftOut.of(residuals, weights, spare > _LEAST_SPARE, are_kept=keeps_residuals)
+        found = found.merged(own)
     return found
 
 
@@ -136,4 +142,6 @@ def _in_dual(source: RowSource, ridges: Array, has_intercept: bool, n_jobs: NJob
                 "scale the columns."
             )
         residuals.append(system.left_out_residuals(pool).T)
-    return LeftOut.of(np.stack(residuals, axis=2), block.weights, are_kept=True)
+    are_exact = ridges > _LEAST_RIDGE * (block.weights * gram.diagonal()).max()
+    are_exact = np.tile(are_exact, (len(gram), 1))
+    return LeftOut.of(np.stack(residuals, axis=2), block.weights, are_exact, are_kept=True)

@@ -7,14 +7,14 @@ they give way to a factor once their pace says that they would cost more.
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from ..._base.blocks import BlockSource
 from ..._base.machine import memory_limit
 from ..._base.memory import require_memory
-from ..._base.progress import Advance
+from ..._base.progress import Advance, no_progress
 from ..._base.source import LocalSource, RowSource, is_in_memory
 from ..._base.threads import TILE_WORK, NJobs
 from ..._core.jit import Array
@@ -54,7 +54,7 @@ def fit_linear(
     That one returns them as a history. So does any other for a caller that `needs_sums`, unless the
     rows are too wide.
     """
-    (n_rows, n_columns), keeps_history = source.shape, _keeps_history(source)
+    keeps_history = _keeps_history(source)
     by_sums = functools.partial(add_batch, None, source, problem, n_jobs, advance)
     has_room = _equations_bytes(source) <= memory_limit()
     if has_room and not needs_sums and math.isfinite(problem.C) and suits_draft(source):
@@ -63,16 +63,44 @@ def fit_linear(
                 return LinearFit(*found)
     if keeps_history and (math.isinf(problem.C) or not has_room or not _can_keep_rows(source)):
         return by_sums()
-    can_sum = keeps_history or (has_room and n_columns <= min(n_rows, _LARGEST_FACTOR))
+    can_sum = _can_sum(source)
     sure_work = _equations_work(source) if can_sum else math.inf
     with np.errstate(all="ignore"):
         for work, route in _trials(source, problem, sure_work, advance):
             if _SETUP_WORK + work < sure_work and (found := route()):
-                history = source.reduce(History.deferred) if keeps_history and needs_sums else None
+                history = deferred_history(source) if needs_sums else None
                 return LinearFit(*found)._replace(history=history)
         if not can_sum:
             return LinearFit(*solve_wide(source, problem, advance))
     return by_sums()
+
+
+def shared_system(
+    source: RowSource, problem: LinearProblem, n_costs: int, spare_bytes: float
+) -> Literal["primal", "dual"] | None:
+    """Name the system whose matrix best serves that many costs, if it beats separate fits."""
+    works: dict[Literal["primal", "dual"] | None, float] = {}
+    if _can_sum(source) and _equations_bytes(source) / 2 <= spare_bytes:
+        works["primal"] = _equations_work(source, n_costs)
+        if _keeps_history(source) and not _can_keep_rows(source):
+            return "primal"
+    if _has_dual(source, problem) and 8 * source.n_weighted**2 <= spare_bytes:
+        works["dual"] = n_costs * _SETUP_WORK + dual_works(source, n_costs)[0][0]
+    sure_work = _equations_work(source) if _can_sum(source) else math.inf
+    others = [_SETUP_WORK + work for work, _ in _trials(source, problem, sure_work, no_progress)]
+    works[None] = n_costs * min([sure_work, *others])
+    return min(works, key=works.__getitem__)
+
+
+def dual_works(source: RowSource, n_costs: int = 1) -> list[tuple[float, Any]]:
+    """List the precisions to try the dual system in, each after its work, which rises."""
+    dtypes = dict.fromkeys([source.dtype, np.dtype(np.float64)])
+    return sorted((dual_work(source, dtype, n_costs), dtype) for dtype in dtypes)
+
+
+def deferred_history(source: RowSource) -> History | None:
+    """Return the history of a fit that took no sums, unless the rows are too wide for one."""
+    return source.reduce(History.deferred) if _keeps_history(source) else None
 
 
 def copied_for_dual(source: LocalSource) -> LocalSource:
@@ -125,12 +153,10 @@ def _trials(
 ) -> list[tuple[float, Callable[[], Any]]]:
     """List the routes that may give up, and return None, by their rising work."""
     trials: list[tuple[float, Callable[[], Any]]] = []
-    # Without a ridge the dual system fits every row, which takes more columns than rows.
-    has_dual = math.isfinite(problem.C) or source.n_weighted < source.shape[1]
-    if has_dual and is_in_memory(source) and source.n_weighted <= _LARGEST_FACTOR:
-        for dtype in dict.fromkeys([source.dtype, np.dtype(np.float64)]):
+    if _has_dual(source, problem):
+        for work, dtype in dual_works(source):
             route = functools.partial(solve_wide_dual, source, problem, dtype, advance)
-            trials.append((dual_work(source, dtype), route))
+            trials.append((work, route))
     factor_work = min([sure_work, *(work for work, _ in trials)])
     # Dense rows may take very many dear steps, and are seldom worth the attempt.
     if source.is_sparse and factor_work < math.inf:
@@ -150,6 +176,17 @@ def _trials(
     return sorted(trials, key=lambda trial: trial[0])
 
 
+def _has_dual(source: RowSource, problem: LinearProblem) -> bool:
+    # Without a ridge the dual system fits every row, which takes more columns than rows.
+    is_regular = math.isfinite(problem.C) or source.n_weighted < source.shape[1]
+    return is_regular and is_in_memory(source) and source.n_weighted <= _LARGEST_FACTOR
+
+
+def _can_sum(source: RowSource) -> bool:
+    (n_rows, n_columns), has_room = source.shape, _equations_bytes(source) <= memory_limit()
+    return _keeps_history(source) or (has_room and n_columns <= min(n_rows, _LARGEST_FACTOR))
+
+
 def _keeps_history(source: RowSource) -> bool:
     n_rows, n_columns = source.shape
     is_dense_enough = source.size >= _LEAST_DENSITY * n_rows * n_columns
@@ -165,7 +202,7 @@ def _equations_bytes(source: RowSource) -> int:
     return 32 * (source.shape[1] + 1) * (source.shape[1] + 1 + source.n_classes)
 
 
-def _equations_work(source: RowSource) -> float:
+def _equations_work(source: RowSource, n_costs: int = 1) -> float:
     size = source.shape[1]
     solving = size**2 * (_ENTRY_WORK + TILE_WORK * (size / 6 + source.n_classes))
-    return summing_work(source.n_weighted, size, source.size) + solving
+    return summing_work(source.n_weighted, size, source.size) + n_costs * solving

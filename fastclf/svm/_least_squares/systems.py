@@ -267,8 +267,8 @@ class DualSystem:
     def solve(self, pool: ThreadPool, targets: Array) -> tuple[Array, Array]:
         """Return c and b, with `targets` (units, rows) in place of y."""
         if self._column is None:
-            return symmetric.solve(self._matrix, targets, pool), np.zeros(len(targets))
-        solutions = symmetric.solve(self._matrix, np.vstack([self._column, targets]), pool)
+            return self._substitute(pool, targets), np.zeros(len(targets))
+        solutions = self._substitute(pool, np.vstack([self._column, targets]))
         sums = (solutions * self._column).sum(axis=1)
         intercept = sums[1:] / (sums[0] + self._penalty)
         return solutions[1:] - intercept[:, None] * solutions[0], intercept
@@ -285,3 +285,6 @@ class DualSystem:
             diagonal -= solved * (solved / (dot(solved, self._column) + self._penalty))
         diagonal += symmetric.invert_factors(pool, self._matrix[None], ones)[0]
         return dual_coef / np.where(diagonal > 0, diagonal, np.inf)
+
+    def _substitute(self, pool: ThreadPool, rhs: Array) -> Array:
+        return symmetric.solve(self._matrix, rhs, pool)

@@ -5,6 +5,7 @@ themselves, in float64: the result is the exact solution for targets that are wi
 """
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from ..._core.jit import Array
 from ..._core.parallel import ThreadPool
 from .._gram._kernels.blocks import LINEAR, KernelParams
 from .._gram.centres import Centres
-from .products import combine_rows, row_products
+from .products import combine_rows, copy_rows, row_products
 from .systems import DualSystem, LinearProblem, count_units
 
 _SAMPLED_ROWS = 16
@@ -32,8 +33,8 @@ _PACKING_WORK = 550  # of a stored value
 _PASS_WORK, _STORED_WORK = 8, 8  # of a value in a step: by itself, and for each unit if sparse
 
 
-def dual_work(source: RowSource, dtype: Any) -> float:
-    """Return the rough work of `solve_wide_dual`. A float32 factor needs two steps or three."""
+def dual_work(source: RowSource, dtype: Any, n_costs: int) -> float:
+    """Return the rough work of `solve_wide_duals`. A float32 factor needs two steps or three."""
     size, n_columns, n_units = source.n_weighted, source.shape[1], count_units(source.n_classes)
     share, n_steps = (0.5, 2.5) if dtype == np.float32 else (1, 1)
     gram, step = share * TILE_WORK * size**2 * n_columns / 2, source.size * 2 * TILE_WORK
@@ -41,25 +42,42 @@ def dual_work(source: RowSource, dtype: Any) -> float:
         gram = min(gram, _INDEXED_WORK * source.size**2 / n_columns) + _PACKING_WORK * source.size
         step = _STORED_WORK * (source.size + 2 * n_columns)
     factor = share * size**2 * (_ENTRY_WORK + TILE_WORK * (size / 6 + n_steps * n_units))
-    return gram + factor + n_steps * (n_units * step + _PASS_WORK * source.size)
+    return gram + n_costs * (factor + n_steps * (n_units * step + _PASS_WORK * source.size))
 
 
 def solve_wide_dual(
     source: RowSource, problem: LinearProblem, dtype: Any, advance: Advance
 ) -> tuple[Array, Array] | None:
     """Return w and b of rows in memory, by a factor in `dtype`. None if it rounds too much."""
-    C, tol, has_intercept, _ = problem
-    pool, block, centre = weighted_rows(source, has_intercept)
-    if dtype == np.float32 and _loses_the_ridge(block, centre, C):
-        return None
+    if found := dict(solve_wide_duals(source, problem, [problem.C], dtype)).get(problem.C):
+        advance(source.shape[0])
+    return found
+
+
+def solve_wide_duals(
+    source: RowSource, problem: LinearProblem, costs: list[float], dtype: Any
+) -> Iterator[tuple[float, tuple[Array, Array]]]:
+    """Yield the rising `costs` with their w and b, from one Gram matrix, until one fails."""
+    pool, block, centre = weighted_rows(source, problem.has_intercept)
+    costs = [C for C in costs if dtype != np.float32 or not _loses_the_ridge(block, centre, C)]
+    if not costs:
+        return
     try:
         gram = gram_of(pool, block.X, centre, dtype)
     except ValueError:  # It overflows, or doesn't fit in memory.
-        return None
-    system = DualSystem(block._replace(X=gram), C, has_intercept)
-    if found := system.factorise(pool) and _refine(pool, system, block, centre, tol):
-        advance(source.shape[0])
-    return found or None
+        return
+
+    def solve(C: float, *, is_last: bool) -> tuple[Array, Array] | None:
+        matrix = gram if is_last else copy_rows(pool, gram, np.arange(len(gram)))
+        system = DualSystem(block._replace(X=matrix), C, problem.has_intercept)
+        with np.errstate(all="ignore"):
+            is_definite = system.factorise(pool)
+            return _refine(pool, system, block, centre, problem.tol) if is_definite else None
+
+    for count, C in enumerate(costs, 1):
+        if not (found := solve(C, is_last=count == len(costs))):
+            return
+        yield C, found
 
 
 def weighted_rows(source: RowSource, has_intercept: bool) -> tuple[ThreadPool, Block, Array]:
