@@ -17,6 +17,12 @@ leave_one_out   each row's residual under the linear fit to the others
 kernel_fits     the fits under a kernel (exact, Nyström, pruned), and their scores
 rounding        how far float32 may have moved those scores
 deflation       a change of basis that lets Nyström's method multiply in float32
+groups          what a search's groups of candidates have in common, and their leave-one-out
+linear_groups   those under the linear kernel, over `linear_paths`
+linear_paths    the linear problem under many costs, from one set of sums or one Gram matrix
+kernel_groups   those under another kernel, over `kernel_paths`
+kernel_paths    the exact and Nyström fits under many costs
+shifts          the dual systems of neighbouring costs, from one factor
 products        the matrix products and copies between the main loops
 _kernels        the compiled code
 """

@@ -13,9 +13,10 @@ from sklearn.utils.metaestimators import available_if
 from ..._base import constraints, labels
 from ..._base.blocks import open_source
 from ..._base.inputs import check_table
-from ..._base.progress import Advance, progress
+from ..._base.progress import progress
 from ..._base.queries import in_blocks
 from ..._base.scores import class_scores
+from ..._base.sharing import Known, Sharing
 from ..._base.source import LocalSource, RowSource
 from ..._base.sparse_interface import in_sparse_interface
 from ..._base.state import fitting, require_fitted, require_shapes, require_unchanged
@@ -24,8 +25,10 @@ from ..._core.jit import Array
 from .._gram.params import KERNEL_CONSTRAINTS, KINDS
 from .._gram.user_kernels import require_square
 from .history import History
-from .kernel_fits import KernelFunction, expansion_scores, fit_expansion
+from .kernel_fits import Expansion, KernelFunction, expansion_scores, fit_expansion
+from .kernel_groups import KERNEL_SHARING
 from .linear_fits import LinearFit, add_batch, copied_for_dual, fit_linear
+from .linear_groups import linear_sharing
 from .model import LeastSquaresClassifier
 from .systems import LinearProblem
 
@@ -175,16 +178,7 @@ class LSSVC(LeastSquaresClassifier):
         """
         # Nothing of an earlier kernel may outlive it.
         self.__dict__ = {name: value for name, value in vars(self).items() if name[-1] != "_"}
-        if callable(self.kernel):
-            source = LocalSource(X, self.n_jobs)
-        else:
-            source = open_source(self, X, reset=True)
-        if self.kernel == "precomputed":
-            require_square(source.X)
-        elif self.kernel == "linear":
-            source = copied_for_dual(source)
-        self.classes_, codes = labels.encode_labels(y, source.shape[0], n_jobs=self.n_jobs)
-        self._learn(source.labelled(codes, len(self.classes_), sample_weight), is_first=True)
+        self._learn(self._open(X, y, sample_weight), is_first=True)
         return self
 
     @available_if(_is_linear)
@@ -222,7 +216,8 @@ class LSSVC(LeastSquaresClassifier):
         source = source.labelled(codes, len(self.classes_), sample_weight)
         with progress(self.verbose, "LSSVC", len(codes), "rows") as advance:
             batch = self._apply_class_weights(source)
-            self._keep_linear(add_batch(self._history, batch, self._problem, self.n_jobs, advance))
+            fitted = add_batch(self._history, batch, self._linear_problem, self.n_jobs, advance)
+            self._keep_linear(fitted)
         self._seen = cast(History, self._history).sums[:, -1] > 0
         return self
 
@@ -242,24 +237,46 @@ class LSSVC(LeastSquaresClassifier):
             any weight scores below all the others.
         """
         require_fitted(self)
-        if (function := self._kernel_function) is None:
-            scores = self._linear_scores(X)
-        else:
-            if not callable(function.kernel):
-                X = check_table(self, X, reset=False)
-            if function.is_built_in:
-                require_shapes(self, support_vectors_=(len(self.support_), X.shape[1]))
-            require_shapes(self, dual_coef_=(len(self.intercept_), len(self.support_)))
-            scores = expansion_scores(self, function, X)
-        return class_scores(scores, vars(self).get("_seen", np.ones(1, bool)))
+        return class_scores(self._unit_scores(X), vars(self).get("_seen", np.ones(1, bool)))
+
+    def _unit_scores(self, X: Any) -> Array:
+        if (function := self._kernel_function) is None or isinstance(X, Known):
+            return self._linear_scores(X)
+        if not callable(function.kernel):
+            X = check_table(self, X, reset=False)
+        if function.is_built_in:
+            require_shapes(self, support_vectors_=(len(self.support_), X.shape[1]))
+        require_shapes(self, dual_coef_=(len(self.intercept_), len(self.support_)))
+        return expansion_scores(self, function, X)
 
     @property
     def _takes_tables(self) -> bool:
         return vars(self).get("_kernel_function") is None
 
     @property
-    def _problem(self) -> LinearProblem:
+    def _linear_problem(self) -> LinearProblem:
         return LinearProblem(float(self.C), float(self.tol))
+
+    def _sharing(self) -> Sharing | None:
+        if math.isinf(self.C) or self.kernel == "sigmoid":
+            return None
+        if self.kernel == "linear":
+            return linear_sharing("C", needs_sums=True)
+        # Rounding could change which rows are pruned.
+        return KERNEL_SHARING if self.max_support is None else None
+
+    def _open(self, X: Any, y: Any, sample_weight: Any) -> LocalSource:
+        """Check the training data, and set `classes_`."""
+        if callable(self.kernel):
+            source = LocalSource(X, self.n_jobs)
+        else:
+            source = open_source(self, X, reset=True)
+        if self.kernel == "precomputed":
+            require_square(source.X)
+        elif self.kernel == "linear":
+            source = copied_for_dual(source)
+        self.classes_, codes = labels.encode_labels(y, source.shape[0], n_jobs=self.n_jobs)
+        return source.labelled(codes, len(self.classes_), sample_weight)
 
     def _learn(self, source: RowSource, *, is_first: bool) -> None:
         """Fit anew to `source`, by the route that suits the kernel and the rows."""
@@ -267,33 +284,40 @@ class LSSVC(LeastSquaresClassifier):
             raise ValueError("LSSVC can't use kernel='sigmoid': it isn't positive definite.")
         if math.isinf(self.C) and self.kernel != "linear":
             raise ValueError("C=inf needs kernel='linear'. Other kernels need a finite C.")
-        self._reset()
         source = self._apply_class_weights(source)
         require_some_weight(source.weight_sums)
         with progress(self.verbose, "LSSVC", source.shape[0], "rows") as advance:
             if self.kernel != "linear":
-                self._fit_expansion(source, advance)
+                self._keep_fit(fit_expansion(self, source, advance), source)
             else:
-                fitted = fit_linear(source, self._problem, self.n_jobs, advance, needs_sums=True)
-                self._keep_linear(fitted)
+                fitted = fit_linear(
+                    source, self._linear_problem, self.n_jobs, advance, needs_sums=True
+                )
+                self._keep_fit(fitted, source)
+
+    def _keep_fit(self, fitted: LinearFit | Expansion, source: RowSource) -> None:
+        self._reset()
+        if isinstance(fitted, Expansion):
+            self._keep_expansion(fitted)
+        else:
+            self._keep_linear(fitted, stacklevel=6)
         self._seen = source.weight_sums > 0
 
     def _reset(self) -> None:
         require_unchanged(self, "kernel", reset=True)
         self._history = self._kernel_function = None
 
-    def _keep_linear(self, fitted: LinearFit) -> None:
+    def _keep_linear(self, fitted: LinearFit, stacklevel: int = 5) -> None:
         self.coef_, self.intercept_, residual, self._history = fitted
         if not residual <= self.tol:
             warnings.warn(
                 f"Conjugate gradients stopped at a relative residual of {residual:.2g} "
                 f"(tol={self.tol:g}). Scale the columns, or lower C.",
                 ConvergenceWarning,
-                stacklevel=5,
+                stacklevel=stacklevel,
             )
 
-    def _fit_expansion(self, source: RowSource, advance: Advance) -> None:
-        fitted = fit_expansion(self, source, advance)
+    def _keep_expansion(self, fitted: Expansion) -> None:
         self._kernel_function = fitted.function
         self.support_, self.support_vectors_ = fitted.support, fitted.vectors
         if fitted.function.is_built_in:

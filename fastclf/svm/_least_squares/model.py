@@ -10,6 +10,7 @@ from ..._base.classifier import Classifier
 from ..._base.inputs import check_table
 from ..._base.queries import in_blocks
 from ..._base.scores import argmax_scores, linear_scores
+from ..._base.sharing import Known
 from ..._base.source import RowSource
 from ..._base.state import require_fitted
 from ..._base.weights import class_weights
@@ -54,6 +55,8 @@ class LeastSquaresClassifier(Classifier):
 
     def _linear_scores(self, X: Any) -> Array:
         """Score by `coef_` and `intercept_`, which a user may have assigned in any container."""
+        if isinstance(X, Known):
+            return X.value
         require_fitted(self, "coef_")
         require_fitted(self, "intercept_")
         X = check_table(self, X, reset=False, finite=False)

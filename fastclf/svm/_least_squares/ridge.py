@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Iterator
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,11 +16,13 @@ from ..._base.generative import VECTOR
 from ..._base.progress import Advance, progress
 from ..._base.queries import in_blocks
 from ..._base.scores import class_scores
+from ..._base.sharing import Sharing
 from ..._base.source import LocalSource, RowSource
 from ..._base.state import fitting, require_fitted
 from ..._base.weights import require_some_weight
 from ..._core.jit import Array
 from .linear_fits import LinearFit, copied_for_dual, fit_linear, solve_sums
+from .linear_groups import linear_sharing
 from .model import LeastSquaresClassifier
 from .positive import solve_positive
 from .systems import LinearProblem, NormalEquations, count_units
@@ -247,9 +250,22 @@ class RidgeClassifier(RidgeModel):
             for at, fitted in enumerate(fits, 1):
                 units = owners == at
                 coef[units], intercept[units] = fitted.coef[units], fitted.intercept[units]
-        self._keep(coef, intercept, source)
-        self.solver_ = "lbfgs" if self.positive else "sparse_cg" if residual else "cholesky"
+        self._keep_fit(LinearFit(coef, intercept, residual), source)
+
+    def _keep_fit(self, fitted: LinearFit, source: RowSource) -> None:
+        self._keep(fitted.coef, fitted.intercept, source)
+        self.solver_ = "lbfgs" if self.positive else "sparse_cg" if fitted.residual else "cholesky"
         self.n_iter_ = None
+
+    @property
+    def _linear_problem(self) -> LinearProblem:
+        """The problem of an `alpha` that is one number."""
+        return self._problem(self.alpha, self.tol, self.max_iter)
+
+    def _sharing(self) -> Sharing | None:
+        is_plain = isinstance(self.alpha, Real) and not self.positive
+        has_one_optimum = is_plain and math.isfinite(self._linear_problem.C)
+        return linear_sharing("alpha") if has_one_optimum else None
 
     def _fit_each_positive(
         self, source: RowSource, problems: list[LinearProblem], advance: Advance
