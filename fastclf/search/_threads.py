@@ -23,11 +23,12 @@ _raise_in_thread = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_ulong, ctypes.py_obj
 
 
 class Threads:
-    """Runs loops, which may be nested, on `size` threads in all. Use it within `running`."""
+    """Runs loops, which may be nested, with up to `size` fits at once. Use it within `running`."""
 
     def __init__(self, size: int) -> None:
         self.size, self._config = size, get_config()
         self._errors, self._interruption = list[Exception](), _Interruption()
+        self._free_fits = threading.Semaphore(size)
         # Held around earlier steps and users' scorers, which may not be safe on several threads.
         self.foreign_code = threading.RLock()
 
@@ -62,6 +63,15 @@ class Threads:
             n_threads = min(n_threads, pool_for(self.size).size)
         run_tasks(call, items, n_threads, self._interruption)
         self.check()
+
+    @contextlib.contextmanager
+    def fitting(self) -> Iterator[None]:
+        """Count as one of the fits at once, since nested loops may have taken more threads."""
+        while not self._free_fits.acquire(timeout=0.25):
+            self.check()
+        self.check()
+        yield
+        self._free_fits.release()  # not after an error, which no other fit is to follow
 
     def check(self) -> None:
         """Give up, if any thread has."""

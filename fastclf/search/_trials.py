@@ -93,9 +93,10 @@ class FoldTrial:
     def _fit_group(self, group: Group) -> None:
         left = dict(enumerate(group.candidates))
         if group.sharing and len(left) > 1 and (fold := self._fold()):
-            for fitted, seconds in _until_error(group, fold):
-                candidate, seconds = left.pop(fitted.candidate), self._time_of_steps + seconds
-                self._trials.score(candidate, self._rows, fitted.model, seconds, fitted.known)
+            with self._trials.threads.fitting():
+                for fitted, seconds in _until_error(group, fold):
+                    candidate, seconds = left.pop(fitted.candidate), self._time_of_steps + seconds
+                    self._trials.score(candidate, self._rows, fitted.model, seconds, fitted.known)
         self._trials.threads.each(self._fit_alone, list(left.values()))
 
     def _fold(self) -> Fold | None:
@@ -108,14 +109,15 @@ class FoldTrial:
         return Fold(X, y, weights, self._X_test, needs_models, self._spare_bytes)
 
     def _fit_alone(self, candidate: Candidate) -> None:
-        model, began = clone(candidate.last), perf_counter()
-        error = self._error or self._error_of(lambda: self._fit(model, candidate.is_pipeline))
-        seconds = self._time_of_steps + perf_counter() - began
-        if error:
-            failure = Outcome(candidate.number, self._rows.number, seconds, fit_error=error)
-            self._trials.record(failure)
-        else:
-            self._trials.score(candidate, self._rows, model, seconds)
+        with self._trials.threads.fitting():
+            model, began = clone(candidate.last), perf_counter()
+            error = self._error or self._error_of(lambda: self._fit(model, candidate.is_pipeline))
+            seconds = self._time_of_steps + perf_counter() - began
+            if error:
+                failure = Outcome(candidate.number, self._rows.number, seconds, fit_error=error)
+                self._trials.record(failure)
+            else:
+                self._trials.score(candidate, self._rows, model, seconds)
 
     def _fit(self, model: Any, is_step: bool) -> None:
         X, y, params = self._rows.training
