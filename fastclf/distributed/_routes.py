@@ -4,6 +4,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
+
 from .._base.generative import Generative
 from ..linear import LinearSVC, LogisticRegression, Perceptron
 from ..neighbors import KNeighborsClassifier
@@ -47,6 +49,11 @@ def route_of(model: Any, n_shards: int | None, earlier: Any) -> Callable[[DaskSo
 
 
 def require_scalable(model: Any) -> None:
+    if isinstance(model, GridSearchCV | RandomizedSearchCV):
+        raise ValueError(
+            "A search spreads its candidates over the cluster, and not its rows. Call its own fit "
+            "on rows in memory, within `with joblib.parallel_config(backend='dask')`."
+        )
     if advice := _advice(model):
         raise ValueError(f"This {type(model).__name__} can't be fitted on a cluster. Use {advice}.")
 
