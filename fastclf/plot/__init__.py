@@ -7,6 +7,7 @@ _regions  in the plane of two columns: decision regions and class ellipses
 _graphs   a decision tree, and a Bayesian network
 _forests  the importances of columns, and a forest's out-of-bag error
 _curves   training curves
+_searches the scores of a search, by one or two parameters
 _images   rows as images: Hopfield recall, and an autoencoder's reconstructions
 """
 
@@ -21,6 +22,7 @@ from ._forests import importances, out_of_bag_curve
 from ._graphs import network_graph, tree
 from ._images import hopfield_recall, reconstructions
 from ._regions import class_ellipses, decision_regions
+from ._searches import search
 
 __all__ = [
     "class_ellipses",
@@ -30,6 +32,7 @@ __all__ = [
     "network_graph",
     "out_of_bag_curve",
     "reconstructions",
+    "search",
     "training_curve",
     "tree",
 ]
