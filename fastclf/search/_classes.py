@@ -62,7 +62,7 @@ class GridSearchCV(SharedSearch, model_selection.GridSearchCV):
         Those of `best_estimator_`.
     n_features_in_ : int
         The columns that `best_estimator_` takes.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if `X` had them.
 
     See Also
@@ -145,7 +145,7 @@ class RandomizedSearchCV(SharedSearch, model_selection.RandomizedSearchCV):
         Those of `best_estimator_`.
     n_features_in_ : int
         The columns that `best_estimator_` takes.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if `X` had them.
 
     See Also
