@@ -43,14 +43,14 @@ def test_precompile_reaches_every_kernel_build_that_the_models_use(run_python):
         from scipy import sparse
         from fastclf import NuSVC
         from fastclf._commands import precompile
-        from fastclf._core.cache import _KernelCache as KernelCache
+        from fastclf._core.cache import KernelCache
         from tests.contracts.models import MODELS, make, scores
         from tests.samples import clusters
         precompile._prepare_many_rows()
         for job in precompile._JOBS:
             precompile._compile(job)
         load = KernelCache.load_overload
-        KernelCache.load_overload = lambda *given: print(given[0]._name, given[1]) or load(*given)
+        KernelCache.load_overload = lambda *given: print(given[0].name, given[1]) or load(*given)
         warnings.simplefilter("ignore")
         X, y = clusters(300, 40, zeros=0.5)
         for dtype in np.float32, np.float64:

@@ -15,7 +15,7 @@ from .._base import inputs, labels
 from .._base.source import LocalSource
 from .._base.threads import thread_count
 from .._base.weights import MANY_WEIGHTS, check_weights, weight_sums
-from .._core import cache
+from .._core import cache_files
 from .._models import MODELS, Model
 
 _METHODS = "predict", "predict_proba", "transform", "radius_neighbors"
@@ -101,7 +101,7 @@ def _recall_bits(entry: Model, model: Any, job: _Job) -> None:
 
 def run() -> None:
     """Compile every model's kernels for each precision, dense and sparse, on several processes."""
-    for folder in cache.folders():
+    for folder in cache_files.own_folders():
         if _is_writable(folder):
             break
     else:

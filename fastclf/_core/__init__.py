@@ -4,9 +4,13 @@ jit       the decorators that compile a function, and their flags
 linking   compiling a function only as far as its callers need it
 files     writing a file atomically
 cache     machine code kept on disk between processes
+cache_files  that cache's files and folders
+sources   the source code that decides a kernel's machine code
 parallel  one kernel on many threads
 pool      those threads, and how jobs reach them
-cpu       the vector unit of the compilation target
+levels    the instruction sets that kernels are compiled for
+cpu       this process's level, and its vector unit
+target    LLVM's code generator for that level
 simd      a vector type for kernels: loads, stores, arithmetic
 vmath     exp, log, logistic and tanh on vectors
 random    random numbers that depend only on a key and a counter; hashing

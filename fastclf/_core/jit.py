@@ -23,9 +23,11 @@ from numpy.typing import NDArray
 
 from .cache import kernel_cache
 from .linking import CalleeCompiler
+from .target import EntryCompiler
 
 Array = NDArray[Any]
 Kernel = Callable[..., Any]
+KERNELS: dict[str, Any] = {}  # all that have been imported
 
 _FLAGS = {
     "nogil": True,
@@ -74,9 +76,11 @@ def callee(function: Kernel) -> Any:
 def kernel(function: Kernel, **flags: Any) -> Any:
     """Compile `function` on first use, for calls from Python or from other kernels."""
     flags = _FLAGS | flags
-    dispatcher = _Entry(function, targetoptions=flags | {"nopython": True})
+    options = flags | {"nopython": True}
+    dispatcher = _Entry(function, targetoptions=options, pipeline_class=EntryCompiler)
     dispatcher.callee = callee(function)
     dispatcher._cache = kernel_cache(function, flags)
+    KERNELS[f"{function.__module__}.{function.__qualname__}"] = dispatcher
     return dispatcher
 
 

@@ -10,6 +10,8 @@ from typing import Any
 from llvmlite import binding
 from numba.core import codegen, compiler
 
+from .target import level_codegen
+
 _ENVIRONMENT = "_ZN08NumbaEnv"
 
 
@@ -33,4 +35,4 @@ class _ForLinking(codegen.JITCodeLibrary):
 class CalleeCompiler(compiler.Compiler):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self.state.library = _ForLinking(self.state.targetctx.codegen(), "callee")
+        self.state.library = _ForLinking(level_codegen(), "callee")

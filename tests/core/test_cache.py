@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from fastclf._core import cache
+from fastclf._core import cache_files, sources
 from fastclf._core.jit import kernel
 
 from ..conftest import ROOT
@@ -68,6 +68,26 @@ def test_a_build_is_reused_until_its_types_flags_or_helpers_change(use, tmp_path
     assert use() == "20 compiled"
 
 
+def test_docstrings_comments_and_layout_are_no_part_of_the_key(use, tmp_path):
+    assert use() == "6 compiled"
+    reworded = HELPER.format("(\n3)  # three").replace(":\n", ':\n    """Threefold."""\n\n')
+    (tmp_path / "toy" / "helper.py").write_text(f'"""A helper."""\n{reworded}')
+    assert use() == "6 cached"
+
+
+def test_all_else_in_a_source_is_part_of_the_key():
+    bodies = ["x = 1", "x = 1.0", "x = '1'", "y = 1", "x: int", "x = 1\n  y = 1", "x = 1\ny = 1"]
+    modules = [("a.py", f"def f():\n  {body}".encode()) for body in [*bodies, "(", "(("]]
+    hashes = {sources.Sources("toy", (module,)).hash_syntax() for module in modules}
+    assert len(hashes) == len(modules)
+
+
+def test_only_the_first_process_parses_the_sources(use, run_python, folder):
+    use()
+    code = "from fastclf._core import sources; del sources._syntax" + USE.format("f8")
+    assert run_python(code, NUMBA_CACHE_DIR=str(folder), NUMBA_BOUNDSCHECK="0") == "6 cached"
+
+
 @pytest.mark.parametrize(
     "damage", [lambda b: b[: len(b) // 2], lambda b: b[:999] + b"?" + b[1000:]]
 )
@@ -97,7 +117,8 @@ def test_a_read_only_install_falls_back_on_the_users_folder(monkeypatch, tmp_pat
         return 2 * x
 
     (tmp_path / "package").write_text("not writable as a folder")
-    monkeypatch.setattr(cache, "folders", lambda: [tmp_path / "package", tmp_path / "user"])
+    folders = [tmp_path / "package", tmp_path / "user"]
+    monkeypatch.setattr(cache_files, "own_folders", lambda: folders)
     first, second = kernel(double), kernel(double)
     assert first(2) == second(2) == 4
     assert (len(first.stats.cache_hits), len(second.stats.cache_hits)) == (0, 1)
