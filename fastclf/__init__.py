@@ -19,6 +19,7 @@ _PACKAGES = {model.name: model.family for model in _MODELS} | {
     "gram": "svm",
     "load": "io",
     "save": "io",
+    "to_sklearn": "io",
 }
 
 if TYPE_CHECKING:
