@@ -14,7 +14,7 @@ from fastclf.svm._gram.stored import StoredRows
 
 from ..samples import blobs, clusters
 from ..svm.oracle import assert_nu_optimal, assert_optimal, gram_of
-from .oracle import assert_as_separate_fits, mean_response
+from .oracle import assert_as_separate_fits, mean_response, split_scores
 
 X, Y = clusters(240, 7, spread=0.7)
 WIDE, _ = clusters(240, 700, spread=0.1)
@@ -165,8 +165,30 @@ def test_a_pipeline_with_weights(y, options):
     assert_as_separate_fits(model, grid, X, y, atol=1e-4, **options)
 
 
-def test_probabilities():
-    model, grid = SVC(probability=True, random_state=0, tol=1e-5), {"C": [0.3, 3], "gamma": [1e-3]}
+@pytest.mark.parametrize("options", [{}, {"kernel": "poly", "coef0": 1}])
+def test_a_tiny_gamma_keeps_the_signs_of_its_tiny_decisions(options):
+    grid = {"C": [0.01, 0.1, 1], "gamma": [1e-10]}
+    found = assert_as_separate_fits(SVC(**options), grid, X, Y, cv=2)
+    assert found.cv_results_["mean_test_score"].min() > 0.6
+
+
+def test_a_far_lower_cost_does_not_spoil_the_later_ones():
+    models = [SVC(C=C, gamma=0.1) for C in (1e-300, 1e-30, 1e-20, 1e-14, 1, 3)]
+    fitted = shared(models, X, Y)
+    assert len(fitted) == 18
+    assert_right(fitted, X, Y)
+
+
+def test_balanced_classes_under_low_costs():
+    model, grid = SVC(class_weight="balanced"), {"C": [1e-4, 1e-3, 3e-3], "gamma": [0.01, 0.03]}
+    found = assert_as_separate_fits(model, grid, X, Y > 0, cv=7, scoring="balanced_accuracy")
+    assert split_scores(found).min() > 0.5
+
+
+@pytest.mark.parametrize("seed", [0, np.random.RandomState(0)])
+def test_probabilities(seed):
+    model = SVC(probability=True, random_state=seed, tol=1e-5)
+    grid = {"C": [0.3, 3], "gamma": [1e-3]}
     assert_as_separate_fits(model, grid, WIDE, Y, atol=1e-3, cv=2, scoring="neg_log_loss")
 
 

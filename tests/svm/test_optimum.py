@@ -153,3 +153,14 @@ def test_the_scale_of_sparse_data_is_that_of_its_dense_form(n_columns):
     assert SVC().fit(X, y)._kernel_params.gamma == pytest.approx(
         1 / (X.shape[1] * X.toarray().var())
     )
+
+
+@pytest.mark.parametrize("n_rows", [101, 230, 347, 3001, 4003])
+def test_with_all_rows_at_their_costs_the_intercept_is_the_middle_of_its_range(n_rows):
+    """The classes' balanced weights have the same sum only to rounding."""
+    y = np.arange(n_rows) % 7 < 2
+    X = np.random.default_rng(0).normal(size=(n_rows, 2)) + 2 * y[:, None]
+    model = SVC(C=0.1 / n_rows, class_weight="balanced").fit(X, y)
+    decisions = model.decision_function(X)
+    assert abs(decisions[y].max() + decisions[~y].min()) < 1e-5
+    assert model.score(X, y) > 0.85

@@ -58,6 +58,7 @@ class FoldTable:
         """Return a copy of the candidate that has begun its fit to `fold`, and its rows' costs."""
         model = copy.copy(candidate)
         model.__dict__ = vars(self.model) | vars(candidate)
+        model.random_state = copy.deepcopy(candidate.random_state)  # as each clone has its own
         model.shape_fit_ = len(fold.train), self.X.shape[1]
         return model, model._row_costs(self.codes[fold.train], fold.weights)
 

@@ -44,6 +44,17 @@ _BATCH_WORK = 4e6  # in Gram values of its pairs
 # The steps for each row after which a pair is left to the usual solver. That has another method
 # for Gram matrices of low rank, which products often have.
 _PATIENCE, _PATIENCE_WITH_PRODUCTS = 200, 30
+_GRADIENT_ROUNDING = 1e-13  # of a gradient near ±1, after many updates
+
+
+def near_costs(numbers: list[int], costs: list[float], tol: float) -> list[list[int]]:
+    """Cut the numbers of rising costs into paths, whose scaling keeps the rounding under `tol`."""
+    paths: list[list[int]] = []
+    for number in numbers:
+        if not paths or costs[number] * _GRADIENT_ROUNDING > costs[paths[-1][0]] * tol:
+            paths.append([])
+        paths[-1].append(number)
+    return paths
 
 
 def new_path(stored: StoredRows, starts: Array, weights: Array, costs: Array, tol: float) -> Path:

@@ -20,7 +20,7 @@ from ..._base.sharing import Fitted, Fold, Folds, Known, Sharing, Split
 from ..._base.threads import concurrent_threads, pool_for
 from ..._base.weights import check_weights
 from ..._core.jit import Array
-from .._gram._kernels.blocks import KernelParams
+from .._gram._kernels.blocks import LINEAR, POLY, KernelParams
 from .._gram.kernel_matrix import KernelMatrix, least_dtype
 from .._gram.stored import StoredRows
 from ._kernels.held_out import Solutions
@@ -28,7 +28,7 @@ from ._kernels.pairs import PAIR
 from .dual_coef import PairSolutions
 from .fold_table import FoldTable, TableFold
 from .one_vs_one import fit_one_vs_one
-from .path import PathSolver, decisions_along, new_path, outcome_of
+from .path import PathSolver, decisions_along, near_costs, new_path, outcome_of
 from .rounding import most_squares, stored_terms
 from .training import RowCosts, TrainingMatrix
 
@@ -38,6 +38,7 @@ _LEAST_SHARE_STORED = 0.5  # of the rows, or they would probably run out
 _LEAST_PLAIN_FITS = 4  # that repay a whole Gram matrix
 _LEAST_CHEAP_FITS, _FEW_CLASSES = 3, 10  # With more classes, only warm starts count.
 _LEAST_OPEN_FOLDS = 8
+_LEAST_VARIATION = 1e-4  # of Gram values over their constant part, for float32 to keep it
 
 
 def sharing_of(model: Any, name: str) -> Sharing | None:
@@ -119,8 +120,8 @@ class _Search:
         yield from self._fit_on(exact, exact.dtype, jobs)
 
     def _jobs(self) -> dict[KernelParams, list[_Job]]:
-        by_gamma, jobs = defaultdict(list), defaultdict(list)
-        costs = [getattr(own, "C", 0) for own in self.candidates]
+        by_gamma, jobs = defaultdict(list), defaultdict[KernelParams, list[_Job]](list)
+        costs = [float(getattr(own, "C", 0)) for own in self.candidates]
         for number in np.argsort(costs, kind="stable").tolist():
             own = self.candidates[number]
             by_gamma[own.gamma if own.kernel != "linear" else 0].append(number)
@@ -128,7 +129,8 @@ class _Search:
             for numbers in by_gamma.values():
                 if feasible := [own for own in numbers if self._is_feasible(own, fold)]:
                     params = self.table.kernel_of(self.candidates[feasible[0]], fold)
-                    jobs[params].append(_Job(fold, feasible))
+                    paths = near_costs(feasible, costs, float(self.model.tol))
+                    jobs[params] += [_Job(fold, own) for own in paths]
         return jobs
 
     def _is_feasible(self, number: int, fold: TableFold) -> bool:
@@ -138,9 +140,12 @@ class _Search:
             return False
 
     def _allows_float32(self, params: KernelParams, jobs: list[_Job]) -> bool:
+        """Under a tiny gamma, whole decisions are within `tol`, but their signs still count."""
         costs = self.table.begin(self.candidates[jobs[0].numbers[0]], jobs[0].fold)[1].costs
         norms = self.table.matrix.exact.points.norms
-        return least_dtype(params, norms, costs.max(), self.model.tol) == np.float32
+        constant = {LINEAR: 0, POLY: params.coef0}.get(params.kind, 1)
+        varies = params.gamma * np.median(norms) >= _LEAST_VARIATION * constant
+        return varies and least_dtype(params, norms, costs.max(), self.model.tol) == np.float32
 
     def _fit_on(
         self, matrix: KernelMatrix, dtype: np.dtype[Any], jobs: dict[KernelParams, list[_Job]]

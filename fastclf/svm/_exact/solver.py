@@ -20,6 +20,7 @@ from .._gram._kernels.inverted_index import InvertedIndex
 from .._gram.kernel_matrix import KernelMatrix
 from ._kernels.loop import Workspace
 from ._kernels.state import State, Updates, Variables
+from ._kernels.survey import snap_if_none_is_free
 from ._kernels.update import update_gradient
 from .cache import RowCache
 from .driver import Driver, updates_of
@@ -49,6 +50,7 @@ class Solver:
             driver.subtract(cache, updates := updates_of(state, coef), state.variables.neg_gradient)
             driver.count(len(updates.rows))
         Shrinking(driver, at_zero).solve(state)
+        snap_if_none_is_free(state.variables, len(at_zero))
         return solution_of(state, at_zero, driver.work.n_steps)._replace(is_rough=driver.was_rough)
 
     def with_settings(self, **changes: Any) -> "Solver":

@@ -16,7 +16,7 @@ from .active_set import ActiveSet
 from .pairs import coef_row, pair_number
 from .small_pairs import PATIENCE
 from .state import SCAN_REGISTERS, Variables
-from .survey import survey_all
+from .survey import snap_if_none_is_free, survey_all
 
 DONE, PAUSED, NEEDS_ROWS = range(3)
 # The violation of a pair that has no solution. Only a blurred one may have one in float64.
@@ -104,7 +104,8 @@ def walk_paths(
             _, intercept, Gmax, Gmin = survey_all(scratch.variables, n)
             kept["intercept"], kept["violation"] = intercept, Gmax - Gmin
             if Gmax - Gmin < path.tol:
-                _keep_solution(path, a, b, scratch, kept)
+                if not snap_if_none_is_free(scratch.variables, n):
+                    _keep_solution(path, a, b, scratch, kept)
             elif cursor["is_stuck"] or cursor["n_steps"] > PATIENCE + path.patience * n:
                 _give_up(path, scratch, kept, TOO_HARD)
             elif not _improve(pool, stored, scratch, (n_a, n), kept, path.tol, most_work):

@@ -21,7 +21,7 @@ from .probability import N_FOLDS, draw_folds, fit_sigmoid
 from .small_nu import solve_nu
 from .solve import set_coef, smo_steps
 from .state import SCAN_REGISTERS, Variables
-from .survey import survey_all
+from .survey import snap_if_none_is_free, survey_all
 
 PATIENCE = 20_000  # steps, after which a problem is probably ill-conditioned
 
@@ -255,6 +255,7 @@ def _run_smo(
         problem = vectors[_Y, :n], gram, vectors[_DIAGONAL], options.nu
         return solve_nu(variables, problem, vectors[_SIGN_BOUNDS:], options.tol, most)
     n_steps = smo_steps(variables, n, gram, vectors[_DIAGONAL], options.tol, most)
+    snap_if_none_is_free(variables, n)
     _, intercept, Gmax, Gmin = survey_all(variables, n)
     is_done = Gmax - Gmin < options.tol or n_steps == options.max_steps
     return n_steps, is_done, Gmax - Gmin, intercept

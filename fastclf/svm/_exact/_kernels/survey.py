@@ -16,7 +16,7 @@ from ...._core.simd import (
 )
 from .state import SCAN_REGISTERS, State, Variables, can_fall, can_rise, of_sign
 
-_RESIDUE = 1e-12  # of a coefficient
+_RESIDUE, _LAST_RESIDUE = 1e-12, 1e-9  # of a coefficient. The last may be that of all costs.
 
 
 @kernel
@@ -113,3 +113,24 @@ def snap_to_bounds(variables: Variables, size: int) -> None:
         for bound in lower[at], upper[at]:
             if abs(coef[at] - bound) < residue:
                 coef[at] = bound
+
+
+@kernel
+def snap_if_none_is_free(variables: Variables, size: int) -> bool:
+    """Do likewise, but only if that leaves all at their bounds. Tell whether any has moved.
+
+    Balanced classes end so under a low cost. Their intercept is then the middle of a wide range,
+    and a residue would put it at either end, where the model predicts one class.
+    """
+    coef, _, lower, upper = variables
+    most, has_moved = 0.0, False
+    for at in range(size):
+        most = max(most, abs(coef[at]))
+    for at in range(size):
+        residue = _LAST_RESIDUE * min(most, upper[at] - lower[at])
+        if not min(coef[at] - lower[at], upper[at] - coef[at]) <= residue:
+            return False
+    for at in range(size):
+        bound = lower[at] if coef[at] - lower[at] < upper[at] - coef[at] else upper[at]
+        has_moved, coef[at] = has_moved | (coef[at] != bound), bound
+    return has_moved
