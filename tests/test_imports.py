@@ -13,7 +13,7 @@ PACKAGE = Path(fastclf.__file__).parent
 NUMERIC = {"numpy", "numba", "llvmlite"}
 THIRD_PARTY = NUMERIC | {"scipy", "sklearn", "joblib", "tqdm"}
 ON_TOP = {
-    "fastclf.io": set(),
+    "fastclf.io": {"skops", "pandas"},
     "fastclf._commands": set(),
     "fastclf.search": set(),
     "fastclf.distributed": {"dask", "distributed", "pandas"},

@@ -5,14 +5,16 @@ with one key, which names its type.
 """
 
 import math
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Collection, Mapping, Set
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from .._core.jit import Array
-from ._layouts import RECORDS, current_names, stored_names
+from . import _skops
+from ._estimator import decode_estimator, encode_estimator
+from ._layouts import LAYOUTS, RECORDS, current_names, stored_names
 from ._schema import fields_of
 
 _PLAIN_KINDS = "biufSUMm"
@@ -39,6 +41,8 @@ class Encoder:
         if (cls := type(value)) in _RECORD_NAMES:
             fields = {name: self(own) for name, own in fields_of(value).items()}
             return {"record": [_RECORD_NAMES[cls], stored_names(cls, fields)]}
+        if cls in LAYOUTS:
+            return {"estimator": encode_estimator(value, self)}
         if isinstance(value, list):
             return list(map(self, value))
         if isinstance(value, tuple | range):
@@ -63,6 +67,11 @@ class Encoder:
         kind = "callable" if callable(value) else type(value).__name__
         raise TypeError(f"it holds a {kind}, where only plain text, numbers and arrays can go")
 
+    def with_skops(self, value: Any, place: str) -> Any:
+        """Have skops store another library's object, but for the parts of it that we store."""
+        content, parts = _skops.dumps(value, place)
+        return {"skops": [self(np.frombuffer(content, np.uint8)), self(parts)]}
+
     def _array(self, array: Array) -> Any:
         if array.dtype.kind in "OT":
             return {"objects": [list(array.shape), self(array.ravel().tolist()), array.dtype.kind]}
@@ -73,10 +82,15 @@ class Encoder:
 
 
 class Decoder:
-    """Turns an `Encoder`'s JSON back into values."""
+    """Turns an `Encoder`'s JSON back into values.
 
-    def __init__(self, read_array: Callable[[str], Array]) -> None:
-        self._read_array = read_array
+    `version` is the file's format, and `trusted` has the names that the user lets it import.
+    """
+
+    def __init__(
+        self, read_array: Callable[[str], Array], version: int, trusted: Collection[str]
+    ) -> None:
+        self._read_array, self.version, self._trusted = read_array, version, trusted
 
     def __call__(self, value: Any) -> Any:
         if isinstance(value, list):
@@ -97,6 +111,10 @@ class Decoder:
             case "record", [name, fields]:
                 fields = current_names(cls := RECORDS[name], fields)
                 return cls(**{key: self(own) for key, own in fields.items()})
+            case "estimator", header:
+                return decode_estimator(header, self)
+            case "skops", [content, [*parts]]:
+                return _skops.loads(self(content).tobytes(), self(parts), self._trusted)
             case "tuple", [*items]:
                 return tuple(self(items))
             case "set", [*items]:

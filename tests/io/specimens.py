@@ -4,11 +4,16 @@
 """
 
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-from scipy import sparse
+import pandas as pd
+from scipy import sparse, stats
 from sklearn.base import clone
+from sklearn.model_selection import KFold
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 import fastclf as f
 from fastclf.io._migrations import FORMAT
@@ -69,6 +74,38 @@ SPECIMENS = {
 }
 SPECIMENS |= examples_beyond(SPECIMENS.values())
 
+# What skops would lose, or rebuild by running code: a value for each kind of stand-in.
+AWKWARD = {
+    "flags": {False: [1, {}], True: None, None: 2, (1, 2): 3, "1": 4, 1.5: 5},
+    "counts": defaultdict(int, {1: 2}),
+    "vocabulary": {"007": np.int64(1), "\ud800": 2},
+    "frozen": stats.loguniform(1, b=5),
+    "distribution": stats.uniform,
+    "sparse": sparse.csc_matrix(np.tri(2, 3)),
+    "method": str.split,
+    "missing": pd.NA,
+    "index": pd.Index(["a", "007"], object, name="n"),
+    "frame": pd.DataFrame({"a": ["007", None], 1: [1, 2]}, index=[7, 7]).astype({1: "uint8"}),
+    "series": pd.Series([1, None], pd.CategoricalIndex(["b", "a"], ["b", "a"], True), "Int8", "s"),
+}
+# These ask little of scikit-learn's own state, which is for one version only.
+COMPOSITES = {
+    "search": f.RandomizedSearchCV(
+        Pipeline([("model", f.GaussianNB())]),
+        [
+            {
+                "model__var_smoothing": stats.uniform(),
+                "model": [f.GaussianNB(priors=[0.2, 0.3, 0.5])],
+            }
+        ],
+        n_iter=2,
+        cv=2,
+        random_state=0,
+    ),
+    "splitter": f.LogisticRegressionCV(Cs=[1.0], cv=KFold(2)),
+    "awkward": FunctionTransformer(kw_args=AWKWARD),
+}
+
 
 def table_for(name, X=X):
     if name.startswith("hopfield-network"):
@@ -110,3 +147,8 @@ if __name__ == "__main__":
             np.savez_compressed(
                 path.with_suffix(".expected"), X=X, **results(model, table_for(name))
             )
+    for name, model in COMPOSITES.items():
+        if name in sys.argv or not any(STORED.glob(f"*/composites/{name}.npz")):
+            path = STORED / f"format-{FORMAT}" / "composites" / f"{name}.npz"
+            path.parent.mkdir(exist_ok=True)
+            f.save(model.fit(X, Y), path)

@@ -15,13 +15,12 @@ from fastclf import load, save
 from .specimens import SPECIMENS, carry_on, fitted, results, table_for
 
 
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "model.npz"
-
-
 def members_of(name, path):
     save(fitted(name), path)
+    return members_in(path)
+
+
+def members_in(path):
     with np.load(path) as archive:
         arrays = dict(archive)
     return json.loads(arrays.pop("header").tobytes()), arrays
@@ -31,19 +30,21 @@ def write(path, header, arrays):
     np.savez(path, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
 
 
-@pytest.mark.parametrize("name", ["svc-sparse", "network", "mlp"])
-def test_flipped_bits_and_cuts(name, path):
+@pytest.mark.parametrize(
+    ("name", "mode"), [("svc-sparse", None), ("network", None), ("mlp", None), ("knn-bytes", "r")]
+)
+def test_flipped_bits_and_cuts(name, mode, path):
     save(model := fitted(name), path)
     whole, random, table = path.read_bytes(), np.random.default_rng(0), table_for(name)
     for at in [0, 3, *random.integers(len(whole), size=200)]:
         path.write_bytes(whole[:at])
         with pytest.raises(ValueError, match="truncated"):
-            load(path)
+            load(path, mmap_mode=mode)
         path.write_bytes(
             whole[:at] + bytes([whole[at] ^ 1 << random.integers(8)]) + whole[at + 1 :]
         )
         try:
-            copy = load(path)
+            copy = load(path, mmap_mode=mode)
         except ValueError as error:
             assert "damaged" in str(error)  # noqa: PT017
         else:  # the bit was in a date, or in another field that nothing reads
@@ -117,11 +118,12 @@ class Trap:
         return pytest.fail, ("code from the file ran",)
 
 
-def test_no_pickle_is_ever_read(path):
+@pytest.mark.parametrize("mode", [None, "r"])
+def test_no_pickle_is_ever_read(mode, path):
     header, arrays = members_of("svc", path)
     write(path, header, arrays | {"array_0": np.array([Trap()])})
     with pytest.raises(ValueError, match="damaged"):
-        load(path)
+        load(path, mmap_mode=mode)
 
 
 @pytest.mark.parametrize("name", ["header", "array_0"])

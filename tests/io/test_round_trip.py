@@ -10,7 +10,6 @@ import sklearn
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from scipy import sparse
 from sklearn.base import BaseEstimator
-from sklearn.pipeline import make_pipeline
 
 import fastclf
 from fastclf import load, save
@@ -175,7 +174,7 @@ def test_what_cannot_be_stored_is_named_and_the_earlier_file_stays(tmp_path, mon
     for model, message in [
         (fastclf.SVC(kernel=np.inner).fit(X, Y), "'kernel' of this SVC .* callable"),
         (fastclf.KNeighborsClassifier(weights=np.exp), "'weights'"),
-        (make_pipeline(fitted("svc")), "Pipeline"),
+        ("model.npz", "an estimator and then a path"),
         (fastclf.SVC(random_state=np.random.RandomState(np.random.PCG64(1))), "random_state"),
         (fastclf.SVC(C=np.longdouble(1)), "'C'"),
         (edited, "intercept_"),

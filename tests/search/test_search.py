@@ -17,7 +17,6 @@ from sklearn.metrics import accuracy_score, make_scorer, pairwise_distances
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-import fastclf
 from fastclf import DecisionTreeClassifier, GridSearchCV, KNeighborsClassifier, RandomizedSearchCV
 
 from ..samples import clusters
@@ -235,11 +234,8 @@ def test_a_search_may_be_searched_and_cross_validated():
     assert_same_search(GridSearchCV(KNN, K_GRID, cv=2), {"estimator__p": [1, 2]}, cv=2)
 
 
-def test_save_says_what_to_store_and_pickle_keeps_all(tmp_path):
+def test_pickle_keeps_all():
     search = GridSearchCV(KNN, K_GRID).fit(X, Y)
-    with pytest.raises(TypeError, match=r"GridSearchCV\. Save its best_estimator_"):
-        fastclf.save(search, tmp_path / "model")
-    assert not list(tmp_path.iterdir())
     assert_array_equal(pickle.loads(pickle.dumps(search)).predict(X), search.predict(X))
 
 
