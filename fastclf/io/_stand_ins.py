@@ -44,7 +44,7 @@ def as_call(value: Any) -> tuple[Any, ...] | None:
     """Return the builder's name and arguments, for an object that `_BUILDERS` makes anew."""
     if isinstance(value, stats.distributions.rv_frozen):
         return "frozen", value.dist, value.args, value.kwds
-    if isinstance(value, DISTRIBUTIONS):  # whose `__setstate__` executes text from its state
+    if issubclass(type(value), DISTRIBUTIONS):  # whose `__setstate__` executes text from its state
         if type(getattr(stats, value.name, None)) is not type(value):
             raise TypeError("it is a distribution that scipy.stats doesn't have by name")
         return "distribution", value.name

@@ -1,9 +1,13 @@
 """A decision tree, and a Bayesian network."""
 
+import contextlib
+import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from sklearn.pipeline import Pipeline
 
 from .._base import constraints
 from ..bayes import BayesNetClassifier
@@ -14,44 +18,52 @@ from ._axes import AS_TYPED, axes_for, class_colours, column_names, require_mode
 
 _INCHES = 1.25, 0.95  # for each box, across and down
 _MOST_INCHES = 30
+_POINTS, _LETTER_INCHES = 9, 0.085  # the font's size, and ample room for a letter in it
 Position = tuple[float, float]
 
 
 def tree(
-    model: DecisionTreeClassifier,
+    model: DecisionTreeClassifier | Pipeline,
     *,
     ax: Axes | None = None,
     max_depth: int = 3,
     feature_names: Any = None,
     class_names: Any = None,
+    filled: bool = True,
 ) -> Axes:
     """Draw the top of a decision tree. A row that meets a box's condition goes left.
 
     Parameters
     ----------
-    model : DecisionTreeClassifier
-        A fitted tree, such as one of a forest's `estimators_`.
+    model : DecisionTreeClassifier or Pipeline
+        A fitted tree, such as one of a forest's `estimators_`, or a pipeline that ends in one.
     ax : matplotlib.axes.Axes, default=None
         Where to draw. None means a new figure.
     max_depth : int, default=3
         The deepest level to draw, where the root's is 0.
     feature_names : list of str, default=None
-        None means those that the tree was fitted with, or else "x0" and so on.
+        One for each column that reaches the tree. None means those that it was fitted with, or that
+        a pipeline's earlier steps give them, or else "x0" and so on.
     class_names : list of str, default=None
         One for each of `classes_`. None means those, which in a forest's tree are positions.
+    filled : bool, default=True
+        Whether each box has the colour of its largest class, and the deeper the purer it is.
 
     Returns
     -------
     matplotlib.axes.Axes
         The axes that it drew on.
     """
+    *earlier, model = _steps_of(model)
     require_model(
         model, DecisionTreeClassifier, "a DecisionTreeClassifier, such as a forest's estimators_[0]"
     )
     constraints.require(max_depth, constraints.integer(0), "max_depth", "plot.tree")
-    names = _check_names(feature_names, model.n_features_in_, "feature_names") or column_names(
-        model
-    )
+    constraints.require(filled, constraints.BOOLEAN, "filled", "plot.tree")
+    if feature_names is None and not hasattr(model, "feature_names_in_"):
+        feature_names = _names_after(earlier)
+    names = _check_names(feature_names, model.n_features_in_, "feature_names")
+    names = names or column_names(model)
     classes = _check_names(class_names, model.n_classes_, "class_names") or model.classes_
     nodes, colours = model.tree_, class_colours(model.n_classes_)
     depths = nodes.compute_node_depths() - 1
@@ -74,7 +86,8 @@ def tree(
             text = f"{names[nodes.feature[node]]}\n{condition}"
         elif children[0] >= 0:
             text += "\n…"
-        boxes[node] = text, 1 - (1 - colours[shares.argmax()][:3]) * shares.max() ** 2 / 2
+        tint = 1 - (1 - colours[shares.argmax()][:3]) * shares.max() ** 2 / 2
+        boxes[node] = text, tint if filled else "white"
     return _draw_graph(ax, positions, boxes, arrows)
 
 
@@ -115,9 +128,41 @@ def network_graph(model: BayesNetClassifier, *, ax: Axes | None = None) -> Axes:
     return _draw_graph(ax, positions, boxes, edges_of(parents))
 
 
+def _steps_of(model: Any) -> Iterator[Any]:
+    """Yield the estimators of a pipeline and of those within it, or else the model alone."""
+    if not isinstance(model, Pipeline):
+        yield model
+        return
+    for _, step in model.steps:
+        if step not in (None, "passthrough"):
+            yield from _steps_of(step)
+
+
+def _names_after(steps: list[Any]) -> Any:
+    """Return the names of the columns that leave the steps, or None if the last can't tell."""
+    names = None
+    for step in steps:
+        given, names = names, None
+        with contextlib.suppress(AttributeError):  # as from a function, or a step that holds one
+            names = step.get_feature_names_out(given)
+    return names
+
+
 def _format_threshold(threshold: float) -> str:
     """Format a threshold briefly, but so that timestamps keep their digits."""
     return f"{threshold:.1f}" if 1e4 < abs(threshold) < 1e16 else f"{threshold:.4g}"
+
+
+def _inches_across(positions: dict[int, Position], boxes: dict[int, Any]) -> float:
+    """Return the width of a step that keeps a level's boxes apart, however long their names."""
+    letters = {node: 3 + max(map(len, text.split("\n"))) for node, (text, _) in boxes.items()}
+    in_order = sorted((depth, at, letters[node]) for node, (at, depth) in positions.items())
+    needs = [
+        (left[2] + right[2]) / 2 / (right[1] - left[1])
+        for left, right in itertools.pairwise(in_order)
+        if left[0] == right[0]
+    ]
+    return _LETTER_INCHES * max(needs, default=1)
 
 
 def _draw_graph(
@@ -126,9 +171,13 @@ def _draw_graph(
     """Draw each node's box, given as its text and colour, and the arrows between nodes."""
     corners = np.array(list(positions.values()))
     low, high = corners.min(axis=0) - 0.6, corners.max(axis=0) + 0.6
-    ax = axes_for(ax, tuple(np.minimum((high - low) * _INCHES, _MOST_INCHES)))
-    room = np.array(ax.bbox.size) / ax.figure.dpi / (high - low) / _INCHES
-    style = {"ha": "center", "va": "center", "fontsize": min(9, 13 * room.min()), **AS_TYPED}
+    across = _inches_across(positions, boxes)
+    ax = axes_for(
+        ax, tuple(np.minimum((high - low) * np.maximum((across, 0), _INCHES), _MOST_INCHES))
+    )
+    room = np.array(ax.bbox.size) / ax.figure.dpi / (high - low)
+    points = min(_POINTS, 13 * (room / _INCHES).min(), _POINTS * room[0] / across)
+    style = {"ha": "center", "va": "center", "fontsize": points, **AS_TYPED}
     texts = {
         node: ax.text(
             *positions[node], text, bbox={"boxstyle": "round", "facecolor": face}, **style

@@ -14,6 +14,7 @@ from sklearn.base import BaseEstimator
 import fastclf
 from fastclf import load, save
 from fastclf.io._layouts import LAYOUTS, MIGRATIONS
+from fastclf.io._stand_ins import SEARCHES
 
 from ..contracts.models import MODELS, each, scores
 from ..samples import clusters
@@ -32,6 +33,7 @@ def stored(tmp_path):
 def test_every_estimator_has_a_layout_and_a_stored_model():
     public = (getattr(fastclf, name) for name in fastclf.__all__)
     classes = {cls for cls in public if isinstance(cls, type) and issubclass(cls, BaseEstimator)}
+    classes -= set(SEARCHES.values())  # which are stored as composites
     assert classes == set(LAYOUTS) == {type(model) for model in SPECIMENS.values()}
     assert set(SPECIMENS) <= {path.stem for path in STORED.glob("*/*.npz")}
 

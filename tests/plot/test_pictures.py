@@ -8,8 +8,9 @@ from matplotlib.text import Text
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 import fastclf as f
 from fastclf import plot
@@ -75,6 +76,42 @@ def test_an_ellipse_lies_one_standard_deviation_out(model):
     ellipse = ax.patches[0].get_xy() - rows.mean(axis=0)
     covariance = by_model.get(type(model), covariances[0])
     assert_allclose((ellipse @ np.linalg.inv(covariance) * ellipse).sum(axis=1), 1, rtol=1e-6)
+
+
+def root_and_leaves(model, **options):
+    ax = plot.tree(model, **options)
+    ax.figure.savefig(io.BytesIO())
+    return {text.get_text().partition("\n")[0] for text in ax.texts} - {""}
+
+
+def test_a_pipelines_tree_has_the_names_that_its_steps_give():
+    tree, y = f.DecisionTreeClassifier(), [0, 0, 1, 1]
+    frame = pd.DataFrame({"flat": 1, r"$\oops$": ["$a", "$a", "$b", "$b"]})
+    columns = make_column_transformer(
+        (StandardScaler(), ["flat"]),
+        (OneHotEncoder(drop="first"), [r"$\oops$"]),
+        verbose_feature_names_out=False,
+    )
+    model = make_pipeline(columns, "passthrough", make_pipeline(StandardScaler(), tree))
+    assert root_and_leaves(model.fit(frame, y)) == {r"$\oops$_$b", "0", "1"}
+    names = {"feature_names": ["u", "$v$"], "class_names": [r"$\x{$", "_"]}
+    assert root_and_leaves(model, **names) == {"$v$", r"$\x{$", "_"}
+    model = make_pipeline(columns, FunctionTransformer(np.fliplr), tree)
+    assert root_and_leaves(model.fit(frame, y)) == {"x0", "0", "1"}
+    model = make_pipeline(FunctionTransformer(list), CountVectorizer(), tree)
+    assert root_and_leaves(model.fit(["so", "so", "so late", "so late"], y)) == {"late", "0", "1"}
+    with pytest.raises(TypeError, match="not a SVC"):
+        plot.tree(make_pipeline(columns, f.SVC()))
+
+
+def test_boxes_have_their_classes_colours_unless_told_not_to():
+    model = f.DecisionTreeClassifier(random_state=0).fit(X, Y)
+    coloured, plain = (
+        {box.get_facecolor() for text in ax.texts if (box := text.get_bbox_patch())}
+        for ax in (plot.tree(model), plot.tree(model, filled=False))
+    )
+    assert plain == {(1, 1, 1, 1)}
+    assert len(coloured - plain) >= 3
 
 
 def test_a_deep_tree_is_cut_off():
