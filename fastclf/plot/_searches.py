@@ -98,6 +98,8 @@ def _metric_of(model: Any, metric: str | None) -> str:
 def _chosen(settings: list[dict[str, Any]], names: str | Sequence[str] | None) -> list[_Parameter]:
     searched = dict.fromkeys(name for own in settings for name in own)
     known = {name: _parameter(name, settings) for name in searched}
+    if not known:
+        raise ValueError("This search tried no parameter, so there is nothing to draw.")
     if names is None:
         names = [name for name, own in known.items() if len(own.labels) > 1] or list(known)
     names = [names] if isinstance(names, str) else list(dict.fromkeys(names))

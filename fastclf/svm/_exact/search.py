@@ -35,7 +35,7 @@ from .training import RowCosts, TrainingMatrix
 _DEAR_VALUE = 20  # the work from which float32 products, and keeping them, pay
 _SMALL_PAIR = 2500  # rows, up to which nearly all become active in some pair
 _LEAST_SHARE_STORED = 0.5  # of the rows, or they would probably run out
-_LEAST_PLAIN_FITS = 4  # that repay a whole Gram matrix
+_LEAST_FITS = 4  # that repay a whole Gram matrix
 _LEAST_CHEAP_FITS, _FEW_CLASSES = 3, 10  # With more classes, only warm starts count.
 _LEAST_OPEN_FOLDS = 8
 _LEAST_VARIATION = 1e-4  # of Gram values over their constant part, for float32 to keep it
@@ -48,12 +48,19 @@ def sharing_of(model: Any, name: str) -> Sharing | None:
     )
     if not is_convex or model.max_iter >= 0 or getattr(model, "max_time", None):
         return None
-    summary = "Gram values" + ", and warm starts along C" * _has_path(model)
+    summary = "Gram values" + (
+        ", and warm starts along C" if _gains_on_cheap_values(model) else ", if they are dear"
+    )
     return Sharing(("gamma", name), summary, _fit_fold, _fit_folds)
 
 
 def _has_path(model: Any) -> bool:
     return model._nu is None and not hasattr(model, "predict_proba")
+
+
+def _gains_on_cheap_values(model: Any) -> bool:
+    """A linear kernel on few columns has a low rank, for which the usual solver is better."""
+    return _has_path(model) and model.kernel != "linear"
 
 
 def _fit_folds(candidates: list[Any], folds: Folds) -> Iterator[Fitted]:
@@ -109,9 +116,7 @@ class _Search:
     def fit(self) -> Iterator[Fitted]:
         """Yield all the models that gain by it."""
         n_fits, exact = len(self.candidates) * len(self.table.folds), self.table.matrix.exact
-        # A linear kernel on few columns has a low rank, for which the usual solver is better.
-        suits_path = self.has_path and self.model.kernel != "linear"
-        if not (suits_path or (self.is_dear and n_fits >= _LEAST_PLAIN_FITS)):
+        if not (_gains_on_cheap_values(self.model) or (self.is_dear and n_fits >= _LEAST_FITS)):
             return
         jobs = self._jobs()
         draft = exact.astype(np.float32) if self.is_dear else exact
