@@ -1,4 +1,5 @@
 import io
+import itertools
 
 import numpy as np
 import pandas as pd
@@ -112,6 +113,17 @@ def test_boxes_have_their_classes_colours_unless_told_not_to():
     )
     assert plain == {(1, 1, 1, 1)}
     assert len(coloured - plain) >= 3
+
+
+@pytest.mark.parametrize("is_given", [False, True])
+def test_long_names_keep_their_boxes_apart(is_given):
+    model = f.DecisionTreeClassifier(random_state=0).fit(X, np.arange(90) % 2)
+    names = [f"onehotencoder__how_the_customer_is_employed_{own}" for own in ("full", "part")]
+    ax = plot.tree(model, ax=pyplot.subplots()[1] if is_given else None, feature_names=names)
+    ax.figure.draw_without_rendering()
+    boxes = [own.get_bbox_patch().get_window_extent() for own in ax.texts if own.get_text()]
+    assert len(boxes) > 6
+    assert not any(one.overlaps(other) for one, other in itertools.combinations(boxes, 2))
 
 
 def test_a_deep_tree_is_cut_off():
