@@ -44,10 +44,11 @@ def as_call(value: Any) -> tuple[Any, ...] | None:
     """Return the builder's name and arguments, for an object that `_BUILDERS` makes anew."""
     if isinstance(value, stats.distributions.rv_frozen):
         return "frozen", value.dist, value.args, value.kwds
-    if issubclass(type(value), DISTRIBUTIONS):  # whose `__setstate__` executes text from its state
-        if type(getattr(stats, value.name, None)) is not type(value):
+    if isinstance(value, DISTRIBUTIONS):  # whose `__setstate__` executes text from its state
+        name = value.name
+        if type(getattr(stats, name, None)) is not type(value):
             raise TypeError("it is a distribution that scipy.stats doesn't have by name")
-        return "distribution", value.name
+        return "distribution", name
     if type(value) in _SPARSE.values():  # whose indices our format checks
         return "sparse", type(value).__name__, sparse.csr_array(value)
     if any(value is method for method in _TEXT_METHODS.values()):
