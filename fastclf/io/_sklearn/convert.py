@@ -189,8 +189,8 @@ def _is_fitted_attribute(name: str) -> bool:
 
 def _gives_sparse_rows(step: Any) -> bool:
     """Tell whether it is an encoder, a `ColumnTransformer` or a text vectoriser that does."""
-    is_sparse = any(getattr(step, own, False) for own in ("sparse_output", "sparse_output_"))
-    return is_sparse or type(step).__module__.startswith("sklearn.feature_extraction")
+    is_text = type(step).__module__ == "sklearn.feature_extraction.text"
+    return is_text or any(getattr(step, own, False) for own in ("sparse_output", "sparse_output_"))
 
 
 def _refuse_our_code(code: Any) -> None:

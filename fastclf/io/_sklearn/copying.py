@@ -62,7 +62,9 @@ def rows_by_model(whole: Any, X: Any) -> dict[int, Any]:
         methods = {name: recording(part, name) for name in _ROW_METHODS if hasattr(part, name)}
         return with_attributes(part, **methods)
 
-    recorded = copy_with(whole, recorder)
+    methods = [name for name in _ROW_METHODS if hasattr(whole, name)]
+    if not methods:
+        raise ValueError(f"This {type(whole).__name__} can't predict or transform X. Leave X out.")
     with joblib.parallel_config(backend="threading"):  # another process would keep its record
-        getattr(recorded, next(name for name in _ROW_METHODS if hasattr(whole, name)))(X)
+        getattr(copy_with(whole, recorder), methods[0])(X)
     return found

@@ -11,6 +11,8 @@ from . import private
 from .bayes import possible_classes
 from .conversion import Conversion, refusal
 
+_FEW_QUERIES, _MOST_QUERIES, _SEARCH_WORK = 4, 1000, 2**26
+
 
 def search(conversion: Conversion) -> None:
     """Convert KNeighborsClassifier or NearestNeighbors, by letting scikit-learn index the rows."""
@@ -29,9 +31,16 @@ def search(conversion: Conversion) -> None:
     if ours.effective_metric_ == "precomputed":
         conversion.rows = abs(conversion.noise())
     else:
-        stack = sparse.vstack if sparse.issparse(X) else np.vstack
-        # Training rows show whether distances tie, as they do among whole numbers.
-        conversion.rows = stack([conversion.between(X), X[conversion.draws(len(codes))]])
+        conversion.rows = _queries(conversion, X)
+
+
+def _queries(conversion: Conversion, X: Any) -> Any:
+    """Draw rows between training rows, and some of those, which show whether distances tie."""
+    if callable(conversion.ours.metric):  # which is called for each pair
+        return conversion.between(X)[:_FEW_QUERIES]
+    count = np.clip(_SEARCH_WORK // max(X.size, 1), conversion.n_rows, _MOST_QUERIES)
+    stack = sparse.vstack if sparse.issparse(X) else np.vstack
+    return stack([conversion.between(X), X[conversion.random.permutation(X.shape[0])[:count]]])
 
 
 def _voters(conversion: Conversion) -> tuple[Any, Array]:

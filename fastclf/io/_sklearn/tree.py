@@ -1,10 +1,12 @@
 """Trees and forests. scikit-learn rounds each value to float32, and then compares it.
 
-A threshold that stays as it is sends every float32 value the same way as before. One in the middle
-of two training values also keeps those on their sides, unless they round to one number, and then
-none can. A model doesn't keep its training rows, so only given ones can show that for certain.
+So the values that round to the same number as a threshold must all go one way, and no others are in
+doubt. A threshold in the middle of two training values keeps those on their sides, unless they
+round to one number, and then none can. A model doesn't keep its training rows, so only given ones
+can show that for certain.
 """
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -42,20 +44,20 @@ def forest(conversion: Conversion) -> None:
 
 def _converted(conversion: Conversion, estimators: Any) -> list[Any]:
     """Return scikit-learn's `Tree` of each estimator, and note where float32 falls short."""
-    converted, moved, merged, coarse = [], [np.empty(0)], set[int](), set[int]()
+    converted, moved, merged, coarse = [], [], set[int](), set[int]()
     if (X := conversion.given) is not None:
         X = check_array(X, accept_sparse="csr", dtype=float, ensure_all_finite="allow-nan")
         rounded = X.astype(np.float32)
     for own in (estimator.tree_ for estimator in estimators):
-        thresholds = own.threshold
+        thresholds = _for_decimals(own.threshold)
         if X is None:
             merged.update(own.feature[_repeats_an_ancestor(own)].tolist())
             is_large = np.isfinite(thresholds) & (abs(thresholds) > _LAST_WHOLE)
             coarse.update(own.feature[is_large].tolist())
-        elif not np.array_equal(own.apply(X), own.apply(rounded)):
-            thresholds, is_merged = _thresholds_for(own, X)
+        elif (own.apply(X) != dataclasses.replace(own, threshold=thresholds).apply(rounded)).any():
+            thresholds, is_merged = _for_rows(thresholds, own, X)
             merged.update(own.feature[is_merged].tolist())
-            moved.append(own.threshold[thresholds != own.threshold])
+        moved.append(own.threshold[thresholds != own.threshold])
         converted.append(private.new_tree(own, thresholds))
     rows = _rows_near_splits(conversion, estimators[0].tree_)
     # The number that a moved threshold rounds to has changed sides, as it was meant to.
@@ -75,7 +77,18 @@ def _converted(conversion: Conversion, estimators: Any) -> list[Any]:
     return converted
 
 
-def _thresholds_for(tree: Tree, X: Any) -> tuple[Array, Array]:
+def _for_decimals(thresholds: Array) -> Array:
+    """Send a short decimal that lies on a threshold our way, as 0.3 between 0.2 and 0.4."""
+    sizes = abs(thresholds).clip(1e-15, 1e6)
+    scales = 10.0 ** (6 - np.floor(np.log10(sizes)))  # to seven digits
+    decimals = np.round(thresholds * scales) / scales
+    is_on = (sizes == abs(thresholds)) & np.isclose(decimals, thresholds, 1e-14, 0)
+    rounded, is_left = decimals.astype(np.float32), decimals <= thresholds
+    moved = np.where(is_left, rounded, np.nextafter(rounded, np.float32(-np.inf)))
+    return np.where(is_on & (is_left != (rounded <= thresholds)), moved, thresholds)
+
+
+def _for_rows(thresholds: Array, tree: Tree, X: Any) -> tuple[Array, Array]:
     """Move each threshold just enough to keep the rounded rows on their sides, or mark it."""
     paths = tree.decision_path(X)
     rows = np.repeat(np.arange(X.shape[0]), np.diff(paths.indptr))
@@ -90,8 +103,8 @@ def _thresholds_for(tree: Tree, X: Any) -> tuple[Array, Array]:
     np.fmin.at(lowest, nodes[~is_left], values[~is_left])
     is_merged = highest >= lowest
     below = np.where(np.isinf(lowest), np.inf, np.nextafter(lowest, np.float32(-np.inf)))
-    is_kept = is_merged | ((highest <= tree.threshold) & (tree.threshold < lowest))
-    return np.where(is_kept, tree.threshold, np.clip(tree.threshold, highest, below)), is_merged
+    is_kept = is_merged | ((highest <= thresholds) & (thresholds < lowest))
+    return np.where(is_kept, thresholds, np.clip(thresholds, highest, below)), is_merged
 
 
 def _repeats_an_ancestor(tree: Tree) -> Array:

@@ -26,18 +26,19 @@ def fitted(model, X=None, y=None, **params):
 
 def refit(theirs, X, y):
     """Fit, whatever scikit-learn says of its own solvers and of the defaults it means to change."""
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), np.errstate(divide="ignore"):
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "(?s).*(will change|will be simpl)", FutureWarning)
+        warnings.filterwarnings("ignore", "Parameter p is found")  # where its predict wrote it
         return theirs.fit(X, y)
 
 
+@np.errstate(divide="ignore")  # scikit-learn takes the logarithm of a prior of 0
 def assert_same(ours, theirs, X, tolerance=1e-7, but=()):
     assert b"fastclf" not in pickle.dumps(theirs)
     if hasattr(ours, "predict") and "predict" not in but:
         assert_array_equal(theirs.predict(X), ours.predict(X), strict=True)
     for method in {*SCORES, "transform", "kneighbors", "apply"} - {*but}:
         if hasattr(ours, method):
-            with np.errstate(divide="ignore"):
-                found = getattr(theirs, method)(X)
+            found = getattr(theirs, method)(X)
             assert_allclose(found, getattr(ours, method)(X), tolerance, tolerance, err_msg=method)

@@ -78,6 +78,16 @@ def test_a_search_keeps_its_record_and_its_grid():
     assert theirs.score(X, y) == ours.score(X, y)
 
 
+def test_a_search_of_several_scores_and_no_best_model_converts():
+    scoring = ["accuracy", "f1_macro"]
+    ours = fitted(fc.GridSearchCV(TREE, {"max_depth": [1, 2]}, scoring=scoring, refit=False, cv=2))
+    theirs = to_sklearn(ours)
+    assert b"fastclf" not in pickle.dumps(theirs)
+    assert [*theirs.scorer_] == scoring
+    with pytest.raises(ValueError, match="Leave X out"):
+        to_sklearn(ours, X)
+
+
 def test_models_among_the_results_convert():
     theirs = to_sklearn(fitted(COMPOSITES["grid of models"]))
     models = theirs.cv_results_["param_model"]

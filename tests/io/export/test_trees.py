@@ -46,6 +46,15 @@ def test_every_float32_value_goes_our_way(model):
     assert_same(ours, to_sklearn(ours), X.astype(np.float32))
 
 
+@each_tree
+@pytest.mark.parametrize("unit", [10, -1000])
+def test_decimals_that_lie_on_thresholds_go_our_way(model, unit):
+    tenths = np.arange(-200, 200)[:, None] / unit
+    ours = fitted(model, tenths[::2], a_step_apart()[1])
+    assert_same(ours, to_sklearn(ours), tenths)
+    assert_same(ours, to_sklearn(ours, tenths.astype(np.float32)), tenths.astype(np.float32))
+
+
 def test_midpoints_keep_rows_that_float32_tells_apart():
     X, y = a_step_apart()
     assert_array_equal(to_sklearn(fitted(TREES[0], X, y), X).predict(X), y)
