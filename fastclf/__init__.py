@@ -18,13 +18,16 @@ _PACKAGES = {model.name: model.family for model in _MODELS} | {
     "export_text": "tree",
     "gram": "svm",
     "load": "io",
+    "patch_sklearn": "accel",
     "save": "io",
     "to_sklearn": "io",
+    "unpatch_sklearn": "accel",
 }
 
 if TYPE_CHECKING:
     from . import distributed as distributed
     from . import plot as plot
+    from .accel import *  # noqa: F403
     from .bayes import *  # noqa: F403
     from .hopfield import *  # noqa: F403
     from .io import *  # noqa: F403

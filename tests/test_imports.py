@@ -16,6 +16,7 @@ ON_TOP = {
     "fastclf.io": {"skops", "pandas"},
     "fastclf._commands": set(),
     "fastclf.search": set(),
+    "fastclf.accel": set(),
     "fastclf.distributed": {"dask", "distributed", "pandas"},
     "fastclf.plot": {"matplotlib"},
 }
