@@ -36,7 +36,7 @@ def ranked(block: Block, n_trees: int = 1) -> Ranking:
     if X.shape[0] > _MOST_ROWS or (sparse.issparse(X) and X.nnz >= 2 * _MOST_ROWS):
         raise ValueError("A tree takes at most 2**30 rows, or 2**31 stored values. Use a sample.")
     if X.shape[1] > MOST_COLUMNS:
-        raise ValueError("A tree takes at most 2**29 columns. Drop the empty ones.")
+        raise ValueError("A tree takes at most 2**28 columns. Drop the empty ones.")
     return Ranking(affordable_pool(pool_for(block.n_jobs, 200 * X.size * n_trees), X), X)
 
 

@@ -46,6 +46,9 @@ def _reachable_part(tree: Tree, nodes: NodeArrays) -> Tree:
         "missing_go_to_left": tree.missing_go_to_left * is_internal,
         "met_missing": tree.met_missing & is_internal,
         "max_depth": int(depths.max()) - 1,
+        "float64_splits": [
+            int(numbers[at]) for at in tree.float64_splits if is_kept[at] and is_internal[at]
+        ],
     }
     fields: dict[str, Any] = {
         name: value[is_kept] if isinstance(value, np.ndarray) else value

@@ -20,6 +20,7 @@ from ._kernels.packed import (
     LEAF,
     MET_MISSING,
     MISSING_LEFT,
+    NEEDS_FLOAT64,
     PACKED,
     NodeArrays,
     NodeFacts,
@@ -50,6 +51,7 @@ class Tree:
     weighted_n_node_samples: Array
     value: Array  # (nodes, 1, classes): each class's share of the weight
     max_depth: int
+    float64_splits: list[int]  # the best splits that part two values which float32 would merge
 
     n_outputs = 1
 
@@ -165,7 +167,8 @@ def unpacked(tree: PackedTree, n_columns: int, n_classes: int, is_entropy: bool)
     shares, depth = np.zeros((size, n_classes)), measure_depth(tree.nodes, arrays.lefts)
     for span in reversed([*slices(size, 200 * (n_classes + 1))]):
         unpack_nodes(tree, (span.start, span.stop), is_entropy, arrays, facts, shares)
-    return Tree(n_columns, *arrays, *facts, shares[:, None], depth)
+    float64_splits = np.flatnonzero(np.maximum(tree.nodes["code"], 0) & NEEDS_FLOAT64).tolist()
+    return Tree(n_columns, *arrays, *facts, shares[:, None], depth, float64_splits)
 
 
 def packed(tree: Tree) -> PackedTree:
@@ -191,6 +194,7 @@ def packed(tree: Tree) -> PackedTree:
     nodes["code"] = (
         columns << FLAG_BITS | MET_MISSING * tree.met_missing | MISSING_LEFT * (missing_left != 0)
     )
+    nodes["code"][tree.float64_splits] |= NEEDS_FLOAT64
     nodes["threshold"][leaves], nodes["right"][leaves] = weights, tree.n_node_samples[leaves]
     nodes["code"][leaves] = ~np.where(
         counts, shares.shape[1] + ends - counts, shares.argmax(axis=1)

@@ -15,19 +15,21 @@ from .._schema import (
     doubles,
     each,
     indices,
+    instance,
     integer,
     non_negative,
     optional,
     record,
 )
-from .shared import CLASSES, Layout
+from .shared import CLASSES, Header, Layout, Migrations
 
 
 def _is_a_tree(own: Tree, sizes: Sizes) -> bool:
     internal = np.flatnonzero(own.children_left >= 0)
     lefts, rights = own.children_left[internal], own.children_right[internal]
     has_columns = bool((own.feature[internal] >= 0).all())
-    return has_columns and forms_a_tree(internal, lefts, rights, sizes["nodes"])
+    has_splits = max(own.float64_splits, default=0) < sizes["nodes"]
+    return has_columns and has_splits and forms_a_tree(internal, lefts, rights, sizes["nodes"])
 
 
 _TREE: Layout = CLASSES | {
@@ -49,6 +51,7 @@ _TREE: Layout = CLASSES | {
             weighted_n_node_samples=non_negative("nodes"),
             value=non_negative("nodes", 1, "c"),
             max_depth=integer(),
+            float64_splits=both(instance(list), each(integer())),
         ),
         _is_a_tree,
     ),
@@ -117,6 +120,13 @@ _FOREST: Layout = CLASSES | {
     "oob_decision_function_": optional(non_negative(None, "c")),
 }
 
+
+def _add_no_float64_splits(header: Header) -> None:
+    if state := header["state"]:
+        state["tree_"]["record"][1]["float64_splits"] = []
+
+
+MIGRATIONS: Migrations = {(tree.DecisionTreeClassifier, 2): _add_no_float64_splits}
 RECORDS: dict[str, type] = {"tree": Tree, "trees": Trees, "bootstrap": Bootstrap}
 LAYOUTS: dict[type, Layout] = {
     tree.DecisionTreeClassifier: _TREE,

@@ -2,8 +2,8 @@
 
 So the values that round to the same number as a threshold must all go one way, and no others are in
 doubt. A threshold in the middle of two training values keeps those on their sides, unless they
-round to one number, and then none can. A model doesn't keep its training rows, so only given ones
-can show that for certain.
+round to one number, and then none can: a fit notes those splits. Of a random threshold, only given
+rows can show it for certain.
 """
 
 import dataclasses
@@ -51,7 +51,7 @@ def _converted(conversion: Conversion, estimators: Any) -> list[Any]:
     for own in (estimator.tree_ for estimator in estimators):
         thresholds = _for_decimals(own.threshold)
         if X is None:
-            merged.update(own.feature[_repeats_an_ancestor(own)].tolist())
+            merged.update(own.feature[[*own.float64_splits, *_repeats_an_ancestor(own)]].tolist())
             is_large = np.isfinite(thresholds) & (abs(thresholds) > _LAST_WHOLE)
             coarse.update(own.feature[is_large].tolist())
         elif (own.apply(X) != dataclasses.replace(own, threshold=thresholds).apply(rounded)).any():

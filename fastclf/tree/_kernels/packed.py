@@ -23,7 +23,7 @@ PACKED = np.dtype(
         ("right", np.uint32),  # how far on the right child is. In a leaf, its number of rows.
     ]
 )
-FLAG_BITS, MISSING_LEFT, MET_MISSING = 2, 1, 2
+FLAG_BITS, MISSING_LEFT, MET_MISSING, NEEDS_FLOAT64 = 3, 1, 2, 4
 MOST_COLUMNS = 2 ** (31 - FLAG_BITS)
 
 
@@ -101,7 +101,7 @@ def pack_nodes(builder: Builder, preorder: Array, unit: float, tree: PackedTree)
             if node.met_missing:
                 flags = MET_MISSING | MISSING_LEFT * node.missing_left
             out.threshold, out.right = node.threshold, right.next - at
-            out.code = node.column << FLAG_BITS | flags
+            out.code = node.column << FLAG_BITS | flags | NEEDS_FLOAT64 * node.needs_float64
             continue
         out.threshold, out.right = node.weight * unit, node.stop - node.start
         if node.n_classes == 1:

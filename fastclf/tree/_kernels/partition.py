@@ -37,14 +37,16 @@ def plant_root(builder: Builder, seed: int) -> int:
 
 
 @inline
-def _threshold(splitter: Splitter, column: int, below: Any, above: Any) -> float:
-    """Return the middle between two entries, or infinity if the upper one is missing."""
-    columns, rows = splitter.columns, splitter.samples.rows
+def _set_threshold(splitter: Splitter, node: Node, below: Any, above: Any) -> None:
+    """Take the middle between two entries, or infinity if the upper one is missing."""
+    columns, rows, column = splitter.columns, splitter.samples.rows, node.column
     if above >> 32 == columns.counts[column]:
-        return math.inf
+        node.threshold = math.inf
+        return
     low = value_of(columns, rows[below & SAMPLE_MASK], column, below >> 32)
     high = value_of(columns, rows[above & SAMPLE_MASK], column, above >> 32)
-    return low / 2 + high / 2 if low / 2 + high / 2 < high else low
+    node.threshold = low / 2 + high / 2 if low / 2 + high / 2 < high else low
+    node.needs_float64 = np.float32(low) == np.float32(high)
 
 
 @inline
@@ -85,9 +87,9 @@ def split_node(
         least, most, last = min(least, distance), max(most, distance), max(last, entries[i])
     below, above = first_right + np.int64(most), first_right + np.int64(least)
     node.column, node.met_missing = split.column, last >= first_missing
-    node.missing_left, node.threshold = split.missing_left, split.threshold
+    node.missing_left, node.threshold, node.needs_float64 = split.missing_left, split.threshold, 0
     if not params.is_random:
-        node.threshold = _threshold(builder.splitter, split.column, below, above)
+        _set_threshold(builder.splitter, node, below, above)
 
     end_right, n_left = first_missing if split.missing_left else _LAST, 0
     for i in range(len(rows)):

@@ -38,7 +38,8 @@ NODE = np.dtype(
         ("seed", np.uint64),
         ("column", np.int32),
         ("missing_left", np.int16),
-        ("met_missing", np.int16),
+        ("met_missing", np.int8),
+        ("needs_float64", np.int8),  # to tell the values beside its threshold apart
         ("threshold", np.float64),
         ("gain", np.float64),
         ("weight", np.float64),

@@ -85,13 +85,22 @@ def test_rows_that_float32_merges_give_a_warning(model, is_given):
         to_sklearn(fitted(model, frame, y), frame if is_given else None)
 
 
+def test_a_lone_split_that_needs_float64_warns_until_it_is_pruned(tmp_path):
+    X, y = np.repeat([-5, 1, 1 + 1e-9], [20, 20, 3])[:, None], np.repeat([0, 1, 0], [20, 20, 3])
+    forest = fc.RandomForestClassifier(2, bootstrap=False).fit(X, y)
+    forest.estimators_ = list(forest.estimators_)
+    for model in forest, fc.DecisionTreeClassifier(ccp_alpha=1e-3).fit(X, y):
+        fc.save(model, tmp_path / "model.npz")
+        with pytest.warns(UserWarning, match="no threshold parts"):
+            to_sklearn(fc.load(tmp_path / "model.npz"))
+    pruned = fc.DecisionTreeClassifier(ccp_alpha=0.2).fit(X, y)
+    assert to_sklearn(pruned).get_n_leaves() == 2
+
+
 def test_one_split_among_timestamps_warns_until_rows_settle_it():
-    seconds, y = 1.7e9 + np.arange(10.0)[:, None], np.arange(10) > 4
+    days, y = 1.7e9 + 86400 * np.arange(10.0)[:, None], np.arange(10) > 4
     with pytest.warns(UserWarning, match="pass X to find out"):
-        to_sklearn(ours := fitted(TREES[0], seconds, y))
-    with pytest.warns(UserWarning, match="no threshold parts"):
-        to_sklearn(ours, seconds)
-    days = 1.7e9 + 86400 * np.arange(10.0)[:, None]
+        to_sklearn(fitted(TREES[0], days, y))
     assert_array_equal(to_sklearn(fitted(TREES[0], days, y), days).predict(days), y)
 
 
