@@ -11,6 +11,7 @@ from scipy import sparse
 
 from .._base.state import derived
 from .._models import Model
+from ..io._sklearn.copying import with_attributes
 from ..svm._gram._kernels.blocks import KernelParams
 from ..svm._gram.params import KINDS
 from ._training import Refusal, namesake
@@ -36,7 +37,7 @@ def _machine(entry: Model, model: Any) -> Any:
     ours.support_, ours.support_vectors_ = model.support_, model.support_vectors_
     ours.n_support_, ours._dtype, ours._tolerance = model.n_support_, "float64", 0.0
     if model.kernel == "linear":
-        ours.coef_ = model.coef_
+        ours.coef_ = with_attributes(model, dual_coef_=ours.dual_coef_).coef_
     return _with_shared(ours, model)
 
 

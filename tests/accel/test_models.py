@@ -255,6 +255,7 @@ def shift_in_place(model):
     ("model", "edit"),
     [
         (SVC(), shift_in_place),
+        (SVC(kernel="linear"), lambda model: setattr(model, "_dual_coef_", -model._dual_coef_)),
         (SVC(), lambda model: model.set_params(gamma=9, decision_function_shape="ovo")),
         (LogisticRegression(), lambda model: model.coef_.fill(0.1)),
         (LogisticRegression(), lambda model: setattr(model, "coef_", -model.coef_)),
