@@ -1,6 +1,7 @@
 """Where we differ from scikit-learn, the result is exact, refused by name, or warned of."""
 
 import functools
+import re
 
 import numpy as np
 import pytest
@@ -25,6 +26,11 @@ def dot(first, second):
 
 def longest_gap(first, second):
     return abs(first - second).max()
+
+
+def described(value):
+    """Without addresses, which differ between the processes that share out the tests."""
+    return re.sub(r" at 0x\w+", "", repr(value))
 
 
 EXACT = [
@@ -63,7 +69,7 @@ EXACT = [
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
-@pytest.mark.parametrize("model", EXACT, ids=repr)
+@pytest.mark.parametrize("model", EXACT, ids=described)
 def test_these_convert_exactly_and_refit(model, n_classes):
     if n_classes == 2 and isinstance(model, fc.NearestCentroid):
         model = clone(model).set_params(priors=[0.2, 0.8])
@@ -100,7 +106,7 @@ def test_a_refit_solves_our_problem(model):
         (fc.KNeighborsClassifier(class_weight={0: 2}), "class_weight"),
         (type("Mine", (fc.GaussianNB,), {"__module__": "mine"})(), "mine.Mine"),
     ],
-    ids=repr,
+    ids=described,
 )
 def test_these_are_refused_by_name(model, cause):
     with pytest.raises(ValueError, match=cause):
