@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Set, Sized
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,12 @@ _INCHES = 1.25, 0.95  # for each box, across and down
 _MOST_INCHES = 30
 _POINTS, _LETTER_INCHES = 9, 0.085  # the font's size, and ample room for a letter in it
 Position = tuple[float, float]
+
+# A dict would give its keys, and a set any order.
+_NAMES = constraints.NONE | constraints.Constraint(
+    lambda names: isinstance(names, Sized) and not isinstance(names, str | Mapping | Set),
+    "a list of names, in order",
+)
 
 
 def tree(
@@ -55,13 +61,14 @@ def tree(
         The axes that it drew on.
     """
     *earlier, model = _steps_of(model)
-    require_model(
-        model, DecisionTreeClassifier, "a DecisionTreeClassifier, such as a forest's estimators_[0]"
-    )
+    kind = "a DecisionTreeClassifier from fastclf, such as a forest's estimators_[0]"
+    require_model(model, DecisionTreeClassifier, kind)
     constraints.require(max_depth, constraints.integer(0), "max_depth", "plot.tree")
     constraints.require(filled, constraints.BOOLEAN, "filled", "plot.tree")
+    constraints.require(feature_names, _NAMES, "feature_names", "plot.tree")
+    constraints.require(class_names, _NAMES, "class_names", "plot.tree")
     if feature_names is None and not hasattr(model, "feature_names_in_"):
-        feature_names = _names_after(earlier)
+        feature_names = _names_after(earlier, model.n_features_in_)
     names = _check_names(feature_names, model.n_features_in_, "feature_names")
     names = names or column_names(model)
     classes = _check_names(class_names, model.n_classes_, "class_names") or model.classes_
@@ -138,19 +145,20 @@ def _steps_of(model: Any) -> Iterator[Any]:
             yield from _steps_of(step)
 
 
-def _names_after(steps: list[Any]) -> Any:
+def _names_after(steps: list[Any], n_columns: int) -> Any:
     """Return the names of the columns that leave the steps, or None if the last can't tell."""
     names = None
     for step in steps:
         given, names = names, None
-        with contextlib.suppress(AttributeError):  # as from a function, or a step that holds one
+        # A function has no names, and a ColumnTransformer refuses to give the same one twice.
+        with contextlib.suppress(AttributeError, ValueError):
             names = step.get_feature_names_out(given)
-    return names
+    return names if names is not None and len(names) == n_columns else None
 
 
 def _format_threshold(threshold: float) -> str:
-    """Format a threshold briefly, but so that timestamps keep their digits."""
-    return f"{threshold:.1f}" if 1e4 < abs(threshold) < 1e16 else f"{threshold:.4g}"
+    """Format a threshold briefly, but so that years and timestamps keep their digits."""
+    return f"{threshold:.1f}" if 1e3 <= abs(threshold) < 1e16 else f"{threshold:.4g}"
 
 
 def _inches_across(positions: dict[int, Position], boxes: dict[int, Any]) -> float:

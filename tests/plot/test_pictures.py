@@ -105,6 +105,29 @@ def test_a_pipelines_tree_has_the_names_that_its_steps_give():
         plot.tree(make_pipeline(columns, f.SVC()))
 
 
+def test_steps_that_fit_but_cannot_name_their_columns_leave_them_numbered():
+    twice = [(StandardScaler(), ["a"])] * 2
+    for step in (
+        make_column_transformer(*twice, verbose_feature_names_out=False),
+        FunctionTransformer(lambda X: X.to_numpy()[:, :1], feature_names_out="one-to-one"),
+    ):
+        model = make_pipeline(step, f.DecisionTreeClassifier())
+        model.fit(pd.DataFrame({"a": [0, 1], "b": 0}), [0, 1])
+        assert root_and_leaves(model) in ({"x0", "0", "1"}, {"x1", "0", "1"})
+
+
+@pytest.mark.parametrize("option", ["feature_names", "class_names"])
+@pytest.mark.parametrize("names", [{0: "no", 1: "yes"}, {"no", "yes"}, "ny", True])
+def test_names_must_be_in_a_list(option, names):
+    with pytest.raises(ValueError, match=f"{option}.*a list of names"):
+        plot.tree(f.DecisionTreeClassifier().fit(np.eye(2), [0, 1]), **{option: names})
+
+
+def test_a_threshold_between_two_years_is_neither():
+    model = f.DecisionTreeClassifier().fit([[2019], [2020]], [0, 1])
+    assert "x0\n≤ 2019.5" in [text.get_text() for text in plot.tree(model).texts]
+
+
 def test_boxes_have_their_classes_colours_unless_told_not_to():
     model = f.DecisionTreeClassifier(random_state=0).fit(X, Y)
     coloured, plain = (
