@@ -1,5 +1,6 @@
 """The file: an uncompressed `.npz`, of which one member is a JSON header."""
 
+import functools
 import json
 import math
 import mmap
@@ -49,14 +50,19 @@ def require_uncompressed(archive: zipfile.ZipFile) -> None:
 class Archive:
     """Reads the file. No array is allocated before the file has shown that it holds its bytes.
 
-    If it `is_mapped`, arrays are read-only views of one map, which lasts as long as any of them.
+    If it `is_mapped`, arrays are views of a map of the file, which lasts as long as any of them.
     """
 
     def __init__(self, file: Any, *, is_mapped: bool = False) -> None:
-        self._zip = zipfile.ZipFile(file)
+        self._file, self._zip = file, zipfile.ZipFile(file)
         require_uncompressed(self._zip)
         self._unread = os.fstat(file.fileno()).st_size
         self._map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if is_mapped else None
+
+    @functools.cached_property
+    def _private_map(self) -> mmap.mmap:
+        """A second map, whose changes reach neither the file nor the arrays of the first."""
+        return mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_COPY)
 
     def require_room(self) -> None:
         require_memory(self._unread, "The stored model", "Load it on a larger machine.")
@@ -64,7 +70,8 @@ class Archive:
     def header(self) -> Any:
         return json.loads(self.array("header").tobytes())
 
-    def array(self, name: str) -> Array:
+    def array(self, name: str, *, copy_on_write: bool = False) -> Array:
+        """Return a member. A mapped one is read-only, unless it is to `copy_on_write`."""
         member = self._zip.getinfo(f"{name}.npy")
         with self._zip.open(member) as stream:
             if np.lib.format.read_magic(stream) != (1, 0):
@@ -85,7 +92,8 @@ class Archive:
                 array = np.lib.format.read_array(stream, allow_pickle=False)
             else:
                 start = _checked_start(self._map, member) + stream.tell()
-                values = np.frombuffer(self._map, dtype, math.prod(shape), start)
+                whole = self._private_map if copy_on_write else self._map
+                values = np.frombuffer(whole, dtype, math.prod(shape), start)
                 array = values.reshape(shape, order="F" if is_fortran else "C")
         # Earlier releases didn't align the members, and kernels can't read such a map.
         return array.astype(dtype.newbyteorder("="), copy=not array.flags.aligned)

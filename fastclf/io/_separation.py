@@ -8,11 +8,12 @@ import copyreg
 import sys
 from collections.abc import Callable
 from functools import partial
-from types import FunctionType
+from types import FunctionType, GeneratorType
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from ._layouts import LAYOUTS
@@ -51,8 +52,10 @@ class Separator:
             return stand_in(*map(inside, call))
         if cls in (list, tuple, set):
             return cls(map(inside, value))
-        if isinstance(value, tuple) and hasattr(cls, "_make"):
+        if cls.__bases__ == (tuple,) and hasattr(cls, "_make"):
             return cls._make(map(inside, value))
+        if _would_be_stripped(value):
+            raise TypeError(f"of a {cls.__name__}, only the built-in value would come back")
         if cls is dict and all(type(key) is str for key in value):
             return {key: inside(own) for key, own in value.items()}
         if isinstance(value, dict):  # whose keys skops turns into text, and False into True
@@ -65,6 +68,8 @@ class Separator:
         if cls is partial:
             keywords = {key: inside(own) for key, own in value.keywords.items()}
             return partial(inside(value.func), *inside(value.args), **keywords)
+        if cls is GeneratorType:
+            raise TypeError("it is a generator. Use a list of its items")
         if isinstance(value, FunctionType | type):
             return _importable(value)
         if isinstance(value, tuple(LAYOUTS)):
@@ -92,6 +97,14 @@ class Separator:
 def is_only_state(cls: type) -> bool:
     """Tell whether `__getstate__` has all that such an object holds, as skops assumes."""
     return cls.__reduce__ is object.__reduce__ and cls not in copyreg.dispatch_table
+
+
+def _would_be_stripped(value: Any) -> bool:
+    """Tell a subclass of a built-in type whose class or attributes skops would drop silently."""
+    if isinstance(value, str | int | float | tuple):
+        return True
+    is_container = isinstance(value, list | set | dict) and not isinstance(value, Bunch)
+    return is_container and bool(getattr(value, "__dict__", None))
 
 
 def _is_plain(value: Any) -> bool:

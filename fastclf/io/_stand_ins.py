@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from contextvars import ContextVar
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,10 @@ def as_call(value: Any) -> tuple[Any, ...] | None:
         return "distribution", name
     if type(value) in _SPARSE.values():  # whose indices our format checks
         return "sparse", type(value).__name__, sparse.csr_array(value)
+    if isinstance(value, Enum):  # which would come back as its bare text or number
+        return "member", type(value), value.value
+    if type(value) is np.ndarray and value.ndim != 1 and value.dtype == object:
+        return "reshaped", value.ravel(), value.shape  # or its items' lengths would become axes
     if any(value is method for method in _TEXT_METHODS.values()):
         return "text_method", value.__name__
     if pandas := sys.modules.get("pandas"):
@@ -81,6 +86,12 @@ def _dict(empty: dict[Any, Any], pairs: list[tuple[Any, Any]]) -> dict[Any, Any]
     for key, value in pairs:
         empty[key] = value
     return empty
+
+
+def _member(cls: type[Enum], value: Any) -> Enum:
+    if not issubclass(cls, Enum):
+        raise ValueError(f"{cls.__name__} is no enumeration")
+    return cls(value)
 
 
 def _distribution(name: str) -> Any:
@@ -117,6 +128,8 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "distribution": _distribution,
     "frozen": lambda own, args, keywords: _distribution(own.name)(*args, **keywords),
     "sparse": lambda name, matrix: _SPARSE[name](matrix),
+    "member": _member,
+    "reshaped": lambda items, shape: np.asarray(items).reshape(shape),
     "text_method": _TEXT_METHODS.__getitem__,
     "missing": lambda: _pandas().NA,
     "index": _index,

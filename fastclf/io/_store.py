@@ -59,7 +59,7 @@ def load(
     path : str or path-like
         A file from `save`, of this release or of any earlier one.
     mmap_mode : "r" or None, default=None
-        With "r", the model's arrays are read-only views of the file, which processes share.
+        With "r", the model's arrays are views of the file, which processes share and never change.
     trusted : list of classes, functions or their full names, default=()
         Those of your own that a pipeline holds. The file may import and call them.
 
@@ -79,7 +79,7 @@ def load(
         archive, header = _opened(file, path, is_mapped=mmap_mode is not None)
         if mmap_mode is None or header["format"] < _FIRST_ALIGNED_FORMAT:
             archive.require_room()
-        decoder = Decoder(archive.array, header["format"], names)
+        decoder = Decoder(archive, header["format"], names)
         try:
             if "composite" in header:
                 return decoder(header["composite"])

@@ -24,6 +24,7 @@ _HELPERS = {
     "compose._column_transformer": ["make_column_selector", "_RemainderColsList"],
     "impute._iterative": ["IterativeImputer"],
     "metrics._scorer": ["_Scorer", "_CurveScorer", "_MultimetricScorer", "_PassthroughScorer"],
+    "model_selection._split": ["_CVIterableWrapper"],
     "model_selection._search_successive_halving": ["HalvingGridSearchCV", "HalvingRandomSearchCV"],
     "utils._metadata_requests": ["MetadataRequest", "MethodMetadataRequest"],
 }
@@ -49,7 +50,9 @@ def harmless_uses() -> frozenset[Use]:
     names = {
         OBJECT: [*map(name_of, splitters), *helpers],
         "FunctionNode": map(name_of, [*formulas, np.mean, np.median, np.nan_to_num, np.ravel]),
-        "TypeNode": map(name_of, _TYPES),
+        "TypeNode": map(
+            name_of, [*_TYPES, *splitters]
+        ),  # a repeated splitter holds another's class
         "ConstructorFromReduceNode": [name_of(StandIn), *_VALUES, *_INTERVALS],
         "DictNode": ["sklearn.utils._bunch.Bunch"],
         "DTypeNode": ["numpy.dtype"],

@@ -5,7 +5,7 @@ with one key, which names its type.
 """
 
 import math
-from collections.abc import Callable, Collection, Mapping, Set
+from collections.abc import Collection, Mapping, Set
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from scipy import sparse
 
 from .._core.jit import Array
 from . import _skops
+from ._archive import Archive
 from ._estimator import decode_estimator, encode_estimator
 from ._layouts import LAYOUTS, RECORDS, current_names, stored_names
 from ._schema import fields_of
@@ -88,9 +89,15 @@ class Decoder:
     """
 
     def __init__(
-        self, read_array: Callable[[str], Array], version: int, trusted: Collection[str]
+        self,
+        archive: Archive,
+        version: int,
+        trusted: Collection[str],
+        *,
+        copy_on_write: bool = False,
     ) -> None:
-        self._read_array, self.version, self._trusted = read_array, version, trusted
+        self._archive, self.version, self._trusted = archive, version, trusted
+        self._copy_on_write = copy_on_write
 
     def __call__(self, value: Any) -> Any:
         if isinstance(value, list):
@@ -99,7 +106,7 @@ class Decoder:
             return value
         match next(iter(value.items())) if len(value) == 1 else None:
             case "array", name:
-                return _plain(self._read_array(name))
+                return _plain(self._archive.array(name, copy_on_write=self._copy_on_write))
             case "scalar", [dtype, item]:
                 # Text takes its own length, whatever the header says.
                 dtype = _plain(np.dtype(dtype))
@@ -112,9 +119,11 @@ class Decoder:
                 fields = current_names(cls := RECORDS[name], fields)
                 return cls(**{key: self(own) for key, own in fields.items()})
             case "estimator", header:
-                return decode_estimator(header, self)
+                return decode_estimator(header, self._with(copy_on_write=False))
             case "skops", [content, [*parts]]:
-                return _skops.loads(self(content).tobytes(), self(parts), self._trusted)
+                # scikit-learn's SGD writes even to read-only weights, which would kill the process.
+                parts = self._with(copy_on_write=True)(parts)
+                return _skops.loads(self(content).tobytes(), parts, self._trusted)
             case "tuple", [*items]:
                 return tuple(self(items))
             case "set", [*items]:
@@ -139,6 +148,9 @@ class Decoder:
             case "objects", [shape, [*items], "O" | "T" as kind]:
                 return np.fromiter(self(items), object, len(items)).reshape(shape).astype(kind)
         raise ValueError(f"it holds a value of the unknown type {list(value)[:3]}")
+
+    def _with(self, *, copy_on_write: bool) -> "Decoder":
+        return Decoder(self._archive, self.version, self._trusted, copy_on_write=copy_on_write)
 
 
 def _plain(typed: Any) -> Any:

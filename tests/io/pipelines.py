@@ -105,6 +105,18 @@ PIPELINES = {
             Cs=2, cv=selection.KFold(2), scoring=make_scorer(fbeta_score, beta=2)
         )
     ),
+    "repeated": on_numbers(
+        f.GridSearchCV(
+            f.GaussianNB(),
+            {"var_smoothing": [0.1]},
+            cv=selection.RepeatedStratifiedKFold(n_splits=2, n_repeats=1, random_state=0),
+        )
+    ),
+    "given-folds": on_numbers(
+        selection.GridSearchCV(
+            f.GaussianNB(), {"var_smoothing": [0.1]}, cv=list(selection.KFold(2).split(Y))
+        )
+    ),
     **searches(f),
     **{f"their-{name}": own for name, own in searches(selection).items()},
 }

@@ -88,6 +88,34 @@ def test_a_mapped_model_outlives_its_file(path):
     assert_equal(results(model, table), results(first, table))
 
 
+def test_other_libraries_steps_train_on_without_changing_the_file(run_python):
+    # In another process, since a write to a read-only map kills it.
+    code = """
+        import fastclf, numpy as np
+        from sklearn.linear_model import SGDClassifier
+        from sklearn.pipeline import make_pipeline
+        from sklearn.preprocessing import StandardScaler
+
+        X, y = np.random.default_rng(0).random((20, 3)), np.arange(20) % 2
+        model = make_pipeline(StandardScaler(), SGDClassifier(random_state=0)).fit(X, y)
+        fastclf.save(model, "model.npz")
+        mapped, stored = fastclf.load("model.npz", mmap_mode="r"), model[1].coef_.copy()
+        for step in *model, *mapped:
+            step.partial_fit(X, 1 - y)
+        assert (mapped.decision_function(X) == model.decision_function(X)).all()
+        assert (mapped[1].coef_ != stored).all()
+        assert (fastclf.load("model.npz")[1].coef_ == stored).all()
+    """
+    run_python(code)
+
+
+def test_our_steps_stay_read_only(path):
+    pipeline = make_pipeline(TruncatedSVD(2, random_state=0), fastclf.GaussianNB())
+    save(pipeline.fit(WIDE, np.arange(60) % 2), path)
+    theirs, ours = load(path, mmap_mode="r")
+    assert (theirs.components_.flags.writeable, ours.theta_.flags.writeable) == (True, False)
+
+
 def test_a_map_may_exceed_the_memory(path, monkeypatch):
     save(fitted("svc"), path)
     monkeypatch.setattr("fastclf._base.memory.memory_limit", lambda: 1000)

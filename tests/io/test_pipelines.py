@@ -1,6 +1,7 @@
 """Pipelines and searches: what comes back, what is refused, and what a file may name."""
 
 import collections
+import enum
 import io
 import json
 import os
@@ -177,7 +178,36 @@ def test_scikit_learns_trees_need_trust_since_nothing_checks_their_indices(path)
     assert as_lists(load(path, trusted=["sklearn.tree._tree.Tree"])) == as_lists(model)
 
 
+class Mode(enum.StrEnum):
+    LOG = "log"
+
+
+def test_an_enumerations_member_is_itself(path):
+    save(holding([Mode.LOG]), path)
+    with pytest.raises(ValueError, match=r"names.*Mode"):
+        load(path)
+    assert load(path, trusted=[Mode]).kw_args["value"][0] is Mode.LOG
+
+
+def test_a_table_of_pairs_keeps_its_shape(path):
+    save(holding(table := pd.DataFrame({"pair": [(1, 2), (3, 4)]}).to_numpy()), path)
+    assert_same(load(path).kw_args["value"], table)
+
+
 class Subclass(GaussianNB):
+    pass
+
+
+class Unit(str):
+    pass
+
+
+class Lookup(dict):
+    def __init__(self):
+        self.default = 1
+
+
+class Point(collections.namedtuple("Point", "x")):
     pass
 
 
@@ -202,6 +232,10 @@ def unloadable():
         (holding(collections.deque([1])), "lose the contents of a collections.deque"),
         (holding(re.compile("a")), "re.Pattern"),
         (holding(pd.Timestamp(0)), "Timestamp"),
+        (holding(Unit("m")), "of a Unit, only the built-in value"),
+        (holding(Lookup()), "of a Lookup, only the built-in value"),
+        (holding(Point(1)), "of a Point, only the built-in value"),
+        (fastclf.GridSearchCV(GaussianNB(), {}, cv=(own for own in [])), "'cv' of.*Use a list"),
         (holding(loop), "refers to itself"),
     ]
 
@@ -281,6 +315,18 @@ MAKES_A_FOLDER = "import os; os.mkdir('ran')"
             "names.*StandIn",
         ),
         (node(CALL, STAND_IN, arguments("distribution", "test")), "no distribution"),
+        (
+            node(
+                CALL,
+                STAND_IN,
+                node(
+                    "TupleNode",
+                    "builtins.tuple",
+                    [plain("member"), node("TypeNode", "builtins.int"), plain(1)],
+                ),
+            ),
+            "int is no enumeration",
+        ),
         (node(CALL, STAND_IN, arguments("text_method", "format")), "KeyError"),
     ],
 )
