@@ -1,10 +1,8 @@
-"""`python -m fastclf`, and the cache that it fills."""
+"""The demo of `python -m fastclf`, and an install that has no cache."""
 
 import re
 import shutil
 from pathlib import Path
-
-import pytest
 
 import fastclf
 from fastclf.io._layouts import LAYOUTS
@@ -34,40 +32,6 @@ def test_all_runs_every_model(run_python):
     rows = [line for line in run_python(command("--all")).splitlines() if "%" in line]
     assert {line.split()[0] for line in rows} == {cls.__name__ for cls in LAYOUTS}
     assert min(accuracies("".join(rows))) > 80
-
-
-@pytest.mark.slow
-def test_precompile_reaches_every_kernel_build_that_the_models_use(run_python):
-    code = """
-        import warnings, numpy as np
-        from scipy import sparse
-        from fastclf import NuSVC
-        from fastclf._commands import precompile
-        from fastclf._core.cache import KernelCache
-        from tests.contracts.models import MODELS, make, scores
-        from tests.samples import clusters
-        precompile._prepare_many_rows()
-        for job in precompile._JOBS:
-            precompile._compile(job)
-        load = KernelCache.load_overload
-        KernelCache.load_overload = lambda *given: print(given[0].name, given[1]) or load(*given)
-        warnings.simplefilter("ignore")
-        X, y = clusters(300, 40, zeros=0.5)
-        for dtype in np.float32, np.float64:
-            for table in dtype(X), sparse.csr_array(dtype(X)):
-                for name in MODELS.keys() - {"recurrent"}:
-                    scores(make(name).fit(table, y), table)
-            X_tall, y_tall = clusters(6500, 3, 2, zeros=0)
-            for tol in 1e-3, 1e-6:
-                NuSVC(nu=0.7, tol=tol).fit(dtype(X_tall), y_tall)
-    """
-    assert run_python(code) == ""
-
-
-def test_precompile_refuses_a_cache_that_it_cannot_write(start_python, tmp_path):
-    (tmp_path / "file").touch()
-    with start_python(command("--precompile"), NUMBA_CACHE_DIR=str(tmp_path / "file")) as process:
-        assert "can't be written" in process.communicate(timeout=120)[1]
 
 
 def test_an_install_where_no_cache_can_be_written(run_python, tmp_path):

@@ -1,123 +1,111 @@
-"""Filling the cache of kernels, by taking each model's routes on small made-up data."""
+"""Filling the cache of kernels, on all cores.
 
-import itertools
+For a level that this CPU can run, processes of that level take the models' routes. For any other,
+the routes are taken at this CPU's own level, and the builds that they needed are compiled again.
+"""
+
+import contextlib
+import difflib
 import multiprocessing
 import os
-import warnings
-from concurrent.futures import ProcessPoolExecutor
-from typing import Any, NamedTuple
+import random
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from functools import partial
+from pathlib import Path
 
-import numpy as np
-from scipy import sparse
 from tqdm import tqdm
 
-from .._base import inputs, labels
-from .._base.source import LocalSource
+from .._base.machine import free_memory
 from .._base.threads import thread_count
-from .._base.weights import MANY_WEIGHTS, check_weights, weight_sums
-from .._core import cache_files
-from .._models import MODELS, Model
+from .._core import cache_files, cpu, levels
+from .._core.levels import Level
+from .._models import MODELS
+from ..io import load
+from . import jobs, workers
+from .workers import Build
 
-_METHODS = "predict", "predict_proba", "transform", "radius_neighbors"
-# Rows, columns, and the share of the values that isn't 0. Shapes choose the solvers.
-_SHAPES = (90, 5, 1), (1200, 70, 0.03), (1200, 50, 0.12)
-_WIDE_SHAPE, _WIDE_FAMILIES = (40, 1100, 0.03), ("linear", "svm")
-# So many rows get a draft in float32. That model is the quickest of those that share the solver.
-_TALL_SHAPE, _TALL_MODEL = (6000, 5, 1), "OneClassSVM"
-
-
-class _Job(NamedTuple):
-    """What one process compiles. A family's models share kernels, so they stay together."""
-
-    dtype: str
-    is_sparse: bool
-    family: str
+Job = Callable[[], None]
+_WORKER_BYTES = 2**30
 
 
-_FAMILIES = dict.fromkeys(model.family for model in MODELS)
-_JOBS = [_Job(*job) for job in itertools.product(("float64", "float32"), (False, True), _FAMILIES)]
+def run(targets: Sequence[str], level_names: Sequence[str], trusted: Sequence[str]) -> None:
+    """Compile for those models and files, or for all models, and for those levels, or this one."""
+    todo, folder = jobs_for(targets, trusted), _writable_folder()
+    own = cpu.requested_level() or levels.runnable()[0]
+    for level in map(levels.named, dict.fromkeys(level_names)) if level_names else [own]:
+        if level == own or level in levels.runnable():
+            _work(todo, folder, level)
+        else:
+            builds = _work(todo, folder, own, is_final=False)
+            _work(_jobs_by_module(builds), folder, level)
+        print(f"The kernels for {level.name} are in {folder}")
 
 
-def _compile(job: _Job) -> None:
-    with warnings.catch_warnings(action="ignore"):
-        for entry in (entry for entry in MODELS if entry.family == job.family):
-            use = _recall_bits if entry.takes == "bits" else _fit_and_predict
-            for parameters in entry.routes:
-                use(entry, entry.cls(**parameters), job)
+def jobs_for(targets: Sequence[str], trusted: Sequence[str] = ()) -> list[Job]:
+    models = {model.name: model for model in MODELS}
+    todo: list[Job] = [jobs.start_threads]
+    for target in dict.fromkeys(targets or models):
+        if target in models:
+            todo += jobs.of_model(models[target])
+        elif Path(target).is_file():
+            todo += _jobs_for_file(target, trusted)
+        else:
+            close = difflib.get_close_matches(target, models, 1)
+            hint = f"Did you mean {close[0]}?" if close else f"The models: {', '.join(models)}."
+            raise SystemExit(f"{target} is neither a model nor a file. {hint}")
+    if not targets or models.keys() & set(targets):
+        todo.append(jobs.prepare_many_rows)
+    # Jobs that are alike would compile the same kernels at the same time.
+    random.Random(0).shuffle(todo)
+    return todo
 
 
-def _prepare_many_rows() -> None:
-    for dtype in "u1", "u2", "u4", "u8":
-        codes = labels.encode_labels(np.arange(n := MANY_WEIGHTS).astype(dtype) % 2, n)[1]
-    weight_sums(codes, check_weights(None, n), 2, 1)
-    LocalSource(codes).shuffled(np.arange(n), np.random.RandomState(0))
-
-
-def _labels(n_rows: int) -> Any:
-    """Return two small classes and a large one, since their sizes choose routes too."""
-    return np.where(np.arange(n_rows) < min(40, 2 * n_rows // 3), np.arange(n_rows) % 2, 2)
-
-
-def _fit_and_predict(entry: Model, model: Any, job: _Job) -> None:
-    random = np.random.default_rng(0)
-    is_wide = job.family in _WIDE_FAMILIES and hasattr(model, "predict")
-    is_tall = entry.name == _TALL_MODEL
-    for *shape, density in _SHAPES + (_WIDE_SHAPE,) * is_wide + (_TALL_SHAPE,) * is_tall:
-        X = (random.random(shape) * (random.random(shape) < density)).astype(job.dtype)
-        y = _labels(len(X))
-        if entry.takes == "sequences":
-            X = np.stack([X, X], axis=1)
-        elif job.is_sparse:
-            X = sparse.csr_array(X)
-        model.fit(X, y)
-        for method, queries in itertools.product(set(_METHODS) & set(dir(model)), (X, X[:1])):
-            getattr(model, method)(queries)
-    if entry.takes != "sequences" and not job.is_sparse:
-        _read_in_place(model, np.uint8 if job.dtype == "float32" else np.int64)
-    if entry.keeps_bytes:
-        pixels = random.integers(256, size=(900, 70), dtype=np.uint8)
-        model.fit(pixels, _labels(len(pixels))).predict(pixels)
-
-
-def _read_in_place(model: Any, dtype: Any) -> None:
-    """Take the route of a large table, with a small one."""
-    X = np.random.default_rng(0).integers(9, size=(1200, 70), dtype=dtype)
-    large, inputs.LARGE_VALUES = inputs.LARGE_VALUES, X.size - 1
+def _jobs_for_file(path: str, trusted: Sequence[str]) -> list[Job]:
     try:
-        model.fit(X, _labels(len(X)))
-        for method in set(_METHODS) & set(dir(model)):
-            getattr(model, method)(X)
+        stored = load(path, trusted=trusted)
+    except (OSError, ValueError, ImportError) as error:
+        raise SystemExit(str(error)) from error
+    if not (found := jobs.models_in(stored)):
+        raise SystemExit(f"{path} holds no fitted model of fastclf's.")
+    return [job for model in found for job in jobs.of_fitted(model)]
+
+
+def _jobs_by_module(builds: set[Build]) -> list[Job]:
+    """A module's kernels share their callees, which a process compiles once."""
+    by_module = defaultdict(list)
+    for build in builds:
+        by_module[build.module].append(build)
+    groups = sorted(by_module.values(), key=len, reverse=True)
+    return [partial(workers.compile_all, group) for group in groups]
+
+
+def _work(todo: list[Job], folder: Path, level: Level, *, is_final: bool = True) -> set[Build]:
+    """Run the jobs in new processes, and return the builds that they needed."""
+    n_workers = min(thread_count(None), len(todo), _workers_that_fit())
+    setup = folder, level.name if level in levels.known() else None
+    context, builds = multiprocessing.get_context("spawn"), set[Build]()
+    executor = ProcessPoolExecutor(n_workers, context, workers.start, setup)
+    try:
+        futures = [executor.submit(workers.run, job) for job in todo]
+        for future in tqdm(as_completed(futures), level.name, len(todo), unit="job"):
+            builds |= future.result()
+        if is_final:
+            executor.submit(workers.finish).result()
     finally:
-        inputs.LARGE_VALUES = large
+        executor.shutdown(cancel_futures=True)
+    return builds
 
 
-def _recall_bits(entry: Model, model: Any, job: _Job) -> None:
-    bits = np.random.default_rng(0).random((9, 70)) < 0.5
-    for patterns in bits, bits.astype(int), bits.astype(job.dtype):
-        for probes in patterns, patterns.repeat(30, axis=0):
-            model.fit(patterns).recall(probes)
-    model.fit(bits.repeat(30, axis=0)).recall(bits)  # too many for weights of one byte
+def _workers_that_fit() -> int:
+    return max(1, int(free // _WORKER_BYTES)) if (free := free_memory()) else thread_count(None)
 
 
-def run() -> None:
-    """Compile every model's kernels for each precision, dense and sparse, on several processes."""
+def _writable_folder() -> Path:
     for folder in cache_files.own_folders():
-        if _is_writable(folder):
-            break
-    else:
-        raise SystemExit(f"{folder} can't be written. Set NUMBA_CACHE_DIR to a folder that can.")
-    _prepare_many_rows()
-    with ProcessPoolExecutor(
-        min(8, thread_count(None)), multiprocessing.get_context("spawn")
-    ) as executor:
-        for _ in tqdm(executor.map(_compile, _JOBS), "Compiling", len(_JOBS), unit="job"):
-            pass
-    print(f"The kernels for this CPU are in {folder}")
-
-
-def _is_writable(folder: Any) -> bool:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError:
-        return False
-    return os.access(folder, os.W_OK)
+        with contextlib.suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            if os.access(folder, os.W_OK):
+                return folder
+    raise SystemExit(f"{folder} can't be written. Set NUMBA_CACHE_DIR to a folder that can.")
