@@ -38,4 +38,7 @@ def first_use_seconds(model):
     )
     with tempfile.TemporaryDirectory() as cache:
         statement = "case.use(model.fit(X, y), X_test)"
-        return [_seconds(setup, statement, NUMBA_CACHE_DIR=cache) for _ in range(2)]
+        times = [_seconds(setup, statement, NUMBA_CACHE_DIR=cache) for _ in range(2)]
+        if not os.listdir(cache):
+            raise RuntimeError("Nothing was compiled. Delete the cache that --precompile filled.")
+        return times

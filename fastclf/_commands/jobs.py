@@ -127,8 +127,10 @@ def of_fitted(model: Any) -> Iterator[Callable[[], None]]:
 
 def predict_with(entry: Model, model: Any, form: Form) -> None:
     for density in 1, 0.02:
-        X = Shape(20, model.n_features_in_, density=density).table()[0]
-        _predict(model, _as_taken(entry, form, X))
+        # Values below 1 are the first category, and a bit of 1 is one in any encoding.
+        X = Shape(20, model.n_features_in_, density=density).table()[0] / 2
+        X = _as_taken(entry, form, X)
+        _predict(model, np.ones_like(X) if entry.takes == "bits" else X)
 
 
 def start_threads() -> None:

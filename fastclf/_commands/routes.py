@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from .._models import Parameters
-from .samples import BYTES, DENSE, INTEGERS, SPARSE, Form, Shape
+from .samples import DENSE, IN_PLACE, SPARSE, Form, Shape
 
 _USUAL = (
     Shape(90, 5),
@@ -28,7 +28,7 @@ class Route(NamedTuple):
 def routes_of(name: str) -> list[Route]:
     """A model that isn't listed has one route. Its first also meets a stream and a large table."""
     routes = _ROUTES.get(name, [Route()])
-    large = Route(routes[0].parameters, (Shape(2400, 70),), (BYTES, INTEGERS), is_in_place=True)
+    large = Route(routes[0].parameters, (Shape(2400, 70),), IN_PLACE, is_in_place=True)
     return [*routes, large, Route(routes[0].parameters, _USUAL[1::2], is_streamed=True)]
 
 
@@ -44,6 +44,7 @@ _TWO_ITER: Parameters = {"max_iter": 2}
 _COSTS: Parameters = {"C": [0.1, 0.2, 0.5, 1, 2, 5]}
 _HOPFIELD_RULES = {"rule": "dense"}, {"rule": "hebb"}, {"rule": "storkey"}
 _NETWORK = {"hidden_layer_sizes": 4, **_TWO_ITER}
+_IN_BLOCKS = Route(_TWO_ITER, (Shape(70000, 12),), IN_PLACE, is_in_place=True)
 _LARGE_PAIRS = Shape(6200, 5, 2), Shape(6200, 70, 2, 0.1)
 _SHRUNK: Parameters = {"solver": "eigen", "shrinkage": 0.1}
 _COVARIANCES = Shape(3000, 100), Shape(1200, 260), Shape(90, 1100)
@@ -61,6 +62,8 @@ _FORESTS = [
 ]
 _NEIGHBORS = [
     *_each({}, {"p": 1}, {"metric": "cosine"}, shapes=(*_USUAL, Shape(6000, 3))),
+    Route(shapes=(Shape(20000, 70),), forms=DENSE),
+    Route({"metric": "precomputed"}, (Shape(90, 90),), DENSE),
     *(Route({"p": p}, _TEXT, SPARSE) for p in (1, 2)),
 ]
 
@@ -68,6 +71,7 @@ _ROUTES: dict[str, list[Route]] = {
     "LogisticRegression": [
         *_each({}, {"l1_ratio": 1, **_TWO_ITER}, {"C": float("inf"), **_TWO_ITER}, shapes=_WIDE),
         Route(shapes=_TEXT, forms=SPARSE),
+        _IN_BLOCKS,
         Route(shapes=_WIDE, grid=_COSTS),
     ],
     "LogisticRegressionCV": [Route({"Cs": 2, "cv": 2}, _WIDE)],
@@ -87,6 +91,7 @@ _ROUTES: dict[str, list[Route]] = {
             shapes=_WIDE,
         ),
         Route({"C": 1e3}, _TEXT, SPARSE),
+        _IN_BLOCKS,
         Route(shapes=_WIDE, grid=_COSTS),
     ],
     "SVC": [
@@ -158,7 +163,7 @@ _ROUTES: dict[str, list[Route]] = {
         Route({"reg_param": 0.1}, _COVARIANCES[:1]),
         Route(_SHRUNK, _COVARIANCES, DENSE),
     ],
-    "BayesNetClassifier": _each({}, {"structure": "tree"}),
+    "BayesNetClassifier": _each({"structure": "tree"}, {}),
     "DecisionTreeClassifier": _TREES,
     "ExtraTreeClassifier": _TREES,
     "RandomForestClassifier": _FORESTS,

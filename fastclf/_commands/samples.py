@@ -11,18 +11,21 @@ class Form(NamedTuple):
 
     dtype: str
     is_sparse: bool = False
+    order: str = "C"
 
     def of(self, X: Any) -> Any:
         if self.is_sparse:
             return sparse.csr_array(X, dtype=self.dtype)
         X = X.toarray() if sparse.issparse(X) else X
-        return (X if np.dtype(self.dtype).kind == "f" else 100 * X).astype(self.dtype)
+        return (X if np.dtype(self.dtype).kind == "f" else 100 * X).astype(self.dtype, self.order)
 
 
 DENSE = Form("float64"), Form("float32")
 SPARSE = Form("float64", is_sparse=True), Form("float32", is_sparse=True)
 FLOATS = *DENSE, *SPARSE
 BYTES, INTEGERS, BOOLEANS = Form("uint8"), Form("int64"), Form("bool")
+# Those in which a large table is read where it lies. A frame is held by columns.
+IN_PLACE = BYTES, INTEGERS, *DENSE, *(form._replace(order="F") for form in DENSE)
 
 
 class Shape(NamedTuple):
