@@ -36,8 +36,8 @@ def _each(*parameters: Parameters, shapes: tuple[Shape, ...] = _USUAL) -> list[R
     return [Route(own, shapes) for own in parameters]
 
 
-_WIDE = *_USUAL, Shape(40, 1100, density=0.03)
-_TEXT = (Shape(900, 20000, density=0.002),)
+_WIDE = *_USUAL, Shape(300, 70, 6), Shape(40, 1100, density=0.03)
+_TEXT = tuple(Shape(900, 20000, density=0.002, has_full_column=own) for own in (False, True))
 _FAR = (Shape(900, 70, origin=1e3),)  # which some models standardise
 _PIXELS = Shape(2400, 260, is_on_grid=True), Shape(2400, 260)  # tall enough for drafts
 _TWO_ITER: Parameters = {"max_iter": 2}
@@ -90,7 +90,8 @@ _ROUTES: dict[str, list[Route]] = {
             {"multi_class": "crammer_singer", **_TWO_ITER},
             shapes=_WIDE,
         ),
-        Route({"C": 1e3}, _TEXT, SPARSE),
+        Route(shapes=_TEXT, forms=SPARSE),
+        Route(shapes=_TEXT[:1], forms=SPARSE, grid={"C": [1, 30, 1e3]}),
         _IN_BLOCKS,
         Route(shapes=_WIDE, grid=_COSTS),
     ],
@@ -110,7 +111,7 @@ _ROUTES: dict[str, list[Route]] = {
         Route({"probability": True}, _WIDE),
         Route({"nu": 0.2}, _LARGE_PAIRS),
         Route(shapes=_TEXT, forms=SPARSE),
-        Route(shapes=_WIDE, grid={"nu": [0.3, 0.5], "gamma": [0.1, 0.2]}),
+        Route(grid={"nu": [0.3, 0.5], "gamma": [0.1]}),
     ],
     "OneClassSVM": [
         *_each({}, {"tol": 1e-7}, shapes=_WIDE),

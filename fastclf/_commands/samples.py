@@ -37,6 +37,7 @@ class Shape(NamedTuple):
     density: float = 1  # the share of the values that isn't 0
     origin: float = 0
     is_on_grid: bool = False  # as scaled pixels are
+    has_full_column: bool = False  # as a word that is in all documents makes
 
     def table(self) -> tuple[Any, Any]:
         random = np.random.default_rng(0)
@@ -47,5 +48,7 @@ class Shape(NamedTuple):
             return np.rint(100 * X) / 100 if self.is_on_grid else X, y
         X = sparse.random_array(self[:2], density=self.density, format="csr", random_state=random)
         X.data += centres[y.repeat(np.diff(X.indptr)), X.indices]
+        if self.has_full_column:
+            X = sparse.hstack([X, sparse.csr_array(random.random((self.n_rows, 1)))], format="csr")
         # Equal rows of unlike classes stall some solvers, which then turn to others.
         return X[np.maximum(np.arange(self.n_rows), 1)], y
