@@ -26,12 +26,19 @@ def like_adult(name, *, version, as_frame, return_X_y):
     return frame, pd.Series(np.where(is_rich, ">50K", "<=50K"), dtype="category")
 
 
-@pytest.mark.parametrize("page", [page for page in EXAMPLES if EXAMPLES[page]])
+def promised_by(code):
+    return re.findall(r"print\(.*\)  # (.*)", code)
+
+
+# The scripts of deploying.md need processes of their own, which test_deploying.py gives them.
+@pytest.mark.parametrize(
+    "page", [own for own in EXAMPLES if EXAMPLES[own] and own != "deploying.md"]
+)
 def test_examples_print_what_their_comments_say(page, capsys, monkeypatch):
     monkeypatch.setattr("sklearn.datasets.fetch_openml", like_adult)
     code = "\n".join(EXAMPLES[page])
     exec(code, {})
-    assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*\)  # (.*)", code)
+    assert capsys.readouterr().out.splitlines() == promised_by(code)
 
 
 @pytest.mark.parametrize("entry", MODELS, ids=lambda entry: entry.name)
