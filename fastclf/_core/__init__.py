@@ -1,7 +1,7 @@
 """Compiled code that every family shares. It knows NumPy and Numba, and no estimator.
 
 jit       the decorators that compile a function, and their flags
-linking   compiling a function only as far as its callers need it
+compiler  Numba's compiler, cut down to what kernels need
 files     writing a file atomically
 cache     machine code kept on disk between processes
 cache_files  that cache's files and folders

@@ -6,10 +6,11 @@ Numba's memory runtime: slicing an array costs no reference count, and since the
 the estimator knows all the memory of a job in advance.
 
 Kernels have no bounds checks, so the caller must check all that they index by. Avoid `:=` in
-them, which Numba can fail to type.
+them, which Numba can fail to type. They call each other by position, and never recursively.
 """
 
 import contextlib
+import gc
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -18,12 +19,13 @@ import numpy as np
 from numba import types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
-from numba.extending import overload
+from numba.core.typing.templates import infer_global
 from numpy.typing import NDArray
 
 from .cache import kernel_cache
-from .linking import CalleeCompiler
-from .target import EntryCompiler
+from .compiler.callees import Callee
+from .compiler.inference import function_type
+from .compiler.pipeline import KernelCompiler
 
 Array = NDArray[Any]
 Kernel = Callable[..., Any]
@@ -35,8 +37,8 @@ _FLAGS = {
     "fastmath": False,
     "_nrt": False,
     "no_cfunc_wrapper": True,
+    "forceinline": False,  # or it would be the caller's
 }
-_INNER_FLAGS = _FLAGS | {"no_cpython_wrapper": True, "pipeline_class": CalleeCompiler}
 
 
 @contextlib.contextmanager
@@ -53,52 +55,58 @@ def _jit_enabled() -> Iterator[None]:
             numba.config.DISABLE_JIT = is_disabled
 
 
-class _Entry(CPUDispatcher):
-    """Python calls this build of a kernel. Other kernels get its `callee`."""
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """The compiler makes millions of objects, and would set off many searches for garbage."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
-    callee: Any
+
+class _Entry(CPUDispatcher):
+    """Python calls this build of a kernel. To other kernels it has the `type_in_kernels`."""
+
+    type_in_kernels: Any
 
     @property
     def _numba_type_(self) -> Any:
-        return types.Dispatcher(self.callee)
+        return self.type_in_kernels
 
     def compile(self, signature: Any) -> Any:
-        with _jit_enabled():
+        with _jit_enabled(), _collector_paused():
             return super().compile(signature)
 
 
-def callee(function: Kernel) -> Any:
-    """The build of `function` that is linked into other kernels."""
-    with _jit_enabled():
-        return numba.njit(**_INNER_FLAGS)(function)
+def callee(function: Kernel, *, inlined: bool) -> Callee:
+    """The builds of `function` that are linked into other kernels."""
+    return Callee(function, _FLAGS | {"forceinline": inlined})
 
 
 def kernel(function: Kernel, **flags: Any) -> Any:
     """Compile `function` on first use, for calls from Python or from other kernels."""
-    flags = _FLAGS | flags
+    flags, builds = _FLAGS | flags, callee(function, inlined=False)
     options = flags | {"nopython": True}
-    dispatcher = _Entry(function, targetoptions=options, pipeline_class=EntryCompiler)
-    dispatcher.callee = callee(function)
+    dispatcher = _Entry(function, targetoptions=options, pipeline_class=KernelCompiler)
+    dispatcher.type_in_kernels = function_type(function, builds.signature, builds.emit_call)
     dispatcher._cache = kernel_cache(function, flags)
     KERNELS[f"{function.__module__}.{function.__qualname__}"] = dispatcher
     return dispatcher
 
 
-def inner(function: Kernel, **flags: Any) -> Any:
+def inner(function: Kernel, *, inlined: bool = False) -> Any:
     """Compile a function that only kernels call. It is cached as a part of them."""
-    overload(function, jit_options=_INNER_FLAGS | flags, strict=False)(lambda *_: function)
+    builds = callee(function, inlined=inlined)
+    infer_global(function, function_type(function, builds.signature, builds.emit_call))
     return function
 
 
 def inline(function: Kernel) -> Any:
     """Like `inner`, and merged into each caller: vectors pass through it in registers."""
-    return inner(function, forceinline=True)
-
-
-def view(function: Kernel) -> Any:
-    """Like `inline`, for a function that returns a view, which only pasted code may do."""
-    with _jit_enabled():
-        return numba.njit(inline="always", **_FLAGS)(function)
+    return inner(function, inlined=True)
 
 
 def implements(operation: Kernel, holder: type, *, inlined: bool = True) -> Kernel:
@@ -113,9 +121,12 @@ def implements(operation: Kernel, holder: type, *, inlined: bool = True) -> Kern
         return getattr(first, "instance_class", None) is holder
 
     def register(body: Kernel) -> Kernel:
-        options = _INNER_FLAGS | {"forceinline": inlined}
-        choose = overload(operation, jit_options=options, strict=False)
-        choose(lambda *arguments: body if matches(arguments[0]) else None)
+        builds = callee(body, inlined=inlined)
+
+        def resolve(*kinds: Any) -> Any:
+            return builds.signature(*kinds) if matches(kinds[0]) else None
+
+        infer_global(operation, function_type(operation, resolve, builds.emit_call))
         return body
 
     return register

@@ -20,6 +20,7 @@ from numba.core import cgutils, config
 from numba.core.typing import templates
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
+from .compiler.indexing import Indexer, index_parts
 from .cpu import CACHE_LINE_BYTES, REGISTER_BYTES
 from .jit import Array
 
@@ -111,18 +112,15 @@ def _unify(context: Any, builder: Any, kinds: Sequence[Any], values: Sequence[An
 
 def _address(context: Any, builder: Any, kinds: Any, values: Any, count: Any) -> Any:
     """Point at `array[index]`, the first two arguments. `count` lanes from it will be used."""
-    array = context.make_array(kinds[0])(context, builder, values[0])
-    if isinstance(kinds[1], types.BaseTuple):
-        parts = list(zip(cgutils.unpack_tuple(builder, values[1]), kinds[1], strict=True))
-    else:
-        parts = [(values[1], kinds[1])]
+    array = Indexer(context, builder, kinds[0], values[0])
+    parts = index_parts(builder, kinds[1], values[1])
     index = [context.cast(builder, part, kind, types.intp) for part, kind in parts]
     if config.BOUNDSCHECK and count is not None:
         last = builder.add(index[-1], builder.sub(count, _INT64(1)))
         with builder.if_then(builder.icmp_signed(">", count, _INT64(0))):
             for end in (index, [*index[:-1], last]):
-                cgutils.get_item_pointer(context, builder, kinds[0], array, end, boundscheck=True)
-    return cgutils.get_item_pointer(context, builder, kinds[0], array, index)
+                array.pointer(end, is_checked=True)
+    return array.pointer(index)
 
 
 def emit_load(context: Any, builder: Any, vector: VectorType, kinds: Any, values: Any) -> Any:

@@ -46,7 +46,8 @@ def of_library() -> Sources:
 
 
 def _with_core(package: str, modules: list[Traversable]) -> Sources:
-    modules = [*_modules_in(resources.files(__package__)), *modules]
+    core = resources.files(__package__)
+    modules = [*_modules_in(core), *_modules_in(core / "compiler"), *modules]
     return Sources(package, tuple((module.name, module.read_bytes()) for module in modules))
 
 

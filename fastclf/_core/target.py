@@ -3,7 +3,7 @@
 import functools
 from typing import Any
 
-from numba.core import codegen, compiler
+from numba.core import codegen
 
 from .cpu import LEVEL
 
@@ -20,12 +20,3 @@ class _LevelCodegen(codegen.JITCPUCodegen):
 def level_codegen() -> Any:
     """Call it under Numba's compiler lock."""
     return _LevelCodegen("fastclf")
-
-
-class EntryCompiler(compiler.Compiler):
-    """Compiles a kernel that Python calls. All that is linked into it gets the same target."""
-
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self.state.library = level_codegen().create_library("entry")
-        self.state.library.enable_object_caching()

@@ -17,7 +17,7 @@ from numba.np.arrayobj import populate_array
 
 from .converting import convert, gather, gather_runs, value_at
 from .cpu import CACHE_LINE_BYTES
-from .jit import Array, implements, inline, inner, view
+from .jit import Array, implements, inline, inner
 from .parallel import Chunk, chunked
 from .rows import Csr, Matrix
 from .simd import lanes_in, prefetch, prefetch_address, store_part
@@ -154,7 +154,7 @@ def widen_rows(chunk: Chunk, X: Widening, rows: Array, places: Array, out: Array
     _read(X, chunk.worker, 0, rows[own], places[own], out)
 
 
-@view
+@inline
 def widened(X: Matrix | Widening, start: int, stop: int, worker: int) -> Any:
     """Return a matrix that has the rows `start` to `stop` of `X`, by the same numbers.
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.np.arrayobj import reshape_unchecked
 
-from ..._core.jit import Array, inline, inner, view
+from ..._core.jit import Array, inline, inner
 from ..._core.simd import Vector, lanes_in, load, maximum, store, where
 from ..._core.tile import multiply
 from ..._core.vmath import logistic, tanh
@@ -50,14 +50,14 @@ class NetworkArrays(NamedTuple):
     deltas: Array  # laid out like `values`
 
 
-@view
+@inline
 def matrix(flat: Array, layer: Layer) -> Array:
     """View a layer's part of the weights, or of an array laid out like them."""
     strides = layer.stride * flat.itemsize, flat.itemsize
     return reshape_unchecked(flat[layer.start :], (layer.n_inputs + 1, layer.width), strides)
 
 
-@view
+@inline
 def transposed_matrix(net: NetworkArrays, layer: Layer) -> Array:
     """View the transpose of the weight rows that a layer's backward pass uses."""
     flat, lanes = net.transposed[layer.transposed_start :], lanes_in(1, net.weights)
@@ -65,13 +65,13 @@ def transposed_matrix(net: NetworkArrays, layer: Layer) -> Array:
     return reshape_unchecked(flat, shape, (layer.transposed_stride * flat.itemsize, flat.itemsize))
 
 
-@view
+@inline
 def inputs(rows: Array, layer: Layer) -> Array:
     """View a layer's inputs and their closing 1, in some rows of the values."""
     return rows[:, layer.input_column : layer.input_column + layer.n_inputs + 1]
 
 
-@view
+@inline
 def outputs(rows: Array, layer: Layer) -> Array:
     """View a layer's padded outputs, in some rows of the values or deltas."""
     return rows[:, layer.output_column : layer.output_column + layer.width]

@@ -12,7 +12,7 @@ from numba.core.cgutils import intp_t, unpack_tuple
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
-from ..._core.jit import Array, implements, inline, inner, kernel, view
+from ..._core.jit import Array, implements, inline, inner, kernel
 from ..._core.parallel import Chunk, chunked
 from ..._core.rows import Csr, Matrix, copy_row, entry, row_span
 from ..._core.simd import (
@@ -87,12 +87,12 @@ def _array_at(_: Any, address: Any, shape: Any, dtype: Any) -> Any:
     return kind(address, shape, dtype), emit
 
 
-@view
+@inline
 def _coef(net: ForwardArrays, layer: FittedLayer) -> Array:
     return _array_at(layer.coef, (layer.n_inputs, layer.n_outputs), net.like_coefs.dtype)
 
 
-@view
+@inline
 def _intercept(net: ForwardArrays, layer: FittedLayer) -> Array:
     return _array_at(layer.intercept, (layer.n_outputs,), net.values.dtype)
 

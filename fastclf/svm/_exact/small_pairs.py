@@ -109,10 +109,10 @@ class _Batches:
             codes, starts, columns, data.costs[rows], data.weights[rows], rounding, is_pending
         )
         self.options = BatchOptions(
-            options.nu or 0.0,
+            options.nu or None,
             options.settings.tol,
             options.settings.max_steps,
-            -1 if options.fold_seed is None else int(options.fold_seed),
+            None if options.fold_seed is None else int(options.fold_seed),
             np.empty((0, 0)) if options.start is None else options.start,
         )
         self.output = BatchOutput(solutions.dual_coef, solutions.pairs, solutions.is_open)

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from ..._core.jit import Array, inline, inner, view
+from ..._core.jit import Array, inline, inner
 from ..._core.random import uniform
 from ..._core.simd import full, lanes_in, load_part, total, where
 from .columns import close_node, list_columns, may_vary, open_node, prefetch_column
@@ -20,7 +20,7 @@ _FEW_ROWS = 24
 _GOAL_MARGIN = 8 * TIE
 
 
-@view
+@inline
 def node_stats(builder: Builder, owner: int) -> NodeStats:
     """Describe the node that `owner` has begun."""
     scratch = builder.splitter.scratch

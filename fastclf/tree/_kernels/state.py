@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._core.jit import Array, inline, view
+from ..._core.jit import Array, inline
 
 NO_NODE = -1
 SAMPLE_MASK = 2**32 - 1
@@ -192,7 +192,7 @@ def first_merged_sample(samples: Samples, scratch: Scratch, worker: int) -> int:
     return len(samples.rows) + worker * (scratch.histograms.shape[2] + len(scratch.classes[0]))
 
 
-@view
+@inline
 def entry_buffers(scratch: Scratch, worker: int, room: int) -> tuple[Array, Array]:
     """View a worker's two buffers, which have `room` for a node's rows and classes."""
     own = scratch.entries[2 * worker * room :]

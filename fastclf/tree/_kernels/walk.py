@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._core.jit import Array, implements, inline, view
+from ..._core.jit import Array, implements, inline
 from ..._core.parallel import Chunk, chunked
 from ..._core.rows import Csr, Matrix
 from ..._core.simd import full, lanes_in, largest, load_part, magnitude, maximum, prefetch, total
@@ -47,7 +47,7 @@ class WalkScratch(NamedTuple):
     sets: Array  # for sparse rows, as in `apply_sparse`
 
 
-@view
+@inline
 def _tree_of(forest: PackedForest, number: int) -> PackedTree:
     first, part = forest.starts[number, 0], forest.starts[number, 1]
     return PackedTree(forest.nodes[first:], forest.part_classes[part:], forest.part_weights[part:])

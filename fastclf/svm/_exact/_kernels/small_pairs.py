@@ -54,12 +54,12 @@ class PairBlock(NamedTuple):
 
 
 class BatchOptions(NamedTuple):
-    """How to solve each pair."""
+    """How to solve each pair. Where an argument is None, Numba skips the code that needs it."""
 
-    nu: float  # 0 for the problem of `SVC`
+    nu: float | None  # None for the problem of `SVC`
     tol: float
     max_steps: int  # -1 for no limit
-    fold_seed: int  # -1 for no sigmoids
+    fold_seed: int | None  # None for no sigmoids
     start: Array  # laid out as `dual_coef`, or empty
 
 
@@ -108,7 +108,9 @@ def solve_pairs(
         _mirror(gram, n_a, n_a + n_b)
         _copy_block(block.smaller, starts[b], n_b, starts[b], n_b, gram, n_a, n_a)
         folds = scratch.folds[chunk.worker, : n_a + n_b]
-        n_steps = _solve_pair(a, b, classes, gram, vectors, folds, options, output)
+        n_steps = _solve_pair(
+            a, b, classes, gram, vectors, folds, options, options.fold_seed, output
+        )
         work += (n_steps + n_b) * (_STEP_WORK + _VARIABLE_WORK * (n_a + n_b))
         classes.is_pending[a, b] = False
     scratch.work[chunk.worker] = work
@@ -158,6 +160,7 @@ def _solve_pair(
     vectors: Array,
     folds: Array,
     options: BatchOptions,
+    fold_seed: int | None,
     output: BatchOutput,
 ) -> int:
     """Solve the pair whose matrix is in `gram`, and its folds. Return all the steps taken.
@@ -181,7 +184,9 @@ def _solve_pair(
     _reset(variables, vectors, folds, N_FOLDS)
     if len(options.start):
         _move_to(variables, vectors[_SOLUTION, :n], gram)
-    n_steps, is_done, violation, intercept = _run_smo(variables, n, gram, vectors, options)
+    n_steps, is_done, violation, intercept = _run_smo(
+        variables, n, gram, vectors, options, options.nu
+    )
     gap, all_steps = 0.0, n_steps
     for i in range(n):
         shortfall = variables.neg_gradient[i] - intercept
@@ -189,11 +194,14 @@ def _solve_pair(
         gap += max(bound * shortfall, 0.0) - variables.coef[i] * shortfall
         vectors[_SOLUTION, i], decisions[i] = variables.coef[i], y[i] - shortfall
 
-    has_sigmoid = options.fold_seed >= 0
-    for fold in range(draw_folds(options.fold_seed, pair, n_a, folds) if has_sigmoid else 0):
-        if is_done:
+    if fold_seed is not None:
+        for fold in range(draw_folds(fold_seed, pair, n_a, folds)):
+            if not is_done:
+                break
             _reset(variables, vectors, folds, fold)
-            fold_steps, is_done, _, fold_intercept = _run_smo(variables, n, gram, vectors, options)
+            fold_steps, is_done, _, fold_intercept = _run_smo(
+                variables, n, gram, vectors, options, options.nu
+            )
             all_steps += fold_steps + n
             for i in range(n):
                 if folds[i] == fold:
@@ -209,7 +217,7 @@ def _solve_pair(
             squares += coef * coef * classes.rounding[row + at]
     kept["intercept"], kept["violation"], kept["duality_gap"] = intercept, violation, max(gap, 0.0)
     kept["n_steps"], kept["squares"] = kept["n_steps"] + n_steps, squares
-    if has_sigmoid:
+    if fold_seed is not None:
         kept["slope"], kept["offset"] = fit_sigmoid(decisions, y, vectors[_WEIGHTS, :n])
     output.is_open[pair] = False
     return all_steps
@@ -247,12 +255,17 @@ def _move_to(variables: Variables, start: Array, gram: Array) -> None:
 
 @inline
 def _run_smo(
-    variables: Variables, n: int, gram: Array, vectors: Array, options: BatchOptions
+    variables: Variables,
+    n: int,
+    gram: Array,
+    vectors: Array,
+    options: BatchOptions,
+    nu: float | None,
 ) -> tuple[int, bool, float, float]:
     """Return the steps, whether they end the problem, its violation and its intercept."""
     most = options.max_steps if 0 <= options.max_steps < PATIENCE else PATIENCE
-    if options.nu:
-        problem = vectors[_Y, :n], gram, vectors[_DIAGONAL], options.nu
+    if nu is not None:
+        problem = vectors[_Y, :n], gram, vectors[_DIAGONAL], nu
         return solve_nu(variables, problem, vectors[_SIGN_BOUNDS:], options.tol, most)
     n_steps = smo_steps(variables, n, gram, vectors[_DIAGONAL], options.tol, most)
     snap_if_none_is_free(variables, n)
