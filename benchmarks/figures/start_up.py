@@ -1,6 +1,9 @@
+import tempfile
+from pathlib import Path
+
 from ..cases import BY_MODEL
 from ..measures import header, row
-from ..start_up import IMPORTS, first_use_seconds, import_seconds
+from ..start_up import IMPORTS, first_load_seconds, first_use_seconds, import_seconds
 
 
 def imports():
@@ -10,10 +13,13 @@ def imports():
 
 
 def start_up():
-    yield header("Model", "Empty cache", "Next process")
+    yield header("Model", "`fit`, empty cache", "`fit`, next process", "`load`, empty cache")
     for model in sorted(BY_MODEL):
-        cold, warm = first_use_seconds(model)
-        yield row(f"`{model}`", f"{cold:.1f} s", f"{warm:.2f} s")
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "model.npz")
+            cold, warm = first_use_seconds(model, path)
+            loading = first_load_seconds(model, path)
+        yield row(f"`{model}`", f"{cold:.1f} s", f"{warm:.2f} s", f"{loading:.1f} s")
 
 
 FIGURES = imports, start_up
