@@ -1,7 +1,7 @@
 """Optimising and assembling a kernel together with all that it calls, once.
 
 Numba optimises and assembles every function, and then again within each caller, so a kernel four
-calls deep costs four times over. Here a callee stays LLVM code as it was first written.
+calls deep costs four times over. Here a callee stays LLVM code, apart from those that it calls.
 """
 
 from typing import Any
@@ -22,8 +22,18 @@ class _Library(codegen.JITCodeLibrary):
         super().__init__(level_codegen(), "fastclf")
         self.enable_object_caching()
 
+    def _passes(self) -> Any:
+        options = binding.create_pipeline_tuning_options(speed_level=int(config.OPT))
+        options.loop_vectorization, options.slp_vectorization = True, False  # as in Numba
+        return binding.create_pass_builder(self._codegen._tm, options)
+
     def _optimize_functions(self, module: Any) -> None:
-        pass
+        """Simplify what must be inlined: LLVM would inline it first, and end with slower code."""
+        for function in module.functions:
+            is_inlined = b"alwaysinline" in b" ".join(function.attributes)
+            if is_inlined and not function.is_declaration and config.OPT:
+                passes = self._passes()
+                passes.getFunctionPassManager().run(function, passes)
 
 
 class CalleeLibrary(_Library):
@@ -54,7 +64,5 @@ class EntryLibrary(_Library):
         for function in self._final_module.functions:
             if not (function.is_declaration or function.name.startswith(_WRAPPERS)):
                 function.linkage = binding.Linkage.internal
-        options = binding.create_pipeline_tuning_options(speed_level=int(config.OPT))
-        options.loop_vectorization, options.slp_vectorization = True, False  # as in Numba
-        passes = binding.create_pass_builder(self._codegen._tm, options)
+        passes = self._passes()
         passes.getModulePassManager().run(self._final_module, passes)

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from ..._core.jit import Array, inline, inner
+from ..._core.jit import Array, inline
 from ..._core.random import uniform
 from ..._core.simd import full, lanes_in, load_part, total, where
 from .columns import close_node, list_columns, may_vary, open_node, prefetch_column
@@ -94,7 +94,7 @@ def _draw_column(permutation: Array, seed: int, step: int, split: Split) -> None
     permutation[other] = permutation[np.uint64(step)]
 
 
-@inner
+@inline
 def begin_node(builder: Builder, number: int, owner: int) -> None:
     """Write a node's statistics, and to the owner's `splits` the columns to search, if any."""
     columns, samples, params, scratch = builder.splitter
@@ -178,7 +178,7 @@ def _best_split(splits: Array, node: NodeStats) -> int:
     return best
 
 
-@inner
+@inline
 def finish_node(builder: Builder, owner: int, worker: int, room: int, n_searched: int) -> None:
     """Split the owner's node unless a limit makes it a leaf. `n_searched` columns are done."""
     columns, _, params, scratch = builder.splitter
