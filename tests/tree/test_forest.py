@@ -15,6 +15,7 @@ from fastclf._base import threads
 from fastclf.reference import tree as reference
 from fastclf.tree import _ensemble, _out_of_bag
 from fastclf.tree._bootstrap import count_of_draws
+from fastclf.tree._kernels.packed import FLAG_BITS
 
 from ..samples import clusters
 
@@ -266,7 +267,7 @@ def test_a_damaged_forest_is_not_stored(field, tmp_path):
     nodes, parts, _ = forest._trees.tree(1)
     array, at, value = {
         "child": (nodes["right"], 0, 99),
-        "column": (nodes["code"], 0, 4 * X.shape[1]),
+        "column": (nodes["code"], 0, X.shape[1] << FLAG_BITS),
         "class": (nodes["code"], -1, -99),
         "part": (parts, -1, 0),
         "weight": (nodes["threshold"], -1, 0),

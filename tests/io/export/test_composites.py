@@ -102,7 +102,7 @@ def test_models_among_the_results_convert():
     ("model", "grid"),
     [
         (fc.LSSVC(kernel="linear"), {"C": [1e-4, 1e-2, 1]}),
-        (fc.LogisticRegression(tol=1e-6, max_iter=9999), {"l1_ratio": [0, 1], "C": [0.01, 0.1]}),
+        (fc.LogisticRegression(tol=1e-6, max_iter=9999), {"l1_ratio": [0, 1], "C": [0.05, 0.2]}),
     ],
 )
 def test_a_refitted_search_tries_the_same_candidates(model, grid):
