@@ -40,7 +40,7 @@ class _PassedModel(models.PrimitiveModel):
 
 def address_of(builder: Any, value: Any) -> Any:
     """Point at `value`: where it lies if it came `ByReference`, and else at a copy."""
-    indices, whole = [], value
+    indices, whole = list[int](), value
     while isinstance(whole, ir.ExtractValue):
         indices, whole = [*whole.indices, *indices], whole.aggregate
     if isinstance(whole, ir.LoadInstr) and isinstance(whole.operands[0], ir.Argument):
