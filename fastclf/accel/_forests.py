@@ -4,7 +4,6 @@ It keeps no sample, and draws one again from its tree's seed: for `estimators_sa
 out-of-bag score after a warm start, and in libraries that work out confidence intervals.
 """
 
-import inspect
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from .. import tree
 from .._base.source import Block
 from .._core.jit import Array
+from ..io._sklearn import private
 from ..tree._bootstrap import Bootstrap
 from ..tree._ensemble import Recipe
 from ..tree._forest import Forest
@@ -33,7 +33,7 @@ class _Forest(Forest):
     def _recipe(self, block: Block, n_trees: int) -> Recipe:
         recipe = super()._recipe(block, n_trees)
         samples = _Samples(*recipe.bootstrap)
-        if samples.weights is not None and not _draws_by_weight():
+        if samples.weights is not None and not private.forests_draw_by_weight():
             raise ValueError("this version of scikit-learn doesn't draw samples by weight")
         return recipe._replace(bootstrap=samples)
 
@@ -49,14 +49,7 @@ class ExtraTreesClassifier(_Forest, tree.ExtraTreesClassifier):
 CLASSES = {cls.__name__: cls for cls in (RandomForestClassifier, ExtraTreesClassifier)}
 
 
-def hand_over_samples(ours: Any, theirs: Any) -> None:
+def copy_bootstrap(ours: Any, theirs: Any) -> None:
     """Tell scikit-learn's forest how to draw the samples again."""
     (samples,) = ours._bootstraps
-    theirs._n_samples, theirs._n_samples_bootstrap = samples.n_rows, samples.n_draws or None
-    theirs._sample_weight = samples.weights
-
-
-def _draws_by_weight() -> bool:
-    from sklearn.ensemble._forest import _generate_sample_indices
-
-    return "sample_weight" in inspect.signature(_generate_sample_indices).parameters
+    private.set_bootstrap(theirs, samples.n_rows, samples.n_draws or None, samples.weights)

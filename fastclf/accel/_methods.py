@@ -84,7 +84,10 @@ def _fit(original: Method, model: Any, /, *arguments: Any, **keywords: Any) -> A
         call = inspect.signature(original).bind(model, *arguments, **keywords)  # ours takes more
         fit(_ENTRIES[type(model)], *call.args, **call.kwargs)
     _report(model, original, *refusals)
-    return original(model, *arguments, **keywords) if refusals else model
+    if not refusals:
+        return model
+    with _unpatched():  # or a base class's `fit` would try us again
+        return original(model, *arguments, **keywords)
 
 
 def _fit_neighbors(original: Method, model: Any, /, *arguments: Any, **keywords: Any) -> Any:
@@ -119,11 +122,19 @@ def _attempt() -> Iterator[list[str]]:
     The original method comes next. If the fault is in the data, that raises its own error.
     """
     refusals: list[str] = []
-    token = _IS_OUR_CALL.set(True)
     try:
-        yield refusals
+        with _unpatched():
+            yield refusals
     except Exception as error:
         refusals.append(" ".join(str(error).split()) or type(error).__name__)
+
+
+@contextlib.contextmanager
+def _unpatched() -> Iterator[None]:
+    """Give this thread's calls the original methods."""
+    token = _IS_OUR_CALL.set(True)
+    try:
+        yield
     finally:
         _IS_OUR_CALL.reset(token)
 

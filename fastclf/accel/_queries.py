@@ -11,6 +11,7 @@ from scipy import sparse
 
 from .._base.state import derived
 from .._models import Model
+from ..io._sklearn import private
 from ..io._sklearn.copying import with_attributes
 from ..svm._gram._kernels.blocks import KernelParams
 from ..svm._gram.params import KINDS
@@ -29,11 +30,10 @@ def predictor(entry: Model, model: Any) -> Any:
 def _machine(entry: Model, model: Any) -> Any:
     """Share the arrays that LIBSVM reads. That costs so little that nothing is kept."""
     ours = namesake(entry, model)
+    gamma, ours.dual_coef_, ours.intercept_ = private.get_libsvm(model)
     ours._kernel_params = KernelParams(
-        KINDS[model.kernel], float(model._gamma), float(model.coef0), int(model.degree)
+        KINDS[model.kernel], gamma, float(model.coef0), int(model.degree)
     )
-    sign = -1 if len(getattr(model, "classes_", ())) == 2 else 1
-    ours.dual_coef_, ours.intercept_ = sign * model._dual_coef_, sign * model._intercept_
     ours.support_, ours.support_vectors_ = model.support_, model.support_vectors_
     ours.n_support_, ours._dtype, ours._tolerance = model.n_support_, "float64", 0.0
     if model.kernel == "linear":
@@ -44,13 +44,13 @@ def _machine(entry: Model, model: Any) -> Any:
 def _neighbors(entry: Model, reference: Any, *state: Any) -> Any:
     """Index the model's rows. A change in its `state` has `derived` call this again."""
     model = reference()
-    ours, rows = namesake(entry, model), model._fit_X
+    ours, (rows, codes) = namesake(entry, model), private.get_neighbor_rows(model)
     if model.metric == "precomputed":
         raise Refusal("the distances are precomputed")
     if not (isinstance(rows, np.ndarray) or sparse.issparse(rows)):
         raise Refusal("it was fitted to a search tree")
     ours.metric, ours.metric_params = model.effective_metric_, model.effective_metric_params_
-    return _with_shared(ours.fit(rows, getattr(model, "_y", None)), model)
+    return _with_shared(ours.fit(rows, codes), model)
 
 
 def _with_shared(ours: Any, model: Any) -> Any:

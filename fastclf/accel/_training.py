@@ -11,13 +11,11 @@ from scipy import sparse
 from sklearn.utils.validation import validate_data
 
 from .._models import Model
+from ..io._sklearn import private
 from ..io._sklearn.conversion import Conversion
-from ..io._sklearn.convert import _hand_over
-from ..io._sklearn.parameters import _AS_SCIKIT_LEARN, is_same
-from . import _forests
-
-# What scikit-learn's `fit` would drop or replace, and ours may not set.
-_STALE = "feature_names_in_", "_optimizer"
+from ..io._sklearn.convert import copy_fitted_state
+from ..io._sklearn.parameters import SKLEARN_SETTINGS, is_same
+from . import _departures, _forests
 
 
 class Refusal(Exception):
@@ -29,7 +27,7 @@ def namesake(entry: Model, model: Any) -> Any:
     if sklearn.get_config()["array_api_dispatch"]:
         raise Refusal("array_api_dispatch is on")
     ours: Any = _forests.CLASSES.get(entry.name, entry.cls)()
-    vars(ours).update({name: own for name, own in _AS_SCIKIT_LEARN.items() if name in vars(ours)})
+    vars(ours).update({name: own for name, own in SKLEARN_SETTINGS.items() if name in vars(ours)})
     for name, parameter in inspect.signature(type(model)).parameters.items():
         value = getattr(model, name)
         # We might call a function with other arguments, or use up the splits and then give up.
@@ -51,24 +49,30 @@ def fit(entry: Model, model: Any, X: Any, /, *arguments: Any, **keywords: Any) -
     """Give `model` the attributes of a fit. An error leaves it as it was."""
     if getattr(model, "warm_start", False):
         raise Refusal("warm_start goes on from scikit-learn's state")
-    if getattr(model, "_skl_callbacks", None):
+    if private.has_callbacks(model):
         raise Refusal("it has callbacks")
-    model._validate_params()
+    private.check_parameters(model)
+    call = inspect.signature(type(model).fit).bind(model, X, *arguments, **keywords)
+    if reason := _departures.other_problem(model, call.arguments.get("sample_weight")):
+        raise Refusal(reason)
     ours, theirs = namesake(entry, model), type(model)(**model.get_params(deep=False))
     if entry.family == "tree":
         X = _as_trees_see_it(theirs, X)
+    if getattr(model, "gamma", None) == "scale" and model.kernel != "precomputed":
+        ours.gamma = _departures.scale_gamma(X)
     ours.fit(X, *arguments, **keywords)
+    _departures.match_labels(ours)
 
     # This checks the result under the user's own parameters, which `to_sklearn` would change.
-    _hand_over(conversion := Conversion(ours, theirs))
+    copy_fitted_state(conversion := Conversion(ours, theirs))
     if conversion.unchecked - {"transform"}:
         raise Refusal(" ".join(conversion.differences))
     if sparse.issparse(X):
         theirs.predict(sparse.csr_array((1, X.shape[1])))  # fails if it takes only dense rows
     if entry.name in _forests.CLASSES:
-        _forests.hand_over_samples(ours, theirs)
-    kept = {name: value for name, value in vars(model).items() if name not in _STALE}
-    model.__dict__ = kept | vars(theirs)
+        _forests.copy_bootstrap(ours, theirs)
+    _departures.match_attributes(ours, theirs, X)
+    model.__dict__ = private.kept_by_refit(model) | vars(theirs)
 
 
 def _as_trees_see_it(theirs: Any, X: Any) -> Any:

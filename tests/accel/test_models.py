@@ -18,10 +18,15 @@ from sklearn.datasets import make_blobs
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.inspection import partial_dependence
-from sklearn.linear_model import LogisticRegression, LogisticRegressionCV, SGDClassifier
+from sklearn.linear_model import (
+    LogisticRegression,
+    LogisticRegressionCV,
+    RidgeClassifier,
+    SGDClassifier,
+)
 from sklearn.model_selection import KFold, cross_validate
-from sklearn.naive_bayes import GaussianNB, MultinomialNB
-from sklearn.neighbors import BallTree, KNeighborsClassifier, NearestNeighbors
+from sklearn.naive_bayes import CategoricalNB, GaussianNB, MultinomialNB
+from sklearn.neighbors import BallTree, KNeighborsClassifier, NearestCentroid, NearestNeighbors
 from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC, NuSVC, OneClassSVM
 from sklearn.tree import DecisionTreeClassifier, export_text, plot_tree
@@ -116,6 +121,11 @@ def inner(first, second):
         (SVC(kernel=inner), {}, "kernel is a function"),
         (SVC(), {"sample_weight": np.r_[-1, np.ones(149)]}, "negative"),
         (LogisticRegression(warm_start=True), {}, "warm_start"),
+        (NuSVC(class_weight={0: 2}), {}, "class_weight"),
+        (SVC(class_weight="balanced"), {"sample_weight": 5.0**Y}, "balanced"),
+        (RidgeClassifier(class_weight="balanced"), {"sample_weight": 5.0**Y}, "balanced"),
+        (GaussianNB(var_smoothing=0.5), {"sample_weight": 5.0**Y}, "var_smoothing"),
+        (CategoricalNB(), {"sample_weight": X.max(axis=1) < 8}, "weight 0"),
     ],
 )
 def test_what_we_refuse_gets_scikit_learns_own_result(model, arguments, reason, patch):
@@ -126,6 +136,78 @@ def test_what_we_refuse_gets_scikit_learns_own_result(model, arguments, reason, 
     (line,) = reports()
     assert reason in line.partition(".fit in scikit-learn: ")[2].lower()
     np.testing.assert_equal(outputs(model, X + 0.01), outputs(plain, X + 0.01))
+
+
+@pytest.mark.parametrize("cls", [SVC, NuSVC, OneClassSVM])
+@pytest.mark.parametrize(
+    ("rows", "weights"),
+    [(X + np.r_[0, 90, 0, 0], None), (X, 0.7**Y), (sparse.csr_array(X), 0.7**Y)],
+    ids=["far column", "weights", "sparse"],
+)
+def test_the_default_gamma_is_scikit_learns(cls, rows, weights, patch):
+    def decisions():
+        return cls(tol=1e-7).fit(rows, Y == 0, weights).decision_function(rows)
+
+    expected, reports = decisions(), patch()
+    assert_allclose(decisions(), expected, atol=0.01 * abs(expected).max())
+    assert reports() == [f"{cls.__name__}.fit in fastclf"]
+
+
+@pytest.mark.parametrize(
+    "model",
+    [NearestCentroid(), NearestCentroid(shrink_threshold=0.3), LinearDiscriminantAnalysis()],
+    ids=repr,
+)
+def test_scores_and_axes_are_scikit_learns(model, patch):
+    spread = X - np.array([X[label == Y].mean(axis=0) for label in range(3)])[Y]
+    rows = (spread + Y[:, None]) * [1, 2, 5, 9]  # the classes' means lie on one line
+    expected, reports = outputs(clone(model).fit(rows, Y), rows), patch()
+    found = outputs(clone(model).fit(rows, Y), rows)
+    if "transform" in found:
+        assert found["transform"].shape == (150, 1)
+        found["transform"] *= np.sign(found["transform"][0] * expected["transform"][0])
+    assert_same_outputs(found, expected, 0.02 * abs(expected["decision_function"]).max())
+    assert_allclose(found["predict_proba"], expected["predict_proba"], atol=0.01)
+    assert reports() == [f"{type(model).__name__}.fit in fastclf"]
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("y", [pd.Series(LABELS), 1.0 * (Y == 1)], ids=["text", "two floats"])
+@pytest.mark.parametrize(
+    "model",
+    [
+        *(cls() for cls in CLASSES if cls is not NearestNeighbors),
+        LogisticRegression(solver="newton-cg"),
+        SGDClassifier(average=True),
+    ],
+    ids=repr,
+)
+def test_outputs_have_scikit_learns_types_and_it_goes_on_from_float32(model, y, patch):
+    quick = {"n_estimators": 2, "Cs": 1, "cv": 2, "max_iter": 20, "random_state": 0}
+    names = quick.keys() & model.get_params()
+    model = clone(model).set_params(**{name: quick[name] for name in names})
+    rows = FRAME.astype(np.float32)
+
+    def types():
+        found = outputs(model.fit(rows, y), rows)
+        if hasattr(model, "partial_fit"):
+            model.partial_fit(rows, y)
+        return {name: np.asarray(value).dtype for name, value in found.items()}
+
+    expected, reports = types(), patch()
+    assert types() == expected
+    assert reports()[0].endswith("fit in fastclf")
+
+
+def test_a_fit_silences_no_warning_of_another_thread(reports, monkeypatch):
+    def predict(model, rows):  # which the check of a fit calls
+        filters.append([*warnings.filters])
+        return original(model, rows)
+
+    filters, original = [], GaussianNB.predict
+    monkeypatch.setattr(GaussianNB, "predict", predict)
+    GaussianNB().fit(FRAME, Y)
+    assert (filters, reports()) == ([warnings.filters], ["GaussianNB.fit in fastclf"])
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")

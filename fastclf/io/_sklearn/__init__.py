@@ -8,5 +8,5 @@ conversion  one model beside its counterpart, and what differs between them
 check       comparing the two on a few rows
 private     all that scikit-learn doesn't publish
 
-linear, svm, neural, neighbors, bayes and tree each hand over their family's fitted state.
+linear, svm, neural, neighbors, bayes and tree each copy their family's fitted state.
 """

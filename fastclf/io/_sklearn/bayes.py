@@ -8,6 +8,7 @@ from ..._core.jit import Array
 from ...bayes._kernels.counts import LOG_ZERO
 from . import private
 from .conversion import NEVER, Conversion
+from .copying import without_column_names
 
 _NEARLY_CERTAIN = -1e-11  # a log-probability above this leaves few digits of 1 - p
 _MOST_CERTAIN = -2e-16  # and one above this leaves none
@@ -15,7 +16,8 @@ _MOST_CERTAIN = -2e-16  # and one above this leaves none
 
 def possible_classes(conversion: Conversion) -> Array:
     """Tell which classes can win. One that has had no rows can't, whatever its prior is."""
-    return np.isfinite(conversion.ours._scores(np.zeros((1, conversion.theirs.n_features_in_)))[0])
+    ours = without_column_names(conversion.ours)
+    return np.isfinite(ours._scores(np.zeros((1, ours.n_features_in_)))[0])
 
 
 def gaussian(conversion: Conversion) -> None:

@@ -1,5 +1,6 @@
 """Comparing a model with its counterpart on a few rows."""
 
+import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,7 +10,7 @@ from sklearn.utils import check_array
 from ..._core.jit import Array
 from ...svm._gram.user_kernels import count_samples, pick_samples
 from .conversion import Conversion, refusal
-from .copying import with_attributes
+from .copying import with_attributes, without_column_names
 
 # The first of these that a model has tells which of its predictions are close calls.
 _SCORES = "decision_function", "predict_proba", "predict_joint_log_proba", "transform"
@@ -18,6 +19,8 @@ _TIE = 1e-6  # distances this near in ratio may change places in scikit-learn's 
 
 def check(conversion: Conversion) -> None:
     """Refuse a counterpart whose outputs differ, other than as the conversion has noted."""
+    ours, theirs = map(without_column_names, (conversion.ours, conversion.theirs))
+    conversion = dataclasses.replace(conversion, ours=ours, theirs=theirs)  # shares its notes
     for rows in _rows(conversion):
         if hasattr(conversion.ours, "kneighbors"):
             rows = rows[~_compare_neighbors(conversion, rows)]

@@ -136,7 +136,8 @@ class _Converter:
         private.copy_settings(ours, theirs)
         if any(map(_is_fitted_attribute, vars(ours))):
             conversion.given = self._given.get(id(ours))
-            _hand_over(conversion)
+            with warnings.catch_warnings(action="ignore"):  # of rows that the user never gave
+                copy_fitted_state(conversion)
         self._note(conversion)
         return theirs
 
@@ -170,15 +171,14 @@ class _Converter:
             self.differences[f"scikit-learn's {name} differs from ours. {how}"] = None
 
 
-def _hand_over(conversion: Conversion) -> None:
+def copy_fitted_state(conversion: Conversion) -> None:
     """Give the counterpart our fitted state, and check it."""
     ours, theirs = conversion.ours, conversion.theirs
     names = {*filter(_is_fitted_attribute, vars(ours))} - _NOT_COPIED - {"tree_"}
     if hasattr(theirs, "kernel"):
         names -= {"coef_"}
     vars(theirs).update(copy.deepcopy({name: vars(ours)[name] for name in sorted(names)}))
-    # The check's rows have no names, and a prior of 0 has no logarithm.
-    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+    with np.errstate(all="ignore"):  # a prior of 0 has no logarithm
         _FAMILIES[type(ours).__name__](conversion)
         check(conversion)
 

@@ -45,6 +45,13 @@ def with_attributes(model: Any, **changes: Any) -> Any:
     return other
 
 
+def without_column_names(model: Any) -> Any:
+    """Return a shallow copy that takes plain arrays without a warning."""
+    other = with_attributes(model)
+    vars(other).pop("feature_names_in_", None)
+    return other
+
+
 def rows_by_model(whole: Any, X: Any) -> dict[int, Any]:
     """Pass `X` through `whole`. Return what each of our models in it was given, by its `id`."""
     found: dict[int, Any] = {}

@@ -12,7 +12,8 @@ from .conversion import Conversion, refusal
 
 _CLASSES = {model.name: model for model in MODELS}
 _WITHOUT_EFFECT = {"n_jobs", "verbose", "max_time"}  # on what a finished fit finds
-_AS_SCIKIT_LEARN = {"standardize": False, "penalize_intercept": True}
+# The values of our own parameters that give scikit-learn's behaviour.
+SKLEARN_SETTINGS = {"standardize": False, "penalize_intercept": True}
 
 
 def unfitted(ours: Any) -> Conversion:
@@ -29,7 +30,7 @@ def unfitted(ours: Any) -> Conversion:
         if private.takes(conversion.theirs, key, value):
             setattr(conversion.theirs, key, value)
         elif key not in _WITHOUT_EFFECT and not any(
-            key in usual and is_same(value, usual[key]) for usual in (defaults, _AS_SCIKIT_LEARN)
+            key in usual and is_same(value, usual[key]) for usual in (defaults, SKLEARN_SETTINGS)
         ):
             lost.append(f"{key}={value!r}" if np.isscalar(value) or value is None else key)
     if lost:

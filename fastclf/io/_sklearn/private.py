@@ -1,5 +1,6 @@
-"""All that the conversion needs of scikit-learn and that it doesn't publish, from 1.6 on."""
+"""What `to_sklearn` and `accel` need of scikit-learn that it doesn't publish, from 1.6 on."""
 
+import inspect
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,22 @@ def takes(model: Any, name: str, value: Any) -> bool:
     except InvalidParameterError:
         return False
     return name in vars(model) and name in model._get_param_names()
+
+
+def check_parameters(model: Any) -> None:
+    """Raise the error that `fit` would, if a parameter is invalid."""
+    model._validate_params()
+
+
+def has_callbacks(model: Any) -> bool:
+    """Tell whether `set_callbacks` gave the model any."""
+    return bool(getattr(model, "_skl_callbacks", None))
+
+
+def kept_by_refit(model: Any) -> dict[str, Any]:
+    """Return the attributes less those that `fit` resets and a conversion may not set."""
+    stale = "feature_names_in_", "_optimizer"
+    return {name: value for name, value in vars(model).items() if name not in stale}
 
 
 def copy_settings(ours: Any, theirs: Any) -> None:
@@ -59,14 +76,24 @@ def set_training_state(network: Any) -> None:
 
 def set_libsvm(model: Any, gamma: float, n_support: Array, sigmoids: Array | None) -> None:
     """Complete a machine. `sigmoids` (pairs, 2) are LIBSVM's A and B."""
-    is_classifier = hasattr(model, "classes_")
-    sign = -1 if is_classifier and len(model.classes_) == 2 else 1
+    is_classifier, sign = hasattr(model, "classes_"), _libsvm_sign(model)
     model._sparse, model._gamma = sparse.issparse(model.support_vectors_), gamma
     model._n_support = np.tile(n_support, 1 if is_classifier else 2).astype(np.int32)
     model._dual_coef_, model._intercept_ = sign * model.dual_coef_, sign * model.intercept_
     model._probA, model._probB = map(np.array, np.empty((2, 0)) if sigmoids is None else sigmoids.T)
     model._effective_probability = sigmoids is not None
     model._num_iter = np.atleast_1d(model.n_iter_).astype(np.intc)
+
+
+def get_libsvm(model: Any) -> tuple[float, Any, Array]:
+    """Return the gamma, `dual_coef_` and `intercept_` that a machine really predicts with."""
+    sign = _libsvm_sign(model)
+    return float(model._gamma), sign * model._dual_coef_, sign * model._intercept_
+
+
+def _libsvm_sign(model: Any) -> int:
+    """Of two classes, LIBSVM's positive one is the first, and scikit-learn's the second."""
+    return -1 if len(getattr(model, "classes_", ())) == 2 else 1
 
 
 def set_kernel_samples(model: Any, samples: Any) -> None:
@@ -79,9 +106,26 @@ def set_neighbor_classes(model: Any, classes: Array, codes: Array) -> None:
     model.classes_, model._y = classes, codes
 
 
+def get_neighbor_rows(model: Any) -> tuple[Any, Array | None]:
+    """Return what neighbours were fitted to, and a classifier's class codes."""
+    return model._fit_X, getattr(model, "_y", None)
+
+
 def set_components(discriminant: Any, count: int) -> None:
     """Say how many columns `transform` gives."""
     discriminant._max_components = discriminant._n_features_out = count
+
+
+def set_bootstrap(forest: Any, n_rows: int, n_draws: int | None, weights: Array | None) -> None:
+    """Tell a forest how to draw its trees' samples again."""
+    forest._n_samples, forest._n_samples_bootstrap, forest._sample_weight = n_rows, n_draws, weights
+
+
+def forests_draw_by_weight() -> bool:
+    """Tell whether weights are the rows' chances to be drawn, which they aren't in 1.6."""
+    from sklearn.ensemble._forest import _generate_sample_indices
+
+    return "sample_weight" in inspect.signature(_generate_sample_indices).parameters
 
 
 def new_tree(ours: Any, thresholds: Array) -> Any:
