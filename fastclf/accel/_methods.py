@@ -7,6 +7,7 @@ import contextlib
 import functools
 import inspect
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from types import SimpleNamespace
@@ -20,7 +21,7 @@ Route = Callable[..., Any]  # takes the original method, the model and the call'
 settings = SimpleNamespace(verbose=False)
 
 _ENTRIES: dict[type, Model] = {}  # of each patched class
-_ORIGINALS: dict[tuple[Any, str], Method] = {}  # by their holder and name
+_WRAPPERS: dict[tuple[Any, str], Any] = {}  # by their holder and name
 _IS_OUR_CALL = ContextVar("is_our_call", default=False)  # a conversion may call scikit-learn
 
 
@@ -37,9 +38,10 @@ def wrap_methods(module: str) -> None:
 
 def restore_methods() -> None:
     """Undo every `wrap_methods`."""
-    for (holder, name), original in _ORIGINALS.items():
-        setattr(holder, name, original)
-    _ORIGINALS.clear()
+    for (holder, name), wrapper in _WRAPPERS.items():
+        # Another library may have wrapped ours. Then that stays, and passes every call on.
+        if vars(holder).get(name) is wrapper:
+            setattr(holder, name, wrapper.__wrapped__)
     _ENTRIES.clear()
 
 
@@ -56,11 +58,18 @@ def _routes(entry: Model) -> dict[str, Route]:
 def _wrap(cls: type, name: str, route: Route) -> None:
     """Wrap a method in the class that defines it, so that subclasses resolve it as they did."""
     holder: Any = next(base for base in cls.__mro__ if name in vars(base))
-    if not inspect.isfunction(vars(holder)[name]):  # but the descriptor of `available_if`
+    if hasattr(vars(holder)[name], "fn"):  # the descriptor of `available_if`
         holder, name = vars(holder)[name], "fn"
-    if (holder, name) in _ORIGINALS:
+    original = vars(holder)[name]
+    if _is_wrapper(inspect.unwrap(original, stop=_is_wrapper)):
         return
-    original = _ORIGINALS[holder, name] = vars(holder)[name]
+    if not _home(original).startswith("sklearn."):  # we would skip it, and what it logs
+        warnings.warn(
+            "Another library has wrapped some of scikit-learn's methods, so fastclf leaves those "
+            "alone. Patch before that library does, as `python -m fastclf.accel` would.",
+            stacklevel=1,
+        )
+        return
 
     @functools.wraps(original)
     def method(self: Any, *arguments: Any, **keywords: Any) -> Any:
@@ -70,7 +79,17 @@ def _wrap(cls: type, name: str, route: Route) -> None:
             _report(self, original, "a subclass may rely on scikit-learn's own steps")
         return original(self, *arguments, **keywords)
 
+    _WRAPPERS[holder, name] = method
     setattr(holder, name, method)
+
+
+def _home(method: Any) -> str:
+    """Name the module of a function's code. `functools.wraps` overwrites `__module__`."""
+    return getattr(method, "__globals__", {}).get("__name__", "")
+
+
+def _is_wrapper(method: Any) -> bool:
+    return _home(method) == __name__
 
 
 def _is_subclassed(model: Any) -> bool:

@@ -1,6 +1,7 @@
 """A patched model is scikit-learn's in all but who did the work."""
 
 import copy
+import functools
 import inspect
 import pickle
 import warnings
@@ -97,6 +98,35 @@ def test_unpatching_restores_every_class_however_often_it_was_patched(patch):
     assert (len(reports()), members() == before) == (1, False)
     fastclf.unpatch_sklearn()
     assert (members(), MLPClassifier().partial_fit.__func__) == (before, partial_fit)
+
+
+def log_fits(monkeypatch):
+    """Wrap a method, as an experiment tracker does."""
+    logged, original = [], GaussianNB.fit
+
+    @functools.wraps(original)
+    def fit(model, *arguments):
+        logged.append(model)
+        return original(model, *arguments)
+
+    monkeypatch.setattr(GaussianNB, "fit", fit)
+    return logged
+
+
+def test_another_librarys_earlier_wrapper_still_runs(patch, monkeypatch):
+    logged = log_fits(monkeypatch)
+    with pytest.warns(UserWarning, match="Patch before that library"):
+        patch()
+    assert [GaussianNB().fit(X, Y)] == logged
+
+
+def test_another_librarys_later_wrapper_outlasts_the_patch(patch, monkeypatch):
+    reports, logged = patch(), log_fits(monkeypatch)
+    for count, (switch, n_ours) in enumerate([(fastclf.unpatch_sklearn, 0), (patch, 1)], 1):
+        switch()
+        GaussianNB().fit(X, Y)
+        assert (len(logged), len(reports())) == (count, n_ours)
+    monkeypatch.undo()
 
 
 def test_it_is_silent_unless_verbose(patch, capsys):
