@@ -6,6 +6,7 @@ columns           recording and comparing a table's columns
 precision         the one rule for when float32 will do
 sparse_interface  the class of sparse attributes and results
 labels            class labels: their codes, matching predictions, holding out rows
+multilabel        several labels a row: the matrix of tags, its sets, weights and predictions
 weights           sample weights and class weights
 label_checks      what a label may be
 encoding          from many labels to classes and codes, by a hash table in `_kernels`

@@ -11,6 +11,10 @@ from .._core.jit import Array
 
 # All labels are of one of these.
 _FAMILIES: dict[str, Any] = {"text": str, "bytes": bytes, "numbers": Real | np.bool_}
+_FOR_TAGS = (
+    "This takes one label a row. For a matrix of 0 and 1 with a column for each tag, wrap the "
+    "model in sklearn.multiclass.OneVsRestClassifier."
+)
 
 
 def check_labels(y: Any, n_rows: int) -> Array:
@@ -28,11 +32,15 @@ def label_vector(y: Any, n_rows: int) -> Array:
     if y is None:
         raise ValueError("This classifier requires y to be passed, but the target y is None.")
     if sparse.issparse(y):
-        raise ValueError("y must be a dense vector with one label a row, not a sparse matrix.")
+        raise ValueError(f"y must be a dense vector, not a sparse matrix. {_FOR_TAGS}")
     refuse_masked(y, "y")
     refuse_dask(y, "y")
     # As objects first, or NumPy would turn a NaN among strings into the label "nan".
     labels = np.asarray(y, dtype=object if is_list(y) else None)
+    if labels.ndim == 2 and labels.shape[1] > 1:
+        raise ValueError(
+            f"y should be a 1d array, got an array of shape {labels.shape} instead. {_FOR_TAGS}"
+        )
     if labels.ndim != 1:
         labels = column_or_1d(labels, warn=True)
     require_same_rows(n_rows, len(labels))

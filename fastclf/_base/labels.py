@@ -49,9 +49,18 @@ def stream_classes(estimator: Any, classes: Any) -> Array:
     return classes if known is None else known
 
 
-def require_same_classes(known: Array, classes: Array) -> None:
+def are_same_classes(first: Any, second: Any) -> bool:
+    """Compare two arrays of classes, either of which may be a list with one for each tag."""
+    first, second = (
+        [part.tolist() for part in own] if isinstance(own, list) else own.tolist()
+        for own in (first, second)
+    )
+    return bool(first == second)
+
+
+def require_same_classes(known: Any, classes: Any) -> None:
     """Refuse a warm start on other classes than the last fit's."""
-    if classes.tolist() != known.tolist():
+    if not are_same_classes(classes, known):
         raise ValueError(
             f"warm_start needs the classes of the last fit, {known}, but y has {classes}. "
             "Pass warm_start=False, or where the model has it, use partial_fit for such a batch."

@@ -39,6 +39,7 @@ class Block(NamedTuple):
     n_classes: int
     n_jobs: NJobs = 1
     advance: Advance = no_progress  # by rows
+    label_sets: Array | None = None  # (classes, tags), where each class stands for a set of tags
 
     def take(self, rows: Array | slice) -> "Block":
         """Return the block of only those rows."""

@@ -57,7 +57,7 @@ def route(
     scorer = check_scoring(model, scoring or "accuracy")
     weights = {"sample_weight": source.weights} if is_weighted else {}
     for_splitter: dict[str, Any] = {}
-    for_scorer = weights if _takes_weights(scorer) else {}
+    for_scorer = weights if takes_weights(scorer) else {}
     if get_config()["enable_metadata_routing"]:
         routed = process_routing(model, "fit", **params, **(weights if scoring else {}))
         for_splitter = routed.splitter.split
@@ -94,8 +94,8 @@ def folds_of(model: Any, source: LocalSource, X: Any, for_splitter: dict[str, An
     return folds
 
 
-def knowing_classes(scorer: Any, classes: Array, *, is_for_folds: bool) -> Any:
-    """Tell one of scikit-learn's scorers all classes, and that of two the second is positive.
+def knowing_classes(scorer: Any, classes: Array, *, is_for_folds: bool, positive: int = 1) -> Any:
+    """Tell one of scikit-learn's scorers all classes, and which of two is `positive`.
 
     Folds get that wherever the metric takes `labels`, as scikit-learn's do. Otherwise it is only
     told what it might fail without. Scorers have no public way to take such arguments.
@@ -107,12 +107,12 @@ def knowing_classes(scorer: Any, classes: Array, *, is_for_folds: bool) -> Any:
     if "labels" in taken and (is_told_all or scorer._response_method != "predict"):
         known["labels"] = classes
     if len(classes) == 2 and "pos_label" in taken and (is_told_all or 1 not in classes.tolist()):
-        known["pos_label"] = classes[1]
+        known["pos_label"] = classes[positive]
     scorer = copy.copy(scorer)
     scorer._kwargs = known | scorer._kwargs
     return scorer
 
 
-def _takes_weights(scorer: Callable[..., float]) -> bool:
+def takes_weights(scorer: Callable[..., float]) -> bool:
     parameters = inspect.signature(scorer).parameters.values()
     return any(own.name == "sample_weight" or own.kind == own.VAR_KEYWORD for own in parameters)

@@ -65,6 +65,8 @@ def class_weights(class_weight: Any, classes: Array, codes: Array, weights: Arra
     """Return each class's factor. "balanced" counts rows by weight, and skips empty classes."""
     if class_weight is None:
         return np.ones(len(classes))
+    if isinstance(class_weight, list):
+        raise ValueError("A list in class_weight is for tags. For one label a row, pass a dict.")
     if class_weight == "balanced":
         totals = np.bincount(codes, weights, len(classes))
         present = totals > 0

@@ -112,12 +112,14 @@ def inline(function: Kernel) -> Any:
 def implements(operation: Kernel, holder: type, *, inlined: bool = True) -> Kernel:
     """Register the body of `operation` for a first argument of class `holder`.
 
-    `holder` is `np.ndarray` or a named tuple. Numba picks the body as it compiles the caller.
+    That is `np.ndarray`, `NoneType` or a named tuple. Numba picks as it compiles the caller.
     """
 
     def matches(first: Any) -> bool:
         if holder is np.ndarray:
             return isinstance(first, types.Array)
+        if holder is type(None):
+            return bool(first == types.none)
         return getattr(first, "instance_class", None) is holder
 
     def register(body: Kernel) -> Kernel:

@@ -150,6 +150,11 @@ class _ChunkMethod:
         self._model = model = copy_for_workers(model)
         if is_ours(model):
             vars(model).pop("_sklearn_output_config", None)
+        if method == "predict_proba" and _lists_tags(model):
+            raise ValueError(
+                "For tags, this model's predict_proba is a list of arrays, which no Dask array "
+                "can hold. Use predict, or wrap the model in OneVsRestClassifier."
+            )
         self._method = with_output_setting(getattr(model, method))
         self._is_frame = not isinstance(X, da.Array)
         if getattr(model, method).__module__.startswith("fastclf."):
@@ -162,7 +167,7 @@ class _ChunkMethod:
         self._name, self._dtype, self._names = method, "string" if is_text else None, None
         if method == "transform":
             self._names = model.get_feature_names_out() if self._is_frame else None
-        elif not _is_by_pair(model, method):
+        elif not _is_by_pair(model, method) and not _lists_tags(model):
             self._names = getattr(model, "classes_", None)
 
     def __call__(self, chunk: Any) -> Any:
@@ -182,6 +187,10 @@ class _ChunkMethod:
         if not sparse.issparse(result):
             return np.asarray(result)
         return result.toarray() if self._is_frame else result
+
+
+def _lists_tags(model: Any) -> bool:
+    return isinstance(getattr(model, "classes_", None), list)
 
 
 def _is_by_pair(model: Any, method: str) -> bool:
@@ -206,7 +215,8 @@ def _empty_result(model: Any, method: str, X: Any) -> Any:
     n_classes = len(model.classes_)
     if method == "predict":
         is_multilabel = getattr(model, "_is_multilabel", False)
-        return np.empty((0, n_classes), int) if is_multilabel else model.classes_[:0]
+        dtype = model.classes_[0].dtype if is_multilabel else None
+        return np.empty((0, n_classes), dtype) if is_multilabel else model.classes_[:0]
     if method == "decision_function" and n_classes == 2:
         return np.empty(0)
     return np.empty((0, math.comb(n_classes, 2) if _is_by_pair(model, method) else n_classes))

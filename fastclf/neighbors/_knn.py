@@ -2,15 +2,17 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
+from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from .._base import constraints, labels
+from .._base import constraints, labels, multilabel
 from .._base.classifier import Classifier
 from .._base.sharing import Sharing
-from .._base.state import derived, fitting, on_snapshot
+from .._base.state import derived, fitting, on_snapshot, require_fitted
 from .._base.threads import pool_for
 from .._base.weights import check_weights, class_weights, require_some_weight
 from .._core.jit import Array, read_only
@@ -21,6 +23,14 @@ from ._model import NeighborSearch, joined
 from ._sharing import SHARING
 
 _VOTE_WORK, _CHUNK_VOTES = 100, 2**10
+_NO_VOTES = "All neighbors of some sample get zero weights. Change weights."
+
+
+class TagVoters(NamedTuple):
+    """What the training rows vote for, where they have several labels."""
+
+    sets: Array  # (sets, tags), of which a row's code picks one
+    factors: Array  # (tags, 2): on the votes against and for
 
 
 class KNeighborsClassifier(NeighborSearch, Classifier):
@@ -49,18 +59,19 @@ class KNeighborsClassifier(NeighborSearch, Classifier):
         Minkowski's `p` and column weights `w`, or keywords for a callable.
     n_jobs : int or None, default=None
         The number of threads. None means all cores. It never changes the result.
-    class_weight : dict or "balanced", default=None
-        A factor on the votes of each class's rows.
+    class_weight : dict, list of dict or "balanced", default=None
+        A factor on the votes of each class's rows. Each tag has a dict of its own.
     verbose : int, default=0
         Whether searches show a progress bar.
 
     Attributes
     ----------
-    classes_ : ndarray of shape (n_classes,)
+    classes_ : ndarray of shape (n_classes,), or a list with one for each tag
     effective_metric_ : str or callable
     effective_metric_params_ : dict
     n_samples_fit_ : int
-    outputs_2d_ : False
+    outputs_2d_ : bool
+        Whether `y` held tags.
     n_features_in_ : int
     feature_names_in_ : ndarray of str, if X had column names
 
@@ -82,12 +93,16 @@ class KNeighborsClassifier(NeighborSearch, Classifier):
     ([[[0.0, 1.0, 4.0]], [[2, 1, 0]]], ['low'])
     """
 
+    classes_: Any
+    outputs_2d_: bool
+    _tags: TagVoters | None
     _least_classes = 1
 
     _constraints: ClassVar[dict[str, constraints.Constraint]] = NeighborSearch._constraints | {
         "weights": constraints.one_of("uniform", "distance")
         | constraints.CALLABLE
         | constraints.NONE,
+        "class_weight": multilabel.CLASS_WEIGHT,
     }
 
     def __init__(
@@ -101,7 +116,7 @@ class KNeighborsClassifier(NeighborSearch, Classifier):
         metric: str | Callable[..., float] = "minkowski",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
-        class_weight: dict[Any, float] | str | None = None,
+        class_weight: Any = None,
         verbose: int = 0,
     ) -> None:
         self.n_neighbors = n_neighbors
@@ -114,6 +129,11 @@ class KNeighborsClassifier(NeighborSearch, Classifier):
         self.n_jobs = n_jobs
         self.class_weight = class_weight
         self.verbose = verbose
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
 
     def _is_not_precomputed(self) -> bool:
         if self.metric == "precomputed":
@@ -129,8 +149,8 @@ class KNeighborsClassifier(NeighborSearch, Classifier):
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             The training rows, or under "precomputed" the square matrix of their distances. They
             are copied, unless they are a read-only memory map.
-        y : array-like of shape (n_samples,)
-            Their labels.
+        y : array-like of shape (n_samples,) or (n_samples, n_tags)
+            Their labels, or a matrix of 0 and 1 with a column for each tag.
         sample_weight : array-like of shape (n_samples,), default=None
             A factor on each row's vote. With 0, a row is nobody's neighbour.
 
@@ -140,8 +160,15 @@ class KNeighborsClassifier(NeighborSearch, Classifier):
             The fitted model.
         """
         X = self._own_rows(X, reset=True)
-        self.classes_, codes = labels.encode_labels(y, X.shape[0], self._least_classes, self.n_jobs)
         self._reset(X)
+        if multilabel.has_tags(y):
+            self.classes_, sets, codes = multilabel.encode_sets(y, X.shape[0])
+            sums = np.bincount(codes, check_weights(sample_weight, len(codes)))
+            factors = multilabel.tag_weights(self.class_weight, self.classes_, sets, sums)
+            self._tags, self.outputs_2d_ = TagVoters(sets, factors), True
+        else:
+            least = self._least_classes
+            self.classes_, codes = labels.encode_labels(y, X.shape[0], least, self.n_jobs)
         self._add_rows(X, codes, sample_weight)
         require_some_weight(self._index.training.weights)
         return self
@@ -168,6 +195,8 @@ class KNeighborsClassifier(NeighborSearch, Classifier):
             The fitted model.
         """
         is_first = not hasattr(self, "classes_")
+        if multilabel.has_tags(y) or (not is_first and self.outputs_2d_):
+            raise ValueError("partial_fit takes one label a row. For tags, fit to all rows.")
         X = self._own_rows(X, reset=is_first)
         self.classes_, codes = labels.encode_batch(self, y, X.shape[0], classes)
         if is_first:
@@ -189,14 +218,18 @@ class KNeighborsClassifier(NeighborSearch, Classifier):
 
         Returns
         -------
-        ndarray of shape (n_queries,)
+        ndarray of shape (n_queries,) or (n_queries, n_tags)
             The labels.
         """
+        require_fitted(self, "_index")
+        if self._tags:
+            parts = self._tag_shares(self._tags, X)
+            return joined([multilabel.predicted_tags(own, self.classes_) for own in parts])
         winners = np.concatenate([winners for winners, _ in self._votes(X, with_shares=False)])
         return self.classes_.take(winners)
 
     @on_snapshot
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Any) -> Any:
         """Return each class's share of the votes.
 
         Parameters
@@ -207,9 +240,13 @@ class KNeighborsClassifier(NeighborSearch, Classifier):
 
         Returns
         -------
-        ndarray of shape (n_queries, n_classes)
+        ndarray of shape (n_queries, n_classes), or a list with one for each tag
             The shares, in the order of `classes_`.
         """
+        require_fitted(self, "_index")
+        if self._tags:
+            shares = joined([*self._tag_shares(self._tags, X)])
+            return multilabel.tag_probabilities(shares, self.classes_)
         return joined([shares for _, shares in self._votes(X, with_shares=True)])
 
     def _sharing(self) -> Sharing:
@@ -217,12 +254,16 @@ class KNeighborsClassifier(NeighborSearch, Classifier):
 
     def _reset(self, X: Matrix) -> None:
         super()._reset(X)
-        self.outputs_2d_ = False
+        self._tags, self.outputs_2d_ = None, False
+
+    @property
+    def _is_multilabel(self) -> bool:
+        return self.outputs_2d_
 
     def _add_rows(self, X: Matrix, codes: Array, sample_weight: Any) -> None:
         """Add a batch to the index, with the weights of its votes."""
         weights = check_weights(sample_weight, len(codes), self.n_jobs)
-        if self.class_weight is not None:
+        if self.class_weight is not None and not self._tags:
             weights *= class_weights(self.class_weight, self.classes_, codes, weights)[codes]
         self._index = self._index.in_memory().extended(TrainingRows(X, codes, weights))
         self.n_samples_fit_ += len(codes)
@@ -241,10 +282,23 @@ class KNeighborsClassifier(NeighborSearch, Classifier):
                 size, voters = 1 + _CHUNK_VOTES // rows.shape[1], map(read_only, (codes, weights))
                 count_votes(pool, len(rows), size, rows, factors, *voters, sums, winners, shares)
                 if winners.min() < 0:
-                    raise ValueError(
-                        "All neighbors of some sample get zero weights. Change weights."
-                    )
+                    raise ValueError(_NO_VOTES)
                 yield winners, shares
+
+    def _tag_shares(self, tags: TagVoters, X: Any) -> Iterator[Array]:
+        """Yield the share of the votes for each tag's second class, a batch of queries at a time."""
+        sets = derived(self, sparse.csr_array, tags.sets)
+        with contextlib.closing(self._search(X, None)) as batches:
+            for distances, _, rows, codes, weights in batches:
+                factors = self._distance_weights(distances)
+                votes = weights[rows] * factors if len(factors) else weights[rows]
+                starts, shape = np.arange(0, rows.size + 1, rows.shape[1]), (len(rows), len(tags.sets))
+                by_set = sparse.csr_array((votes.ravel(), codes[rows].ravel(), starts), shape)
+                ayes, totals = (by_set @ sets).toarray(), votes.sum(axis=1, keepdims=True)
+                if not totals.all():
+                    raise ValueError(_NO_VOTES)
+                noes, ayes = (totals - ayes) * tags.factors[:, 0], ayes * tags.factors[:, 1]
+                yield np.divide(ayes, ayes + noes, ayes, where=ayes > 0)
 
     def _distance_weights(self, distances: Array) -> Array:
         """Return the factor that `weights` puts on each neighbour's vote, or none if all are 1."""

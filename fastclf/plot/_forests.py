@@ -6,13 +6,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from .._base import constraints, labels
+from .._base import constraints, labels, multilabel
 from .._base.blocks import open_table
 from .._base.inputs import require_finite
 from .._core.jit import Array
 from ..tree import DecisionTreeClassifier
 from ..tree._forest import Forest
-from ..tree._out_of_bag import running_votes
+from ..tree._out_of_bag import are_right, has_votes, running_votes
 from ._axes import AS_TYPED, axes_for, column_names, require_model
 
 _MOST_POINTS = 100
@@ -59,7 +59,7 @@ def out_of_bag_curve(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> A
         A forest that was fitted with `bootstrap=True`. It needs no `oob_score`.
     X : {array-like, sparse matrix} of shape (n_samples, n_features)
         The training rows, in the order of the fit.
-    y : array-like of shape (n_samples,)
+    y : array-like of shape (n_samples,) or (n_samples, n_tags)
         Their labels.
     ax : matplotlib.axes.Axes, default=None
         Where to draw. None means a new figure.
@@ -83,8 +83,13 @@ def out_of_bag_curve(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> A
             f"X has {X.shape[0]:,} rows, but the forest was fitted to {bootstraps[-1].n_rows:,}. "
             "Pass the training rows."
         )
-    classes, codes = labels.encode_labels(y, X.shape[0], 1)
-    if classes.tolist() != model.classes_.tolist():
+    classes: Any
+    if model._is_multilabel:
+        classes, sets, codes = multilabel.encode_sets(y, X.shape[0])
+        codes = sets[codes]
+    else:
+        classes, codes = labels.encode_labels(y, X.shape[0], 1)
+    if not labels.are_same_classes(classes, model.classes_):
         raise ValueError("y has other classes than the forest. Pass the training labels.")
     step, has_weight = -(-len(trees.seeds) // _MOST_POINTS), bootstraps[-1].has_weight()
     votes = running_votes(trees, bootstraps, X, model.n_jobs, step)
@@ -98,5 +103,5 @@ def out_of_bag_curve(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> A
 
 
 def _error(sums: Array, codes: Array, has_weight: Array) -> float:
-    is_wrong = (sums.argmax(axis=1) != codes)[has_weight & sums.any(axis=1)]
+    is_wrong = ~are_right(sums, codes)[has_weight & has_votes(sums)]
     return float(is_wrong.mean()) if len(is_wrong) else np.nan

@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterator, Mapping, Set, Sized
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,19 +13,13 @@ from .._base import constraints
 from ..bayes import BayesNetClassifier
 from ..bayes._structure import edges_of, topological_order
 from ..tree import DecisionTreeClassifier
-from ..tree._export import _check_names, conditions
+from ..tree._export import check_names, conditions, describe_node, names_of_classes
 from ._axes import AS_TYPED, axes_for, class_colours, column_names, require_model
 
 _INCHES = 1.25, 0.95  # for each box, across and down
 _MOST_INCHES = 30
 _POINTS, _LETTER_INCHES = 9, 0.085  # the font's size, and ample room for a letter in it
 Position = tuple[float, float]
-
-# A dict would give its keys, and a set any order.
-_NAMES = constraints.NONE | constraints.Constraint(
-    lambda names: isinstance(names, Sized) and not isinstance(names, str | Mapping | Set),
-    "a list of names, in order",
-)
 
 
 def tree(
@@ -65,24 +59,22 @@ def tree(
     require_model(model, DecisionTreeClassifier, kind)
     constraints.require(max_depth, constraints.integer(0), "max_depth", "plot.tree")
     constraints.require(filled, constraints.BOOLEAN, "filled", "plot.tree")
-    constraints.require(feature_names, _NAMES, "feature_names", "plot.tree")
-    constraints.require(class_names, _NAMES, "class_names", "plot.tree")
     if feature_names is None and not hasattr(model, "feature_names_in_"):
         feature_names = _names_after(earlier, model.n_features_in_)
-    names = _check_names(feature_names, model.n_features_in_, "feature_names")
+    names = check_names(feature_names, model.n_features_in_, "feature_names")
     names = names or column_names(model)
-    classes = _check_names(class_names, model.n_classes_, "class_names") or model.classes_
-    nodes, colours = model.tree_, class_colours(model.n_classes_)
+    classes = names_of_classes(model, class_names)
+    nodes, colours = model.tree_, class_colours(len(classes))
     depths = nodes.compute_node_depths() - 1
     shown = np.flatnonzero(depths <= max_depth)
     leaves = shown[(nodes.children_left[shown] < 0) | (depths[shown] == max_depth)]
     positions: dict[int, Position] = {node: (at, depths[node]) for at, node in enumerate(leaves)}
     boxes, arrows = {}, []
     for node in shown[::-1]:  # children come first
-        shares = nodes.value[node, 0]
+        shares, label = describe_node(model, node, classes)
         children = nodes.children_left[node], nodes.children_right[node]
-        label, n_rows = classes[shares.argmax()], nodes.n_node_samples[node]
-        text = f"{label}\n{shares.max():.0%} of {n_rows:,}"
+        purity = "" if model._is_multilabel else f"{shares.max():.0%} "
+        text = f"{label}\n{purity}of {nodes.n_node_samples[node]:,}"
         if node not in positions:
             positions[node] = (
                 float(np.mean([positions[child][0] for child in children])),

@@ -46,8 +46,11 @@ def decision_regions(model: Any, X: Any, y: Any = None, *, ax: Axes | None = Non
     check_is_fitted(model)
     if not is_classifier(model) or getattr(model, "n_features_in_", 0) != 2:
         raise ValueError("decision_regions needs a classifier that was fitted to two columns.")
+    last = model[-1] if isinstance(model, Pipeline) else model
+    if getattr(last, "_is_multilabel", False):
+        raise ValueError("decision_regions needs one label a row. Fit a model to each tag.")
     points, classes = _check_points(model, X, y), model.classes_
-    last, ax = model[-1] if isinstance(model, Pipeline) else model, axes_for(ax)
+    ax = axes_for(ax)
     low, high = np.nanmin(points, axis=0), np.nanmax(points, axis=0)
     border = np.where(high > low, _BORDER * (high - low), 1)
     xs, ys = np.linspace(low - border, high + border, _GRID).T

@@ -7,6 +7,7 @@ _ranking     each value's rank in its column
 _scratch     the memory that growth works in
 _growth      growing one tree's nodes: all of them on threads, or best first
 _tree        a tree as scikit-learn's arrays: leaves, paths and importances
+_tags        rows of several labels: their weights, and their leaves
 _pruning     minimal cost-complexity pruning
 _export      the tree as text
 _sharing     what trees, or forests, share in a search
@@ -20,8 +21,9 @@ _out_of_bag  the votes of the trees that lack a row
 _estimators  the trees as estimators
 
 _kernels     ranks (from floats to ranks), sort (the radix sort), state (what growth works on),
-             columns (operations on ranks), dense and sparse (their bodies), split (the best split
-             of one column), histogram (the same in vectors, for Gini), binary (for two values),
+             columns (operations on ranks), dense and sparse (their bodies), criterion (operations on
+             labels), split and tags (their bodies: the best split of one column), histogram (the
+             same in vectors, for Gini), binary (for two values),
              coarse (bounds that spare sorting), node (its columns), partition (its children),
              grow (the nodes' order, and threads), bootstrap (the draws), packed (the fitted nodes),
              apply (each row's leaf), walk (a forest's votes), prune (the weakest links),

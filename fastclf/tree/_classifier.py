@@ -9,8 +9,9 @@ from sklearn.base import clone
 from sklearn.utils import Bunch, check_random_state
 from sklearn.utils.metadata_routing import UNUSED
 
-from .._base import constraints
+from .._base import constraints, multilabel
 from .._base.inputs import check_table
+from .._base.memory import require_memory
 from .._base.queries import in_blocks
 from .._base.sharing import Sharing
 from .._base.source import Block
@@ -53,7 +54,7 @@ class DecisionTreeClassifier(TreeModel):
         Grow the best split first, up to this many leaves.
     min_impurity_decrease : float, default=0.0
         The least gain of a split: the node's share of all weight, times its fall in impurity.
-    class_weight : dict or "balanced", default=None
+    class_weight : dict, list of dict or "balanced", default=None
         A factor on the weights of each class's rows.
     ccp_alpha : float, default=0.0
         Prune the subtrees that gain at most this much for each leaf.
@@ -67,7 +68,7 @@ class DecisionTreeClassifier(TreeModel):
 
     Attributes
     ----------
-    classes_ : ndarray of shape (n_classes,)
+    classes_ : ndarray of shape (n_classes,), or a list with one for each tag
     tree_ : object
         scikit-learn's arrays: `children_left`, `children_right`, `feature`, `threshold`,
         `missing_go_to_left`, `impurity`, `n_node_samples`, `weighted_n_node_samples` and `value`.
@@ -97,7 +98,8 @@ class DecisionTreeClassifier(TreeModel):
     __metadata_request__predict_proba: ClassVar = {"check_input": UNUSED}
 
     _constraints: ClassVar[dict[str, constraints.Constraint]] = CONSTRAINTS | {
-        "splitter": constraints.one_of("best", "random")
+        "splitter": constraints.one_of("best", "random"),
+        "class_weight": multilabel.CLASS_WEIGHT,
     }
 
     def __init__(
@@ -113,7 +115,7 @@ class DecisionTreeClassifier(TreeModel):
         random_state: int | np.random.RandomState | None = None,
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
-        class_weight: dict[Any, float] | str | None = None,
+        class_weight: Any = None,
         ccp_alpha: float = 0.0,
         monotonic_cst: None = None,
         count_constant_features: bool = True,
@@ -143,8 +145,8 @@ class DecisionTreeClassifier(TreeModel):
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             The training rows. NaN is a missing value.
-        y : array-like of shape (n_samples,)
-            Their labels.
+        y : array-like of shape (n_samples,) or (n_samples, n_tags)
+            Their labels, or a matrix of 0 and 1 with a column for each tag.
         sample_weight : array-like of shape (n_samples,), default=None
             Each row's weight. None means 1.
         check_input : bool, default=True
@@ -173,16 +175,18 @@ class DecisionTreeClassifier(TreeModel):
 
         Returns
         -------
-        ndarray of shape (n_samples,)
+        ndarray of shape (n_samples,) or (n_samples, n_tags)
             The labels.
         """
         leaves, shares = self.apply(X), self.tree_.value[:, 0]
+        if self._is_multilabel:
+            return multilabel.predicted_tags(self.tree_.value[leaves, :, 1], self.classes_)
         if len(leaves) < len(shares):
             return self.classes_[shares.take(leaves, axis=0).argmax(axis=1)]
         return self.classes_[shares.argmax(axis=1)].take(leaves)
 
-    @in_blocks
-    def predict_proba(self, X: Any, check_input: bool = True) -> Array:
+    @on_snapshot
+    def predict_proba(self, X: Any, check_input: bool = True) -> Any:
         """Return each class's share of the weight in each row's leaf.
 
         Parameters
@@ -194,28 +198,13 @@ class DecisionTreeClassifier(TreeModel):
 
         Returns
         -------
-        ndarray of shape (n_samples, n_classes)
+        ndarray of shape (n_samples, n_classes), or a list with one for each tag
             The shares, in the order of `classes_`.
         """
-        leaves = self.apply(X)
-        return self.tree_.value[:, 0].take(leaves, axis=0)
-
-    @on_snapshot
-    def predict_log_proba(self, X: Any) -> Array:
-        """Return the logarithm of `predict_proba`.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows. NaN is a missing value.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            The logarithms, which are -inf for a class that the leaf lacks.
-        """
-        with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
+        leaves, value = self.apply(X), self.tree_.value
+        require_memory(len(leaves) * value[0].nbytes, "The result", "Pass fewer rows at once.")
+        values = value.take(leaves, axis=0)
+        return self._probabilities(values[..., 1] if self._is_multilabel else values[:, 0])
 
     @in_blocks
     def apply(self, X: Any, check_input: bool = True) -> Array:
@@ -263,8 +252,8 @@ class DecisionTreeClassifier(TreeModel):
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             The training rows. NaN is a missing value.
-        y : array-like of shape (n_samples,)
-            Their labels.
+        y : array-like of shape (n_samples,) or (n_samples, n_tags)
+            Their labels, or a matrix of 0 and 1 with a column for each tag.
         sample_weight : array-like of shape (n_samples,), default=None
             Each row's weight. None means 1.
 
@@ -328,10 +317,11 @@ class DecisionTreeClassifier(TreeModel):
         return grower.grow(seed, self._most_leaves, unit)
 
     def _unpacked(self, nodes: PackedTree) -> Tree:
-        return unpacked(nodes, self.n_features_in_, len(self.classes_), self.criterion != "gini")
+        shape, is_entropy = (self.n_features_in_, len(self.classes_)), self.criterion != "gini"
+        return unpacked(nodes, *shape, is_entropy, self._is_multilabel)
 
     def _keep(self, tree: Tree) -> None:
         """Prune the tree, and set the fitted attributes, with `classes_` already set."""
-        self.n_classes_, self.n_outputs_ = len(self.classes_), 1
+        self._count_classes()
         self.max_features_ = self._resolve_max_features(self.n_features_in_)
         self.tree_ = prune(tree, float(self.ccp_alpha))[0] if self.ccp_alpha else tree

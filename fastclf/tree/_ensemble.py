@@ -17,6 +17,7 @@ from ._model import root_seed, unit_of
 from ._pruning import prune
 from ._ranking import Ranking
 from ._scratch import affordable_trees
+from ._tags import set_weights
 from ._tree import packed, unpacked
 
 
@@ -76,7 +77,9 @@ def _side_by_side(
 
 def pruned(tree: PackedTree, block: Block, recipe: Recipe) -> PackedTree:
     """Prune a tree that grew on the `block`."""
-    whole = unpacked(tree, block.X.shape[1], block.n_classes, recipe.params.is_entropy)
+    sets, is_entropy = block.label_sets, recipe.params.is_entropy
+    n_classes = block.n_classes if sets is None else sets.shape[1]
+    whole = unpacked(tree, block.X.shape[1], n_classes, is_entropy, sets is not None)
     return packed(prune(whole, recipe.ccp_alpha)[0])
 
 
@@ -86,6 +89,11 @@ def _write_weights(block: Block, recipe: Recipe, seed: int, out: Array) -> float
         np.divide(block.weights, unit := unit_of(block.weights), out=out)
         return unit
     recipe.bootstrap.write_counts(seed, out)
+    if recipe.balances and (sets := block.label_sets) is not None:
+        classes = [np.arange(2)] * sets.shape[1]
+        out *= set_weights("balanced", classes, sets, block.codes, out)[block.codes]
+        out /= (unit := unit_of(out))
+        return unit
     if recipe.balances:
         sums = np.bincount(block.codes, out)
         out *= (sums.sum() / np.count_nonzero(sums) / np.maximum(sums, 1))[block.codes]

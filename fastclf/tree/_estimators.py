@@ -16,7 +16,8 @@ from ._trees import Trees
 class Estimators(Sequence[DecisionTreeClassifier]):
     """A sequence that can't be changed. Nor can its trees' arrays, since the forest wouldn't be.
 
-    A slice is a list, and so is its sum with other trees.
+    A slice is a list, and so is its sum with other trees. The `template` has their parameters and
+    `classes_`.
     """
 
     def __init__(
@@ -45,15 +46,13 @@ class Estimators(Sequence[DecisionTreeClassifier]):
         return list, (list(self),)
 
     def _estimator(self, number: int) -> DecisionTreeClassifier:
-        n_columns, n_classes = self._trees.n_columns, self._trees.n_classes
-        model = clone(self._template)
+        model, n_columns = clone(self._template), self._trees.n_columns
         model.random_state = int(self._trees.seeds[number])
         if self._trees.by_entropy[number] != (model.criterion != "gini"):
             model.criterion = "entropy" if self._trees.by_entropy[number] else "gini"
         model.tree_ = copy.copy(self._unpack(number))
-        # As in scikit-learn, a forest's trees predict positions in its classes.
-        model.classes_, model.n_classes_ = np.arange(n_classes, dtype=float), n_classes
-        model.n_features_in_, model.n_outputs_ = n_columns, 1
+        model.classes_, model.n_features_in_ = copy.deepcopy(self._template.classes_), n_columns
+        model._count_classes()
         model.max_features_ = model._resolve_max_features(n_columns)
         return model
 

@@ -1,14 +1,23 @@
 """A tree as text."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Set, Sized
 from typing import Any
+
+import numpy as np
 
 from .._base import constraints
 from .._base.state import require_fitted
+from .._core.jit import Array
 from ._classifier import DecisionTreeClassifier
 from ._kernels.packed import LEAF
 from ._tree import Tree
+
+# A dict would give its keys, and a set any order.
+_NAMES = constraints.NONE | constraints.Constraint(
+    lambda names: isinstance(names, Sized) and not isinstance(names, str | Mapping | Set),
+    "a list of names, in order",
+)
 
 
 def export_text(
@@ -30,7 +39,7 @@ def export_text(
     feature_names : list of str, default=None
         None means those that the tree was fitted with, or else "feature_0" and so on.
     class_names : list of str, default=None
-        One for each of `classes_`. None means those labels.
+        One for each of `classes_`. None means those labels, or the numbers of tags.
     max_depth : int or None, default=None
         Deeper branches are left out.
     spacing : int, default=3
@@ -70,19 +79,19 @@ def export_text(
 
     if feature_names is None:
         feature_names = getattr(decision_tree, "feature_names_in_", None)
-    columns = _check_names(feature_names, tree.n_features, "feature_names")
-    class_names = _check_names(class_names, tree.max_n_classes, "class_names")
-    classes = class_names or decision_tree.classes_
-    lines = []
+    columns = check_names(feature_names, tree.n_features, "feature_names")
+    classes = names_of_classes(decision_tree, class_names)
+    lines, kind = [], "tags" if decision_tree._is_multilabel else "class"
     stack: list[tuple[int, Any]] = [(0, 0)]  # a depth, and a node or a finished line
     while stack:
         depth, item = stack.pop()
         if isinstance(item, str):
             lines.append(f"{('|' + ' ' * spacing) * depth}|{'-' * spacing} {item}\n")
         elif tree.children_left[item] == LEAF:
-            weights = tree.value[item, 0] * tree.weighted_n_node_samples[item]
+            shares, label = describe_node(decision_tree, item, classes)
+            weights = shares * tree.weighted_n_node_samples[item]
             shown = f"weights: [{', '.join(map(format_number, weights))}] "
-            stack.append((depth, f"{shown * show_weights}class: {classes[weights.argmax()]}"))
+            stack.append((depth, f"{shown * show_weights}{kind}: {label}"))
         elif max_depth is not None and depth > max_depth:
             stack.append((depth, "truncated branch"))
         else:
@@ -102,8 +111,24 @@ def conditions(tree: Tree, node: int, format_number: Callable[[float], str]) -> 
     return sides
 
 
-def _check_names(names: Any, count: int, title: str) -> list[Any]:
+def names_of_classes(model: DecisionTreeClassifier, class_names: Any) -> Any:
+    """Return the user's names, or else the tree's classes, or the numbers of its tags."""
+    own = range(len(model.classes_)) if model._is_multilabel else model.classes_
+    return check_names(class_names, len(own), "class_names") or own
+
+
+def describe_node(model: DecisionTreeClassifier, node: int, names: Any) -> tuple[Array, str]:
+    """Return each class's or tag's share of a node's weight, and the node's prediction."""
+    value = model.tree_.value[node]
+    if not model._is_multilabel:
+        return value[0], str(names[value[0].argmax()])
+    shares = value[:, 1] + [own[0] for own in model.classes_]  # a lone class may be 1
+    return shares, ", ".join(str(names[tag]) for tag in np.flatnonzero(shares > 0.5)) or "none"
+
+
+def check_names(names: Any, count: int, title: str) -> list[Any]:
     """Return `count` names as a list, or for None an empty one."""
+    constraints.require(names, _NAMES, title, "a tree's text or picture")
     if names is not None and len(names) != count:
         raise ValueError(f"{title} must contain {count} elements, got {len(names)}.")
     return [] if names is None else list(names)

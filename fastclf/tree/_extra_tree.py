@@ -35,7 +35,7 @@ class ExtraTreeClassifier(DecisionTreeClassifier):
         Grow the best split first, up to this many leaves.
     min_impurity_decrease : float, default=0.0
         The least gain of a split: the node's share of all weight, times its fall in impurity.
-    class_weight : dict or "balanced", default=None
+    class_weight : dict, list of dict or "balanced", default=None
         A factor on the weights of each class's rows.
     ccp_alpha : float, default=0.0
         Prune the subtrees that gain at most this much for each leaf.
@@ -49,7 +49,7 @@ class ExtraTreeClassifier(DecisionTreeClassifier):
 
     Attributes
     ----------
-    classes_ : ndarray of shape (n_classes,)
+    classes_ : ndarray of shape (n_classes,), or a list with one for each tag
     tree_ : object
         scikit-learn's arrays: `children_left`, `children_right`, `feature`, `threshold`,
         `missing_go_to_left`, `impurity`, `n_node_samples`, `weighted_n_node_samples` and `value`.
@@ -85,7 +85,7 @@ class ExtraTreeClassifier(DecisionTreeClassifier):
         random_state: int | np.random.RandomState | None = None,
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
-        class_weight: dict[Any, float] | str | None = None,
+        class_weight: Any = None,
         ccp_alpha: float = 0.0,
         monotonic_cst: None = None,
         count_constant_features: bool = True,

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_random_state
 
-from .._base import constraints
+from .._base import constraints, multilabel
 from .._base.inputs import check_table, require_finite
 from .._base.memory import require_memory
 from .._base.progress import Advance, progress
@@ -20,7 +20,6 @@ from .._base.slicing import slices
 from .._base.source import Block
 from .._base.sparse_interface import in_sparse_interface
 from .._base.state import derived, fitting, on_snapshot, require_fitted
-from .._base.weights import class_weights
 from .._core.jit import Array
 from .._core.rows import Matrix
 from ._bootstrap import Bootstrap, by_tree, count_of_draws, extended
@@ -30,10 +29,10 @@ from ._estimators import Estimators, unpacker
 from ._extra_tree import ExtraTreeClassifier
 from ._kernels.packed import PackedTree
 from ._model import CONSTRAINTS, TreeModel, unit_of
-from ._out_of_bag import votes
+from ._out_of_bag import are_right, has_votes, votes
 from ._sharing import FOREST_SHARING
 from ._tree import decision_paths, packed
-from ._trees import Trees, add_votes, leaves_of
+from ._trees import Shape, Trees, add_votes, leaves_of
 
 _BY_SAMPLE = "balanced_subsample"
 _MOST_VOTES = 2**22  # that `predict` holds at once
@@ -61,7 +60,7 @@ class Forest(TreeModel):
         "oob_score": constraints.BOOLEAN | constraints.CALLABLE,
         "warm_start": constraints.BOOLEAN,
         "max_samples": constraints.POSITIVE | constraints.NONE,
-        "class_weight": constraints.CLASS_WEIGHT | constraints.one_of(_BY_SAMPLE),
+        "class_weight": multilabel.CLASS_WEIGHT | constraints.one_of(_BY_SAMPLE),
     }
 
     @fitting
@@ -72,8 +71,8 @@ class Forest(TreeModel):
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             The training rows. NaN is a missing value.
-        y : array-like of shape (n_samples,)
-            Their labels.
+        y : array-like of shape (n_samples,) or (n_samples, n_tags)
+            Their labels, or a matrix of 0 and 1 with a column for each tag.
         sample_weight : array-like of shape (n_samples,), default=None
             Each row's weight, which under `bootstrap` is its chance to be drawn. None means 1.
 
@@ -105,18 +104,18 @@ class Forest(TreeModel):
 
         Returns
         -------
-        ndarray of shape (n_samples,)
+        ndarray of shape (n_samples,) or (n_samples, n_tags)
             The labels.
         """
         X = self._check_queries(X)
-        if X.shape[0] * self.n_classes_ <= _MOST_VOTES:
-            return self.classes_.take(self._winners(X))
+        if X.shape[0] * len(self.classes_) <= _MOST_VOTES:
+            return self._winners(X)
         require_finite(X, self.n_jobs, allow_nan=True)  # while it can name the row
-        spans = slices(X.shape[0], most=_MOST_VOTES / self.n_classes_)
-        return self.classes_.take(np.concatenate([self._winners(X[span]) for span in spans]))
+        spans = slices(X.shape[0], most=_MOST_VOTES / len(self.classes_))
+        return np.concatenate([self._winners(X[span]) for span in spans])
 
-    @in_blocks
-    def predict_proba(self, X: Any) -> Array:
+    @on_snapshot
+    def predict_proba(self, X: Any) -> Any:
         """Return each class's share of the weight in each row's leaves, averaged over the trees.
 
         Parameters
@@ -126,27 +125,10 @@ class Forest(TreeModel):
 
         Returns
         -------
-        ndarray of shape (n_samples, n_classes)
+        ndarray of shape (n_samples, n_classes), or a list with one for each tag
             The shares, in the order of `classes_`.
         """
-        return self._mean_votes(self._check_queries(X), may_settle=False)
-
-    @on_snapshot
-    def predict_log_proba(self, X: Any) -> Array:
-        """Return the logarithm of `predict_proba`.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows. NaN is a missing value.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            The logarithms, which are -inf for a class that all of a row's leaves lack.
-        """
-        with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
+        return self._probabilities(self._shares(X))
 
     @in_blocks
     def apply(self, X: Any) -> Array:
@@ -210,11 +192,11 @@ class Forest(TreeModel):
     @estimators_.setter
     def estimators_(self, estimators: Sequence[DecisionTreeClassifier]) -> None:
         require_fitted(self)
-        estimators, shape = list(estimators), (self._trees.n_columns, self._trees.n_classes)
+        estimators, shape = list(estimators), self._shape
         if {_shape_of(own) for own in estimators} != {shape}:
             raise ValueError(
                 f"estimators_ takes one or more of fastclf's trees, fitted to {shape[0]} columns "
-                f"and {shape[1]} classes."
+                f"and {shape[1]} {'tags' if self._is_multilabel else 'classes'}."
             )
         seeds = np.array(
             [own.random_state if type(own.random_state) is int else 0 for own in estimators]
@@ -264,7 +246,15 @@ class Forest(TreeModel):
     @on_snapshot
     def _estimators(self) -> Estimators:
         require_fitted(self)
-        return Estimators(self._trees, self.estimator_, derived(self, unpacker, self._trees))
+        template = self.estimator_
+        # As in scikit-learn, a forest's trees predict positions in its classes.
+        positions = [np.arange(count, dtype=float) for count in np.atleast_1d(self.n_classes_)]
+        template.classes_ = positions if self._is_multilabel else positions[0]
+        return Estimators(self._trees, template, derived(self, unpacker, self._trees))
+
+    @property
+    def _shape(self) -> Shape:
+        return self.n_features_in_, len(self.classes_), self._is_multilabel
 
     def _sharing(self) -> Sharing:
         return FOREST_SHARING
@@ -289,12 +279,11 @@ class Forest(TreeModel):
         random = check_random_state(self.random_state)
         return random.randint(2**31 - 1, size=int(self.n_estimators))[n_kept:]
 
-    def _class_factors(self, codes: Array, weights: Array) -> Array:
-        """Return the classes' weights, but for those that each sample works out for itself."""
-        given = self.class_weight
-        if given == _BY_SAMPLE:
-            given = None if self.bootstrap else "balanced"
-        return class_weights(given, self.classes_, codes, weights)
+    @property
+    def _common_class_weight(self) -> Any:
+        if self.class_weight == _BY_SAMPLE:
+            return None if self.bootstrap else "balanced"
+        return self.class_weight
 
     def _recipe(self, block: Block, n_trees: int) -> Recipe:
         """Translate the parameters, for that many trees on the `block`."""
@@ -323,32 +312,34 @@ class Forest(TreeModel):
             by_entropy = np.append(self._trees.by_entropy, by_entropy)
             grown = [*map(self._trees.tree, range(len(self._trees.seeds))), *grown]
             seeds = np.append(self._trees.seeds, seeds)
-        return Trees.of(grown, seeds, by_entropy, (self.n_features_in_, len(self.classes_)))
+        return Trees.of(grown, seeds, by_entropy, self._shape)
 
     def _set_trees(self, trees: Trees, bootstraps: list[Bootstrap]) -> None:
         """Set the fitted attributes, with `classes_` already set."""
         self._trees, self._bootstraps = trees, bootstraps
-        self.n_classes_, self.n_outputs_ = len(self.classes_), 1
+        self._count_classes()
         for name in "oob_score_", "oob_decision_function_":
             self.__dict__.pop(name, None)
 
     def _score_out_of_bag(self, block: Block, sums: Array) -> None:
-        totals = sums.sum(axis=1)
-        self.oob_decision_function_ = sums / np.where(totals, totals, 1)[:, None]
-        rows = np.flatnonzero((totals > 0) & (block.weights > 0))
-        if n_lacking := np.count_nonzero(totals == 0):
+        totals, is_scored = sums.sum(axis=1, keepdims=True), has_votes(sums)
+        self.oob_decision_function_ = sums / np.where(totals, totals, 1)
+        rows = np.flatnonzero(is_scored & (block.weights > 0))
+        if n_lacking := np.count_nonzero(~is_scored):
             warnings.warn(
                 f"Some inputs do not have OOB scores: {n_lacking:,} rows are in every tree's "
                 "sample, and so are left out of oob_score_. Use more trees.",
                 stacklevel=_CALLER,
             )
-        truth, predictions = block.codes[rows], self.oob_decision_function_[rows].argmax(axis=1)
+        truth, shares = block.codes[rows], self.oob_decision_function_[rows]
+        if block.label_sets is not None:
+            truth = block.label_sets[truth].astype(np.intp)
         if not len(rows):
             self.oob_score_ = np.nan
         elif callable(self.oob_score):
-            self.oob_score_ = self.oob_score(truth, predictions)
+            self.oob_score_ = self.oob_score(truth, shares.argmax(axis=1))
         else:
-            self.oob_score_ = float(np.mean(truth == predictions))
+            self.oob_score_ = float(np.mean(are_right(shares, truth)))
 
     def _check_queries(self, X: Any) -> Matrix:
         require_fitted(self)
@@ -364,14 +355,21 @@ class Forest(TreeModel):
         sums /= len(self._trees.seeds)
         return sums
 
+    @in_blocks
+    def _shares(self, X: Any) -> Array:
+        return self._mean_votes(self._check_queries(X), may_settle=False)
+
     def _winners(self, X: Matrix) -> Array:
-        return argmax_scores(self._mean_votes(X, may_settle=True), self.n_jobs)
+        if self._is_multilabel:
+            return multilabel.predicted_tags(self._mean_votes(X, may_settle=False), self.classes_)
+        return self.classes_.take(argmax_scores(self._mean_votes(X, may_settle=True), self.n_jobs))
 
 
-def _shape_of(estimator: Any) -> tuple[int, int] | None:
-    """Return the columns and the classes of one of our trees, counted, if it is fitted."""
+def _shape_of(estimator: Any) -> Shape | None:
+    """Return that of one of our trees, if it is fitted."""
     if isinstance(estimator, DecisionTreeClassifier) and hasattr(estimator, "tree_"):
-        return estimator.tree_.n_features, estimator.tree_.max_n_classes
+        tree, has_tags = estimator.tree_, estimator.tree_.n_outputs > 1
+        return tree.n_features, tree.n_outputs if has_tags else tree.max_n_classes, has_tags
     return None
 
 

@@ -49,7 +49,7 @@ class RandomForestClassifier(Forest):
         Whether to show a progress bar.
     warm_start : bool, default=False
         Whether `fit` keeps the trees that there are, and adds more up to `n_estimators`.
-    class_weight : dict, "balanced" or "balanced_subsample", default=None
+    class_weight : dict, list of dict, "balanced" or "balanced_subsample", default=None
         A factor on the weights of each class's rows. The last balances each tree's own sample.
     ccp_alpha : float, default=0.0
         Prune the subtrees that gain at most this much for each leaf.
@@ -64,7 +64,7 @@ class RandomForestClassifier(Forest):
 
     Attributes
     ----------
-    classes_ : ndarray of shape (n_classes,)
+    classes_ : ndarray of shape (n_classes,), or a list with one for each tag
     estimators_ : sequence of DecisionTreeClassifier
         The trees. Each is unpacked when it is read, and can't be changed in place.
     estimators_samples_ : list of ndarray
@@ -117,7 +117,7 @@ class RandomForestClassifier(Forest):
         random_state: int | np.random.RandomState | None = None,
         verbose: int = 0,
         warm_start: bool = False,
-        class_weight: dict[Any, float] | str | None = None,
+        class_weight: Any = None,
         ccp_alpha: float = 0.0,
         max_samples: float | None = None,
         monotonic_cst: None = None,
@@ -184,7 +184,7 @@ class ExtraTreesClassifier(Forest):
         Whether to show a progress bar.
     warm_start : bool, default=False
         Whether `fit` keeps the trees that there are, and adds more up to `n_estimators`.
-    class_weight : dict, "balanced" or "balanced_subsample", default=None
+    class_weight : dict, list of dict, "balanced" or "balanced_subsample", default=None
         A factor on the weights of each class's rows. The last balances each tree's own sample.
     ccp_alpha : float, default=0.0
         Prune the subtrees that gain at most this much for each leaf.
@@ -199,7 +199,7 @@ class ExtraTreesClassifier(Forest):
 
     Attributes
     ----------
-    classes_ : ndarray of shape (n_classes,)
+    classes_ : ndarray of shape (n_classes,), or a list with one for each tag
     estimators_ : sequence of ExtraTreeClassifier
         The trees. Each is unpacked when it is read, and can't be changed in place.
     estimators_samples_ : list of ndarray
@@ -252,7 +252,7 @@ class ExtraTreesClassifier(Forest):
         random_state: int | np.random.RandomState | None = None,
         verbose: int = 0,
         warm_start: bool = False,
-        class_weight: dict[Any, float] | str | None = None,
+        class_weight: Any = None,
         ccp_alpha: float = 0.0,
         max_samples: float | None = None,
         monotonic_cst: None = None,

@@ -5,7 +5,8 @@ Each node takes the column j and the threshold t that minimise
     W(left) I(left) + W(right) I(right),    where left holds its rows with xⱼ ≤ t,
 
 W is a side's weight, and I the Gini impurity 1 - Σ p² or the entropy -Σ p log₂ p of its classes'
-shares p. Threads share the columns of the large nodes, and then the subtrees below those.
+shares p, or for tags the mean of each one's impurity. Threads share the columns of the large nodes,
+and then the subtrees below those.
 """
 
 import heapq
@@ -24,6 +25,7 @@ from ._kernels.partition import plant_root
 from ._kernels.state import NO_NODE, NODE, Builder, Columns, Samples, Splitter, TreeParams
 from ._ranking import Ranking
 from ._scratch import affordable_pool, allocate_scratch
+from ._tags import by_tags
 
 _MOST_ROWS = 2**30
 _SUBTREES_PER_THREAD = 16
@@ -56,7 +58,7 @@ class Grower:
     ) -> None:
         X, (n_rows, n_columns), is_sparse = block.X, block.X.shape, sparse.issparse(block.X)
         draws = params.max_features < n_columns
-        scratch = allocate_scratch(n_workers, X, block.n_classes, draws=draws)
+        scratch = allocate_scratch(n_workers, block, draws=draws)
         size = n_rows + n_workers * (scratch.histograms.shape[2] + scratch.classes.shape[1])
         samples = Samples(
             rows=np.empty(n_rows, np.uint32),
@@ -75,6 +77,9 @@ class Grower:
         )
         self._n_workers, self._n_jobs = n_workers, block.n_jobs
         self._stop = stop or threading.Event()
+        self._sets = None if block.label_sets is None else sparse.csr_array(block.label_sets)
+        if block.label_sets is not None and params.is_entropy:  # where each value meets each tag
+            self._row_values *= block.label_sets.shape[1]
 
     def grow(self, seed: int, max_leaf_nodes: int | None, unit_weight: float) -> PackedTree:
         """Grow a tree, best first if the leaves are limited. `weights` are in that unit."""
@@ -88,7 +93,7 @@ class Grower:
         n_nodes, n_parts = list_in_preorder(builder.nodes, self._stack, self._preorder)
         tree = PackedTree(np.empty(n_nodes, PACKED), np.empty(n_parts, np.int32), np.empty(n_parts))
         pack_nodes(builder, self._preorder, unit_weight, tree)
-        return tree
+        return tree if self._sets is None else by_tags(tree, self._sets)
 
     def _grow_all(self, pool: ThreadPool, n_rows: int) -> None:
         """Grow the whole tree, in calls short enough for Ctrl-C."""

@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Tags
 
-from .._base import constraints, labels
+from .._base import constraints, labels, multilabel
 from .._base.blocks import open_table
 from .._base.classifier import Classifier
 from .._base.inputs import require_finite
 from .._base.source import Block
+from .._base.state import on_snapshot
 from .._base.weights import check_weights, class_weights, require_some_weight
 from .._core.jit import Array
 from ._kernels.state import TreeParams
+from ._tags import set_weights
 
 _FRACTION = constraints.Constraint(
     lambda value: (
@@ -58,13 +60,18 @@ class TreeModel(Classifier):
     count_constant_features: bool
     class_weight: Any
     n_jobs: int | None
-    classes_: Array
+    classes_: Any  # an array, or for tags a list with one for each
     _least_classes = 1
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        tags.classifier_tags.multi_label = True
         return tags
+
+    @property
+    def _is_multilabel(self) -> bool:
+        return isinstance(self.classes_, list)
 
     @property
     def _is_random(self) -> bool:
@@ -79,19 +86,63 @@ class TreeModel(Classifier):
         """Check the arguments of `fit`, and record their columns and classes."""
         X = open_table(self, X, reset=not is_warm, finite=False)
         require_finite(X, self.n_jobs, allow_nan=True)
-        classes, codes = labels.encode_labels(y, X.shape[0], self._least_classes, self.n_jobs)
+        classes: Any
+        if multilabel.has_tags(y):
+            classes, sets, codes = multilabel.encode_sets(y, X.shape[0])
+        else:
+            classes, codes = labels.encode_labels(y, X.shape[0], self._least_classes, self.n_jobs)
+            sets = None
         if is_warm:
             labels.require_same_classes(self.classes_, classes)
-        self.classes_ = classes
-        return Block(X, codes, check_weights(sample_weight, len(codes)), len(classes), self.n_jobs)
+        self.classes_, n_classes = classes, len(classes if sets is None else sets)
+        weights = check_weights(sample_weight, len(codes))
+        return Block(X, codes, weights, n_classes, self.n_jobs, label_sets=sets)
 
-    def _class_factors(self, codes: Array, weights: Array) -> Array:
-        return class_weights(self.class_weight, self.classes_, codes, weights)
+    def _count_classes(self) -> None:
+        """Set the attributes that follow from `classes_`."""
+        self.n_classes_: Any = len(self.classes_)
+        self.n_outputs_ = 1
+        if self._is_multilabel:
+            self.n_classes_, self.n_outputs_ = np.array([*map(len, self.classes_)]), self.n_classes_
+
+    @property
+    def _common_class_weight(self) -> Any:
+        """The `class_weight` that holds for all trees alike."""
+        return self.class_weight
+
+    def _class_factors(self, codes: Array, weights: Array, sets: Array | None = None) -> Array:
+        if sets is None:
+            return class_weights(self._common_class_weight, self.classes_, codes, weights)
+        return set_weights(self._common_class_weight, self.classes_, sets, codes, weights)
 
     def _with_class_weights(self, block: Block) -> Block:
-        weights = block.weights * self._class_factors(block.codes, block.weights)[block.codes]
-        require_some_weight(weights)
+        factors = self._class_factors(block.codes, block.weights, block.label_sets)
+        require_some_weight(weights := block.weights * factors[block.codes])
         return block._replace(weights=weights)
+
+    def _probabilities(self, shares: Array) -> Any:
+        """Shape the leaves' shares (rows, classes or tags) as `predict_proba` does."""
+        if self._is_multilabel:
+            return multilabel.tag_probabilities(shares, self.classes_)
+        return shares
+
+    @on_snapshot
+    def predict_log_proba(self, X: Any) -> Any:
+        """Return the logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows. NaN is a missing value.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes), or a list with one for each tag
+            The logarithms, which are -inf for a class that all of a row's leaves lack.
+        """
+        shares = self.predict_proba(X)
+        with np.errstate(divide="ignore"):
+            return [*map(np.log, shares)] if self._is_multilabel else np.log(shares)
 
     def _resolve_max_features(self, n_columns: int) -> int:
         """Turn `max_features` into a number of columns."""

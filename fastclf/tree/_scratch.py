@@ -5,6 +5,7 @@ from scipy import sparse
 
 from .._base.machine import free_memory
 from .._base.memory import require_memory
+from .._base.source import Block
 from .._base.table import Table
 from .._core.jit import Array
 from .._core.parallel import ThreadPool
@@ -20,6 +21,7 @@ from ._kernels.state import (
     OPEN_NODE,
     SPLIT,
     Scratch,
+    TagSets,
 )
 
 _SMALL_BYTES = 2**26  # of scratch, which no thread is left out for
@@ -69,16 +71,24 @@ def affordable_trees(n_threads: int, X: Matrix) -> int:
     )
 
 
-def allocate_scratch(n_workers: int, X: Matrix, n_classes: int, *, draws: bool) -> Scratch:
-    """Allocate for trees on any rows of `X`, whose nodes may draw their columns."""
+def _tag_sets(n_workers: int, label_sets: Array) -> TagSets:
+    sets, n_tags = sparse.csr_array(label_sets), label_sets.shape[1]
+    sums = np.zeros((n_workers, n_tags)), np.zeros((n_workers, 2, n_tags))
+    return TagSets(sets.indptr.astype(np.int64), sets.indices.astype(np.uint32), *sums)
+
+
+def allocate_scratch(n_workers: int, block: Block, *, draws: bool) -> Scratch:
+    """Allocate for trees on any rows of the `block`, whose nodes may draw their columns."""
 
     def each(dtype: type | np.dtype[np.void], *shape: int) -> Array:
         return np.zeros((n_workers, *shape), dtype)
 
+    X, n_classes = block.X, block.n_classes
     (n_rows, n_columns), n_stored = X.shape, X.nnz if sparse.issparse(X) else 0
     n_entries = min(n_columns, columns_at_once(n_workers, n_rows)) * n_rows
     return Scratch(
         n_classes=n_classes,
+        tags=None if block.label_sets is None else _tag_sets(n_workers, block.label_sets),
         by_column=np.empty(n_stored, np.int64),
         entries=np.empty(2 * (n_entries + n_workers * (n_classes + 2 * _PADDING)), np.int64),
         open_nodes=each(OPEN_NODE),

@@ -28,6 +28,7 @@ from ._kernels.packed import (
     measure_depth,
     unpack_nodes,
 )
+from ._tags import tag_values, with_tag_leaves
 
 _NODE_DTYPES = np.int64, np.int64, np.int64, np.float64, np.uint8  # of `NodeArrays`
 _CHUNK_ROWS = 128
@@ -49,11 +50,13 @@ class Tree:
     impurity: Array
     n_node_samples: Array
     weighted_n_node_samples: Array
-    value: Array  # (nodes, 1, classes): each class's share of the weight
+    value: Array  # (nodes, 1, classes) or (nodes, tags, 2): each class's share of the weight
     max_depth: int
     float64_splits: list[int]  # the best splits that part two values which float32 would merge
 
-    n_outputs = 1
+    @property
+    def n_outputs(self) -> int:
+        return int(self.value.shape[1])
 
     @property
     def node_count(self) -> int:
@@ -71,7 +74,7 @@ class Tree:
 
     @property
     def n_classes(self) -> Array:
-        return np.array([self.max_n_classes])
+        return np.full(self.n_outputs, self.max_n_classes)
 
     def apply(self, X: Any) -> Array:
         """Return the number of each row's leaf.
@@ -117,10 +120,11 @@ class Tree:
 
         Returns
         -------
-        ndarray of shape (n_samples, n_classes)
+        ndarray of shape (n_samples, n_classes) or (n_samples, n_tags, 2)
             Each class's share of the weight.
         """
-        return self.value[self.apply(X), 0]
+        values = self.value[self.apply(X)]
+        return values if self.n_outputs > 1 else values[:, 0]
 
     def compute_node_depths(self) -> Array:
         """Return each node's depth.
@@ -157,18 +161,23 @@ class Tree:
         return sums / (sums.sum() or 1) if normalize else sums
 
 
-def unpacked(tree: PackedTree, n_columns: int, n_classes: int, is_entropy: bool) -> Tree:
-    """Work out all of scikit-learn's arrays."""
+def unpacked(
+    tree: PackedTree, n_columns: int, n_classes: int, is_entropy: bool, has_tags: bool
+) -> Tree:
+    """Work out all of scikit-learn's arrays. If it `has_tags`, `n_classes` counts those."""
     size, tree = len(tree.nodes), PackedTree(*map(read_only, tree))
     cure = "Limit the tree with max_leaf_nodes, and check that y holds labels and not IDs."
-    require_memory(8 * size * n_classes, f"A tree of {n_classes:,} classes", cure)
+    require_memory(8 * size * n_classes * (1 + 5 * has_tags), f"A tree of {n_classes:,} classes", cure)
     arrays = NodeArrays(*(np.empty(size, dtype) for dtype in _NODE_DTYPES))
     facts = NodeFacts(*(np.empty(size, dtype) for dtype in (bool, float, np.intp, float)))
     shares, depth = np.zeros((size, n_classes)), measure_depth(tree.nodes, arrays.lefts)
     for span in reversed([*slices(size, 200 * (n_classes + 1))]):
         unpack_nodes(tree, (span.start, span.stop), is_entropy, arrays, facts, shares)
     float64_splits = np.flatnonzero(np.maximum(tree.nodes["code"], 0) & NEEDS_FLOAT64).tolist()
-    return Tree(n_columns, *arrays, *facts, shares[:, None], depth, float64_splits)
+    value = shares[:, None]
+    if has_tags:
+        value, facts.impurities[:] = tag_values(shares, is_entropy)
+    return Tree(n_columns, *arrays, *facts, value, depth, float64_splits)
 
 
 def packed(tree: Tree) -> PackedTree:
@@ -184,11 +193,6 @@ def packed(tree: Tree) -> PackedTree:
         and weights.all()
     ):
         raise ValueError("The arrays of tree_ are no longer those of a tree in preorder.")
-    counts = np.count_nonzero(shares, axis=1)
-    counts[counts == 1] = 0
-    owners, classes = np.nonzero(shares * (counts[:, None] > 0))
-    part_weights, ends = shares[owners, classes] * weights[owners], counts.cumsum()
-    classes[ends[counts > 0] - 1] ^= -1
     nodes = np.empty(len(lefts), PACKED)
     nodes["threshold"], nodes["right"] = thresholds, rights - np.arange(len(lefts))
     nodes["code"] = (
@@ -196,9 +200,15 @@ def packed(tree: Tree) -> PackedTree:
     )
     nodes["code"][tree.float64_splits] |= NEEDS_FLOAT64
     nodes["threshold"][leaves], nodes["right"][leaves] = weights, tree.n_node_samples[leaves]
-    nodes["code"][leaves] = ~np.where(
-        counts, shares.shape[1] + ends - counts, shares.argmax(axis=1)
-    )
+    nodes["code"][leaves] = ~shares.argmax(axis=1)
+    if tree.n_outputs > 1:
+        return with_tag_leaves(nodes, sparse.csr_array(tree.value[leaves, :, 1] * weights[:, None]))
+    counts = np.count_nonzero(shares, axis=1)
+    is_mixed = counts > 1
+    owners, classes = np.nonzero(shares * is_mixed[:, None])
+    part_weights, ends = shares[owners, classes] * weights[owners], counts[is_mixed].cumsum()
+    classes[ends - 1] ^= -1
+    nodes["code"][leaves[is_mixed]] = ~(shares.shape[1] + ends - counts[is_mixed])
     return PackedTree(nodes, classes.astype(np.int32), part_weights)
 
 

@@ -22,6 +22,9 @@ _WALK_WORK, _SPARSE_WALK_WORK = 400, 2000  # of one row in one tree
 _NO_SUMS, _NO_LEAVES, _NO_BAGS = np.empty((0, 1)), np.empty((0, 1), np.intp), np.empty((0, 1), bool)
 
 
+Shape = tuple[int, int, bool]  # the last three fields of `Trees`
+
+
 class Trees(NamedTuple):
     """The arrays of a `PackedForest`, in plain types that a file can hold."""
 
@@ -32,13 +35,14 @@ class Trees(NamedTuple):
     seeds: Array
     by_entropy: Array  # each tree's impurity, which is otherwise Gini's
     n_columns: int
-    n_classes: int
+    n_classes: int  # or tags
+    has_tags: bool
 
     @classmethod
     def of(
-        cls, trees: Sequence[PackedTree], seeds: Array, by_entropy: Array, shape: tuple[int, int]
+        cls, trees: Sequence[PackedTree], seeds: Array, by_entropy: Array, shape: Shape
     ) -> "Trees":
-        """Put trees one after another. `shape` counts their columns and their classes."""
+        """Put trees one after another."""
         starts = np.cumsum([(0, 0), *((len(own.nodes), len(own.part_classes)) for own in trees)], 0)
         require_memory(16 * starts[-1].sum(), "The forest", "Use fewer or smaller trees.")
         nodes = np.concatenate([own.nodes.view(np.int64) for own in trees]).reshape(-1, 2)
@@ -67,7 +71,7 @@ class Trees(NamedTuple):
     def unpacked(self, number: int) -> Tree:
         """Return one of them as scikit-learn's arrays."""
         is_entropy = bool(self.by_entropy[number])
-        return unpacked(self.tree(number), self.n_columns, self.n_classes, is_entropy)
+        return unpacked(self.tree(number), self.n_columns, self.n_classes, is_entropy, self.has_tags)
 
     def for_kernels(self) -> PackedForest:
         """View them all."""

@@ -4,9 +4,10 @@ import numpy as np
 
 from ... import neighbors
 from ...neighbors._index import Index, TrainingRows
+from ...neighbors._knn import TagVoters
 from ...neighbors._metrics import METRICS
 from .._schema import (
-    FLAG,
+    NONE,
     Sizes,
     array,
     both,
@@ -21,9 +22,10 @@ from .._schema import (
     priors,
     record,
     table,
+    when,
 )
 from .moments import USED_MOMENTS
-from .shared import CLASSES, COLUMNS, SEVERAL, Layout, fixed
+from .shared import CLASSES_OR_TAGS, COLUMNS, SEVERAL, Header, Layout, Migrations, fixed, has_tags
 
 _CENTROID: Layout = SEVERAL | {
     "centroids_": doubles("c", "d"),
@@ -37,7 +39,7 @@ _CENTROID: Layout = SEVERAL | {
 _BATCH = record(
     TrainingRows,
     X=either(table("rows", "d"), array(np.uint8, "rows", "d")),
-    codes=indices("rows", below=lambda sizes: sizes.get("c", 1)),
+    codes=indices("rows", below=lambda sizes: sizes.get("sets", sizes.get("c", 1))),
     weights=non_negative("rows"),
 )
 
@@ -63,10 +65,23 @@ _SEARCH: Layout = {
     ),
 }
 
-RECORDS: dict[str, type] = {"batch": TrainingRows, "index": Index}
+_TAGS = record(TagVoters, sets=array(bool, "sets", "c"), factors=non_negative("c", 2))
+_VOTERS: Layout = CLASSES_OR_TAGS | {
+    "outputs_2d_": lambda value, sizes: value is has_tags(sizes),
+    "_tags": when(has_tags, _TAGS, NONE),
+}
+
+
+def _add_no_tags(header: Header) -> None:
+    if header["state"]:
+        header["state"]["_tags"] = None
+
+
+MIGRATIONS: Migrations = {(neighbors.KNeighborsClassifier, 2): _add_no_tags}
+RECORDS: dict[str, type] = {"batch": TrainingRows, "index": Index, "tag_voters": TagVoters}
 LAYOUTS: dict[type, Layout] = {
     neighbors.NearestCentroid: _CENTROID,
-    neighbors.KNeighborsClassifier: CLASSES | _SEARCH | {"outputs_2d_": FLAG},
+    neighbors.KNeighborsClassifier: _VOTERS | _SEARCH,
     neighbors.NearestNeighbors: COLUMNS | _SEARCH,
 }
 RENAMED: dict[type, dict[str, str]] = {

@@ -10,14 +10,17 @@ from .._schema import (
     array,
     both,
     doubles,
+    each,
     floats,
     instance,
     integer,
     non_negative,
+    noting,
     one_of,
     optional,
     record,
     table,
+    when,
 )
 
 Layout = dict[str, Schema]
@@ -30,6 +33,10 @@ def n_units(sizes: Sizes) -> int:
     return 1 if sizes["c"] == 2 and not sizes.get("multilabel") else int(sizes["c"])
 
 
+def has_tags(sizes: Sizes) -> bool:
+    return bool(sizes["tags"])
+
+
 def n_wider(sizes: Sizes) -> int:
     return int(sizes["d"]) + 1
 
@@ -39,6 +46,14 @@ COLUMNS: Layout = {
     "feature_names_in_": optional(array(object, "d")),
 }
 CLASSES: Layout = COLUMNS | {"classes_": both(array(None, "c"), lambda _, sizes: sizes["c"] > 0)}
+# For a model that may have tags instead, which "c" then counts.
+_TAG_CLASSES = each(both(array(None, None), lambda value, _: len(value) in (1, 2)), "c")
+CLASSES_OR_TAGS: Layout = COLUMNS | {
+    "classes_": both(
+        noting("tags", lambda value: isinstance(value, list)),
+        when(has_tags, both(_TAG_CLASSES, lambda _, sizes: sizes["c"] > 1), CLASSES["classes_"]),
+    )
+}
 SEVERAL: Layout = COLUMNS | {"classes_": both(array(None, "c"), lambda _, sizes: sizes["c"] > 1)}
 SEEN, PRECISION = array(bool, "c"), one_of("float32", "float64")
 LINEAR_MODEL: Layout = SEVERAL | {

@@ -20,8 +20,14 @@ from .._schema import (
     non_negative,
     optional,
     record,
+    when,
 )
-from .shared import CLASSES, Header, Layout, Migrations
+from .shared import CLASSES_OR_TAGS, Header, Layout, Migrations, has_tags
+
+_LABELS: Layout = CLASSES_OR_TAGS | {
+    "n_classes_": when(has_tags, indices("c", least=1, below=lambda _: 3), integer("c")),
+    "n_outputs_": when(has_tags, integer("c"), integer(1)),
+}
 
 
 def _is_a_tree(own: Tree, sizes: Sizes) -> bool:
@@ -32,9 +38,7 @@ def _is_a_tree(own: Tree, sizes: Sizes) -> bool:
     return has_columns and has_splits and forms_a_tree(internal, lefts, rights, sizes["nodes"])
 
 
-_TREE: Layout = CLASSES | {
-    "n_classes_": integer("c"),
-    "n_outputs_": integer(1),
+_TREE: Layout = _LABELS | {
     "max_features_": integer(least=1),
     "tree_": both(
         record(
@@ -49,7 +53,7 @@ _TREE: Layout = CLASSES | {
             impurity=non_negative("nodes"),
             n_node_samples=indices("nodes"),
             weighted_n_node_samples=non_negative("nodes"),
-            value=non_negative("nodes", 1, "c"),
+            value=when(has_tags, non_negative("nodes", "c", 2), non_negative("nodes", 1, "c")),
             max_depth=integer(),
             float64_splits=both(instance(list), each(integer())),
         ),
@@ -84,9 +88,7 @@ def _is_of_all_trees(bootstraps: list[Bootstrap], sizes: Sizes) -> bool:
     )
 
 
-_FOREST: Layout = CLASSES | {
-    "n_classes_": integer("c"),
-    "n_outputs_": integer(1),
+_FOREST: Layout = _LABELS | {
     "_trees": both(
         record(
             Trees,
@@ -101,6 +103,7 @@ _FOREST: Layout = CLASSES | {
             by_entropy=array(np.bool_, "trees"),
             n_columns=integer("d"),
             n_classes=integer("c"),
+            has_tags=lambda value, sizes: value is has_tags(sizes),
         ),
         _are_trees,
     ),
@@ -117,7 +120,7 @@ _FOREST: Layout = CLASSES | {
         _is_of_all_trees,
     ),
     "oob_score_": optional(NUMBER),
-    "oob_decision_function_": optional(non_negative(None, "c")),
+    "oob_decision_function_": optional(when(has_tags, non_negative(None, 2, "c"), non_negative(None, "c"))),
 }
 
 

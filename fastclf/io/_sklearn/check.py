@@ -50,12 +50,15 @@ def _compare_scores(conversion: Conversion, rows: Any) -> Array:
     )
     are_close = []
     for method in (method for method in _SCORES if hasattr(ours, method)):
-        expected = np.asarray(getattr(ours, method)(rows))
+        if method == "transform" and not hasattr(type(theirs), method):
+            continue
+        expected = _as_matrix(getattr(ours, method)(rows))
         tolerance = conversion.tolerance * abs(expected[np.isfinite(expected)]).max(initial=0)
         are_close.append(_margins(conversion.ours, expected) < 2 * tolerance)
         if method not in conversion.unchecked:
             tolerance += conversion.errors.get(method, 0)
-            _require_close(ours, method, _output(ours, theirs, method, rows), expected, tolerance)
+            found = _as_matrix(_output(ours, theirs, method, rows))
+            _require_close(ours, method, found, expected, tolerance)
     return are_close[0] if are_close else np.zeros(count_samples(rows), bool)
 
 
@@ -89,8 +92,13 @@ def _compare_neighbors(conversion: Conversion, rows: Any) -> Array:
 
 def _outcome(model: Any, rows: Any, k: int) -> Array:
     if hasattr(model, "predict_proba"):
-        return model.predict_proba(rows)
+        return _as_matrix(model.predict_proba(rows))
     return np.sort(model.kneighbors(rows, k)[1])
+
+
+def _as_matrix(result: Any) -> Array:
+    """Put the probabilities of each tag side by side."""
+    return np.hstack(result) if isinstance(result, list) else np.asarray(result)
 
 
 def _output(ours: Any, theirs: Any, method: str, *arguments: Any) -> Any:

@@ -157,6 +157,8 @@ class _Converter:
         for step, following in pairwise(steps):
             if is_ours(step) and getattr(self._replacement(step), "solver", None) == "lsqr":
                 raise refusal(step, "scikit-learn's can't transform under 'lsqr'. Use 'eigen'.")
+            if is_ours(step) and not hasattr(self._replacement(step), "transform"):
+                raise refusal(step, "scikit-learn's has no transform, so it must be the last step.")
             name = type(following).__name__
             if is_ours(following) and name in _DENSE_ONLY and _gives_sparse_rows(step):
                 raise refusal(

@@ -1,5 +1,6 @@
 """The models that keep their training rows, or their centroids."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,8 @@ def search(conversion: Conversion) -> None:
     if names is not None:
         theirs.feature_names_in_ = names
     if hasattr(ours, "classes_"):
-        private.set_neighbor_classes(theirs, ours.classes_.copy(), codes)
+        codes = ours._tags.sets[codes].astype(np.intp) if ours._tags else codes
+        private.set_neighbor_classes(theirs, copy.deepcopy(ours.classes_), codes)
 
     if ours.effective_metric_ == "precomputed":
         conversion.rows = abs(conversion.noise())
@@ -49,7 +51,9 @@ def _voters(conversion: Conversion) -> tuple[Any, Array]:
     X, codes, weights = ours._index.in_memory().training
     rows = np.flatnonzero(weights)
     is_lacking = len(rows) < len(codes)
-    if np.ptp(weights[rows]) or (is_lacking and ours.effective_metric_ == "precomputed"):
+    tags = getattr(ours, "_tags", None)
+    is_weighted = np.ptp(weights[rows]) or (tags and np.ptp(tags.factors, axis=1).any())
+    if is_weighted or (is_lacking and ours.effective_metric_ == "precomputed"):
         raise refusal(ours, "scikit-learn's neighbours vote without sample_weight or class_weight.")
     if is_lacking:
         conversion.differs("It lacks the rows of weight 0, so kneighbors numbers the others anew.")

@@ -101,9 +101,9 @@ def set_kernel_samples(model: Any, samples: Any) -> None:
     model._BaseLibSVM__Xfit = samples
 
 
-def set_neighbor_classes(model: Any, classes: Array, codes: Array) -> None:
-    """Give fitted neighbours their labels, of which some may have no row."""
-    model.classes_, model._y = classes, codes
+def set_neighbor_classes(model: Any, classes: Any, codes: Array) -> None:
+    """Give fitted neighbours their labels, of which some may have no row, or those of each tag."""
+    model.classes_, model._y, model.outputs_2d_ = classes, codes, codes.ndim == 2
 
 
 def get_neighbor_rows(model: Any) -> tuple[Any, Array | None]:
@@ -140,7 +140,7 @@ def new_tree(ours: Any, thresholds: Array) -> Any:
     nodes = np.zeros(ours.node_count, NODE_DTYPE)
     for name in NODE_DTYPE.names:
         nodes[name] = arrays[name]
-    tree = Tree(ours.n_features, ours.n_classes.astype(np.intp), 1)
+    tree = Tree(ours.n_features, ours.n_classes.astype(np.intp), ours.n_outputs)
     state = {"max_depth": ours.max_depth, "node_count": len(nodes), "nodes": nodes}
     tree.__setstate__(state | {"values": np.ascontiguousarray(ours.value, float)})
     return tree

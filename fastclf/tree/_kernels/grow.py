@@ -11,8 +11,9 @@ import numpy as np
 
 from ..._core.jit import Array, inline
 from ..._core.parallel import Chunk, ThreadPool, chunked
+from . import split, tags  # noqa: F401, for their bodies of the criterion
+from .criterion import find_splits
 from .node import begin_node, finish_node, node_stats
-from .split import find_splits
 from .state import NO_NODE, Builder
 
 # The first node that waits and the first that is deferred; the nodes of the batch under way, and
@@ -67,7 +68,7 @@ def _search_parts(chunk: Chunk, builder: Builder, n_done: int, n_parts: int, roo
     count = scratch.open_nodes[owner].n_columns
     splits = scratch.splits[owner, count * part // n_parts : count * (part + 1) // n_parts]
     node = node_stats(builder, owner)
-    find_splits(builder.splitter, node, owner, chunk.worker, room, splits, math.nan)
+    find_splits(scratch.tags, builder.splitter, node, owner, chunk.worker, room, splits, math.nan)
 
 
 @chunked

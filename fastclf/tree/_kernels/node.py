@@ -12,8 +12,8 @@ from ..._core.jit import Array, inline
 from ..._core.random import uniform
 from ..._core.simd import full, lanes_in, load_part, total, where
 from .columns import close_node, list_columns, may_vary, open_node, prefetch_column
+from .criterion import find_splits, sum_terms
 from .partition import split_node
-from .split import find_splits
 from .state import FEW_CLASSES, TIE, Builder, Node, NodeStats, Split, Splitter, entry_buffers, xlogx
 
 _FEW_ROWS = 24
@@ -62,8 +62,8 @@ def _gather_samples(builder: Builder, node: Node, owner: int) -> None:
 
 
 @inline
-def _sum_classes(splitter: Splitter, node: Node, sums: Array) -> float:
-    """Write each class's weight to `sums`, and the node's. Return its `NodeStats.term_sum`."""
+def _sum_classes(splitter: Splitter, node: Node, sums: Array) -> None:
+    """Write each class's weight to `sums`, and the node's."""
     samples, lanes = splitter.samples, lanes_in(1, sums)
     # A pass for each of a few classes is faster than many sums that wait for each other.
     is_by_class = len(sums) <= FEW_CLASSES and node.stop - node.start > _FEW_ROWS
@@ -78,12 +78,9 @@ def _sum_classes(splitter: Splitter, node: Node, sums: Array) -> float:
     if not is_by_class:
         for position in range(np.uint64(node.start), np.uint64(node.stop)):
             sums[samples.labels[position]] += samples.weights[position]
-    weight = term_sum = 0.0
+    node.weight = 0.0
     for part in sums:
-        weight += part
-        term_sum += xlogx(part) if splitter.params.is_entropy else part * part
-    node.weight = weight
-    return term_sum
+        node.weight += part
 
 
 @inline
@@ -101,13 +98,13 @@ def begin_node(builder: Builder, number: int, owner: int) -> None:
     node, own = builder.nodes[number], scratch.open_nodes[owner]
     own.number, own.n_columns, own.draws = number, 0, False
     _gather_samples(builder, node, owner)
-    own.term_sum = _sum_classes(
-        builder.splitter, node, scratch.class_weights[owner, : node.n_classes]
-    )
+    sums = scratch.class_weights[owner, : node.n_classes]
+    _sum_classes(builder.splitter, node, sums)
     has_rows = node.stop - node.start >= params.min_samples_split
     has_weight = node.weight >= 2 * params.min_weight_leaf
     if not (node.n_classes > 1 and node.depth < params.max_depth and has_rows and has_weight):
         return
+    own.term_sum = sum_terms(scratch.tags, builder.splitter, sums, node.weight, owner)
     stats, permutation = node_stats(builder, owner), scratch.permutation[owner]
     most_varying = open_node(columns, samples, stats, scratch, owner)
     own.draws = len(permutation) > 0 and most_varying > params.least_varying
@@ -133,7 +130,7 @@ def _finish_search(
     splits, permutation = scratch.splits[owner], scratch.permutation[owner]
     end, n_counted, n_lacking = scratch.open_nodes[owner].n_columns, 0, params.least_varying
     while True:
-        find_splits(splitter, node, owner, worker, room, splits[first:end], math.nan)
+        find_splits(scratch.tags, splitter, node, owner, worker, room, splits[first:end], math.nan)
         if not scratch.open_nodes[owner].draws:
             return end
         for split in splits[n_counted:end]:
@@ -155,13 +152,13 @@ def _refine(
     splitter: Splitter, node: NodeStats, owner: int, worker: int, room: int, end: int
 ) -> None:
     """Search exactly those columns that were searched coarsely, and that may be the best."""
-    splits, goal = splitter.scratch.splits[owner, :end], -math.inf
+    tags, splits, goal = splitter.scratch.tags, splitter.scratch.splits[owner, :end], -math.inf
     for split in splits:
         goal = max(goal, split.score)
     goal -= _GOAL_MARGIN * node.weight
     for at, split in enumerate(splits):
         if split.bound > goal:
-            find_splits(splitter, node, owner, worker, room, splits[at : at + 1], goal)
+            find_splits(tags, splitter, node, owner, worker, room, splits[at : at + 1], goal)
             goal = max(goal, split.score - _GOAL_MARGIN * node.weight)
 
 

@@ -1,7 +1,8 @@
 """A fitted tree in 16 bytes a node, and the way there from growth and on to scikit-learn's arrays.
 
 The nodes are in preorder, so a left child follows its parent. Only leaves hold what training saw,
-and only those of several classes hold more than one weight. All else follows from them.
+and only those of several classes hold more than one weight. All else follows from them. A leaf's
+tags are held as classes are, though their weights need not sum to its own.
 """
 
 import math

@@ -6,15 +6,17 @@ negated, plus a constant of the node.
 """
 
 import math
+from types import NoneType
 
 import numpy as np
 
-from ..._core.jit import Array, inline, inner
+from ..._core.jit import Array, implements, inline
 from ..._core.random import bits, uniform
 from ..._core.simd import full
 from .binary import search_binary
 from .coarse import bound_scores, count_bins, keep_promising
 from .columns import bit_of, gather_entries, mark_constant, may_vary, value_of, zero_rank
+from .criterion import find_splits, sum_terms
 from .histogram import scan_gini_histogram
 from .sort import key_range, radix_sort
 from .state import (
@@ -139,7 +141,7 @@ def _draw_threshold(least: float, most: float, node: NodeStats, split: Split) ->
 
 
 @inline
-def _draw_split(
+def draw_split(
     columns: Columns, rows: Array, entries: Array, node: NodeStats, split: Split
 ) -> None:
     """Draw a threshold within the node's known values, and turn each rank into its side, 0 or 1."""
@@ -236,8 +238,19 @@ def _search_exactly(
     return score, rank, side
 
 
-@inner
-def find_splits(
+@implements(sum_terms, NoneType)
+def _sum_class_terms(
+    tags: None, splitter: Splitter, class_weights: Array, weight: float, owner: int
+) -> float:
+    term_sum = 0.0
+    for part in class_weights:
+        term_sum += xlogx(part) if splitter.params.is_entropy else part * part
+    return term_sum
+
+
+@implements(find_splits, NoneType, inlined=False)
+def _find_class_splits(
+    tags: None,
     splitter: Splitter,
     node: NodeStats,
     owner: int,
@@ -246,11 +259,6 @@ def find_splits(
     splits: Array,
     goal: float,
 ) -> None:
-    """Fill the `splits`, which name their columns, for the open node of `owner`.
-
-    If the `goal` is NaN, a long column is only searched coarsely. Otherwise each is searched
-    exactly, wherever it might reach that score. One that is sure to lose may get a score of -inf.
-    """
     columns, samples, params, scratch = splitter
     buffer, best = entry_buffers(scratch, worker, room)[0], -math.inf
     for split in splits:
@@ -286,7 +294,7 @@ def find_splits(
 
         column = NodeColumn(buffer[:count], low, high - low + 1)
         if params.is_random:
-            _draw_split(columns, samples.rows, column.entries, node, split)
+            draw_split(columns, samples.rows, column.entries, node, split)
             column, missing = NodeColumn(column.entries, np.int64(0), np.int64(2)), 2
         elif high < missing and count_bins(column, node):
             score, bound = bound_scores(splitter, node, column, worker, math.isnan(goal))

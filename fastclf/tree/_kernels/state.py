@@ -113,13 +113,23 @@ class NodeColumn(NamedTuple):
     span: Any
 
 
+class TagSets(NamedTuple):
+    """Where rows have several labels: the set of tags that each class stands for, and scratch."""
+
+    starts: Array  # (classes + 1,), in `members`
+    members: Array
+    totals: Array  # (workers, tags): the weight of an open node's rows that have each
+    sums: Array  # (workers, 2, tags): the same for the left side, and for a sparse column's zeros
+
+
 class Scratch(NamedTuple):
     """The memory of growth, which serves tree after tree.
 
-    But for the first three fields, the first axis is the worker, and the shapes are after it.
+    But for the first four fields, the first axis is the worker, and the shapes are after it.
     """
 
     n_classes: int
+    tags: Any  # `TagSets`, or None
     by_column: Array  # (stored values,): an open sparse node's entries, from its `first_value` on
     entries: Array  # flat, for `entry_buffers`: the larger the nodes, the fewer workers it serves
     # For the worker that owns a node.
