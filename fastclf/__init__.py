@@ -15,6 +15,7 @@ _PACKAGES = {model.name: model.family for model in _MODELS} | {
     "GridSearchCV": "search",
     "RandomizedSearchCV": "search",
     "RecallTrace": "hopfield",
+    "StepTransformer": "neural",
     "export_text": "tree",
     "gram": "svm",
     "load": "io",

@@ -56,6 +56,7 @@ FINITE = number(math.isfinite, "a finite number")
 POSITIVE = number(lambda value: 0 < value < math.inf, "a finite number above 0")
 NON_NEGATIVE = number(lambda value: 0 <= value < math.inf, "a finite number of at least 0")
 FRACTION = number(lambda value: 0 <= value <= 1, "a number from 0 to 1")
+BELOW_ONE = number(lambda value: 0 <= value < 1, "a number of at least 0 and below 1")
 OPEN_FRACTION = number(lambda value: 0 < value < 1, "a number above 0 and below 1")
 CLASS_WEIGHT = instance(Mapping, "a dict") | one_of("balanced") | NONE
 UNSUPPORTED = Constraint(NONE.accepts, "None, since fastclf doesn't support it")

@@ -23,17 +23,30 @@ def encode_labels(
 
 def encode_batch(estimator: Any, y: Any, n_rows: int, classes: Any) -> tuple[Array, Array]:
     """Encode a batch's labels for `partial_fit`, whose first call names all the classes."""
-    if getattr(estimator, "class_weight", None) == "balanced":
-        raise ValueError(
-            "class_weight 'balanced' is not supported for partial_fit, since one batch doesn't "
-            "show the balance. Pass a dict, such as one from compute_class_weight."
-        )
+    refuse_balanced_stream(estimator)
     classes = stream_classes(estimator, classes)
     present, codes = factorise(y, n_rows, estimator.n_jobs)
     positions = _positions_in(classes, present)
     if unknown := present[positions < 0].tolist():
         raise ValueError(f"y holds labels that are not in classes={classes}: {unknown[:10]}.")
     return classes, positions[codes]
+
+
+def refuse_balanced_stream(estimator: Any) -> None:
+    if getattr(estimator, "class_weight", None) == "balanced":
+        raise ValueError(
+            "class_weight 'balanced' is not supported for partial_fit, since one batch doesn't "
+            "show the balance. Pass a dict, such as one from compute_class_weight."
+        )
+
+
+def encode_validation(y: Any, n_rows: int, classes: Array) -> Array:
+    """Return the positions among `classes` of the labels `y_val`."""
+    present, codes = factorise(y, n_rows, 1)
+    positions = _positions_in(classes, present)
+    if unknown := present[positions < 0].tolist():
+        raise ValueError(f"y_val holds labels that y lacks: {unknown[:10]}. Drop those rows.")
+    return positions[codes]
 
 
 def stream_classes(estimator: Any, classes: Any) -> Array:

@@ -62,9 +62,7 @@ def encode_sets(y: Any, n_rows: int) -> LabelSets:
     return LabelSets(classes, sets & ~lows, codes)
 
 
-def tag_weights(
-    class_weight: Any, classes: Sequence[Array], codes: Array, weights: Array
-) -> Array:
+def tag_weights(class_weight: Any, classes: Sequence[Array], codes: Array, weights: Array) -> Array:
     """Return the factors (tags, 2) on each tag's classes, whose `codes` are (rows, tags)."""
     given = class_weight if isinstance(class_weight, list) else [class_weight] * len(classes)
     if isinstance(class_weight, Mapping) or len(given) != len(classes):

@@ -115,8 +115,8 @@ def _model_for_workers(
 def _begin_network(network: Any, source: DaskSource, *, is_warm: bool) -> None:
     """Choose the columns' scaling from all rows, as `fit` does, and not from a shard's first."""
     scaling = None
-    if network.standardize:
-        scaling = ColumnScaling.for_columns(source.reduce(measure_columns), network.standardize)
+    if network._standardize:
+        scaling = ColumnScaling.for_columns(source.reduce(measure_columns), network._standardize)
     network._reset_solver()
     network._adopt(scaling, keeps_scores=is_warm)
     # One that has met rows chooses no more. Their mean weight is also the unit of every block's.

@@ -3,7 +3,7 @@
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags, check_random_state
 
 from .._base import constraints
@@ -26,7 +26,7 @@ from ._recall import (
 )
 
 
-class HopfieldNetwork(BaseEstimator):
+class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """A content-addressable memory: it completes and corrects the patterns that it has stored.
 
     Patterns are rows of ±1, of 0/1 or of booleans. Probes and results use the same encoding.
@@ -181,6 +181,21 @@ class HopfieldNetwork(BaseEstimator):
         if not self.temperature:
             warn_if_not_converged(result.outcomes, self.max_sweeps, stacklevel=2)
         return states
+
+    def transform(self, X: Any) -> Array:
+        """Return `recall(X)`, so that the memory can clean up rows in a pipeline.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_probes, n_units)
+            Rows in the encoding of the patterns. NaN marks an unknown unit.
+
+        Returns
+        -------
+        ndarray of shape (n_probes, n_units)
+            The state that each converges to.
+        """
+        return self.recall(X)
 
     @on_snapshot
     def recall_trace(self, probes: Any, clamp: Any = False) -> RecallTrace:

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 _CLASSES = {cls.__name__: cls for cls in LAYOUTS}
 _OUTPUT, _REQUESTS = "_sklearn_output_config", "_metadata_request"
 _ROUTED = "fit", "partial_fit", "predict", "predict_proba", "score"
-_FOREIGN = "cv", "scoring"  # the parameters that may hold another library's objects
+# These may hold another library's objects.
+_FOREIGN = "cv", "scoring", "fitness", "transformer", "transformer_"
 
 
 def encode_estimator(model: Any, encoder: "Encoder") -> Header:

@@ -286,13 +286,16 @@ class KNeighborsClassifier(NeighborSearch, Classifier):
                 yield winners, shares
 
     def _tag_shares(self, tags: TagVoters, X: Any) -> Iterator[Array]:
-        """Yield the share of the votes for each tag's second class, a batch of queries at a time."""
+        """Yield the share of the votes for each tag's second class, in batches of queries."""
         sets = derived(self, sparse.csr_array, tags.sets)
         with contextlib.closing(self._search(X, None)) as batches:
             for distances, _, rows, codes, weights in batches:
                 factors = self._distance_weights(distances)
                 votes = weights[rows] * factors if len(factors) else weights[rows]
-                starts, shape = np.arange(0, rows.size + 1, rows.shape[1]), (len(rows), len(tags.sets))
+                starts, shape = (
+                    np.arange(0, rows.size + 1, rows.shape[1]),
+                    (len(rows), len(tags.sets)),
+                )
                 by_set = sparse.csr_array((votes.ravel(), codes[rows].ravel(), starts), shape)
                 ayes, totals = (by_set @ sets).toarray(), votes.sum(axis=1, keepdims=True)
                 if not totals.all():

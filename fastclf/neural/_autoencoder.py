@@ -356,13 +356,16 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         return -float(self.reconstruction_error(X).mean())
 
     @on_snapshot
-    def to_classifier(self, **parameters: Any) -> MLPClassifier:
+    def to_classifier(self, *, freeze: bool = False, **parameters: Any) -> MLPClassifier:
         """Make a classifier whose hidden layers start as this encoder.
 
         Parameters
         ----------
+        freeze : bool, default=False
+            Whether the encoder stays as it is, so that only the layers after it learn.
         **parameters : dict
-            Other parameters of `MLPClassifier`.
+            Other parameters of `MLPClassifier`. `hidden_layer_sizes` may add layers after the
+            encoder's, which start at random and have "relu" units.
 
         Returns
         -------
@@ -374,7 +377,14 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         first = tuple(_weights.check(*weights))
         sizes = tuple(_weights.sizes_of(weights)[1:])
         model = MLPClassifier(sizes, tuple(activations), initial_weights=first)
-        return model.set_params(**parameters)
+        model.set_params(**{"frozen_layers": self._depth if freeze else 0} | parameters)
+        constraints.check_parameters(model)
+        if tuple(_weights.hidden_sizes(model.hidden_layer_sizes))[: self._depth] != sizes:
+            raise ValueError(
+                f"hidden_layer_sizes must begin with the encoder's {sizes}, as {(*sizes, 32)} "
+                f"does to add a layer. Got {model.hidden_layer_sizes}."
+            )
+        return model
 
     @property
     def _depth(self) -> int:
@@ -489,8 +499,8 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         whole = self._scaling.to_scaled_autoencoder(whole) if self._scaling else whole
         weights = Weights(*([arrays[n] for n in layers] for arrays in whole))
         activations, is_masking = [self._activations[n] for n in layers], self.noise_kind == "mask"
-        network = Network(weights, activations, weights.coefs[0].dtype)
-        optimizer = Optimizer(network, OptimizerParams.of(self), self._optimizer_state, level)
+        network = Network(weights, activations, weights.coefs[0].dtype, n_frozen=level)
+        optimizer = Optimizer(network, OptimizerParams.of(self), self._optimizer_state)
         targets = Targets(
             SQUARED,
             np.ones(n_rows),

@@ -14,7 +14,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._base.scores import argmax_scores, class_scores
 from .._base.slicing import slices
 from .._base.source import LocalSource
 from .._base.threads import pool_for
@@ -22,21 +21,10 @@ from .._core.jit import Array
 from .._core.parallel import ThreadPool
 from .._core.rows import Matrix
 from ._epochs import EpochLoop, EpochResult
-from ._forward import ForwardPass
 from ._kernels.batches import CHUNK_ROWS, Batches, train_batches
-from ._kernels.losses import SQUARED, Targets
+from ._kernels.losses import Targets
 from ._kernels.online import train_rows
-from ._network import Network
 from ._optimizer import Optimizer, step_work
-
-
-class ValidationSet(NamedTuple):
-    """The rows that early stopping holds out, and what they should be predicted as."""
-
-    rows: Array
-    expected: Array  # (rows,) of class codes, or (rows, labels) of indicators
-    weights: Array  # (rows,)
-    seen: Array  # (classes,): those that a prediction may name
 
 
 class TrainingSet(NamedTuple):
@@ -45,7 +33,6 @@ class TrainingSet(NamedTuple):
     source: LocalSource
     rows: Array
     targets: Targets
-    validation: ValidationSet | None = None
 
     def gather(self, order: Array, span: slice) -> tuple[Matrix, Array, Targets]:
         """Return a matrix for a kernel, where `order[span]` are in it, and the targets to match."""
@@ -82,11 +69,8 @@ def train_minibatches(
         most = data.source.gather_rows
         return optimizer.run_epoch(train, len(order), batch_size, work / pool.size, most)
 
-    validate = functools.partial(_validation_accuracy, pool, network, data)
     shuffled = functools.partial(data.source.shuffled, random=loop.random, batch_size=batch_size)
-    return loop.run(
-        optimizer, data.rows, run_epoch, validate if data.validation else None, shuffled
-    )
+    return loop.run(optimizer, data.rows, run_epoch, shuffled)
 
 
 def _parts(pool: ThreadPool, optimizer: Optimizer, n_rows: int) -> Iterator[tuple[int, int]]:
@@ -99,20 +83,3 @@ def _parts(pool: ThreadPool, optimizer: Optimizer, n_rows: int) -> Iterator[tupl
     yield from ((span.start, span.stop) for span in spans)
     for span in slices(n_blocks, work / n_blocks, multiple=pool.size):
         yield n_rows + span.start, n_rows + span.stop
-
-
-def _validation_accuracy(pool: ThreadPool, network: Network, data: TrainingSet) -> float:
-    """Return the weighted share of the validation rows whose labels are all predicted right."""
-    assert data.validation is not None
-    rows, expected, weights, seen = data.validation
-    layers, source = network.read(network.weights), data.source
-    own = ForwardPass(pool, layers, network.activations, source.X, len(rows), network.dtype)
-    spans = slices(len(rows), network.work, most=source.gather_rows)
-    scores = np.concatenate([own.outputs(*source.gather(rows[span]))[0] for span in spans])
-    if data.targets.loss == SQUARED:
-        scores -= 0.5  # these outputs are logistic
-    if expected.ndim == 1:
-        is_right = argmax_scores(class_scores(scores, seen)) == expected
-    else:
-        is_right = ((scores > 0) == expected).all(axis=1)
-    return float(np.average(is_right, weights=weights))

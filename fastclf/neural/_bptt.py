@@ -34,6 +34,8 @@ from ._kernels.recurrent import (
 from ._network import Network
 from ._optimizer import Optimizer, effective_batch_size, step_work
 
+HIDDEN, OUTPUT = range(2)  # the layers
+
 
 class BpttParams(NamedTuple):
     """Each field has the name of its estimator parameter."""
@@ -98,11 +100,12 @@ def train_through_time(
 
 
 def predict_sequences(
-    network: Network, data: SequenceData, n_jobs: int | None
+    network: Network, data: SequenceData, n_jobs: int | None, layer: int = OUTPUT
 ) -> tuple[Array, Array]:
-    """Return the output layer's scores for each label, and each sequence's last state."""
+    """Return a layer's values for each label, and each sequence's last state."""
     n_labels = len(data.steps if data.has_step_labels else data.lengths)
-    shapes = (n_labels, network.layers["n_outputs"][1]), (len(data.lengths), data.states.shape[1])
+    n_units = network.layers["n_outputs"][layer]
+    shapes = (n_labels, n_units), (len(data.lengths), data.states.shape[1])
     require_memory(8 * sum(map(math.prod, shapes)), "The result", "Pass fewer sequences at once.")
     scores, states = (np.zeros(shape, network.dtype) for shape in shapes)
     states[: len(data.states)] = data.states
@@ -110,7 +113,9 @@ def predict_sequences(
     net = network.arrays(pool.size * (CHUNK_SEQUENCES + 1), for_training=False)
     for order in _longest_first(data.lengths, network.work):
         for piece, own in _pieces(data._replace(states=states), order, network.work):
-            forward_sequences(pool, len(own), CHUNK_SEQUENCES, net, piece, own, scores, states)
+            forward_sequences(
+                pool, len(own), CHUNK_SEQUENCES, net, piece, own, layer, scores, states
+            )
     return scores, states
 
 

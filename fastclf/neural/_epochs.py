@@ -12,6 +12,7 @@ from .._base import constraints
 from .._base.progress import Advance
 from .._base.stopping import Plateau
 from .._core.jit import Array
+from ._early_stopping import EarlyStopping
 from ._optimizer import Optimizer, OptimizerState
 from ._weights import Weights
 
@@ -65,7 +66,6 @@ class EpochResult(NamedTuple):
     optimizer_state: OptimizerState
     schedule: Schedule
     losses: list[float]
-    validation_scores: list[float]
     has_converged: bool
 
 
@@ -76,47 +76,47 @@ class EpochLoop(NamedTuple):
     random: np.random.RandomState
     advance: Advance
     start: Schedule = Schedule()
+    early_stopping: EarlyStopping | None = None
 
     def run(
         self,
         optimizer: Optimizer,
         items: Array,
         run_epoch: Callable[[Array], float],
-        validate: Callable[[], float] | None = None,
         shuffled: Callable[[Array], Array] | None = None,
     ) -> EpochResult:
         """Train on `items`, the numbers of rows or of sequences. With none, run no epoch.
 
-        `run_epoch` learns them in a given order, and returns their mean loss. `validate` scores
-        the current weights, for early stopping. `shuffled` may replace a plain permutation.
+        `run_epoch` learns them in a given order, and returns their mean loss. `shuffled` may
+        replace a plain permutation.
         """
         params, network, (plateau, scale, t) = self.params, optimizer.network, self.start
         if params.learning_rate == "constant":
             scale = 1.0
-        best_weights = network.weights.copy() if validate else network.weights
         losses: list[float] = []
-        scores: list[float] = []
-        has_converged = False
+        has_converged, stopping = False, self.early_stopping
         while len(items) and len(losses) < params.max_iter and not has_converged:
             optimizer.learning_rate_scale = scale
             order = (shuffled or self.random.permutation)(items) if params.shuffle else items
             losses.append(loss := run_epoch(order) / params.loss_divisor)
             self.advance(1, loss=loss)
-            monitored = math.log(loss or math.ulp(0)) if params.is_tol_relative else loss
-            if validate:
-                scores.append(validate())
-                monitored = -scores[-1]
-                if monitored < plateau.best:
-                    best_weights = network.weights.copy()
             t += len(items)
             if params.learning_rate == "invscaling":
                 scale = (t + 1) ** -float(params.power_t)
-            schedule = Schedule(plateau.after(monitored, params.tol), scale, t)
+            schedule = Schedule(self._after_epoch(plateau, optimizer, loss), scale, t)
             (plateau, scale, t), has_converged = check_convergence(params, schedule, loss)
-        weights, state = network.read(best_weights), optimizer.final_state()
-        return EpochResult(
-            weights, state, Schedule(plateau, scale, t), losses, scores, has_converged
-        )
+        weights = stopping.best_weights if stopping else network.read(network.weights)
+        schedule = Schedule(plateau, scale, t)
+        return EpochResult(weights, optimizer.final_state(), schedule, losses, has_converged)
+
+    def _after_epoch(self, plateau: Plateau, optimizer: Optimizer, loss: float) -> Plateau:
+        tol, network = self.params.tol, optimizer.network
+        if self.early_stopping is None:
+            is_relative = self.params.is_tol_relative
+            return plateau.after(math.log(loss or math.ulp(0)) if is_relative else loss, tol)
+        has_improved = self.early_stopping.has_improved(network.read(network.weights), tol or 0)
+        is_stale = tol is not None and not has_improved
+        return Plateau(n_no_improvement=(plateau.n_no_improvement + 1) * is_stale)
 
 
 def check_convergence(

@@ -4,9 +4,9 @@ It minimises, over a genome w of all weights and biases, and rows whose weights 
 
     Σᵢ sᵢ loss(f(xᵢ), yᵢ) + weight_decay / 2 ‖w‖²,    or the error rate  Σᵢ sᵢ [f(xᵢ) ≠ yᵢ],
 
-by truncation selection, uniform crossover and Gaussian mutation, whose scale follows a success
-rule like Rechenberg's. See Montana and Davis, "Training feedforward neural networks using genetic
-algorithms" (1989).
+or any metric of all rows' scores, by truncation selection, uniform crossover and Gaussian mutation,
+whose scale follows a success rule like Rechenberg's. See Montana and Davis, "Training feedforward
+neural networks using genetic algorithms" (1989).
 """
 
 import math
@@ -19,20 +19,15 @@ import numpy as np
 from .._base.memory import require_memory
 from .._base.progress import Advance
 from .._base.slicing import slices
-from .._base.source import LocalSource
 from .._base.stopping import Plateau
 from .._base.threads import TILE_WORK, pool_for
 from .._core.jit import Array
 from .._core.parallel import ThreadPool
-from .._core.simd import aligned_zeros
-from .._core.tile import tile_width
+from ._evaluator import GENE, Evaluator, LabelledRows
+from ._fitness import Fitness
 from ._kernels.breeding import Variation, breed, select
-from ._kernels.fitness import Architecture, PackedRows, add_costs, add_penalties, pack_rows
-from ._scaling import ColumnScaling
-from ._weights import ACTIVATIONS, Weights, sizes_of
+from ._weights import Weights, sizes_of
 
-# The noise of the search is far above this type's rounding.
-_GENE = np.float32
 _CHUNK_MEMBERS = 4
 # The mutation scale holds steady where children survive this often, relative to all members.
 _TARGET_SUCCESS = 0.7
@@ -47,7 +42,6 @@ _FULL_EVALUATION_SHARE, _LONGEST_PERIOD = 0.02, 10
 class EvolutionParams(NamedTuple):
     """Each field has the name of its estimator parameter."""
 
-    fitness: str
     weight_decay: float
     population_size: int
     survival: float
@@ -58,15 +52,6 @@ class EvolutionParams(NamedTuple):
     max_iter: int
     tol: float | None
     n_iter_no_change: float
-
-
-class LabelledRows(NamedTuple):
-    """The training data. The genomes are networks of its scaled columns."""
-
-    source: LocalSource
-    codes: Array
-    weights: Array
-    scaling: ColumnScaling
 
 
 class InitialNetwork(NamedTuple):
@@ -90,6 +75,7 @@ class EvolutionResult(NamedTuple):
 def evolve(
     initial: InitialNetwork,
     data: LabelledRows,
+    fitness: Fitness,
     params: EvolutionParams,
     advance: Advance,
     n_jobs: int | None,
@@ -104,7 +90,8 @@ def evolve(
     plateau = Plateau()
     curve: list[float] = []
     pool = pool_for(n_jobs, work)
-    evaluator = _Evaluator(pool, initial, data, params, sample_size)
+    layers = sizes_of(initial.weights), initial.activations
+    evaluator = Evaluator(pool, *layers, data, fitness, params.weight_decay, sample_size)
     population = _Population(pool, genome, initial, params)
     sampler, max_iter = np.random.default_rng(initial.key), int(params.max_iter)
     generations = _generations(population, evaluator, max_iter, sampler)
@@ -112,10 +99,10 @@ def evolve(
         genome, cost = next(generations)
         if not cost < math.inf:
             raise ValueError(
-                "The fitness overflows float32. Look for outliers, or lower weight_decay."
+                "The fitness is NaN or overflows float32. Look for outliers, or lower weight_decay."
             )
-        curve.append(cost if params.fitness == "log_loss" else 1 - cost)
-        advance(1, **{params.fitness: curve[-1]})
+        curve.append(float(fitness.value(cost)))
+        advance(1, fitness=curve[-1])
         # Gains below `tol` are withheld from the plateau, so that they can add up to one.
         is_gain = cost < plateau.best - (params.tol or 0)
         plateau = plateau.after(cost if is_gain else math.inf, params.tol)
@@ -130,7 +117,7 @@ def evolve(
 def _to_genome(weights: Weights) -> Array:
     """Flatten each layer as a matrix (units, inputs + 1), whose last column is the bias."""
     layers = [np.vstack(pair).T.ravel() for pair in zip(*weights, strict=True)]
-    return np.concatenate(layers).astype(_GENE)
+    return np.concatenate(layers).astype(GENE)
 
 
 def _to_weights(genome: Array, sizes: Sequence[int]) -> Weights:
@@ -141,66 +128,6 @@ def _to_weights(genome: Array, sizes: Sequence[int]) -> Weights:
         weights.coefs.append(genes.reshape(n_out, -1)[:, :-1].T.copy())
         weights.intercepts.append(genes.reshape(n_out, -1)[:, -1].copy())
     return weights
-
-
-class _Evaluator:
-    """Finds the costs of genomes on the rows, of which it packs `sample_size` at a time.
-
-    A cost is the penalised mean log loss or, for the other kinds of fitness, the error rate.
-    """
-
-    def __init__(
-        self,
-        pool: ThreadPool,
-        initial: InitialNetwork,
-        data: LabelledRows,
-        params: EvolutionParams,
-        sample_size: int,
-    ) -> None:
-        self._pool, self._data = pool, data
-        self._rows, self._ones = np.flatnonzero(data.weights), np.ones(len(data.codes))
-        self._cumulative_weights = data.weights[self._rows].cumsum()
-        self._sample_size, self.sampled_share = sample_size, sample_size / len(self._rows)
-        sizes, self._width = sizes_of(initial.weights), tile_width(_GENE)
-        n_panels = -(-sample_size // self._width)
-        require_memory(4 * sample_size * sizes[0], "A sample of the rows", "Lower sample_size.")
-        panels = aligned_zeros((n_panels, sizes[0] + 1, self._width), _GENE)
-        self._packed = PackedRows(panels, *aligned_zeros((2, n_panels, self._width), _GENE))
-        self._has_packed_all_rows = False
-        self._net = Architecture(
-            np.array(sizes),
-            np.array([ACTIVATIONS[name] for name in initial.activations]),
-            counts_errors=params.fitness != "log_loss",
-            values=aligned_zeros((pool.size, 2, max(sizes[1:]) + 2, self._width), _GENE),
-        )
-        self._weight_decay = 0.0 if self._net.counts_errors else float(params.weight_decay)
-
-    def sample_rows(self, random: np.random.Generator) -> Array:
-        """Draw a row from each equal share of the total weight, so rare, heavy rows turn up."""
-        size, cumulative = self._sample_size, self._cumulative_weights
-        quantiles = (np.arange(size) + random.random(size)) / size
-        return self._rows[np.searchsorted(cumulative[:-1], quantiles * cumulative[-1], "right")]
-
-    def write_costs(
-        self, genomes: Array, members: Array, costs: Array, sample: Array | None = None
-    ) -> None:
-        """Write the `costs` of these members, on a `sample` of the rows or else on all."""
-        pool, data, net = self._pool, self._data, self._net
-        rows, weights = (self._rows, data.weights) if sample is None else (sample, self._ones)
-        costs[members] = 0
-        for block in slices(len(rows), 0, most=self._sample_size):
-            n_panels = -(-(block.stop - block.start) // self._width)
-            if not self._has_packed_all_rows:
-                X, own, *labels = data.source.gather(rows[block], data.codes, weights)
-                scaled = X, data.scaling.centre, 1 / data.scaling.units
-                pack_rows(pool, n_panels, 2, *scaled, *labels, own, self._packed)
-                self._has_packed_all_rows = self.sampled_share == 1
-            packed = PackedRows(*(array[:n_panels] for array in self._packed))
-            for span in slices(len(members), TILE_WORK * packed.codes.size * genomes.shape[1]):
-                some = members[span]
-                add_costs(pool, len(some), _CHUNK_MEMBERS, net, genomes, some, packed, costs)
-        costs[members] /= weights[rows].sum()
-        add_penalties(pool, len(members), 64, genomes, members, self._weight_decay, costs)
 
 
 class _Population:
@@ -221,7 +148,7 @@ class _Population:
         )
         self._least_scale, self._most_scale = (params.mutation_scale * k for k in _SCALE_RANGE)
         self._n_survivors = min(max(1, round(params.survival * size)), size - 1)
-        self.genomes, self.costs = np.empty((size, len(genome)), _GENE), np.empty(size)
+        self.genomes, self.costs = np.empty((size, len(genome)), GENE), np.empty(size)
         self.members = self.children = np.arange(size)  # survivors first
         self._is_child = np.ones(size, bool)
         self.genomes[0] = genome
@@ -247,26 +174,25 @@ class _Population:
 
 
 def _generations(
-    population: _Population, evaluator: _Evaluator, n_generations: int, random: np.random.Generator
+    population: _Population, evaluator: Evaluator, n_generations: int, random: np.random.Generator
 ) -> Iterator[tuple[Array, float]]:
     """After each generation, yield the best genome so far, and its cost on all rows."""
     genomes, costs, share = population.genomes, population.costs, evaluator.sampled_share
     is_sampled = share < 1
     period = math.ceil(1 / (_FULL_EVALUATION_SHARE * len(genomes) * share)) if is_sampled else 1
     period = min(period, _LONGEST_PERIOD)
-    full_costs = np.empty(len(genomes)) if is_sampled else costs
-    best, lowest = genomes[0].copy(), math.inf
+    # Selection goes by `costs`, in which the log loss has a part, and the result by `own_costs`.
+    own_costs, best, lowest = np.empty(len(genomes)), genomes[0].copy(), math.inf
     for generation in range(n_generations):
-        if is_sampled:
-            evaluator.write_costs(genomes, population.members, costs, evaluator.sample_rows(random))
-        else:
-            evaluator.write_costs(genomes, population.children, costs)
+        members = population.members if is_sampled else population.children
+        sample = evaluator.sample_rows(random) if is_sampled else None
+        own_costs[members], costs[members] = evaluator.costs(genomes, members, sample)
         if generation % period == 0 or generation == n_generations - 1:
-            fittest = int(np.nan_to_num(costs, nan=np.inf).argmin())
+            fittest = int(np.nan_to_num(costs if is_sampled else own_costs, nan=np.inf).argmin())
             for member in [fittest] if generation else [0, fittest]:  # 0 may be the user's network
                 if is_sampled:
-                    evaluator.write_costs(genomes, np.array([member]), full_costs)
-                if full_costs[member] < lowest:
-                    best, lowest = genomes[member].copy(), float(full_costs[member])
+                    own_costs[[member]] = evaluator.costs(genomes, np.array([member]), None)[0]
+                if own_costs[member] < lowest:
+                    best, lowest = genomes[member].copy(), float(own_costs[member])
         yield best, lowest
         population.next_generation()

@@ -4,7 +4,6 @@ import warnings
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.special import entr
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
@@ -14,9 +13,11 @@ from .._base.progress import progress
 from .._base.state import fitting, require_unchanged
 from .._base.weights import check_weights, class_weights, require_some_weight
 from .._core.jit import Array
-from . import _epochs, _feed_forward, _weights
-from ._evolution import EvolutionParams, InitialNetwork, LabelledRows, evolve
+from . import _epochs, _feed_forward, _fitness
+from ._evaluator import LabelledRows
+from ._evolution import EvolutionParams, InitialNetwork, evolve
 from ._feed_forward import FeedForwardClassifier
+from ._fitness import Fitness
 from ._outputs import RowCounts
 from ._scaling import ColumnScaling
 
@@ -33,8 +34,12 @@ class EvolvedMLPClassifier(FeedForwardClassifier):
         The units of each hidden layer. `()` is a linear model.
     activation : {"relu", "tanh", "logistic", "identity", "step"}, or one for each hidden layer
         The hidden units' activation function. "step" is 1 where a score is positive, else 0.
-    fitness : {"log_loss", "accuracy", "balanced_accuracy"}, default="log_loss"
-        What to optimise on the training rows.
+    fitness : str, array-like of shape (n_classes, n_classes) or callable, default="log_loss"
+        What to optimise on the training rows. These are compiled: "log_loss", "accuracy",
+        "balanced_accuracy", "f1", "matthews_corrcoef", "average_precision", "roc_auc", and a matrix
+        with the cost of each prediction (column) for each true class (row). Any other of
+        scikit-learn's scorers or their names is far slower, as is a function of labels and
+        probabilities, of which higher is better.
     weight_decay : float, default=0.01
         Half of this times the squared weights and biases is added to the mean log loss.
     population_size : int, default=1000
@@ -55,13 +60,14 @@ class EvolvedMLPClassifier(FeedForwardClassifier):
         The most generations.
     tol : float or None, default=0.003
         Evolution stops after more than `n_iter_no_change` generations that, together, haven't
-        improved the best fitness by this much. None runs all `max_iter`.
+        improved the best fitness by this much. None runs all `max_iter`. Costs count as a share
+        of what a perfect model would save over ignoring X.
     n_iter_no_change : int, default=50
         The generations over which `tol` is measured.
     warm_start : bool, default=False
         Whether `fit` founds its population on the last model, and keeps its `mutation_scale_`.
     initial_weights : (coefs, intercepts) or None, default=None
-        The initial of the population. The lists may stop short: later layers start at random.
+        The population's founder. The lists may stop short: later layers start at random.
     class_weight : dict or "balanced", default=None
         A factor on each class's rows. "balanced" gives all classes the same total weight.
     random_state : int, RandomState or None, default=None
@@ -77,7 +83,7 @@ class EvolvedMLPClassifier(FeedForwardClassifier):
     coefs_, intercepts_ : list of ndarray
         As in `MLPClassifier`, which takes them as `initial_weights`.
     fitness_curve_ : list of float
-        For each generation, the best fitness so far on all rows: a loss falls, an accuracy rises.
+        For each generation, the best fitness so far on all rows: a loss or cost falls, a score rises.
     mutation_scale_ : float
         The size that mutations had come to.
     n_iter_ : int
@@ -110,7 +116,7 @@ class EvolvedMLPClassifier(FeedForwardClassifier):
     _constraints: ClassVar[dict[str, constraints.Constraint]] = {
         **_feed_forward.CONSTRAINTS,
         **_epochs.STOPPING_CONSTRAINTS,
-        "fitness": constraints.one_of("log_loss", "accuracy", "balanced_accuracy"),
+        "fitness": _fitness.CONSTRAINT,
         "weight_decay": constraints.NON_NEGATIVE,
         "population_size": constraints.integer(2),
         "survival": constraints.OPEN_FRACTION,
@@ -125,7 +131,7 @@ class EvolvedMLPClassifier(FeedForwardClassifier):
         hidden_layer_sizes: Any = (16,),
         activation: Any = "relu",
         *,
-        fitness: str = "log_loss",
+        fitness: Any = "log_loss",
         weight_decay: float = 0.01,
         population_size: int = 1000,
         survival: float = 0.5,
@@ -192,14 +198,15 @@ class EvolvedMLPClassifier(FeedForwardClassifier):
         else:
             self.classes_, self.mutation_scale_ = classes, float(self.mutation_scale)
             start = self._initial_weights(source.shape[1], random)
-        objective = self.fitness, self.weight_decay, np.atleast_1d(self.activation).tolist()
+        objective = self._fitness_key, self.weight_decay, np.atleast_1d(self.activation).tolist()
         if not is_warm or objective != self._objective:
             self.fitness_curve_, self._objective = [], objective
         weights = self._row_weights(codes, sample_weight)
         weight_sums = np.bincount(codes, weights)
         self._row_counts = RowCounts(weight_sums > 0)
-        self._activations = _weights.hidden_activations(self.activation, len(start.coefs) - 1)
+        self._activations = self._hidden_activations(len(start.coefs) - 1)
         self.out_activation_ = "softmax" if self._n_output_units > 1 else "logistic"
+        fitness = _fitness.fitness_for(self.fitness, self._output_layer, weight_sums)
         scaling = ColumnScaling.for_evolution(source, codes, weights)
         if is_warm or self.initial_weights is not None:
             start = scaling.to_scaled(start)
@@ -208,33 +215,37 @@ class EvolvedMLPClassifier(FeedForwardClassifier):
         params = EvolutionParams(*(getattr(self, name) for name in EvolutionParams._fields))
         data, title = LabelledRows(source, codes, weights, scaling), "EvolvedMLPClassifier"
         with progress(self.verbose, title, self.max_iter, "generations") as advance:
-            result = evolve(initial, data, params, advance, self.n_jobs)
+            result = evolve(initial, data, fitness, params, advance, self.n_jobs)
         dtype = source.dtype if scaling.is_identity else np.float64
         self.coefs_, self.intercepts_ = scaling.from_scaled(result.weights).astype(dtype)
         self.fitness_curve_ = [*self.fitness_curve_, *result.fitness_curve]
         self.mutation_scale_, self.n_iter_ = result.mutation_scale, len(result.fitness_curve)
         if self.tol is not None:
-            self._warn_if_poor(result.has_converged, weight_sums / weights.sum())
+            self._warn_if_poor(result.has_converged, fitness)
         return self
+
+    @property
+    def _fitness_key(self) -> Any:
+        """The parameter in plain values, which can be compared and stored."""
+        return repr(self.fitness) if callable(self.fitness) else np.asarray(self.fitness).tolist()
 
     def _row_weights(self, codes: Array, sample_weight: Any) -> Array:
         """Combine the sample weights, any balance that `fitness` needs, and the class weights."""
         weights = check_weights(sample_weight, len(codes))
-        balance = "balanced" if self.fitness == "balanced_accuracy" else None
+        balance = "balanced" if self._fitness_key == "balanced_accuracy" else None
         for class_weight in balance, self.class_weight:
             weights *= class_weights(class_weight, self.classes_, codes, weights)[codes]
         require_some_weight(weights)
         return weights / weights.max()
 
-    def _warn_if_poor(self, has_converged: bool, priors: Array) -> None:
-        """Warn if evolution stopped short, or did no better than the class `priors` alone."""
-        last, is_loss = self.fitness_curve_[-1], self.fitness == "log_loss"
-        baseline = entr(priors).sum() if is_loss else priors.max()
+    def _warn_if_poor(self, has_converged: bool, fitness: Fitness) -> None:
+        """Warn if evolution stopped short, or did no better than the classes' shares alone."""
+        last, is_varied = self.fitness_curve_[-1], np.count_nonzero(self._row_counts.seen) > 1
         if not has_converged:
             advice = f"but max_iter={self.max_iter} generations were too few to settle. Raise it."
-        elif priors.max() < 1 and (last > 0.999 * baseline if is_loss else last < 1.001 * baseline):
+        elif is_varied and fitness.is_trivial(last):
             advice = "no better than ignoring X. Lower weight_decay, if X does tell the classes."
         else:
             return
-        message = f"The {self.fitness} has reached {last:.4g}, {advice}"
+        message = f"The {_fitness.name_of(self.fitness)} has reached {last:.4g}, {advice}"
         warnings.warn(message, ConvergenceWarning, stacklevel=4)

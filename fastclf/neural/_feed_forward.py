@@ -3,18 +3,19 @@
 from typing import Any
 
 import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from .._base import constraints
 from .._base.classifier import Classifier
-from .._base.inputs import check_table
-from .._base.queries import in_blocks
-from .._base.scores import argmax_scores, class_probabilities, class_scores
+from .._base.inputs import as_dense, as_matrix, check_table
+from .._base.memory import require_memory
+from .._base.queries import in_blocks, transforms_in_blocks
 from .._base.state import on_snapshot, require_fitted
 from .._core.jit import Array
-from . import _outputs, _weights
+from . import _weights
 from ._forward import forward
-from ._outputs import RowCounts
+from ._outputs import OutputLayer, RowCounts
 from ._weights import Weights
 
 CONSTRAINTS = {
@@ -29,7 +30,7 @@ CONSTRAINTS = {
 }
 
 
-class FeedForwardClassifier(Classifier):
+class FeedForwardClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Classifier):
     """A classifier that predicts by a forward pass through `coefs_` and `intercepts_`."""
 
     hidden_layer_sizes: Any
@@ -49,6 +50,7 @@ class FeedForwardClassifier(Classifier):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
     @in_blocks
@@ -66,10 +68,7 @@ class FeedForwardClassifier(Classifier):
             The classes or, after a multilabel fit, rows of 0 and 1.
         """
         outputs = self._output_scores(X)
-        if self._is_multilabel:
-            return (outputs > 0).astype(int)
-        scores = class_scores(outputs, self._row_counts.seen)
-        return self.classes_[argmax_scores(scores, self.n_jobs)]
+        return self._output_layer.predict(outputs)
 
     @in_blocks
     def predict_proba(self, X: Any) -> Array:
@@ -86,11 +85,7 @@ class FeedForwardClassifier(Classifier):
             In the order of `classes_`. A row sums to 1, except after a multilabel fit.
         """
         outputs = self._output_scores(X)
-        if self._is_multilabel:
-            return _outputs.label_probabilities(outputs)
-        seen, is_logistic = self._row_counts.seen, self.out_activation_ == "logistic"
-        scores = class_scores(outputs, seen)
-        return class_probabilities(scores, self.n_jobs, seen, one_vs_rest=is_logistic)
+        return self._output_layer.predict_proba(outputs)
 
     @on_snapshot
     def predict_log_proba(self, X: Any) -> Array:
@@ -109,6 +104,50 @@ class FeedForwardClassifier(Classifier):
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
+    @transforms_in_blocks
+    def transform(self, X: Any) -> Array:
+        """Return the values of the last hidden layer, as features for another model.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_units)
+            What the output layer reads, which without a hidden layer is `X` itself. It is float32
+            if `X` and the weights are.
+        """
+        require_fitted(self)
+        hidden = self._fitted_weights().select(slice(-1))
+        X = check_table(self, X, reset=False, finite=not hidden.coefs)
+        dtype = np.result_type(X.dtype, self.coefs_[0].dtype)
+        if not hidden.coefs:
+            require_memory(8.0 * X.shape[0] * X.shape[1], "The result", "Add a hidden layer.")
+            return np.array(as_dense(as_matrix(X)), dtype)
+        return forward(hidden, self._activations, X, self.n_jobs, dtype)
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.coefs_[-1])
+
+    @property
+    def _output_layer(self) -> OutputLayer:
+        seen = None if self._is_multilabel else self._row_counts.seen
+        return OutputLayer(self.classes_, seen, self.out_activation_ == "logistic", self.n_jobs)
+
+    def _hidden_activations(self, n_hidden: int) -> list[str]:
+        """Return a name for each layer. Like `initial_weights`, those given may stop short."""
+        names = self.activation
+        if not isinstance(names, str) and len(names) == self._n_given_layers < n_hidden:
+            names = [*names, *["relu"] * (n_hidden - len(names))]
+        return _weights.hidden_activations(names, n_hidden)
+
+    @property
+    def _n_given_layers(self) -> int | None:
+        return self.initial_weights and len(_weights.check(*self.initial_weights).coefs)
+
     def _output_scores(self, X: Any) -> Array:
         """Check `X`, and return the output layer's scores (rows, units)."""
         require_fitted(self)
@@ -126,7 +165,7 @@ class FeedForwardClassifier(Classifier):
         """Return the `initial_weights`, as far as they go, and then random ones."""
         hidden = _weights.hidden_sizes(self.hidden_layer_sizes)
         sizes = [n_features, *hidden, self._n_output_units]
-        names = _weights.hidden_activations(self.activation, len(hidden))
+        names = self._hidden_activations(len(hidden))
         weights = _weights.draw(sizes, [*names, names[-1] if names else "identity"], random)
         if self.initial_weights is not None:
             given = _weights.check(*self.initial_weights)

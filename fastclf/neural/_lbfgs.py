@@ -51,7 +51,7 @@ class LbfgsResult(NamedTuple):
 
 
 class _Objective:
-    """The penalised mean loss, as a function of all weights in one vector."""
+    """The penalised mean loss, as a function of the weights that learn, in one vector."""
 
     def __init__(self, pool: ThreadPool, network: Network, data: TrainingSet, alpha: float) -> None:
         self._pool, self._network, self._data = pool, network, data
@@ -59,7 +59,7 @@ class _Objective:
         self._net = network.arrays(len(self._losses), for_training=True)
         self._sums = optimizer_arrays(network, n_moments=1)
         # Where each entry of the vector lies among the padded weights.
-        matrices = network.matrices(np.arange(len(network.weights)))
+        matrices = network.matrices(np.arange(len(network.weights)))[network.n_frozen :]
         self._positions = np.concatenate([matrix.ravel() for matrix in matrices])
         is_bias = np.isin(self._positions, np.concatenate([matrix[-1] for matrix in matrices]))
         self._alphas = np.where(is_bias, 0, alpha)

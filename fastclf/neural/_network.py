@@ -40,7 +40,7 @@ class Network:
     """A stack of layers, with its weights padded and flattened for the kernels.
 
     The first layer may read `sparse` rows. In a recurrent network, the backward pass goes on to the
-    first `n_fed_back` of its inputs.
+    first `n_fed_back` of its inputs. The first `n_frozen` layers don't learn.
     """
 
     def __init__(
@@ -51,9 +51,10 @@ class Network:
         *,
         sparse: bool = False,
         n_fed_back: int = 0,
+        n_frozen: int = 0,
     ) -> None:
         self.dtype, self._lanes = np.dtype(dtype), register_width(dtype)
-        self.activations = activations
+        self.activations, self.n_frozen = activations, n_frozen
         records: list[tuple[int, ...]] = []
         input_column = SPARSE if sparse else 0
         column = 0 if sparse else round_up(len(weights.coefs[0]) + 1, self._lanes)
@@ -108,7 +109,7 @@ class Network:
             values[:, self.layers["n_inputs"][0]] = 1
         transposed = aligned_zeros(self._n_transposed if for_training else 0, self.dtype)
         deltas = aligned_zeros((n_rows if for_training else 0, self._n_columns), self.dtype)
-        net = NetworkArrays(self.layers, self.weights, transposed, values, deltas)
+        net = NetworkArrays(self.layers, self.weights, transposed, values, deltas, self.n_frozen)
         if for_training:
             self.transpose(net)
         return net

@@ -87,11 +87,11 @@ def step_work(network: Network, n_rows: float) -> float:
     return network.work * (_PASSES * n_rows + _UPDATE_WORK)
 
 
-def optimizer_arrays(network: Network, n_moments: int, first_layer: int = 0) -> OptimizerArrays:
-    """Allocate the gradient and moments, and cut the layers from `first_layer` on into blocks."""
+def optimizer_arrays(network: Network, n_moments: int) -> OptimizerArrays:
+    """Allocate the gradient and moments, and cut the layers that learn into blocks."""
     blocks = []
     layers = network.layers[["n_inputs", "n_outputs", "n_backward"]].tolist()
-    for number, (n_inputs, n_outputs, n_backward) in list(enumerate(layers))[first_layer:]:
+    for number, (n_inputs, n_outputs, n_backward) in list(enumerate(layers))[network.n_frozen :]:
         # Without a transpose, a wide layer is cut finer, so that many threads share it evenly.
         enough = round_up(-(-_LEAST_BLOCK_WEIGHTS // n_outputs), _LEAST_BLOCK_ROWS)
         spans = slices(n_inputs + 1, most=_BLOCK_ROWS if n_backward else min(_BLOCK_ROWS, enough))
@@ -102,24 +102,20 @@ def optimizer_arrays(network: Network, n_moments: int, first_layer: int = 0) -> 
 
 
 class Optimizer:
-    """Updates the weights of `network` from `first_layer` on, and raises if they diverge.
+    """Updates the weights of `network`, and raises if they diverge.
 
     It resumes from `state`, if that comes from the same kind of optimizer.
     """
 
     def __init__(
-        self,
-        network: Network,
-        params: OptimizerParams,
-        state: OptimizerState | None,
-        first_layer: int = 0,
+        self, network: Network, params: OptimizerParams, state: OptimizerState | None
     ) -> None:
         self.network, self.params = network, params
         self.learning_rate_scale = 1.0  # times `learning_rate_init`, for a schedule to set
         if state is None or state.kind != params.kind:
             state = OptimizerState(params.kind)
         n_moments = {ADAM: 2, SGD: 0}.get(params.kind, 1)
-        self.arrays = optimizer_arrays(network, n_moments, first_layer)
+        self.arrays = optimizer_arrays(network, n_moments)
         self._moments = [self.arrays.first_moment, self.arrays.second_moment][:n_moments]
         for weights, flat in zip(state.moments, self._moments, strict=False):
             network.write(weights, flat)

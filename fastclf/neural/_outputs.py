@@ -1,13 +1,14 @@
 """From labels to an output layer's targets, and from its scores to probabilities."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit
-from sklearn.utils import check_array
+from sklearn.base import BaseEstimator, ClassifierMixin
 
-from .._base import label_checks
-from .._base.inputs import as_dense
+from .._base import multilabel
+from .._base.scores import argmax_scores, class_probabilities, class_scores
 from .._core.jit import Array
 from ._kernels.losses import Targets
 
@@ -21,6 +22,15 @@ class EncodedLabels(NamedTuple):
     codes: Array  # (rows,)
     indicators: Array | None = None  # (rows, labels) of booleans
 
+    @property
+    def expected(self) -> Array:
+        """Whichever of those two says what a row should be predicted as."""
+        return self.codes if self.indicators is None else self.indicators
+
+    def take(self, rows: Array) -> "EncodedLabels":
+        indicators = None if self.indicators is None else self.indicators[rows]
+        return EncodedLabels(self.classes, self.codes[rows], indicators)
+
     def targets(self, loss: int, weights: Array, n_outputs: int) -> Targets:
         """Return the targets of an output layer. A lone unit stands for the second class."""
         if self.indicators is not None:
@@ -32,19 +42,23 @@ class EncodedLabels(NamedTuple):
 
 def encode_multilabel(y: Any, n_rows: int) -> EncodedLabels | None:
     """Read `y` as a matrix of 0 and 1 with a column for each label, if it has several columns."""
-    shape = getattr(y, "shape", None) or np.asarray(y, dtype=object).shape
-    if len(shape) != 2 or shape[1] < 2:
+    if not multilabel.has_tags(y):
         return None
-    label_checks.refuse_masked(y, "y")
-    matrix = check_array(as_dense(y), dtype=None, input_name="y")
-    indicators = np.ascontiguousarray(matrix == 1)
-    if not (indicators | (matrix == 0)).all():
-        raise ValueError(
-            "Unknown label type: a y of several columns must hold only 0 and 1, a column for each "
-            "label. For several multiclass outputs, use sklearn.multioutput.MultiOutputClassifier."
-        )
-    label_checks.require_same_rows(n_rows, len(indicators))
-    return EncodedLabels(np.arange(shape[1]), np.zeros(n_rows, np.intp), indicators)
+    indicators = multilabel.check_tags(y, n_rows)[0]
+    return EncodedLabels(np.arange(indicators.shape[1]), np.zeros(n_rows, np.intp), indicators)
+
+
+def tag_weights(class_weight: Any, y: Any, indicators: Array, weights: Array) -> Array:
+    """Return `Targets.tag_weights`. A dict's keys are y's column names, or their numbers."""
+    if class_weight is None:
+        return np.empty((0, 2))
+    names = list(getattr(y, "columns", numbers := range(indicators.shape[1])))
+    if isinstance(class_weight, Mapping):
+        keys = names if class_weight.keys() <= {*names} else numbers
+        if unknown := [key for key in class_weight if key not in keys]:
+            raise ValueError(f"The keys {unknown} of class_weight are no columns of y.")
+        class_weight = [{1: class_weight.get(key, 1)} for key in keys]
+    return multilabel.tag_weights(class_weight, [np.arange(2)] * len(names), indicators, weights)
 
 
 class RowCounts(NamedTuple):
@@ -74,7 +88,38 @@ class RowCounts(NamedTuple):
         return float(self.weight_sum / self.n_rows) if self.n_rows else 1.0
 
 
-def label_probabilities(outputs: Array) -> Array:
-    """Return each label's own probability, which is above a half just where its score is over 0."""
-    probabilities = expit(outputs.astype(np.float64))
-    return np.where(outputs > 0, np.maximum(probabilities, np.nextafter(0.5, 1)), probabilities)
+class OutputLayer(ClassifierMixin, BaseEstimator):
+    """A classifier whose `X` is a network's output scores (rows, units), so scorers take it too.
+
+    It never predicts a class that wasn't `seen`. For tags that is None.
+    """
+
+    def __init__(
+        self, classes: Array, seen: Array | None, is_logistic: bool, n_jobs: int | None
+    ) -> None:
+        self.classes, self.seen, self.is_logistic, self.n_jobs = classes, seen, is_logistic, n_jobs
+
+    @property
+    def classes_(self) -> Any:
+        return [np.arange(2)] * len(self.classes) if self.seen is None else self.classes
+
+    def codes(self, X: Array) -> Array:
+        """Predict in the form of `EncodedLabels.expected`."""
+        if self.seen is None:
+            return X > 0
+        return argmax_scores(class_scores(X, self.seen), self.n_jobs)
+
+    def labels(self, codes: Array) -> Array:
+        """Turn that form into the user's."""
+        return codes.astype(int) if self.seen is None else self.classes[codes]
+
+    def predict(self, X: Array) -> Array:
+        return self.labels(self.codes(X))
+
+    def predict_proba(self, X: Array) -> Array:
+        """A tag's probability is above a half just where its score is above 0."""
+        if self.seen is None:
+            shares = expit(X.astype(np.float64))
+            return np.where(X > 0, np.maximum(shares, np.nextafter(0.5, 1)), shares)
+        scores = class_scores(X, self.seen)
+        return class_probabilities(scores, self.n_jobs, self.seen, one_vs_rest=self.is_logistic)

@@ -3,30 +3,22 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags, check_random_state
 
 from .._base import constraints, labels
-from .._base.classifier import Classifier
-from .._base.progress import progress
-from .._base.scores import argmax_scores, class_probabilities, class_scores
-from .._base.state import fitting, on_snapshot, require_fitted, require_shapes, require_unchanged
-from .._base.weights import check_weights, class_weights, require_some_weight
-from .._core.jit import Array, read_only
-from . import _epochs, _optimizer, _weights
-from ._bptt import BpttParams, SequenceTrainingSet, predict_sequences, train_through_time
-from ._epochs import EpochLoop, EpochParams
-from ._kernels.losses import SOFTMAX, Targets
-from ._kernels.recurrent import SequenceData
-from ._network import Network
-from ._optimizer import Optimizer, OptimizerParams, OptimizerState
-from ._outputs import NO_INDICATORS, RowCounts
-from ._sequences import Sequences, check_mask, check_sequences, check_states, step_labels
+from .._base.scores import argmax_scores, class_probabilities
+from .._base.state import fitting, on_snapshot, require_unchanged
+from .._base.weights import require_some_weight
+from . import _early_stopping, _epochs, _optimizer, _sequences, _weights
+from ._bptt import HIDDEN
+from ._elman import ElmanNetwork
 
 _FIXED = "hidden_size", "activation", "feedback", "standardize"
 _MATRIX = constraints.Constraint(lambda value: np.ndim(value) == 2, "a square matrix of 0 and 1")
 
 
-class RecurrentClassifier(Classifier):
+class RecurrentClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ElmanNetwork):
     """An Elman network, trained by backpropagation through time.
 
     `X` is a list of (steps, features) arrays, or a 3-D array padded at the end with zeros or NaN.
@@ -65,16 +57,23 @@ class RecurrentClassifier(Classifier):
     max_iter : int, default=200
         The most epochs in `fit`.
     tol : float or None, default=1e-4
-        Training stops after more than `n_iter_no_change` epochs in which the loss hasn't improved
-        by this much. None runs all `max_iter` epochs.
+        Training stops after more than `n_iter_no_change` epochs in which the loss (or the
+        validation score) hasn't improved by this much. None runs all `max_iter` epochs.
     n_iter_no_change : int, default=10
         How many epochs without improvement are tolerated.
+    early_stopping : bool, default=False
+        Whether to stop by the `scoring` on a `validation_fraction` of the sequences, or on `X_val`,
+        and keep the weights that did best there.
+    validation_fraction : float, default=0.1
+        The share of the sequences that `early_stopping` holds out.
+    scoring : str, callable or None, default=None
+        For `early_stopping`, as in `MLPClassifier`. It gets the labels of steps end to end.
     shuffle : bool, default=True
         Whether each epoch takes the sequences in a new order.
     class_weight : dict or "balanced", default=None
         A factor on each class's labels. "balanced" gives all classes the same total weight.
     random_state : int, RandomState or None, default=None
-        Seeds the initial weights and the shuffles.
+        Seeds the initial weights, the validation split and the shuffles.
     verbose : int, default=0
         Whether to show a progress bar.
     n_jobs : int or None, default=None
@@ -93,6 +92,9 @@ class RecurrentClassifier(Classifier):
     loss_ : float
         The mean cross-entropy of a label as it was met in the last epoch, with the penalty.
     loss_curve_ : list of float
+    validation_scores_, validation_losses_ : list of float, or None without `early_stopping`
+    best_validation_score_ : float, or None without `early_stopping`
+        That of the weights that were kept.
     n_iter_ : int
         The epochs that the last call ran.
     n_features_in_ : int
@@ -101,6 +103,7 @@ class RecurrentClassifier(Classifier):
     See Also
     --------
     MLPClassifier : A network for rows of a fixed length.
+    StepTransformer : Prepares the steps, with any transformer.
 
     References
     ----------
@@ -117,15 +120,10 @@ class RecurrentClassifier(Classifier):
     ['up', 'down']
     """
 
-    classes_: Array
-    coefs_: list[Array]
-    intercepts_: list[Array]
-    mean_: Array
-    _has_step_labels: bool
-
     _constraints: ClassVar[dict[str, constraints.Constraint]] = {
         **_optimizer.CONSTRAINTS,
         **_epochs.CONSTRAINTS,
+        **_early_stopping.CONSTRAINTS,
         "hidden_size": constraints.integer(1),
         "activation": _weights.DIFFERENTIABLE,
         "hops": constraints.integer(0) | constraints.NONE,
@@ -133,7 +131,7 @@ class RecurrentClassifier(Classifier):
         "recurrent_mask": _MATRIX | constraints.NONE,
         "feedback": constraints.BOOLEAN,
         "standardize": constraints.BOOLEAN,
-        "padding": constraints.one_of("auto", "zeros", "nan"),
+        "padding": _sequences.PADDING,
         "batch_size": constraints.integer(1),
     }
 
@@ -156,6 +154,9 @@ class RecurrentClassifier(Classifier):
         max_iter: int = 200,
         tol: float | None = 1e-4,
         n_iter_no_change: int = 10,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        scoring: Any = None,
         shuffle: bool = True,
         class_weight: dict[Any, float] | str | None = None,
         random_state: int | np.random.RandomState | None = None,
@@ -178,6 +179,9 @@ class RecurrentClassifier(Classifier):
         self.max_iter = max_iter
         self.tol = tol
         self.n_iter_no_change = n_iter_no_change
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.scoring = scoring
         self.shuffle = shuffle
         self.class_weight = class_weight
         self.random_state = random_state
@@ -190,7 +194,18 @@ class RecurrentClassifier(Classifier):
         return tags
 
     @fitting
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, lengths: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        lengths: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+        lengths_val: Any = None,
+    ) -> Self:
         """Train for up to `max_iter` epochs.
 
         Parameters
@@ -204,22 +219,40 @@ class RecurrentClassifier(Classifier):
             Each sequence's weight. None weighs all alike.
         lengths : array-like of shape (n_sequences,), default=None
             The steps of each sequence. Whatever follows is padding, and no zeros before it are.
+        X_val : list, or array-like of shape (n_val, n_steps, n_features), default=None
+            For `early_stopping`, the sequences to judge by. All of `X` then trains.
+        y_val : array-like of shape (n_val,) or (n_val, n_steps), or list, default=None
+            Their labels.
+        sample_weight_val : array-like of shape (n_val,), default=None
+            Their weights.
+        lengths_val : array-like of shape (n_val,), default=None
+            Their steps.
 
         Returns
         -------
         self
             The fitted model.
         """
+        _early_stopping.require_consistent(self, X_val, y_val, sample_weight_val, lengths_val)
         sequences = self._training_sequences(X, y, lengths, sample_weight, reset=True)
         random = check_random_state(self.random_state)
         y, n_labels = self._flat_labels(y, sequences, reset=True)
         self.classes_, codes = labels.encode_labels(y, n_labels)
         require_unchanged(self, *_FIXED, reset=True)
         self._initialize(sequences, random)
-        weights = self._label_weights(sequences, codes, sample_weight)
-        require_some_weight(weights)
-        network, data = self._prepare_training(sequences, None, codes, weights)
-        has_converged = self._train(network, data, random, self.max_iter)
+        labelled = self._labelled(sequences, codes, sample_weight)
+        require_some_weight(labelled.weights)
+        training, validation, stopping = labelled, None, None
+        if X_val is not None:
+            validation = self._open_validation(
+                X_val, y_val, sample_weight_val, lengths_val, labelled
+            )
+        elif self.early_stopping:
+            training, validation = self._split(labelled, random)
+        network, data = self._prepare_training(training, None)
+        if validation:
+            stopping = self._early_stopping(validation, labelled)
+        has_converged = self._train(network, data, random, self.max_iter, stopping)
         if not has_converged and self.tol is not None:
             _epochs.warn_not_converged(self.max_iter, self.loss_curve_)
         return self
@@ -258,6 +291,8 @@ class RecurrentClassifier(Classifier):
         self
             The fitted model.
         """
+        if self.early_stopping:
+            raise ValueError("partial_fit does not support early_stopping=True")
         is_first = not hasattr(self, "coefs_")
         sequences = self._training_sequences(X, y, lengths, sample_weight, reset=is_first)
         random = check_random_state(self.random_state)
@@ -266,8 +301,9 @@ class RecurrentClassifier(Classifier):
         require_unchanged(self, *_FIXED, reset=is_first)
         if is_first:
             self._initialize(sequences, random)
-        weights = self._label_weights(sequences, codes, sample_weight)
-        network, data = self._prepare_training(sequences, state, codes, weights)
+        network, data = self._prepare_training(
+            self._labelled(sequences, codes, sample_weight), state
+        )
         self._train(network, data, random, max_iter=1)
         return self
 
@@ -332,6 +368,48 @@ class RecurrentClassifier(Classifier):
         return (result, state) if return_state else result
 
     @on_snapshot
+    def transform(self, X: Any, *, state: Any = None, lengths: Any = None) -> Any:
+        """Return the hidden units' values, as features for another model.
+
+        Parameters
+        ----------
+        X : list, or array-like of shape (n_sequences, n_steps, n_features)
+            The sequences: a list of (steps, features) arrays, or one array in which short
+            sequences end in padding.
+        state : array-like of shape (n_sequences, state_size), default=None
+            Where each sequence goes on from, as `return_state` gave it. None is zeros.
+        lengths : array-like of shape (n_sequences,), default=None
+            The steps of each sequence. Whatever follows is padding, and no zeros before it are.
+
+        Returns
+        -------
+        ndarray of shape (n_sequences, [n_steps,] hidden_size), or list
+            The values after each sequence's last step. If steps had labels, those after each step,
+            as `X` came: in a list, or in an array whose padding is NaN.
+        """
+        sequences, values, _ = self._layer_values(X, lengths, state, HIDDEN)
+        return sequences.with_nan_padding(values) if self._has_step_labels else values
+
+    def fit_transform(self, X: Any, y: Any, **fit_params: Any) -> Any:
+        """Call `fit`, and then `transform` on the same sequences.
+
+        Parameters
+        ----------
+        X : list, or array-like of shape (n_sequences, n_steps, n_features)
+            The sequences.
+        y : array-like of shape (n_sequences,) or (n_sequences, n_steps), or list
+            A label for each sequence, or for each sequence the labels of its steps.
+        **fit_params : dict
+            Other arguments of `fit`. `lengths` goes to both.
+
+        Returns
+        -------
+        ndarray of shape (n_sequences, [n_steps,] hidden_size), or list
+            The hidden units' values.
+        """
+        return self.fit(X, y, **fit_params).transform(X, lengths=fit_params.get("lengths"))
+
+    @on_snapshot
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, lengths: Any = None) -> float:
         """Return the accuracy on the labels of sequences, or of steps.
 
@@ -356,135 +434,3 @@ class RecurrentClassifier(Classifier):
         y, _ = self._flat_labels(y, sequences, reset=False)
         is_right = labels.match_codes(y, self.classes_, argmax_scores(scores), self.n_jobs)
         return labels.accuracy(is_right, self._repeated_weights(sequences, sample_weight))
-
-    def _training_sequences(
-        self, X: Any, y: Any, lengths: Any, sample_weight: Any, *, reset: bool
-    ) -> Sequences:
-        """Check `X`, settle what padding is, and find where the sequences end."""
-        sequences = check_sequences(self, X, lengths, reset=reset)
-        if reset:
-            self.padding_ = "zeros" if self.padding == "auto" else self.padding
-        if self.padding == "auto" and self.padding_ == "zeros":
-            counted = _sequence_weights(sequences, sample_weight) > 0
-            is_data = reset and sequences.has_zeros_as_data(counted)
-            # Labels count in any batch: to drop them would lose a part of the task.
-            if is_data or sequences.has_labelled_zeros(y, counted):
-                self.padding_ = "nan"
-        return self._without_padding(sequences, lengths)
-
-    def _without_padding(self, sequences: Sequences, lengths: Any) -> Sequences:
-        """Take off the trailing zeros, if they are padding."""
-        padding = self.padding_ if self.padding == "auto" else self.padding
-        if padding == "zeros" and sequences.is_array and lengths is None:
-            return sequences.without_trailing_zeros()
-        return sequences
-
-    def _flat_labels(self, y: Any, sequences: Sequences, *, reset: bool) -> tuple[Any, int]:
-        """Return all labels end to end, and their number. Record (`reset`) or check their kind."""
-        of_steps = step_labels(y, sequences)
-        if reset:
-            self._has_step_labels = of_steps is not None
-        if self._has_step_labels != (of_steps is not None):
-            unit = "step" if self._has_step_labels else "sequence"
-            raise ValueError(f"y must have a label for each {unit}, as it had when training began.")
-        return (y, len(sequences.lengths)) if of_steps is None else (of_steps, len(of_steps))
-
-    def _repeated_weights(self, sequences: Sequences, sample_weight: Any) -> Array:
-        """Return each label's sample weight, which is its sequence's."""
-        weights = _sequence_weights(sequences, sample_weight)
-        return weights.repeat(sequences.lengths) if self._has_step_labels else weights
-
-    def _label_weights(self, sequences: Sequences, codes: Array, sample_weight: Any) -> Array:
-        """Return each label's sample weight times its class weight."""
-        weights = self._repeated_weights(sequences, sample_weight)
-        factors = class_weights(self.class_weight, self.classes_, codes, weights)
-        return weights * factors[codes]
-
-    def _initialize(self, sequences: Sequences, random: Any) -> None:
-        """Draw the initial weights, and forget all of an earlier fit."""
-        n_features, n_classes = sequences.steps.shape[1], len(self.classes_)
-        self._n_fed_back = n_classes if self.feedback else 0
-        n_inputs = int(self.hidden_size) + self._n_fed_back + n_features
-        sizes = [n_inputs, int(self.hidden_size), n_classes]
-        weights = _weights.draw(sizes, [self.activation] * 2, random)
-        self.coefs_, self.intercepts_ = weights.astype(sequences.steps.dtype)
-        self.mean_, self.scale_ = np.zeros(n_features), np.ones(n_features)
-        self.loss_curve_: list[float] = []
-        self._optimizer_state: OptimizerState | None = None
-        self._row_counts, self._activation = RowCounts(np.zeros(n_classes, bool)), self.activation
-
-    def _network(
-        self, sequences: Sequences, state: Any, least_dtype: Any
-    ) -> tuple[Network, SequenceData]:
-        """Lay the weights and input out for the kernels, in the weights' precision or a higher."""
-        n_features, n_state = sequences.steps.shape[1], len(self.intercepts_[0]) + self._n_fed_back
-        require_shapes(self, mean_=(n_features,), scale_=(n_features,))
-        weights = _weights.fitted(self, n_state + n_features, len(self.classes_))
-        dtype = np.result_type(least_dtype, weights.coefs[0].dtype)
-        data = SequenceData(
-            sequences.steps,
-            sequences.starts,
-            sequences.lengths,
-            mean=read_only(self.mean_),
-            inverse_scale=1 / self.scale_,
-            states=check_states(state, (len(sequences.lengths), n_state), dtype),
-            has_step_labels=self._has_step_labels,
-        )
-        return Network(weights, [self._activation, "identity"], dtype, n_fed_back=n_state), data
-
-    def _prepare_training(
-        self, sequences: Sequences, state: Any, codes: Array, weights: Array
-    ) -> tuple[Network, SequenceTrainingSet]:
-        """Count the labels, and standardise by the first sequences that have any weight."""
-        is_first = not self._row_counts.n_rows
-        self._row_counts = self._row_counts.after(codes, weights)
-        sequence_weights = weights = weights / self._row_counts.mean_weight
-        if self._has_step_labels:
-            codes, weights = sequences.pad(codes), sequences.pad(weights)
-            sequence_weights = np.add.reduceat(weights, sequences.starts)
-        weighted = np.flatnonzero(sequence_weights)
-        if is_first and self.standardize and len(weighted):
-            self.mean_, self.scale_ = sequences.mean_and_scale(weighted)
-        network, data = self._network(sequences, state, np.float32)
-        targets = Targets(SOFTMAX, weights, codes, NO_INDICATORS)
-        return network, SequenceTrainingSet(data, weighted, targets)
-
-    def _train(
-        self, network: Network, data: SequenceTrainingSet, random: Any, max_iter: int
-    ) -> bool:
-        """Run the solver, keep its result, and return whether it converged."""
-        mask = check_mask(self.recurrent_mask, len(self.intercepts_[0]))
-        bptt = BpttParams(self.batch_size, self.hops, self.clip_norm, mask)
-        params = OptimizerParams.of(self, alpha=self.alpha / self._row_counts.mean_weight)
-        optimizer = Optimizer(network, params, self._optimizer_state)
-        with progress(self.verbose, "RecurrentClassifier", max_iter, "epochs") as advance:
-            loop = EpochLoop(EpochParams.of(self, max_iter=max_iter), random, advance)
-            result = train_through_time(optimizer, data, bptt, loop, self.n_jobs)
-        self.coefs_, self.intercepts_ = result.weights
-        self._optimizer_state = result.optimizer_state
-        self.loss_curve_, self.n_iter_ = self.loss_curve_ + result.losses, len(result.losses)
-        if result.losses:
-            self.loss_ = result.losses[-1]
-        return result.has_converged
-
-    def _forward(self, X: Any, lengths: Any, state: Any) -> tuple[Sequences, Array, Array]:
-        """Return the checked sequences, each real label's class scores, and the last states."""
-        require_fitted(self)
-        sequences = self._without_padding(check_sequences(self, X, lengths, reset=False), lengths)
-        # No cheap bound clears float32 here: the recurrence may amplify rounding at every step.
-        network, data = self._network(sequences, state, np.float64)
-        scores, states = predict_sequences(network, data, self.n_jobs)
-        if not np.isfinite(scores).all():
-            raise ValueError(
-                f"The network's scores overflow {scores.dtype}. Scale X as the training data was "
-                "scaled, or use a bounded activation such as 'tanh'."
-            )
-        if self._has_step_labels:
-            scores = scores[sequences.real_rows()]
-        return sequences, class_scores(scores, self._row_counts.seen), states
-
-
-def _sequence_weights(sequences: Sequences, sample_weight: Any) -> Array:
-    if isinstance(sample_weight, list | tuple) and any(map(np.ndim, sample_weight)):
-        raise ValueError("sample_weight takes one number for each sequence, not for each step.")
-    return check_weights(sample_weight, len(sequences.lengths))

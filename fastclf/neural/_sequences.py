@@ -7,15 +7,16 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from .._base import label_checks
+from .._base import constraints, label_checks
 from .._base.inputs import as_dense, check_table, require_finite_squares
 from .._core.jit import Array, read_only
 from ._kernels.sequences import add_moments, count_zero_steps, trim_nans
 
-_FORMS = (
+FORMS = (
     "X must be a list of (steps, features) arrays, or a 3-D array (sequences, steps, features) "
     "padded with trailing steps of zeros or of NaN"
 )
+PADDING = constraints.one_of("auto", "zeros", "nan")
 _STRAY_ZEROS = 0.05  # of the steps. So few say nothing of how other sequences will end.
 
 
@@ -92,6 +93,15 @@ class Sequences(NamedTuple):
         padded = np.ma.array(self.pad(values), mask=~self.pad(np.ones(values.shape, bool)))
         return padded.reshape(len(self.starts), -1, *values.shape[1:])
 
+    def with_nan_padding(self, values: Array) -> Any:
+        """Cut a row for each real step into sequences like these, whose padding is NaN."""
+        dtype = values.dtype if values.dtype.kind == "f" else float
+        steps = np.full((len(self.steps), values.shape[1]), np.nan, dtype)
+        steps[self.real_rows()] = values
+        if self.is_array:
+            return steps.reshape(len(self.starts), -1, values.shape[1])
+        return np.split(steps, self.starts[1:])
+
     def mean_and_scale(self, sequences: Array) -> tuple[Array, Array]:
         """Find each feature's mean and deviation in those `sequences`. A constant's scale is 1."""
         starts, lengths = self.starts[sequences], self.lengths[sequences]
@@ -104,18 +114,44 @@ class Sequences(NamedTuple):
         return mean, np.where(sums[1] > 0, np.sqrt(sums[1] / lengths.sum()), 1)
 
 
+def settle_padding(
+    estimator: Any, sequences: Sequences, y: Any, counted: Array, *, reset: bool
+) -> None:
+    """Set `padding_`, by the `counted` sequences of a first batch (`reset`) or of a later one."""
+    if reset:
+        estimator.padding_ = "zeros" if estimator.padding == "auto" else estimator.padding
+    if estimator.padding == "auto" and estimator.padding_ == "zeros":
+        is_data = reset and sequences.has_zeros_as_data(counted)
+        # Labels count in any batch: to drop them would lose a part of the task.
+        if is_data or sequences.has_labelled_zeros(y, counted):
+            estimator.padding_ = "nan"
+
+
+def without_padding(estimator: Any, sequences: Sequences, given_lengths: Any) -> Sequences:
+    """Take off the trailing zeros, if they are padding."""
+    padding = estimator.padding_ if estimator.padding == "auto" else estimator.padding
+    if padding == "zeros" and sequences.is_array and given_lengths is None:
+        return sequences.without_trailing_zeros()
+    return sequences
+
+
+def sequence_shape(X: Any) -> tuple[int, ...]:
+    """Return the shape of `X`, if it has one. Refuse what holds no sequences."""
+    shape: Any = getattr(X, "shape", ())
+    if len(shape) not in (0, 1, 3) or not hasattr(X, "__len__") or not len(X):
+        raise ValueError(
+            f"{FORMS}. Got {f'shape {shape}' if shape else repr(X)}. For one sequence pass [X], "
+            "and for sequences of one feature pass X[:, :, None]."
+        )
+    return tuple(shape)
+
+
 def check_sequences(estimator: Any, X: Any, given_lengths: Any, *, reset: bool) -> Sequences:
     """Check `X`, and record (`reset`) or compare its features. A 3-D float array isn't copied.
 
     Sequences end at their `given_lengths`, if any, or where padding of NaN begins.
     """
-    shape: Any = getattr(X, "shape", ())
-    if len(shape) not in (0, 1, 3) or not hasattr(X, "__len__") or not len(X):
-        raise ValueError(
-            f"{_FORMS}. Got {f'shape {shape}' if shape else repr(X)}. For one sequence pass [X], "
-            "and for sequences of one feature pass X[:, :, None]."
-        )
-    if len(shape) == 3:
+    if len(shape := sequence_shape(X)) == 3:
         X = np.where(X.mask, np.nan, X.data) if np.ma.is_masked(X) else X
         matrix = np.asarray(X).reshape(shape[0] * shape[1], shape[2])
         steps = check_table(estimator, matrix, reset=reset, finite=False)
@@ -126,7 +162,7 @@ def check_sequences(estimator: Any, X: Any, given_lengths: Any, *, reset: bool) 
         lengths = np.array([len(matrix) for matrix in matrices])
     steps, starts = read_only(steps), lengths.cumsum() - lengths
     if given_lengths is not None:
-        lengths = _check_lengths(given_lengths, lengths)
+        lengths = check_lengths(given_lengths, lengths)
     if (row := trim_nans(steps, starts, lengths)) >= 0:
         number, column = np.searchsorted(starts, row, "right") - 1, np.isfinite(steps[row]).argmin()
         raise ValueError(
@@ -134,12 +170,16 @@ def check_sequences(estimator: Any, X: Any, given_lengths: Any, *, reset: bool) 
             f"sequence {number}, at step {row - starts[number]}, feature {column} (counting from "
             "0). Only a sequence's last steps may be NaN, in every feature. Fill the others in."
         )
-    if not lengths.all():
-        raise ValueError(f"Sequence {lengths.argmin()} of X has no steps, only padding. Drop it.")
+    require_steps(lengths)
     return Sequences(steps, starts, lengths, len(shape) == 3)
 
 
-def _check_lengths(given: Any, sizes: Array) -> Array:
+def require_steps(lengths: Array) -> None:
+    if not lengths.all():
+        raise ValueError(f"Sequence {lengths.argmin()} of X has no steps, only padding. Drop it.")
+
+
+def check_lengths(given: Any, sizes: Array) -> Array:
     """Copy the user's `lengths`, of sequences that have room for `sizes` steps."""
     lengths = np.asarray(given)
     if lengths.shape != sizes.shape or lengths.dtype.kind not in "iuf":
@@ -167,7 +207,7 @@ def _check_each(estimator: Any, X: Any, reset: bool) -> list[Array]:
         try:
             matrix = check_table(estimator, item, reset=reset and number == 0, finite=False)
         except ValueError as error:
-            raise ValueError(f"{_FORMS}. Sequence {number} is at fault: {error}") from error
+            raise ValueError(f"{FORMS}. Sequence {number} is at fault: {error}") from error
         matrices.append(as_dense(matrix))
         passed = kind if matrix is item else None
     return matrices

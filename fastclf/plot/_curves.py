@@ -7,9 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from .._base.state import require_fitted
+from ..neural._fitness import name_of
 from ._axes import axes_for
 
-_SECOND_CURVES = {"validation_scores_": "Validation accuracy", "mistake_curve_": "Mistakes"}
+_SECOND_CURVES = {"validation_scores_": "Validation score", "mistake_curve_": "Mistakes"}
 
 
 def training_curve(model: Any, *, ax: Axes | None = None) -> Axes:
@@ -36,7 +37,7 @@ def training_curve(model: Any, *, ax: Axes | None = None) -> Axes:
     ax, curve = axes_for(ax), model.fitness_curve_ if is_evolved else model.loss_curve_
     ax.plot(np.arange(len(curve)) + 1, curve, marker="." if len(curve) < 50 else "")
     ax.set_xlabel("Generation" if is_evolved else "Epoch")
-    ax.set_ylabel(f"Fitness ({model.fitness})" if is_evolved else "Loss", color="C0")
+    ax.set_ylabel(f"Fitness ({name_of(model.fitness)})" if is_evolved else "Loss", color="C0")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     for name, title in _SECOND_CURVES.items():
         if second := getattr(model, name, None):

@@ -22,8 +22,8 @@ _estimators  the trees as estimators
 
 _kernels     ranks (from floats to ranks), sort (the radix sort), state (what growth works on),
              columns (operations on ranks), dense and sparse (their bodies), criterion (operations on
-             labels), split and tags (their bodies: the best split of one column), histogram (the
-             same in vectors, for Gini), binary (for two values),
+             labels), split and tags (their bodies: the best split of one column),
+             histogram (the same in vectors, for Gini), binary (for two values),
              coarse (bounds that spare sorting), node (its columns), partition (its children),
              grow (the nodes' order, and threads), bootstrap (the draws), packed (the fitted nodes),
              apply (each row's leaf), walk (a forest's votes), prune (the weakest links),

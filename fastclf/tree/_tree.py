@@ -167,7 +167,9 @@ def unpacked(
     """Work out all of scikit-learn's arrays. If it `has_tags`, `n_classes` counts those."""
     size, tree = len(tree.nodes), PackedTree(*map(read_only, tree))
     cure = "Limit the tree with max_leaf_nodes, and check that y holds labels and not IDs."
-    require_memory(8 * size * n_classes * (1 + 5 * has_tags), f"A tree of {n_classes:,} classes", cure)
+    require_memory(
+        8 * size * n_classes * (1 + 5 * has_tags), f"A tree of {n_classes:,} classes", cure
+    )
     arrays = NodeArrays(*(np.empty(size, dtype) for dtype in _NODE_DTYPES))
     facts = NodeFacts(*(np.empty(size, dtype) for dtype in (bool, float, np.intp, float)))
     shares, depth = np.zeros((size, n_classes)), measure_depth(tree.nodes, arrays.lefts)

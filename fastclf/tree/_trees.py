@@ -71,7 +71,9 @@ class Trees(NamedTuple):
     def unpacked(self, number: int) -> Tree:
         """Return one of them as scikit-learn's arrays."""
         is_entropy = bool(self.by_entropy[number])
-        return unpacked(self.tree(number), self.n_columns, self.n_classes, is_entropy, self.has_tags)
+        return unpacked(
+            self.tree(number), self.n_columns, self.n_classes, is_entropy, self.has_tags
+        )
 
     def for_kernels(self) -> PackedForest:
         """View them all."""

@@ -94,6 +94,11 @@ _GRADIENT_TRAINED: Layout = {
         )
     ),
 }
+_VALIDATED: Layout = {
+    "validation_scores_": or_none(NUMBERS),
+    "validation_losses_": or_none(NUMBERS),
+    "best_validation_score_": or_none(NUMBER),
+}
 _ROW_COUNTS = record(RowCounts, seen=SEEN, n_rows=integer(), weight_sum=NUMBER)
 _FEED_FORWARD: Layout = SEVERAL | {
     "_is_multilabel": optional(both(FLAG, noting("multilabel", bool))),
@@ -111,8 +116,7 @@ _MLP: Layout = (
         "t_": integer(),
         "loss_": optional(NUMBER),
         "best_loss_": optional(or_none(NUMBER)),
-        "validation_scores_": or_none(NUMBERS),
-        "best_validation_score_": optional(or_none(NUMBER)),
+        **_VALIDATED,
         "_plateau": record(Plateau, best=NUMBER, n_no_improvement=integer()),
         "_learning_rate_scale": NUMBER,
         **_scaling(lambda sizes: sizes["c"]),
@@ -135,6 +139,7 @@ _AUTOENCODER: Layout = (
         "_fixed": fixed("hidden_layer_sizes", "activation", "code_activation", "output_activation"),
     }
 )
+_PADDING = one_of("zeros", "nan")
 _RECURRENT: Layout = SEVERAL | {
     "_n_fed_back": both(either(integer(0), integer("c")), noting("fed_back", int)),
     "intercepts_": both(each(floats(None), 2), noting("hidden", lambda value: len(value[0]))),
@@ -147,10 +152,11 @@ _RECURRENT: Layout = SEVERAL | {
         integer(), lambda _, sizes: sizes["widths"][1:] == [sizes["hidden"], sizes["c"]]
     ),
     **_GRADIENT_TRAINED,
+    **_VALIDATED,
     "loss_": optional(NUMBER),
     "mean_": doubles("d"),
     "scale_": doubles("d"),
-    "padding_": one_of("zeros", "nan"),
+    "padding_": _PADDING,
     "_activation": one_of(*ACTIVATIONS),
     "_has_step_labels": FLAG,
     "_row_counts": _ROW_COUNTS,
@@ -158,7 +164,17 @@ _RECURRENT: Layout = SEVERAL | {
 }
 
 
+def _is_a_transformer(value: Any, sizes: Sizes) -> bool:
+    return hasattr(value, "transform")
+
+
+def _add_validation_curves(header: Header) -> None:
+    if header["state"]:
+        header["state"] = dict.fromkeys(_VALIDATED) | header["state"]
+
+
 def _keep_zeros_as_steps(header: Header) -> None:
+    _add_validation_curves(header)
     header["parameters"]["padding"] = "nan"
     if header["state"]:
         header["state"]["padding_"] = "nan"
@@ -171,6 +187,7 @@ def _keep_columns_as_they_are(header: Header) -> None:
 
 
 def _keep_weights_as_given(header: Header) -> None:
+    _add_validation_curves(header)
     _keep_columns_as_they_are(header)
     if header["state"]:
         header["state"]["_has_given_weights"] = True
@@ -209,4 +226,5 @@ LAYOUTS: dict[type, Layout] = {
     neural.EvolvedMLPClassifier: _EVOLVED,
     neural.Autoencoder: _AUTOENCODER,
     neural.RecurrentClassifier: _RECURRENT,
+    neural.StepTransformer: {"transformer_": _is_a_transformer, "padding_": _PADDING},
 }

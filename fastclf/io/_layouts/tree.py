@@ -120,7 +120,9 @@ _FOREST: Layout = _LABELS | {
         _is_of_all_trees,
     ),
     "oob_score_": optional(NUMBER),
-    "oob_decision_function_": optional(when(has_tags, non_negative(None, 2, "c"), non_negative(None, "c"))),
+    "oob_decision_function_": optional(
+        when(has_tags, non_negative(None, 2, "c"), non_negative(None, "c"))
+    ),
 }
 
 

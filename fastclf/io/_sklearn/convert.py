@@ -49,7 +49,10 @@ _FAMILIES: dict[str, Callable[[Conversion], None]] = {
     "ExtraTreesClassifier": tree.forest,
 }
 # Attributes that scikit-learn's models lack, or work out from others.
-_NOT_COPIED = {"objective_", "duality_gap_", "penalize_intercept_", "mistake_curve_", "n_support_"}
+_NOT_COPIED = {
+    *("objective_", "duality_gap_", "penalize_intercept_", "n_support_"),
+    *("mistake_curve_", "validation_losses_"),
+}
 _DENSE_ONLY = {
     "GaussianNB",
     "CategoricalNB",

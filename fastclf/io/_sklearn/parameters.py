@@ -121,8 +121,9 @@ def _svm(conversion: Conversion, parameters: Parameters) -> None:
 
 
 def _mlp(conversion: Conversion, parameters: Parameters) -> None:
-    given = parameters["activation"]
-    names = {given} if isinstance(given, str) else set(given) or {"identity"}
+    given, n_hidden = parameters["activation"], np.size(parameters["hidden_layer_sizes"])
+    names = {given} if isinstance(given, str) else {*conversion.ours._hidden_activations(n_hidden)}
+    names = names or {"identity"}
     if len(names) > 1:
         raise refusal(conversion.ours, f"scikit-learn can't mix activations: activation={given!r}.")
     if names == {"step"}:

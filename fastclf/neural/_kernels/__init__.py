@@ -10,5 +10,6 @@ few_rows   the same outputs for a few dense rows, from the weights as they lie
 recurrent  backpropagation through time, and prediction on sequences
 sequences  padding and moments of sequences
 fitness    the costs of a population
+metrics    its confusion matrices, and the areas under its curves
 breeding   selection, crossover and mutation
 """

@@ -105,7 +105,7 @@ def _forward_and_backward(
             forward(net.weights, values, layer)
     scale = 1 / len(batch.order)
     loss_and_gradient(targets, rows, scale, last, values, deltas, batch.losses[mine])
-    for number in range(len(net.layers) - 1, max(targets.reconstructed_layer, 0), -1):
+    for number in range(len(net.layers) - 1, net.n_frozen, -1):
         backward(net, deltas, net.layers[number])
         apply_derivatives(values, deltas, net.layers[number - 1])
 
@@ -149,7 +149,7 @@ def train_batches(
         batch = Batches(X, rows, n_steps, n_rows_before, losses, first, min(stop, n_rows))
         n_chunks = _count_chunks(pool, max(batch.stop_part - first, 0))
         _forward_and_backward(pool, n_chunks, 1, n_chunks, net, targets, batch)
-        if net.layers[0].input_column == SPARSE and first <= n_rows < stop:
+        if net.layers[0].input_column == SPARSE and not net.n_frozen and first <= n_rows < stop:
             n_units, lanes = net.layers[0].width, lanes_in(1, net.weights)
             share = -(-n_units // (pool.size * lanes)) * lanes
             _first_layer_gradient(pool, n_units, share, net, optimizer.gradient, batch)

@@ -14,7 +14,19 @@ from numba.np.arrayobj import reshape_unchecked
 from ..._core.jit import Array, inline
 from ..._core.parallel import Chunk, chunked
 from ..._core.rows import Matrix, entry, row_span
-from ..._core.simd import Vector, fma, full, lanes_in, load, load_part, maximum, store, total, where
+from ..._core.simd import (
+    Vector,
+    fma,
+    full,
+    lanes_in,
+    load,
+    load_part,
+    maximum,
+    store,
+    store_part,
+    total,
+    where,
+)
 from ..._core.tile import TILE_REGISTERS, TILE_ROWS, store_tile, tile
 from ..._core.vmath import exp_nonpositive, log
 from .layers import activated
@@ -102,11 +114,17 @@ def add_costs(
     members: Array,
     sample: PackedRows,
     costs: Array,
+    all_scores: Array,
+    first_row: int,
 ) -> None:
-    """Add each member's weighted cost on the sample to its entry of `costs`."""
+    """Add each member's weighted cost on the sample to its entry of `costs`.
+
+    Unless `all_scores` (members, classes, rows) is empty, write those too, from the `first_row` on.
+    """
     values, sizes = net.values[chunk.worker], net.sizes
     lanes = lanes_in(TILE_REGISTERS, values)
-    for member in members[chunk.start : chunk.stop]:
+    for slot in range(chunk.start, chunk.stop):
+        member = members[slot]
         sums = full(lanes, 0, values)
         for number in range(len(sample.panels)):
             genes, inputs = genomes[member], sample.panels[number]
@@ -118,6 +136,10 @@ def add_costs(
             scores = values[(len(sizes) - 2) % 2, int(sizes[-1] > 1) : sizes[-1] + 1]
             row_costs = _costs(scores, load(sample.codes, (number, 0), lanes), net.counts_errors)
             sums = fma(row_costs, load(sample.weights, (number, 0), lanes), sums)
+            at = first_row + number * lanes
+            for code in range(len(scores) if len(all_scores) else 0):
+                own = load(scores, (code, 0), lanes)
+                store_part(all_scores, (slot, code, at), own, all_scores.shape[2] - at)
         costs[member] += total(sums)
 
 

@@ -48,6 +48,7 @@ class NetworkArrays(NamedTuple):
     transposed: Array  # flat: a copy of the weights for the backward pass
     values: Array  # (rows of a batch, all layers side by side)
     deltas: Array  # laid out like `values`
+    n_frozen: int  # the first layers, which don't learn
 
 
 @inline

@@ -34,13 +34,14 @@ class Targets(NamedTuple):
     """What a network should put out for each row, and the loss that measures the difference.
 
     The targets are `codes`, else `indicators`, else the input of `reconstructed_layer`, as in an
-    autoencoder. That input is corrupted once it is copied, and the layers before it don't learn.
+    autoencoder. That input is corrupted once it is copied.
     """
 
     loss: int
     weights: Array  # (rows,)
     codes: Array  # (rows,) or empty: the one output that should be 1
     indicators: Array  # (rows, outputs) of booleans, or empty
+    tag_weights: Array = np.empty((0, 2))  # or (outputs, 2): by the indicator, on each one's loss
     reconstructed_layer: int = NO_LAYER
     noise: float = 0.0  # a standard deviation, or the share of values that are masked
     is_masking: bool = False
@@ -90,15 +91,32 @@ def softmax(scores: Array, n_outputs: int, factor: float, out: Array) -> float:
 
 
 @inline
-def _binary_log_loss(scores: Array, indicators: Array, factor: float, deltas: Array) -> float:
+def _binary_log_loss(
+    scores: Array, indicators: Array, weights: Array, factor: float, deltas: Array
+) -> float:
     """Return one row's summed logistic losses, and write `factor` times their `deltas`."""
     loss = 0.0
     for unit in range(len(indicators)):
         sign = -1.0 if indicators[unit] else 1.0
+        weight = weights[unit, int(indicators[unit])] if len(weights) else 1.0
         negative_margin = sign * scores[unit]
         tail = math.exp(-abs(negative_margin))
-        deltas[unit] = sign * factor * (tail if negative_margin < 0 else 1.0) / (1 + tail)
-        loss += max(negative_margin, 0.0) + math.log1p(tail)
+        deltas[unit] = sign * weight * factor * (tail if negative_margin < 0 else 1.0) / (1 + tail)
+        loss += weight * (max(negative_margin, 0.0) + math.log1p(tail))
+    return loss
+
+
+@inline
+def _weighted_squared_error(
+    values: Array, indicators: Array, weights: Array, factor: float, deltas: Array
+) -> float:
+    """Do the same for half the squared errors of logistic outputs."""
+    loss = 0.0
+    for unit in range(len(indicators)):
+        value, weight = values[unit], weights[unit, int(indicators[unit])]
+        residual = value - indicators[unit]
+        deltas[unit] = weight * factor * residual * value * (1 - value)
+        loss += weight * residual * residual / 2
     return loss
 
 
@@ -135,7 +153,8 @@ def loss_and_gradient(
     `rows` index the targets. `values`, `deltas` and `losses` have a row for each of them, in order,
     and `layer` is the output layer.
     """
-    n_outputs, column, codes = layer.n_outputs, layer.output_column, targets.codes
+    n_outputs, column = layer.n_outputs, layer.output_column
+    codes, by_tag = targets.codes, targets.tag_weights
     for slot, row in enumerate(rows):
         output, delta = values[slot, column:], deltas[slot, column:]
         factor = scale * targets.weights[row]
@@ -143,7 +162,9 @@ def loss_and_gradient(
             loss = softmax(output, n_outputs, factor, delta) - output[codes[row]]
             delta[codes[row]] -= factor
         elif targets.loss == BINARY:
-            loss = _binary_log_loss(output, targets.indicators[row], factor, delta)
+            loss = _binary_log_loss(output, targets.indicators[row], by_tag, factor, delta)
+        elif len(by_tag):
+            loss = _weighted_squared_error(output, targets.indicators[row], by_tag, factor, delta)
         else:
             for unit in range(n_outputs if targets.reconstructed_layer == NO_LAYER else 0):
                 delta[unit] = codes[row] == unit if len(codes) else targets.indicators[row, unit]

@@ -94,7 +94,7 @@ def train_rows(
     batches: Batches,
 ) -> float:
     """Do as `train_batches` for batches of one row, but leave `net.transposed` out of date."""
-    first, last, first_trained = net.layers[0], net.layers[-1], max(targets.reconstructed_layer, 0)
+    first, last, first_trained = net.layers[0], net.layers[-1], net.n_frozen
     X, order, losses, objective = batches.X, batches.order, batches.losses, 0.0
     for position, row in enumerate(order):
         ahead = order[min(position + _ROWS_AHEAD, len(order) - 1)]

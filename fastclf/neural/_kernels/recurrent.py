@@ -301,13 +301,19 @@ def train_sequences(
 
 @chunked
 def forward_sequences(
-    chunk: Chunk, net: NetworkArrays, data: SequenceData, order: Array, scores: Array, states: Array
+    chunk: Chunk,
+    net: NetworkArrays,
+    data: SequenceData,
+    order: Array,
+    layer: int,
+    scores: Array,
+    states: Array,
 ) -> None:
-    """Write the `scores` (labels, classes), and each sequence's last state to `states`.
+    """Write a `layer`'s values to `scores` (labels, units), and each sequence's last state.
 
     `order` is longest first. Each worker has a chunk's rows of the net, and a spare one.
     """
-    sequences, output = order[chunk.start : chunk.stop], net.layers[1]
+    sequences, output = order[chunk.start : chunk.stop], net.layers[layer]
     mine = net.values[chunk.worker * (CHUNK_SEQUENCES + 1) :]
     for lag in range(data.lengths[sequences[0]] - 1, -1, -1):
         active = sequences[: _n_active(data, sequences, lag)]

@@ -6,7 +6,9 @@ from ..._core.jit import Array
 from .state import NodeStats, Splitter
 
 
-def sum_terms(tags: Any, splitter: Splitter, class_weights: Array, weight: float, owner: int) -> Any:
+def sum_terms(
+    tags: Any, splitter: Splitter, class_weights: Array, weight: float, owner: int
+) -> Any:
     """Return the `NodeStats.term_sum` of the node that `owner` begins, which has that `weight`."""
 
 
