@@ -4,11 +4,9 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.metrics import accuracy_score
 
-from . import label_checks, labels
+from . import labels, multilabel
 from .state import on_snapshot, snapshot_of
-from .weights import check_weights
 
 
 class Classifier(ClassifierMixin, BaseEstimator):
@@ -40,9 +38,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
         predictions = self.predict(X)
         if predictions.ndim == 1:
             return labels.accuracy(labels.match_labels(y, predictions), sample_weight)
-        label_checks.refuse_masked(y, "y")
-        weights = check_weights(sample_weight, len(predictions))
-        return float(accuracy_score(y, predictions, sample_weight=weights))
+        tags = multilabel.check_tags(y, len(predictions))[0] if multilabel.has_tags(y) else y
+        if np.shape(tags) != predictions.shape:
+            raise ValueError(f"y must have {predictions.shape[1]} columns, as it had in training.")
+        return labels.accuracy((tags == predictions).all(axis=1), sample_weight)
 
     def _predicts_text(self) -> bool:
         """Tell whether `predict` only picks from text classes. A user's own may do otherwise."""

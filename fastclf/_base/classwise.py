@@ -130,7 +130,7 @@ class ClassMoments(NamedTuple):
     @classmethod
     def of(cls, block: Block, by_class: ClassRows | None = None) -> "ClassMoments":
         """Sum a block in one pass, which also notices NaN: `X` needs no check of its own."""
-        X, codes, _, n_classes, n_jobs, _ = block
+        X, codes, _, n_classes, n_jobs, *_ = block
         cure = "Use fewer classes or columns."
         require_memory(64 * n_classes * X.shape[1], "The classes' means and variances", cure)
         rows, starts, _ = by_class = by_class or ClassRows.of(block)

@@ -57,9 +57,8 @@ def encode_sets(y: Any, n_rows: int) -> LabelSets:
     keys = np.packbits(indicators, axis=1)
     _, firsts, codes = np.unique(keys.view(f"V{keys.shape[1]}").ravel(), True, True)
     sets = indicators[firsts]
-    lows, highs = sets.all(axis=0), sets.any(axis=0)
-    classes = [np.unique(ends).astype(dtype) for ends in zip(lows, highs, strict=True)]
-    return LabelSets(classes, sets & ~lows, codes)
+    ends = np.array([sets.all(axis=0), sets.any(axis=0)])
+    return LabelSets([np.unique(own).astype(dtype) for own in ends.T], sets & ~ends[0], codes)
 
 
 def tag_weights(class_weight: Any, classes: Sequence[Array], codes: Array, weights: Array) -> Array:
@@ -84,5 +83,5 @@ def tag_probabilities(shares: Array, classes: Sequence[Array]) -> list[Array]:
 
 def predicted_tags(shares: Array, classes: Sequence[Array]) -> Array:
     """Turn those shares into a matrix like `y`. A tie is the first class."""
-    firsts, lasts = np.array([(own[0], own[-1]) for own in classes]).T
-    return np.where(shares > 0.5, lasts, firsts)
+    ends = np.array([(own[0], own[-1]) for own in classes])
+    return np.where(shares > 0.5, ends[:, 1], ends[:, 0])

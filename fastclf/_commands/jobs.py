@@ -49,7 +49,7 @@ def take_route(entry: Model, route: Route, form: Form) -> None:
             setattr(model, name, value)
     for shape in route.shapes:
         X, y = shape.table()
-        X = _as_taken(entry, form, X)
+        X, y = _as_taken(entry, form, X), y[:, None] == [0, 1] if route.has_tags else y
         with _as_large(X.size // 2) if route.is_in_place else contextlib.nullcontext():
             if route.grid:
                 _search(model, route.grid, X, y)

@@ -23,6 +23,7 @@ class Route(NamedTuple):
     grid: Parameters = {}  # to search, and not to fit
     is_in_place: bool = False  # whether the table counts as too large to copy
     is_streamed: bool = False  # to `partial_fit`
+    has_tags: bool = False  # in place of one label a row
 
 
 def routes_of(name: str) -> list[Route]:
@@ -52,11 +53,13 @@ _COVARIANCES = Shape(3000, 100), Shape(1200, 260), Shape(90, 1100)
 _MANY_RANKS = Shape(15000, 150, is_on_grid=True), Shape(70000, 16)
 _TREES = [
     Route({"ccp_alpha": 0.01}),
+    Route({"max_depth": 2}, has_tags=True),
     Route({"max_depth": 2, "max_features": 1}, _MANY_RANKS, DENSE),
     Route(grid={"ccp_alpha": [0, 0.01], "max_depth": [2, 3]}),
 ]
 _FORESTS = [
     Route({"n_estimators": 2, "bootstrap": True, "oob_score": True}),
+    Route({"n_estimators": 2, "max_depth": 2}, has_tags=True),
     Route({"n_estimators": 2, "max_depth": 2, "max_features": 1}, _MANY_RANKS, DENSE),
     Route(grid={"n_estimators": [1, 2], "ccp_alpha": [0, 0.1]}),
 ]
@@ -144,7 +147,9 @@ _ROUTES: dict[str, list[Route]] = {
     ),
     "Autoencoder": [Route(_NETWORK | {"pretrain_iter": 1}, _USUAL + _FAR)],
     "RecurrentClassifier": [Route({"hidden_size": 4, **_TWO_ITER})],
-    "EvolvedMLPClassifier": [Route(_NETWORK | {"population_size": 9})],
+    "EvolvedMLPClassifier": [
+        Route(_NETWORK | {"population_size": 9, "fitness": own}) for own in ("f1", "roc_auc")
+    ],
     "HopfieldNetwork": _each(
         *_HOPFIELD_RULES, {}, shapes=(Shape(9, 70), Shape(270, 70), Shape(30, 400))
     ),

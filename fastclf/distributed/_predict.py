@@ -214,9 +214,9 @@ def _empty_result(model: Any, method: str, X: Any) -> Any:
         return np.empty(0, int if method == "predict" else float)
     n_classes = len(model.classes_)
     if method == "predict":
-        is_multilabel = getattr(model, "_is_multilabel", False)
-        dtype = model.classes_[0].dtype if is_multilabel else None
-        return np.empty((0, n_classes), dtype) if is_multilabel else model.classes_[:0]
+        if getattr(model, "_is_multilabel", False):
+            return np.empty((0, n_classes), model.classes_[0].dtype)
+        return model.classes_[:0]
     if method == "decision_function" and n_classes == 2:
         return np.empty(0)
     return np.empty((0, math.comb(n_classes, 2) if _is_by_pair(model, method) else n_classes))

@@ -157,7 +157,8 @@ class _Population:
     def next_generation(self) -> None:
         """Replace the costlier members by the others' children, and adapt the mutation scale."""
         n_children, size, n_survivors = len(self.children), len(self.members), self._n_survivors
-        success = select(self.costs, n_survivors, self._is_child, self.members) / n_children
+        costs = self.costs - np.fmin.reduce(self.costs, initial=0)  # `select` takes none below 0
+        success = select(costs, n_survivors, self._is_child, self.members) / n_children
         self.children, scale = self.members[n_survivors:], self.variation.mutation_scale
         if n_children < size:  # in the first generation, all are children
             scale *= math.exp(_ADAPTATION * (success * size / n_survivors - _TARGET_SUCCESS))

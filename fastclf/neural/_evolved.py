@@ -83,7 +83,7 @@ class EvolvedMLPClassifier(FeedForwardClassifier):
     coefs_, intercepts_ : list of ndarray
         As in `MLPClassifier`, which takes them as `initial_weights`.
     fitness_curve_ : list of float
-        For each generation, the best fitness so far on all rows: a loss or cost falls, a score rises.
+        For each generation, the best fitness so far on all rows: a cost falls, a score rises.
     mutation_scale_ : float
         The size that mutations had come to.
     n_iter_ : int

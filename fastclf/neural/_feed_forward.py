@@ -140,13 +140,14 @@ class FeedForwardClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, C
     def _hidden_activations(self, n_hidden: int) -> list[str]:
         """Return a name for each layer. Like `initial_weights`, those given may stop short."""
         names = self.activation
-        if not isinstance(names, str) and len(names) == self._n_given_layers < n_hidden:
+        if not isinstance(names, str) and 0 < len(names) == self._n_given_layers < n_hidden:
             names = [*names, *["relu"] * (n_hidden - len(names))]
         return _weights.hidden_activations(names, n_hidden)
 
     @property
-    def _n_given_layers(self) -> int | None:
-        return self.initial_weights and len(_weights.check(*self.initial_weights).coefs)
+    def _n_given_layers(self) -> int:
+        given = self.initial_weights
+        return 0 if given is None else len(_weights.check(*given).coefs)
 
     def _output_scores(self, X: Any) -> Array:
         """Check `X`, and return the output layer's scores (rows, units)."""

@@ -204,7 +204,7 @@ class GradientTrainedClassifier(FeedForwardClassifier):
         rows = np.flatnonzero(check_weights(sample_weight, len(y.codes)))
         dtype = np.float64 if self.solver == "lbfgs" else training_dtype(source, rows)
         weights = self._initial_weights(source.shape[1], random)
-        if self.frozen_layers > (n_given := self._n_given_layers or 0):
+        if self.frozen_layers > (n_given := self._n_given_layers):
             raise ValueError(
                 f"frozen_layers={self.frozen_layers}, but initial_weights has {n_given} layers."
             )

@@ -1,5 +1,6 @@
 """Any transformer of rows, applied to each step of sequences."""
 
+import contextlib
 import sys
 from typing import Any, ClassVar, Self
 
@@ -246,9 +247,12 @@ def _as_array(item: Any) -> Any:
 
 def _as_numbers(table: Any) -> Array:
     """Return the steps as floats, by which to find padding. Text and sparse rows have none."""
-    if sparse.issparse(table) or (values := np.asarray(table)).dtype.kind not in "biuf":
-        return read_only(np.ones((table.shape[0], 1)))
-    return read_only(np.ascontiguousarray(values, None if values.dtype in FLOATS else float))
+    with contextlib.suppress(ValueError, TypeError):
+        if (values := np.asarray(table)).dtype.kind in "biufO" and values.ndim == 2:
+            return read_only(
+                np.ascontiguousarray(values, None if values.dtype in FLOATS else float)
+            )
+    return read_only(np.ones((table.shape[0], 1)))
 
 
 def _real_steps(table: Any, sequences: Sequences) -> Any:

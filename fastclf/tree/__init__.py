@@ -21,8 +21,8 @@ _out_of_bag  the votes of the trees that lack a row
 _estimators  the trees as estimators
 
 _kernels     ranks (from floats to ranks), sort (the radix sort), state (what growth works on),
-             columns (operations on ranks), dense and sparse (their bodies), criterion (operations on
-             labels), split and tags (their bodies: the best split of one column),
+             columns (operations on ranks), dense and sparse (their bodies), criterion (what depends
+             on the labels), split and tags (its bodies: the best split of one column),
              histogram (the same in vectors, for Gini), binary (for two values),
              coarse (bounds that spare sorting), node (its columns), partition (its children),
              grow (the nodes' order, and threads), bootstrap (the draws), packed (the fitted nodes),

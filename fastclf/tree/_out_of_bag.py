@@ -57,7 +57,7 @@ def running_votes(
 
 def has_votes(sums: Array) -> Array:
     """Mark the rows that some tree lacks."""
-    return sums.reshape(len(sums), -1).any(axis=1)
+    return sums.reshape(len(sums), -1).max(axis=1) > 0
 
 
 def are_right(sums: Array, truth: Array) -> Array:

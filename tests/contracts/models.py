@@ -54,9 +54,9 @@ def _on_rows(method):
 class RecurrentClassifier(fastclf.RecurrentClassifier):
     """Takes each row of a table as a sequence of two steps."""
 
-    fit, partial_fit, predict, predict_proba, score = (
+    fit, partial_fit, predict, predict_proba, transform, score = (
         _on_rows(getattr(fastclf.RecurrentClassifier, name))
-        for name in ("fit", "partial_fit", "predict", "predict_proba", "score")
+        for name in ("fit", "partial_fit", "predict", "predict_proba", "transform", "score")
     )
 
 

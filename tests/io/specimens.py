@@ -24,6 +24,7 @@ from ..samples import clusters
 STORED = Path(__file__).parent / "stored"
 X, Y = clusters(30, 3)
 X, Y = np.abs(X), np.array(["a", "b", "€"])[Y]
+TAGS = (X > 1).astype(int)
 NETWORK = {"max_iter": 3, "tol": None, "random_state": 0}
 SPECIMENS = {
     "perceptron": f.Perceptron(average=True, **NETWORK),
@@ -52,6 +53,13 @@ SPECIMENS = {
     "autoencoder": f.Autoencoder((4, 2), **NETWORK),
     "autoencoder-standardized": f.Autoencoder(2, standardize=True, **NETWORK),
     "recurrent": f.RecurrentClassifier(3, feedback=True, **NETWORK),
+    "recurrent-validated": f.RecurrentClassifier(3, early_stopping=True, **NETWORK),
+    "steps": f.StepTransformer(f.Autoencoder(2, **NETWORK)),
+    "evolved-costs": f.EvolvedMLPClassifier(2, fitness=np.tri(3), population_size=9, **NETWORK),
+    "knn-tags": f.KNeighborsClassifier(3, class_weight="balanced"),
+    "tree-tags": f.DecisionTreeClassifier(random_state=0),
+    "forest-tags": f.RandomForestClassifier(20, max_depth=2, oob_score=True, random_state=0),
+    "mlp-tags": f.MLPClassifier(2, class_weight={0: 3}, **NETWORK),
     "hopfield-network": f.HopfieldNetwork(),
     "hopfield-network-dense": f.HopfieldNetwork(rule="dense"),
     "hopfield-classifier": f.HopfieldClassifier(),
@@ -114,7 +122,9 @@ def table_for(name, X=X):
         return np.tile(X, 92)
     if name == "knn-bytes":
         return np.tile(20 * X, 22).astype(np.uint8)
-    forms = {"recurrent": np.stack([X, X], 1), "svc-sparse": sparse.csr_array(X)}
+    if name.startswith(("recurrent", "steps")):
+        return np.stack([X, X], 1)
+    forms = {"svc-sparse": sparse.csr_array(X)}
     return X @ X.T if name == "svc-precomputed" else forms.get(name, X)
 
 
@@ -125,7 +135,7 @@ def fitted(name):
         return model.partial_fit(X[rows], Y[rows], classes=np.unique(Y))
     if name.endswith("stream"):
         return model.partial_fit(X, Y, classes=np.unique(Y))
-    return model.fit(table_for(name), Y)
+    return model.fit(table_for(name), TAGS if name.endswith("tags") else Y)
 
 
 def results(model, table):
@@ -135,6 +145,10 @@ def results(model, table):
 
 
 def carry_on(model, table):
+    if getattr(model, "_is_multilabel", False):
+        return model.fit(table, TAGS)
+    if getattr(model, "early_stopping", False):
+        return model.fit(table, Y)
     return getattr(model, "partial_fit", model.fit)(table, Y)
 
 

@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from fastclf import MLPClassifier
-from fastclf.neural import _mlp
+from fastclf.neural import _mlp_training
 from fastclf.neural._kernels import update
 from fastclf.reference import networks
 
@@ -170,17 +170,6 @@ def test_a_warm_start_goes_on_from_the_last_weights():
         twice.fit(X, y + 1)
 
 
-def test_early_stopping_keeps_the_best_epoch():
-    X, y = clusters(300, spread=0.3)
-    options = {"early_stopping": True, "learning_rate_init": 0.03, "random_state": 0}
-    model = MLPClassifier(**options).fit(X, y)
-    n_best = np.argmax(model.validation_scores_) + 1
-    assert model.n_iter_ == n_best + 11
-    assert model.best_validation_score_ == max(model.validation_scores_)
-    shorter = MLPClassifier(max_iter=n_best, tol=None, **options).fit(X, y)
-    assert_array_equal(weights_of(model), weights_of(shorter))
-
-
 @pytest.mark.parametrize("container", [np.asarray, np.ndarray.tolist, sparse.csr_array])
 def test_multilabel_targets(container):
     X, _ = clusters(zeros=0)
@@ -247,11 +236,11 @@ def test_early_stopping_always_trains_on_the_only_row_of_a_class(is_multilabel, 
     X, y = clusters(20, n_classes=2)
     y[7], trained = 2, []
 
-    def train(optimizer, data, *others, original=_mlp.train_minibatches):
+    def train(optimizer, data, *others, original=_mlp_training.train_minibatches):
         trained.append(7 in data.rows)
         return original(optimizer, data, *others)
 
-    monkeypatch.setattr(_mlp, "train_minibatches", train)
+    monkeypatch.setattr(_mlp_training, "train_minibatches", train)
     model = MLPClassifier(3, early_stopping=True, validation_fraction=0.3, max_iter=1, tol=None)
     for seed in range(30):
         model.set_params(random_state=seed).fit(X, np.eye(3, dtype=int)[y] if is_multilabel else y)

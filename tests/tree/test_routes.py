@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal, assert_equal
 from scipy import sparse
 
 from fastclf import DecisionTreeClassifier
+from fastclf._base.source import Block
 from fastclf._base.threads import pool_for, thread_count
 from fastclf._core.parallel import SERIAL
 from fastclf.reference import tree as reference
@@ -123,7 +124,10 @@ def test_many_threads_need_no_more_scratch_than_16(shape, n_stored):
     def scratch_bytes(n_threads):
         pool = _scratch.affordable_pool(SERIAL._replace(size=n_threads), X)
         return sum(
-            part.nbytes for part in _scratch.allocate_scratch(pool.size, X, 2, draws=False)[1:]
+            part.nbytes
+            for part in _scratch.allocate_scratch(pool.size, Block(X, None, None, 2), draws=False)[
+                2:
+            ]
         )
 
     assert scratch_bytes(64) < 1.2 * scratch_bytes(16)

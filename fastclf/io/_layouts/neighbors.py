@@ -39,7 +39,7 @@ _CENTROID: Layout = SEVERAL | {
 _BATCH = record(
     TrainingRows,
     X=either(table("rows", "d"), array(np.uint8, "rows", "d")),
-    codes=indices("rows", below=lambda sizes: sizes.get("sets", sizes.get("c", 1))),
+    codes=indices("rows", below=lambda sizes: int(sizes.get("sets") or sizes.get("c", 1))),
     weights=non_negative("rows"),
 )
 

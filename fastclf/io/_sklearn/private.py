@@ -41,7 +41,7 @@ def kept_by_refit(model: Any) -> dict[str, Any]:
 
 def copy_settings(ours: Any, theirs: Any) -> None:
     """Repeat what `set_output` and the `set_*_request` methods were told."""
-    if output := vars(ours).get("_sklearn_output_config"):
+    if (output := vars(ours).get("_sklearn_output_config")) and hasattr(theirs, "set_output"):
         theirs.set_output(**output)
     for method in _ROUTED if "_metadata_request" in vars(ours) else ():
         requests, known = (
