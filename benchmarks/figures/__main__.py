@@ -2,6 +2,7 @@ import argparse
 
 from . import (
     bayes,
+    choosing,
     cluster,
     cluster_svc,
     hopfield,
@@ -23,6 +24,7 @@ FAMILIES = (
     neighbors,
     bayes,
     tree,
+    choosing,
     large,
     cluster,
     cluster_svc,

@@ -1,6 +1,5 @@
 """The costs of a population, on a sample of the rows or on all."""
 
-import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -23,8 +22,6 @@ from ._weights import ACTIVATIONS
 GENE = np.float32
 _CHUNK_MEMBERS = 4
 _MOST_SCORES = 2**19  # that a metric gets at once, so that they stay in the cache
-# A metric is flat nearly everywhere. This much of the penalised log loss leads across the flats.
-_LOSS_SHARE = 0.01
 _NO_SCORES = np.empty((0, 0, 0), GENE)
 
 
@@ -51,6 +48,7 @@ class Evaluator:
         sample_size: int,
     ) -> None:
         self._pool, self._data, self._fitness = pool, data, fitness
+        self.has_metric = fitness.metric is not None
         self._rows, self._ones = np.flatnonzero(data.weights), np.ones(len(data.codes))
         self._is_unseen = np.bincount(data.codes, data.weights, len(fitness.emphasis)) == 0
         self._chances = data.weights * fitness.emphasis[data.codes]
@@ -80,7 +78,7 @@ class Evaluator:
         return self._strata[np.searchsorted(cumulative[:-1], quantiles * cumulative[-1], "right")]
 
     def costs(self, genomes: Array, members: Array, sample: Array | None) -> tuple[Array, Array]:
-        """Return the members' costs by the fitness, and those to select by. None is all rows."""
+        """Return the members' costs, and their penalised log losses or errors. None is all rows."""
         fitness, data, means = self._fitness, self._data, np.zeros(len(genomes))
         rows, loss_weights = (self._rows, self._chances) if sample is None else (sample, self._ones)
         costs = np.empty(len(members))
@@ -99,7 +97,7 @@ class Evaluator:
         if fitness.metric is None:
             return means[members], means[members]
         costs[~np.isfinite(means[members])] = np.nan
-        return costs, costs + float(os.environ.get("EPS", _LOSS_SHARE)) * means[members]
+        return costs, means[members]
 
     def _rule_out_unseen(self, scores: Array) -> None:
         """The model never predicts a class that had no weight. Of two, one has no unit."""

@@ -37,6 +37,7 @@ _SCALE_RANGE = 1 / 30, 1e3
 # Evaluating the fittest member on all rows takes about this share of the work on samples, but
 # happens at least once in so many generations.
 _FULL_EVALUATION_SHARE, _LONGEST_PERIOD = 0.02, 10
+_LOSS_SHARE = 0.3  # in selection by a metric: the log loss's spread, over the metric's
 
 
 class EvolutionParams(NamedTuple):
@@ -174,6 +175,15 @@ class _Population:
             breed(self._pool, len(some), _CHUNK_MEMBERS, self.genomes, parents, some, variation)
 
 
+def _guided(costs: Array, losses: Array) -> Array:
+    """Return what to select by. A metric is flat nearly everywhere, and the loss leads across."""
+    is_finite = np.isfinite(costs)
+    if not is_finite.any() or not np.ptp(costs[is_finite]):
+        return np.where(is_finite, losses, costs)
+    spread, loss_spread = (own[is_finite].std() for own in (costs, losses))
+    return costs + _LOSS_SHARE * spread / (loss_spread or 1) * losses
+
+
 def _generations(
     population: _Population, evaluator: Evaluator, n_generations: int, random: np.random.Generator
 ) -> Iterator[tuple[Array, float]]:
@@ -182,12 +192,12 @@ def _generations(
     is_sampled = share < 1
     period = math.ceil(1 / (_FULL_EVALUATION_SHARE * len(genomes) * share)) if is_sampled else 1
     period = min(period, _LONGEST_PERIOD)
-    # Selection goes by `costs`, in which the log loss has a part, and the result by `own_costs`.
-    own_costs, best, lowest = np.empty(len(genomes)), genomes[0].copy(), math.inf
+    (own_costs, losses), best, lowest = np.empty((2, len(genomes))), genomes[0].copy(), math.inf
     for generation in range(n_generations):
         members = population.members if is_sampled else population.children
         sample = evaluator.sample_rows(random) if is_sampled else None
-        own_costs[members], costs[members] = evaluator.costs(genomes, members, sample)
+        own_costs[members], losses[members] = evaluator.costs(genomes, members, sample)
+        costs[:] = _guided(own_costs, losses) if evaluator.has_metric else own_costs
         if generation % period == 0 or generation == n_generations - 1:
             fittest = int(np.nan_to_num(costs if is_sampled else own_costs, nan=np.inf).argmin())
             for member in [fittest] if generation else [0, fittest]:  # 0 may be the user's network
