@@ -17,7 +17,7 @@ def many_classes():
         f.KNeighborsClassifier(),
         f.MLPClassifier(early_stopping=True, random_state=0),
     ):
-        clone(model).fit(X[y < 20], y[y < 20]).predict(X_test)
+        clone(model).fit(X[:6000], y[:6000]).score(X_test, y_test)
         times = seconds(model.fit, X, y), seconds(model.score, X_test, y_test)
         name, accuracy = f"`{type(model).__name__}`", model.score(X_test, y_test)
         yield row(name, f"{accuracy:.1%}", *(f"{own:.2g} s" for own in times))

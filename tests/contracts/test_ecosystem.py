@@ -150,6 +150,7 @@ def test_the_checks_that_feed_no_real_values(check):
 
 def test_every_public_class_is_under_contract():
     classes = {name for name in fastclf.__all__ if inspect.isclass(getattr(fastclf, name))}
+    classes -= {"StepTransformer"}  # which takes no table
     classes -= {"HopfieldNetwork", "RecallTrace"}  # which take no real values: see tests/hopfield
     classes -= {"GridSearchCV", "RandomizedSearchCV"}  # which hold a model: see tests/search
     assert classes == {type(model).__name__ for model in MODELS.values()}
