@@ -11,6 +11,7 @@ from .._core.jit import Array
 
 # All labels are of one of these.
 _FAMILIES: dict[str, Any] = {"text": str, "bytes": bytes, "numbers": Real | np.bool_}
+FOR_NAMES = "For lists of tags' names, use sklearn.preprocessing.MultiLabelBinarizer."
 _FOR_TAGS = (
     "This takes one label a row. For a matrix of 0 and 1 with a column for each tag, wrap the "
     "model in sklearn.multiclass.OneVsRestClassifier."
@@ -104,6 +105,8 @@ def _require_one_family(items: list[Any]) -> str:
     raise ValueError(
         f"Unknown label type: y holds values of types {names}, with {items[row]!r} at row {row}. "
         "Labels must be all text or all numbers, and none missing (None, NaN or NA)."
+        + f" {FOR_NAMES}"
+        * isinstance(items[row], list | tuple | set)
     )
 
 

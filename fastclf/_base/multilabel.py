@@ -1,6 +1,6 @@
 """Several labels a row: a matrix of 0 and 1, with a column for each tag."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +38,11 @@ def check_tags(y: Any, n_rows: int) -> tuple[Array, Any]:
     """Return the matrix as booleans, and the type that it had."""
     label_checks.refuse_masked(y, "y")
     label_checks.refuse_dask(y, "y")
+    if (
+        label_checks.is_list(y)
+        and len({len(row) if isinstance(row, Sized) else 1 for row in y}) > 1
+    ):
+        raise ValueError(f"The rows of y differ in length. {label_checks.FOR_NAMES}")
     matrix = check_array(y, accept_sparse="csr", dtype=None, input_name="y")
     label_checks.require_same_rows(n_rows, matrix.shape[0])
     require_memory(3.0 * n_rows * matrix.shape[1], "The tags", "Drop the rarest.")
@@ -45,7 +50,8 @@ def check_tags(y: Any, n_rows: int) -> tuple[Array, Any]:
     if indicators.sum() != (matrix != 0).sum():
         raise ValueError(
             "Unknown label type: a y of several columns must hold only 0 and 1, a column for each "
-            "tag. For several multiclass outputs, use sklearn.multioutput.MultiOutputClassifier."
+            "tag. For several multiclass outputs, use sklearn.multioutput.MultiOutputClassifier. "
+            + label_checks.FOR_NAMES
         )
     indicators = indicators.toarray() if sparse.issparse(indicators) else indicators
     return np.ascontiguousarray(indicators), int if matrix.dtype == object else matrix.dtype

@@ -19,6 +19,8 @@ def set_weights(
     factors = np.ones(len(sets))
     for tag in np.flatnonzero((by_tag != 1).any(axis=1)):
         factors *= np.where(sets[:, tag], by_tag[tag, 1], by_tag[tag, 0])
+        if (top := factors.max()) and not 1e-100 < top < 1e100:  # as with hundreds of tags
+            factors /= top
     return factors
 
 

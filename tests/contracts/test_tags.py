@@ -220,3 +220,18 @@ def test_balanced_tags_are_even_bets_without_evidence():
     assert_allclose(model.fit(np.zeros((300, 1)), TAGS).predict_proba([[0]]), 0.5, atol=1e-3)
     with pytest.raises(ValueError, match="not supported for partial_fit"):
         model.set_params(solver="adam").partial_fit(np.zeros((300, 1)), TAGS)
+
+
+@pytest.mark.parametrize(
+    "y", [[["a", "b"], ["c"]], [["c"], ["a", "b"]], [["a", "b"]] * 2, [{"a"}, {"b"}]], ids=str
+)
+def test_lists_of_names_are_sent_to_the_binarizer(y):
+    with pytest.raises(ValueError, match="MultiLabelBinarizer"):
+        fc.KNeighborsClassifier(1).fit([[0], [1]], y)
+
+
+def test_the_product_of_many_tags_weights_stays_in_range():
+    y = np.eye(2, 1200, dtype=int)
+    weights = [{0: 0.25, 1: 0.75}] + [{0: 0.25, 1: 0.25}] * 1199
+    model = fc.DecisionTreeClassifier(class_weight=weights).fit([[0], [0]], y)
+    assert_allclose(model.predict_proba([[0]])[0], [[0.25, 0.75]])
