@@ -5,11 +5,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags, check_random_state
+from sklearn.utils.metaestimators import available_if
 
 from .._base import constraints, labels
 from .._base.scores import argmax_scores, class_probabilities
 from .._base.state import fitting, on_snapshot, require_unchanged
 from .._base.weights import require_some_weight
+from .._core.jit import Array
 from . import _early_stopping, _epochs, _optimizer, _sequences, _weights
 from ._bptt import HIDDEN
 from ._elman import ElmanNetwork
@@ -385,7 +387,7 @@ class RecurrentClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Elm
         -------
         ndarray of shape (n_sequences, [n_steps,] hidden_size), or list
             The values after each sequence's last step. If steps had labels, those after each step,
-            as `X` came: in a list, or in an array whose padding is NaN.
+            as `X` came: in a list, or in an array whose padding is masked, over NaN.
         """
         sequences, values, _ = self._layer_values(X, lengths, state, HIDDEN)
         return sequences.with_nan_padding(values) if self._has_step_labels else values
@@ -408,6 +410,23 @@ class RecurrentClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Elm
             The hidden units' values.
         """
         return self.fit(X, y, **fit_params).transform(X, lengths=fit_params.get("lengths"))
+
+    # Without it, scikit-learn doesn't try to make a frame of the sequences that steps give.
+    @available_if(lambda self: not getattr(self, "_has_step_labels", False))
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Name the columns of `transform`, unless steps had labels.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            Only compared with the names that `fit` saw.
+
+        Returns
+        -------
+        ndarray of str
+            "recurrentclassifier0", and so on.
+        """
+        return super().get_feature_names_out(input_features)
 
     @on_snapshot
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, lengths: Any = None) -> float:

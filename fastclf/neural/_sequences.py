@@ -27,6 +27,7 @@ class Sequences(NamedTuple):
     starts: Array
     lengths: Array
     is_array: bool  # whether they came as one, and not as a list
+    is_masked: bool = False  # whether that had a mask, which then shows all of its padding
 
     def real_rows(self) -> Array:
         """Return the rows of `steps` that are no padding."""
@@ -94,12 +95,16 @@ class Sequences(NamedTuple):
         return padded.reshape(len(self.starts), -1, *values.shape[1:])
 
     def with_nan_padding(self, values: Array) -> Any:
-        """Cut a row for each real step into sequences like these, whose padding is NaN."""
+        """Cut a row for each real step into sequences like these, padded with NaN.
+
+        An array is masked there too, so that the next network takes no zeros for padding.
+        """
         dtype = values.dtype if values.dtype.kind == "f" else float
         steps = np.full((len(self.steps), values.shape[1]), np.nan, dtype)
         steps[self.real_rows()] = values
         if self.is_array:
-            return steps.reshape(len(self.starts), -1, values.shape[1])
+            masked = np.ma.array(steps, mask=~self.pad(np.ones(values.shape, bool)))
+            return masked.reshape(len(self.starts), -1, values.shape[1])
         return np.split(steps, self.starts[1:])
 
     def mean_and_scale(self, sequences: Array) -> tuple[Array, Array]:
@@ -130,7 +135,8 @@ def settle_padding(
 def without_padding(estimator: Any, sequences: Sequences, given_lengths: Any) -> Sequences:
     """Take off the trailing zeros, if they are padding."""
     padding = estimator.padding_ if estimator.padding == "auto" else estimator.padding
-    if padding == "zeros" and sequences.is_array and given_lengths is None:
+    has_known_ends = given_lengths is not None or sequences.is_masked or not sequences.is_array
+    if padding == "zeros" and not has_known_ends:
         return sequences.without_trailing_zeros()
     return sequences
 
@@ -152,8 +158,7 @@ def check_sequences(estimator: Any, X: Any, given_lengths: Any, *, reset: bool) 
     Sequences end at their `given_lengths`, if any, or where padding of NaN begins.
     """
     if len(shape := sequence_shape(X)) == 3:
-        X = np.where(X.mask, np.nan, X.data) if np.ma.is_masked(X) else X
-        matrix = np.asarray(X).reshape(shape[0] * shape[1], shape[2])
+        matrix = np.asarray(unmasked(X)).reshape(shape[0] * shape[1], shape[2])
         steps = check_table(estimator, matrix, reset=reset, finite=False)
         lengths = np.full(shape[0], shape[1], np.intp)
     else:
@@ -171,7 +176,16 @@ def check_sequences(estimator: Any, X: Any, given_lengths: Any, *, reset: bool) 
             "0). Only a sequence's last steps may be NaN, in every feature. Fill the others in."
         )
     require_steps(lengths)
-    return Sequences(steps, starts, lengths, len(shape) == 3)
+    return Sequences(steps, starts, lengths, len(shape) == 3, has_mask(X))
+
+
+def has_mask(X: Any) -> bool:
+    return np.ma.getmask(X) is not np.ma.nomask
+
+
+def unmasked(X: Any) -> Any:
+    """Put NaN in the place of masked values."""
+    return np.where(X.mask, np.nan, X.data) if np.ma.is_masked(X) else X
 
 
 def require_steps(lengths: Array) -> None:

@@ -29,7 +29,7 @@ class StepTransformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
 
     The transformer sees the steps of all sequences as the rows of one table, without the padding.
     They may hold whatever it takes, such as text or gaps. A list gives a list, and a 3-D array
-    gives one whose padding is NaN.
+    gives one whose padding is masked, over NaN.
 
     Parameters
     ----------
@@ -176,6 +176,21 @@ class StepTransformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
         require_fitted(self, "transformer_")
         return self.transformer_.get_feature_names_out(input_features)
 
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Change nothing, so that a pipeline's `set_output` works. Sequences are no table.
+
+        Parameters
+        ----------
+        transform : str, default=None
+            Ignored.
+
+        Returns
+        -------
+        self
+            The transformer.
+        """
+        return self
+
     @property
     def n_features_in_(self) -> int:
         """The features of a step."""
@@ -202,8 +217,8 @@ class StepTransformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
 def _open(X: Any, given_lengths: Any) -> tuple[Any, Sequences]:
     """Return all steps as one table of their own kind, and the sequences up to padding of NaN."""
     if is_array := len(shape := _sequences.sequence_shape(X)) == 3:
-        X = np.where(X.mask, np.nan, X.data) if np.ma.is_masked(X) else np.asarray(X)
-        table, sizes = X.reshape(-1, shape[2]), np.full(shape[0], shape[1], np.intp)
+        table = np.asarray(_sequences.unmasked(X)).reshape(-1, shape[2])
+        sizes = np.full(shape[0], shape[1], np.intp)
     else:
         table, sizes = _joined(list(X))
     starts, values = sizes.cumsum() - sizes, _as_numbers(table)
@@ -211,7 +226,7 @@ def _open(X: Any, given_lengths: Any) -> tuple[Any, Sequences]:
     numbers = np.where(np.isnan(values).all(axis=1), 0, np.arange(1, len(values) + 1))
     ends = np.append(0, np.maximum.accumulate(numbers))[starts + lengths]
     _sequences.require_steps(lengths := np.maximum(ends - starts, 0))
-    return table, Sequences(values, starts, lengths, is_array)
+    return table, Sequences(values, starts, lengths, is_array, _sequences.has_mask(X))
 
 
 def _joined(items: list[Any]) -> tuple[Any, Array]:
@@ -238,9 +253,7 @@ def _joined(items: list[Any]) -> tuple[Any, Array]:
 def _as_array(item: Any) -> Any:
     if sparse.issparse(item):
         return item
-    if np.ma.is_masked(item):
-        return np.where(item.mask, np.nan, item.data)
-    array = np.asarray(item)
+    array = np.asarray(item := _sequences.unmasked(item))
     # NumPy would turn the numbers beside some text into text too.
     return np.asarray(item, object) if array.dtype.kind in "SU" else array
 

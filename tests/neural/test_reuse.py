@@ -56,7 +56,7 @@ def test_recurrent_features_are_the_hidden_states(feedback, by_step):
     states = [model.predict(steps[:, :n], return_state=True)[1][:, :3] for n in range(1, 6)]
     expected = np.stack(states, axis=1)
     expected[np.arange(5) >= lengths[:, None]] = np.nan
-    assert_allclose(features, expected if by_step else expected[range(20), lengths - 1])
+    assert_allclose(np.asarray(features), expected if by_step else expected[range(20), lengths - 1])
     later = RecurrentClassifier(2, **FEW) if by_step else LogisticRegression()
     assert make_pipeline(model, later).fit(steps, y).predict(steps).shape == y.shape
 

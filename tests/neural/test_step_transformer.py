@@ -10,7 +10,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, StandardScaler
+from sklearn.preprocessing import Binarizer, MaxAbsScaler, OneHotEncoder, StandardScaler
 from sklearn.utils import estimator_checks
 
 import fastclf
@@ -52,7 +52,7 @@ def test_it_is_the_transformer_of_the_real_steps(form, transformer):
     expected = type(transformer)(**transformer.get_params()).fit_transform(STEPS.copy())
     for result in model.fit_transform(X, lengths=lengths), model.transform(X, lengths=lengths):
         assert isinstance(result, list) != (getattr(X, "ndim", 0) == 3)
-        steps = np.vstack([*result])
+        steps = np.vstack([*map(np.asarray, result)])
         assert_allclose(steps[~np.isnan(steps).all(axis=1)], expected, atol=1e-12)
         assert [*map(len, result)] == [*map(len, X)]
     assert model.n_features_in_ == 3
@@ -76,7 +76,7 @@ def test_zeros_that_are_data_stay():
     model = StepTransformer(StandardScaler())
     assert model.fit_transform(bits).dtype == np.float32
     assert model.transformer_.mean_ == pytest.approx(bits.mean())
-    assert np.isnan(model.set_params(padding="zeros").fit_transform(bits)).any()
+    assert np.isnan(model.set_params(padding="zeros").fit_transform(bits).data).any()
 
 
 @pytest.mark.parametrize("by_step", [False, True])
@@ -108,7 +108,7 @@ def test_steps_may_hold_text_gaps_or_sparse_rows():
 
 def test_it_is_undone_searched_and_stored(tmp_path):
     model = StepTransformer(PCA(3))
-    assert_allclose(model.inverse_transform(model.fit_transform(padded(0))), padded(np.nan))
+    assert_allclose(model.inverse_transform(model.fit_transform(padded(0))).data, padded(np.nan))
     steps = make_pipeline(model, RecurrentClassifier(3, **FEW))
     grid = {"steptransformer__transformer__n_components": [1, 2]}
     search, ours = (
@@ -152,3 +152,18 @@ def test_bad_input_is_named_and_the_earlier_fit_stays():
     with pytest.raises(ValueError, match="fit and transform"):
         StepTransformer("scale").fit(LISTED)
     assert_array_equal(model.transform(LISTED)[0], before[0])
+
+
+def test_steps_that_become_zeros_are_no_padding():
+    X = 1 + np.random.default_rng(0).random((30, 6, 1)) * np.arange(6, 0, -1)[:, None]
+    steps = make_pipeline(StepTransformer(Binarizer(threshold=2)), RecurrentClassifier(3, **FEW))
+    assert_array_equal(steps.fit(X, Y).predict_proba(X), steps.fit([*X], Y).predict_proba([*X]))
+
+
+@pytest.mark.parametrize("by_step", [False, True])
+def test_a_pipeline_may_be_set_to_give_frames(by_step, tmp_path):
+    steps = make_pipeline(StepTransformer(StandardScaler()), RecurrentClassifier(3, **FEW))
+    y = [own[:, 0] > 5 for own in LISTED] if by_step else Y
+    fastclf.save(steps.set_output(transform="pandas").fit(LISTED, y), tmp_path / "model")
+    for model in steps, fastclf.load(tmp_path / "model"):
+        assert isinstance(model.transform(LISTED), list if by_step else pd.DataFrame)
