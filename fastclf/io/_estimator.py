@@ -6,6 +6,7 @@ import sklearn
 
 from .._base.constraints import check_parameters
 from .._base.sparse_interface import in_sparse_interface
+from ..neural._fitness import sorted_costs
 from ._layouts import LAYOUTS, current_names, stored_names
 from ._layouts.shared import Header
 from ._migrations import migrate
@@ -25,6 +26,8 @@ def encode_estimator(model: Any, encoder: "Encoder") -> Header:
     """Return the model's part of the header, if it would pass the checks of `decode_estimator`."""
     check_parameters(model)
     name, parameters = type(model).__name__, model.get_params(deep=False)
+    if hasattr(parameters.get("fitness"), "columns"):  # a frame is stored without its labels
+        parameters["fitness"] = sorted_costs(parameters["fitness"])[0]
     apart = {*parameters, _OUTPUT, _REQUESTS}
     state = {key: own for key, own in model.__getstate__().items() if key not in apart}
     header: Header = {"class": name}
@@ -56,13 +59,13 @@ def decode_estimator(header: Header, decoder: "Decoder") -> Any:
     )
     model = cls(**parameters)
     check_parameters(model)
+    if output := settings.pop("output", None):
+        model.set_output(**output)
     state = current_names(cls, state)
     if fault := _fault_in(state, cls):
         raise ValueError(fault)
     for name, value in state.items():
         vars(model)[name] = value if name.startswith("_") else in_sparse_interface(value)
-    if output := settings.pop("output", None):
-        model.set_output(**output)
     with sklearn.config_context(enable_metadata_routing=True):
         for method in settings.keys() & _ROUTED:
             getattr(model, f"set_{method}_request")(**settings[method])

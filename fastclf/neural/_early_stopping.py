@@ -15,7 +15,7 @@ from .._base import constraints
 from .._core.jit import Array
 from ._kernels.losses import SOFTMAX, SQUARED, Targets
 from ._outputs import OutputLayer
-from ._scoring import SCORING, scorer_for
+from ._scoring import SCORING, positive_class, scorer_for
 from ._weights import Weights
 
 _RARE = 0.1  # of the commonest class's rows
@@ -63,15 +63,22 @@ def mean_loss(outputs: Array, targets: Targets) -> float:
 
 
 class EarlyStopping:
-    """Follows the epochs. `class_sums` are the classes' sample weights in training."""
+    """Follows the epochs. `codes` and `sample_weights` are those of the labels `y`."""
 
     best_weights: Weights
 
     def __init__(
-        self, data: ValidationSet, layer: OutputLayer, scoring: Any, class_sums: Array
+        self,
+        data: ValidationSet,
+        layer: OutputLayer,
+        scoring: Any,
+        codes: Array,
+        sample_weights: Array,
     ) -> None:
         self._data, self._layer, self._scoring = data, layer, scoring
-        self._scorer = None if scoring is None else scorer_for(scoring, layer, class_sums)
+        positive = positive_class(layer.classes, codes, sample_weights)
+        self._scorer = None if scoring is None else scorer_for(scoring, layer, positive)
+        class_sums = np.bincount(codes, sample_weights)
         is_uneven = class_sums[class_sums > 0].min() < _RARE * class_sums.max()
         self._goes_by_loss = scoring is None and (layer.seen is None or is_uneven)
         self.scores: list[float] = []

@@ -151,7 +151,8 @@ class ElmanNetwork(Classifier):
             ValidationSet(outputs, codes, targets, validation.sample_weights[counted]),
             OutputLayer(self.classes_, self._row_counts.seen, False, self.n_jobs),
             self.scoring,
-            np.bincount(whole.codes, whole.sample_weights, len(self.classes_)),
+            whole.codes,
+            whole.sample_weights,
         )
 
     def _initialize(self, sequences: Sequences, random: Any) -> None:

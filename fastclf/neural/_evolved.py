@@ -20,6 +20,7 @@ from ._feed_forward import FeedForwardClassifier
 from ._fitness import Fitness
 from ._outputs import RowCounts
 from ._scaling import ColumnScaling
+from ._scoring import positive_class
 
 
 class EvolvedMLPClassifier(FeedForwardClassifier):
@@ -206,7 +207,8 @@ class EvolvedMLPClassifier(FeedForwardClassifier):
         self._row_counts = RowCounts(weight_sums > 0)
         self._activations = self._hidden_activations(len(start.coefs) - 1)
         self.out_activation_ = "softmax" if self._n_output_units > 1 else "logistic"
-        fitness = _fitness.fitness_for(self.fitness, self._output_layer, weight_sums)
+        positive = positive_class(classes, codes, weights)
+        fitness = _fitness.fitness_for(self.fitness, self._output_layer, weight_sums, positive)
         scaling = ColumnScaling.for_evolution(source, codes, weights)
         if is_warm or self.initial_weights is not None:
             start = scaling.to_scaled(start)
@@ -227,7 +229,10 @@ class EvolvedMLPClassifier(FeedForwardClassifier):
     @property
     def _fitness_key(self) -> Any:
         """The parameter in plain values, which can be compared and stored."""
-        return repr(self.fitness) if callable(self.fitness) else np.asarray(self.fitness).tolist()
+        if callable(self.fitness):
+            return repr(self.fitness)
+        is_name = isinstance(self.fitness, str)
+        return str(self.fitness) if is_name else _fitness.sorted_costs(self.fitness)[0].tolist()
 
     def _row_weights(self, codes: Array, sample_weight: Any) -> Array:
         """Combine the sample weights, any balance that `fitness` needs, and the class weights."""

@@ -14,7 +14,7 @@ from .._core.jit import Array
 from .._core.parallel import SERIAL, ThreadPool
 from ._kernels.metrics import add_confusions, sum_areas, write_keys
 from ._outputs import OutputLayer
-from ._scoring import SCORING, positive_class, scorer_for
+from ._scoring import SCORING, scorer_for
 
 # Takes scores (members, classes, rows), and the rows' codes and weights. Returns a value for each.
 Metric = Callable[[ThreadPool, Array, Array, Array], Array]
@@ -65,7 +65,7 @@ def name_of(fitness: Any) -> str:
     return fitness if isinstance(fitness, str) else "score" if callable(fitness) else "mean cost"
 
 
-def fitness_for(given: Any, layer: OutputLayer, class_sums: Array) -> Fitness:
+def fitness_for(given: Any, layer: OutputLayer, class_sums: Array, positive: int) -> Fitness:
     """Translate the parameter, for rows whose classes have those summed weights."""
     priors, even = class_sums / class_sums.sum(), np.ones(len(class_sums))
     name = _SYNONYMS.get(given, given) if isinstance(given, str) else None
@@ -75,7 +75,7 @@ def fitness_for(given: Any, layer: OutputLayer, class_sums: Array) -> Fitness:
         return Fitness(None, 1, -1, priors.max(), even, counts_errors=True)
     seen = np.flatnonzero(priors)
     is_of_one = len(priors) == 2 and name != "f1_macro"
-    targets = np.array([positive_class(layer.classes, class_sums)]) if is_of_one else seen
+    targets = np.array([positive]) if is_of_one else seen
     metric: Metric
     if name in _AREAS:
         metric = partial(_mean_area, _AREAS.index(name), targets)
@@ -84,7 +84,7 @@ def fitness_for(given: Any, layer: OutputLayer, class_sums: Array) -> Fitness:
     elif name == "matthews_corrcoef":
         metric = _of_confusions(_matthews)
     elif name or callable(given):
-        return Fitness(_of_scorer(given, layer, class_sums), 0, -1, None, even)
+        return Fitness(_of_scorer(given, layer, positive), 0, -1, None, even)
     else:
         costs = _check_costs(given, layer.classes)
         metric = _of_confusions(lambda shares: (shares * costs).sum(axis=(1, 2)))
@@ -98,17 +98,32 @@ def fitness_for(given: Any, layer: OutputLayer, class_sums: Array) -> Fitness:
     return Fitness(metric, least, max(values.min() - least, 0) or 1.0, values.min(), emphasis)
 
 
+def sorted_costs(given: Any) -> tuple[Array, list[Any] | None]:
+    """Return a matrix in the order of `classes_`, with the labels that it names if it is a frame.
+
+    An axis that is merely numbered is in the order of the other.
+    """
+    costs, columns = np.array(given, float), [*getattr(given, "columns", ())]
+    numbers = [*range(len(costs))]
+    rows = [*getattr(given, "index", numbers)] if columns else numbers
+    if costs.shape != (len(rows), len(columns)) or rows == columns == numbers:
+        return costs, None
+    if {*map(str, rows)} != {*map(str, columns)}:  # as text, which a CSV file's header is
+        if numbers not in (rows, columns):
+            raise ValueError(f"The costs' rows {rows} and columns {columns} must be the classes.")
+        rows = columns = columns if rows == numbers else rows
+    labels = sorted(rows)
+    places = ([[*map(str, own)].index(str(label)) for label in labels] for own in (rows, columns))
+    return costs[np.ix_(*places)], labels
+
+
 def _check_costs(given: Any, classes: Array) -> Array:
-    """Return the matrix in the order of `classes`, which a frame may name in any order."""
-    costs, labels = np.array(given, float), classes.tolist()
-    if costs.shape != (len(labels), len(labels)):
+    costs, labels = sorted_costs(given)
+    if costs.shape != (len(classes), len(classes)) or labels not in (None, classes.tolist()):
         raise ValueError(
             f"A cost matrix as fitness needs a row for each true class and a column for each "
-            f"prediction, of {classes}. Its shape is {costs.shape}."
+            f"prediction, of {classes}. It has {labels or f'the shape {costs.shape}'}."
         )
-    for axis, names in enumerate(getattr(given, own, ()) for own in ("index", "columns")):
-        if not callable(names) and {*names} == {*labels}:
-            costs = costs.take([[*names].index(label) for label in labels], axis)
     return costs
 
 
@@ -160,8 +175,8 @@ def _mean_area(
     return np.mean(areas, axis=0)[:, kind] if areas else np.zeros(len(keys))
 
 
-def _of_scorer(given: Any, layer: OutputLayer, class_sums: Array) -> Metric:
-    scorer = scorer_for(given, layer, class_sums)
+def _of_scorer(given: Any, layer: OutputLayer, positive: int) -> Metric:
+    scorer = scorer_for(given, layer, positive)
 
     def metric(_: ThreadPool, scores: Array, codes: Array, weights: Array) -> Array:
         units = scores[:, 1:] if scores.shape[1] == 2 else scores

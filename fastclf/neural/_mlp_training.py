@@ -129,8 +129,8 @@ class GradientTrainedClassifier(FeedForwardClassifier):
                 if X_val is None
                 else self._given_validation_set(X_val, y_val, sample_weight_val, factors)
             )
-            sums = np.bincount(encoded.codes, weights, len(self.classes_))
-            stopping = EarlyStopping(validation, self._output_layer, self.scoring, sums)
+            layer = self._output_layer
+            stopping = EarlyStopping(validation, layer, self.scoring, encoded.codes, weights)
             if is_warm:
                 stopping.begin_with(self._scaled_weights())
         if self.solver == "lbfgs":

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,38 +21,65 @@ SCORING = constraints.CALLABLE | constraints.Constraint(
 Scorer = Callable[[Array, Array, Array], float]
 
 
-def positive_class(classes: Array, weight_sums: Array) -> int:
-    """Return the code of the class to be found, of two: the label 1, or else the rarer."""
-    labels = classes.tolist()
-    return labels.index(1) if 1 in labels else int(weight_sums[-1] <= weight_sums[0])
+def positive_class(classes: Array, codes: Array, sample_weights: Array) -> int:
+    """Return the code of the class to be found, of two: the label 1, or else the rarer.
+
+    It counts the rows that have any weight, since weights are often there to hide the rarity.
+    """
+    labels, counts = classes.tolist(), np.bincount(codes, sample_weights > 0, len(classes))
+    return labels.index(1) if 1 in labels else int(counts[-1] <= counts[0])
 
 
-def scorer_for(scoring: Any, layer: OutputLayer, weight_sums: Array) -> Scorer:
+def scorer_for(scoring: Any, layer: OutputLayer, positive: int) -> Scorer:
     """Make a `Scorer` of a name, a scorer, or a function of labels and probabilities."""
     given = get_scorer(scoring)
-    if layer.seen is not None:
-        positive = positive_class(layer.classes, weight_sums)
-        given = knowing_classes(given, layer.classes, is_for_folds=False, positive=positive)
-    is_function, may_weigh = _n_required(given) == 2, takes_weights(given)
+    if _is_of_probabilities(given):
+        judge = _of_probabilities(given, layer, positive)
+    elif layer.seen is None:
+        judge = given
+    else:
+        judge = knowing_classes(given, layer.classes, is_for_folds=False, positive=positive)
+    may_weigh = takes_weights(given)
 
     def score(outputs: Array, expected: Array, weights: Array) -> float:
         options = {"sample_weight": weights} if np.ptp(weights) else {}
         if options and not may_weigh:
             raise ValueError(f"The rows have weights, so {scoring!r} must take sample_weight.")
-        if not is_function:
-            return float(given(layer, outputs, layer.labels(expected), **options))
-        shares = layer.predict_proba(outputs)
-        shares = shares[:, 1] if outputs.shape[1] == 1 else shares
-        try:
-            return float(given(layer.labels(expected), shares, **options))
-        except ValueError as error:
-            error.add_note("It gets probabilities. For predicted labels, wrap it in make_scorer.")
-            raise
+        return float(judge(layer, outputs, layer.labels(expected), **options))
 
     return score
 
 
-def _n_required(function: Callable[..., Any]) -> int:
-    kinds = inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD
+def _is_of_probabilities(function: Callable[..., Any]) -> bool:
+    """Tell such a function from a scorer, which takes a model, X and y."""
     parameters = inspect.signature(function).parameters.values()
-    return sum(own.kind in kinds and own.default is own.empty for own in parameters)
+    if any(own.kind == own.VAR_POSITIONAL for own in parameters):
+        return False
+    later = [own for own in parameters if own.kind < own.VAR_POSITIONAL][2:]
+    return not any(own.default is own.empty or own.name == "y" for own in later)
+
+
+def _of_probabilities(
+    function: Callable[..., float], layer: OutputLayer, positive: int
+) -> Callable[..., float]:
+    """Make a scorer. Of two classes, the probability is the second's, or that of `pos_label`."""
+    name = getattr(plain := getattr(function, "func", function), "__name__", "")
+    if name.endswith(("_loss", "_error")) and plain.__module__.startswith("sklearn."):
+        raise ValueError(
+            f"A higher score must be better, but {name} is a loss. Name a scorer such as "
+            "'neg_log_loss', or use make_scorer with greater_is_better=False."
+        )
+    is_binary, column = layer.seen is not None and len(layer.classes) == 2, 1
+    if is_binary and "pos_label" in inspect.signature(function).parameters:
+        label = getattr(function, "keywords", {}).get("pos_label", layer.classes[positive])
+        function, column = partial(function, pos_label=label), int(layer.classes[1] == label)
+
+    def scorer(model: OutputLayer, outputs: Array, y: Array, **options: Any) -> float:
+        shares = model.predict_proba(outputs)
+        try:
+            return function(y, shares[:, column] if is_binary else shares, **options)
+        except ValueError as error:
+            error.add_note("It gets probabilities. For predicted labels, wrap it in make_scorer.")
+            raise
+
+    return scorer

@@ -1,5 +1,7 @@
 """Early stopping of the two networks that learn by epochs."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.metrics import (
     average_precision_score,
+    brier_score_loss,
     f1_score,
     get_scorer,
     log_loss,
@@ -185,3 +188,24 @@ def test_bad_validation_data_is_named(cls):
             cls(4, **FEW | options).fit(*training, **arguments)
     with pytest.raises(ValueError, match="early_stopping"):
         cls(4, **FEW).partial_fit(*training, classes=[0, 1])
+
+
+@pytest.mark.parametrize("names", [[1, 2], ["fraud", "ok"], ["so", "a"]])
+def test_a_function_gets_the_probability_of_its_pos_label(names):
+    X, y = clusters(300, spread=0.5)
+    training, given = parts(MLPClassifier, X, np.where(y == 0, *names))
+    other = partial(average_precision_score, pos_label=names[1])
+    for scoring, label in zip((average_precision_score, other), names, strict=True):
+        model = MLPClassifier(8, scoring=scoring, **FEW).fit(*training, **given)
+        shares = model.predict_proba(X[1::2])[:, [*model.classes_].index(label)]
+        expected = average_precision_score(given["y_val"] == label, shares)
+        assert model.best_validation_score_ == pytest.approx(expected)
+
+
+def test_a_loss_is_never_raised_and_a_scorers_y_may_have_a_default():
+    X, y = clusters(60, n_classes=2)
+    for loss in log_loss, partial(brier_score_loss, pos_label=1):
+        with pytest.raises(ValueError, match="is a loss"):
+            MLPClassifier(4, scoring=loss, **FEW).fit(X, y)
+    model = MLPClassifier(4, scoring=lambda model, X, y=None: model.score(X, y), **FEW)
+    assert model.fit(X, y, X_val=X, y_val=y).best_validation_score_ == model.score(X, y)

@@ -154,3 +154,38 @@ def test_it_warns_if_it_does_no_better_than_ignoring_x(fitness):
 def test_a_bad_fitness_is_named(fitness, cause):
     with pytest.raises(ValueError, match=cause):
         EvolvedMLPClassifier(fitness=fitness, **FEW).fit(*clusters(n_classes=2))
+
+
+def test_a_heavy_class_is_still_the_rarer():
+    X, y = clusters(200, n_classes=4, spread=0.5)
+    y = np.where(y == 0, "fraud", "ok")
+    model = EvolvedMLPClassifier(3, fitness="f1", class_weight={"fraud": 9}, **FEW).fit(X, y)
+    options = {"pos_label": "fraud", "sample_weight": np.where(y == "fraud", 9, 1)}
+    expected = metrics.f1_score(y, model.predict(X), **options)
+    assert model.fitness_curve_[-1] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        pd.DataFrame([[0, 8], [1, 0]], [10, 2], [10, 2]),
+        pd.DataFrame([[8, 0], [0, 1]], [10, 2], ["2", "10"]),
+        pd.DataFrame({10: [0, 1], 2: [8, 0]}),
+        pd.DataFrame([[0, 1], [8, 0]]),
+    ],
+    ids=["both", "csv", "columns", "numbered"],
+)
+def test_a_frame_of_costs_keeps_its_meaning_in_a_file(frame, tmp_path):
+    X, y = clusters(100, n_classes=2, spread=0.4)
+    y, model = np.array([2, 10])[y], EvolvedMLPClassifier(3, fitness=frame, **FEW)
+    expected = weights_of(EvolvedMLPClassifier(3, fitness=[[0, 1], [8, 0]], **FEW).fit(X, y))
+    fastclf.save(model, tmp_path / "model")
+    for own in model, fastclf.load(tmp_path / "model"):
+        assert_array_equal(weights_of(own.fit(X, y)), expected)
+
+
+@pytest.mark.parametrize("columns", [["b", "A"], ["b", "a"]])
+def test_a_frame_of_costs_must_name_the_classes(columns):
+    model = EvolvedMLPClassifier(fitness=pd.DataFrame([[0, 8], [1, 0]], ["b", "A"], columns))
+    with pytest.raises(ValueError, match="'A'"):
+        model.fit([[0], [1]], ["a", "b"])
