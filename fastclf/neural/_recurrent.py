@@ -418,12 +418,12 @@ class RecurrentClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Elm
 
         Parameters
         ----------
-        input_features : array-like of str, default=None
+        input_features : array-like of shape (n_features,), default=None
             Only compared with the names that `fit` saw.
 
         Returns
         -------
-        ndarray of str
+        ndarray of shape (n_features_out,)
             "recurrentclassifier0", and so on.
         """
         return super().get_feature_names_out(input_features)

@@ -165,12 +165,12 @@ class StepTransformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
 
         Parameters
         ----------
-        input_features : array-like of str, default=None
+        input_features : array-like of shape (n_features,), default=None
             Those of a step as it came.
 
         Returns
         -------
-        ndarray of str
+        ndarray of shape (n_features_out,)
             The transformer's own names.
         """
         require_fitted(self, "transformer_")
