@@ -30,7 +30,9 @@ def test_the_demo_says_when_it_compiles_and_gets_the_digits_right(run_python, tm
 
 def test_all_runs_every_model(run_python):
     rows = [line for line in run_python(command("--all")).splitlines() if "%" in line]
-    assert {line.split()[0] for line in rows} == {cls.__name__ for cls in LAYOUTS}
+    assert {line.split()[0] for line in rows} == {cls.__name__ for cls in LAYOUTS} - {
+        "StepTransformer"
+    }
     assert min(accuracies("".join(rows))) > 80
 
 

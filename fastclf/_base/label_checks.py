@@ -102,11 +102,10 @@ def _require_one_family(items: list[Any]) -> str:
     names = sorted({type(item).__name__ for item in items})
     first = _FAMILIES.get(family_of(items[:1]) or "", ())
     row = next(row for row, item in enumerate(items) if not isinstance(item, first))
+    cure = f" {FOR_NAMES}" if isinstance(items[row], list | tuple | set) else ""
     raise ValueError(
         f"Unknown label type: y holds values of types {names}, with {items[row]!r} at row {row}. "
-        "Labels must be all text or all numbers, and none missing (None, NaN or NA)."
-        + f" {FOR_NAMES}"
-        * isinstance(items[row], list | tuple | set)
+        f"Labels must be all text or all numbers, and none missing (None, NaN or NA).{cure}"
     )
 
 

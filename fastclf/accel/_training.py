@@ -53,6 +53,8 @@ def fit(entry: Model, model: Any, X: Any, /, *arguments: Any, **keywords: Any) -
         raise Refusal("it has callbacks")
     private.check_parameters(model)
     call = inspect.signature(type(model).fit).bind(model, X, *arguments, **keywords)
+    if sparse.issparse(call.arguments.get("y")):
+        raise Refusal("y is sparse, as the predictions must then be")
     if reason := _departures.other_problem(model, call.arguments.get("sample_weight")):
         raise Refusal(reason)
     ours, theirs = namesake(entry, model), type(model)(**model.get_params(deep=False))

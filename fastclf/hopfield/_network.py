@@ -182,6 +182,7 @@ class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             warn_if_not_converged(result.outcomes, self.max_sweeps, stacklevel=2)
         return states
 
+    @on_snapshot
     def transform(self, X: Any) -> Array:
         """Return `recall(X)`, so that the memory can clean up rows in a pipeline.
 

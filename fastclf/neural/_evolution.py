@@ -103,7 +103,7 @@ def evolve(
                 "The fitness is NaN or overflows float32. Look for outliers, or lower weight_decay."
             )
         curve.append(float(fitness.value(cost)))
-        advance(1, fitness=curve[-1])
+        advance(1, **{fitness.name: curve[-1]})
         # Gains below `tol` are withheld from the plateau, so that they can add up to one.
         is_gain = cost < plateau.best - (params.tol or 0)
         plateau = plateau.after(cost if is_gain else math.inf, params.tol)

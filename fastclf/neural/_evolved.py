@@ -252,5 +252,5 @@ class EvolvedMLPClassifier(FeedForwardClassifier):
             advice = "no better than ignoring X. Lower weight_decay, if X does tell the classes."
         else:
             return
-        message = f"The {_fitness.name_of(self.fitness)} has reached {last:.4g}, {advice}"
+        message = f"The {fitness.name} has reached {last:.4g}, {advice}"
         warnings.warn(message, ConvergenceWarning, stacklevel=4)

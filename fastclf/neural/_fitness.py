@@ -40,6 +40,7 @@ CONSTRAINT = (
 class Fitness(NamedTuple):
     """The value that users see is `offset + factor * cost`."""
 
+    name: str
     metric: Metric | None  # of that value. None is a mean over the rows, which one kernel finds.
     offset: float
     factor: float
@@ -68,11 +69,11 @@ def name_of(fitness: Any) -> str:
 def fitness_for(given: Any, layer: OutputLayer, class_sums: Array, positive: int) -> Fitness:
     """Translate the parameter, for rows whose classes have those summed weights."""
     priors, even = class_sums / class_sums.sum(), np.ones(len(class_sums))
-    name = _SYNONYMS.get(given, given) if isinstance(given, str) else None
+    title, name = name_of(given), _SYNONYMS.get(given, given) if isinstance(given, str) else None
     if name == "log_loss":
-        return Fitness(None, 0, 1, entr(priors).sum(), even)
+        return Fitness(title, None, 0, 1, entr(priors).sum(), even)
     if name in _SUMS_OVER_ROWS:
-        return Fitness(None, 1, -1, priors.max(), even, counts_errors=True)
+        return Fitness(title, None, 1, -1, priors.max(), even, counts_errors=True)
     seen = np.flatnonzero(priors)
     is_of_one = len(priors) == 2 and name != "f1_macro"
     targets = np.array([positive]) if is_of_one else seen
@@ -84,7 +85,7 @@ def fitness_for(given: Any, layer: OutputLayer, class_sums: Array, positive: int
     elif name == "matthews_corrcoef":
         metric = _of_confusions(_matthews)
     elif name or callable(given):
-        return Fitness(_of_scorer(given, layer, positive), 0, -1, None, even)
+        return Fitness(title, _of_scorer(given, layer, positive), 0, -1, None, even)
     else:
         costs = _check_costs(given, layer.classes)
         metric = _of_confusions(lambda shares: (shares * costs).sum(axis=(1, 2)))
@@ -93,9 +94,11 @@ def fitness_for(given: Any, layer: OutputLayer, class_sums: Array, positive: int
     constant = np.eye(len(priors), dtype=np.float32)[seen, :, None].repeat(len(seen), axis=2)
     values = metric(SERIAL, constant, seen, priors[seen])
     if name:
-        return Fitness(metric, 0, -1, values.max(), emphasis)
+        return Fitness(title, metric, 0, -1, values.max(), emphasis)
     least = priors @ costs.min(axis=1)
-    return Fitness(metric, least, max(values.min() - least, 0) or 1.0, values.min(), emphasis)
+    return Fitness(
+        title, metric, least, max(values.min() - least, 0) or 1.0, values.min(), emphasis
+    )
 
 
 def sorted_costs(given: Any) -> tuple[Array, list[Any] | None]:

@@ -51,6 +51,11 @@ class StepTransformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
     --------
     RecurrentClassifier : The classifier of sequences.
 
+    References
+    ----------
+    - Buitinck and others, "API design for machine learning software: experiences from the
+      scikit-learn project", 2013.
+
     Examples
     --------
     >>> from sklearn.preprocessing import MinMaxScaler

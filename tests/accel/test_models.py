@@ -129,6 +129,13 @@ def test_another_librarys_later_wrapper_outlasts_the_patch(patch, monkeypatch):
     monkeypatch.undo()
 
 
+def test_sparse_tags_give_sparse_predictions(patch):
+    reports = patch()
+    model = MLPClassifier(2, tol=9).fit(X, sparse.csr_matrix(np.eye(3, dtype=int)[Y]))
+    assert sparse.issparse(model.predict(X))
+    assert "y is sparse" in reports()[0]
+
+
 def test_it_is_silent_unless_verbose(patch, capsys):
     fastclf.patch_sklearn()
     GaussianNB().fit(X, Y).partial_fit(X, Y)
@@ -143,9 +150,9 @@ def inner(first, second):
     ("model", "arguments", "reason"),
     [
         (KNeighborsClassifier(metric="canberra"), {}, "canberra"),
-        (KNeighborsClassifier(), {"y": np.c_[Y, Y % 2]}, "y should be a 1d array"),
+        (KNeighborsClassifier(), {"y": np.c_[Y, Y % 2]}, "only 0 and 1"),
         (NearestNeighbors(), {"X": BallTree(X, metric="manhattan")}, "search tree"),
-        (DecisionTreeClassifier(random_state=0), {"y": np.c_[Y, Y[::-1]]}, "y should be a 1d"),
+        (DecisionTreeClassifier(random_state=0), {"y": np.c_[Y, Y[::-1]]}, "only 0 and 1"),
         (DecisionTreeClassifier(random_state=0, monotonic_cst=[1] * 4), {"y": Y % 2}, "monotonic"),
         (LinearDiscriminantAnalysis("eigen", covariance_estimator=OAS()), {}, "covariance_est"),
         (SVC(kernel=inner), {}, "kernel is a function"),

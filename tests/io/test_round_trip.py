@@ -85,8 +85,10 @@ def test_a_new_file_has_the_names_of_the_stored_one(name, tmp_path):
 
 def test_a_file_gets_the_migrations_from_its_format_on(monkeypatch):
     for version in 2, 1:
+        real = MIGRATIONS.get((fastclf.KNeighborsClassifier, version), id)
 
-        def step(header, version=version):
+        def step(header, version=version, real=real):
+            real(header)
             header["parameters"]["leaf_size"] = 10 * header["parameters"]["leaf_size"] + version
 
         monkeypatch.setitem(MIGRATIONS, (fastclf.KNeighborsClassifier, version), step)

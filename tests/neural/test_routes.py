@@ -12,7 +12,7 @@ from sklearn.metrics import log_loss
 from fastclf import Autoencoder, EvolvedMLPClassifier, MLPClassifier, RecurrentClassifier
 from fastclf._base import slicing
 from fastclf._base.threads import thread_count
-from fastclf.neural import _backprop, _bptt, _evolution, _forward, _lbfgs
+from fastclf.neural import _backprop, _bptt, _evaluator, _forward, _lbfgs
 from fastclf.neural._kernels.layers import SPARSE
 from fastclf.reference import evolution, networks, recurrent
 
@@ -144,7 +144,7 @@ def test_threads_share_a_batch_of_long_sequences(spy):
 @needs_threads
 def test_threads_share_a_population(spy):
     X, y = clusters(500, 20)
-    options, passes = ONE_EPOCH | {"max_iter": 3}, spy(_evolution, "add_costs")
+    options, passes = ONE_EPOCH | {"max_iter": 3}, spy(_evaluator, "add_costs")
     model = EvolvedMLPClassifier(n_jobs=2, **options).fit(X, y)
     assert {pool.size for pool, *_ in passes} == {2}
     expected = evolution.EvolvedMLPClassifier(same_draws=True, **options).fit(X, y)
@@ -153,7 +153,7 @@ def test_threads_share_a_population(spy):
 
 def test_evolution_samples_many_rows_and_reports_the_fitness_on_all(spy):
     X, y = clusters(5000, 20)
-    packs = spy(_evolution, "pack_rows")
+    packs = spy(_evaluator, "pack_rows")
     model = EvolvedMLPClassifier(population_size=200, **ONE_EPOCH | {"max_iter": 10}).fit(X, y)
     first_sample = packs[0][-2]
     assert len(first_sample) == 2000
@@ -169,7 +169,7 @@ def test_evolution_samples_many_rows_and_reports_the_fitness_on_all(spy):
     [(4000, 0.5, 4000), (4001, 0.5, 2000), (2600, 0.2, 2000), (4001, 0.9, 2000)],
 )
 def test_evolution_samples_only_where_that_saves_work(spy, n_rows, survival, n_packed):
-    packs = spy(_evolution, "pack_rows")
+    packs = spy(_evaluator, "pack_rows")
     EvolvedMLPClassifier(population_size=20, survival=survival, **ONE_EPOCH).fit(*clusters(n_rows))
     assert len(packs[0][-2]) == n_packed
 
