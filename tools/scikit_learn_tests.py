@@ -50,7 +50,12 @@ def main(only):
         return f"{EXPECTED.name} lists no {', '.join(sorted(unknown))}."
     options = ["-q", "--tb=no", "--no-summary", "-p", "no:cacheprovider", "--rootdir", str(root)]
     status = pytest.main([*options, *files], [failures])
-    expected = [name for group in listed["failures"] for name in group["tests"]]
+    expected = [
+        name
+        for group in listed["failures"]
+        for name in group["tests"]
+        if name in failures or not group.get("may_pass")  # as one that hangs on rounding may
+    ]
     found = surprises(failures, [name for name in expected if name.partition("::")[0] in names])
     print(*found or [f"All {len(failures)} failures are expected."], sep="\n")
     return bool(found) or status not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)

@@ -413,6 +413,7 @@ class RecurrentClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Elm
 
     # Without it, scikit-learn doesn't try to make a frame of the sequences that steps give.
     @available_if(lambda self: not getattr(self, "_has_step_labels", False))
+    @on_snapshot
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Name the columns of `transform`, unless steps had labels.
 
