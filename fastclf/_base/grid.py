@@ -11,11 +11,26 @@ import numpy as np
 from .._core.jit import Array
 from .._core.parallel import ThreadPool
 from .._core.scatter import Centring
-from ._kernels.grid import HIGHEST_LEVEL, round_to_levels
+from ._kernels.grid import HIGHEST_LEVEL, round_to_bytes, round_to_levels, widen_ranges
 from .byte_products import add_exact_products
 from .inputs import as_rows
 
-_N_CHUNKS = 16
+_N_CHUNKS, _CHUNK_VALUES = 16, 2**16
+
+
+def column_ranges(pool: ThreadPool, X: Array) -> tuple[Array, Array]:
+    """Return each column's least and greatest value, as float64."""
+    ends = np.tile(X[0], (pool.size, 2, 1))
+    widen_ranges(pool, len(X), 1 + _CHUNK_VALUES // X.shape[1], as_rows(X), ends)
+    return ends[:, 0].min(axis=0).astype(float), ends[:, 1].max(axis=0).astype(float)
+
+
+def as_levels(pool: ThreadPool, X: Array, lowest: Array, step: float) -> tuple[Array, Array]:
+    """Round floats to bytes, from each column's `lowest`. Return each row's error too, in steps."""
+    levels, errors = np.empty(X.shape, np.uint8), np.empty(len(X))
+    size = 1 + _CHUNK_VALUES // X.shape[1]
+    round_to_bytes(pool, len(X), size, as_rows(X), lowest, 1 / step, levels, errors)
+    return levels, errors
 
 
 class Grid(NamedTuple):

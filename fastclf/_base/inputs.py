@@ -246,7 +246,12 @@ def holds_bytes(X: Any) -> bool:
         is_uint8 = X.common_type == np.uint8
     else:
         is_uint8 = hasattr(X, "iloc") and X.ndim == 2 and set(map(str, X.dtypes)) == {"uint8"}
-    return is_uint8 and _LEAST_BYTE_COLUMNS <= X.shape[1] <= MOST_COLUMNS
+    return is_uint8 and suits_bytes(X.shape[1])
+
+
+def suits_bytes(n_columns: int) -> bool:
+    """Tell whether rows of that width are worth multiplying as bytes."""
+    return _LEAST_BYTE_COLUMNS <= n_columns <= MOST_COLUMNS
 
 
 def _is_plain(estimator: Any, X: Any, reset: bool) -> bool:

@@ -316,6 +316,24 @@ def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     return common and (common(mask, chosen, otherwise), emit)
 
 
+@intrinsic
+def folded_maximum(_: Any, vector: Any) -> Any:
+    """The lane-wise maximum of a vector's registers, as one register. It takes integers too."""
+    lanes = min(vector.lanes, 8 * REGISTER_BYTES // vector.dtype.bitwidth)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        is_integer, value = isinstance(vector.dtype, types.Integer), values[0]
+        while (half := value.type.count // 2) >= lanes:
+            x, y = pick(builder, value, range(half)), pick(builder, value, range(half, 2 * half))
+            if is_integer:
+                value = builder.select(builder.icmp_signed(">", x, y), x, y)
+            else:
+                value = _larger(builder, x, y)
+        return value
+
+    return VectorType(vector.dtype, lanes)(vector), emit
+
+
 def _define_operator(function: Any, emit: Callable[..., Any], *, gives_mask: bool) -> None:
     @templates.infer_global(function)
     class Typing(templates.AbstractTemplate):

@@ -230,16 +230,14 @@ class HopfieldClassifier(Classifier):
     def _store_rows(self, X: Matrix, rows: Array, codes: Array, weights: Array) -> None:
         """Store each distinct pair of a pattern and a class, with its rows' summed weight."""
         words = np.vstack([pack_bits(spins) for _, spins in self._spins(X, rows)])
-        distinct, inverse = np.unique(np.column_stack([words, codes]), axis=0, return_inverse=True)
-        words, self._pattern_codes = (
-            np.ascontiguousarray(distinct[:, :-1].T),
-            distinct[:, -1].copy(),
-        )
+        pairs = np.column_stack([words, codes])
+        _, firsts, inverse = np.unique(pairs.view(f"V{pairs[0].nbytes}").ravel(), True, True)
+        words, self._pattern_codes = np.ascontiguousarray(words[firsts].T), codes[firsts]
         # A probe stops at the first pattern that it meets. Neighbouring rows may be one bit apart,
         # and the heavier would draw in all the others.
         n_units = self.thresholds_.size or N_PROJECTIONS
         self._memory = self._patterns = DenseMemory(
-            words, np.bincount(inverse.ravel(), weights), stop_overlap=n_units
+            words, np.bincount(inverse, weights), stop_overlap=n_units
         )
 
     def _store_prototypes(self, X: Matrix, rows: Array, codes: Array, weights: Array) -> None:

@@ -37,6 +37,7 @@ from ._searches import (
     Heaps,
     InvertedIndexSearch,
     KdTreeSearch,
+    RoundedSearch,
     ScanSearch,
     are_lists,
 )
@@ -46,6 +47,7 @@ BATCH_VALUES = 2**22
 # Columns: up to the first, a kd-tree always prunes, and is built as fast as the tile's panels.
 _SURE_TREE, _WIDEST_TREE = 4, 128
 _N_TRIAL_QUERIES, _SAMPLE_STEP = 24, 8
+_ROUNDING_RETURN = 6  # times its cost that rounding to bytes must promise, since it may fail
 _FIRST_CAPACITY, _LIST_SLACK = 256, 16  # of a list; that over the rows that it usually gets
 _HELD_SHARE = 0.9  # of the queries, whose first list should hold all their neighbours
 _LEAST_TRIAL_STEP = 32  # between the queries whose neighbours are counted first
@@ -139,6 +141,8 @@ class Index:
         elif effective_metric != "precomputed":
             self.metric = DistanceMetric.named(effective_metric, metric_options, n_columns)
         self._brute_force: dict[bool, BruteForceSearch] = {}  # by whether it takes bytes
+        self._rounded: RoundedSearch | None = None
+        self._rounding_wins: dict[int, bool] = {}  # so far, by k
         self._tree: KdTreeSearch | None = None
         self._inverted_index: InvertedIndexSearch | None = None
         self._n_queries = 0
@@ -324,7 +328,7 @@ class Index:
             self._tree.run(pool, self._float_batch(X, heaps))
         elif self._prefers_scan(X, n_to_come):
             ScanSearch().run(pool, self._float_batch(X, heaps))
-        else:
+        elif not self._search_rounded(pool, X, heaps, n_to_come):
             are_bytes = X.dtype == np.uint8 and self.takes_bytes
             data = self._candidate_rows if are_bytes else self._data
             if are_bytes not in self._brute_force:
@@ -335,6 +339,25 @@ class Index:
                 batch = self._float_batch(X, heaps)
             self._brute_force[are_bytes].run(pool, batch)
         self._n_queries += max(X.shape[0], TILE_ROWS)  # as fewer take brute force as long
+
+    def _search_rounded(self, pool: ThreadPool, X: Matrix, heaps: Heaps, n_to_come: int) -> bool:
+        """Fill the heaps through bytes, if the queries are many enough and those prune well."""
+        k, shape = heaps.rows.shape[1], self._candidate_rows.shape
+        if are_lists(heaps) or (X.dtype == np.uint8 and self.takes_bytes):
+            return False
+        if k not in self._rounding_wins:
+            saved = (self._n_queries + n_to_come) * RoundedSearch.saved_cycles(*shape)
+            if saved < _ROUNDING_RETURN * BruteForceSearch.build_cycles(*shape):
+                return False
+            self._rounded = self._rounded or RoundedSearch(pool, self._data)
+            self._rounding_wins[k] = self._rounded.run(pool, self._trial_batch(pool, X, k))
+        if self._rounding_wins[k] and self._rounded:
+            self._rounding_wins[k] = self._rounded.run(pool, self._float_batch(X, heaps))
+        return self._rounding_wins[k]
+
+    def _trial_batch(self, pool: ThreadPool, X: Matrix, k: int) -> QueryBatch:
+        sample = X[:: 1 + X.shape[0] // _N_TRIAL_QUERIES].copy()
+        return self._float_batch(sample, Heaps.empty(pool, sample.shape[0], k))
 
     def _float_batch(self, X: Matrix, heaps: Heaps) -> QueryBatch:
         """Bring the queries into the form of `_data`: its container, coordinates and precision."""
@@ -386,6 +409,4 @@ class Index:
 
     def _trial(self, pool: ThreadPool, tree: KdTreeSearch, rows: Array, X: Matrix, k: int) -> float:
         """Return the cycles that a query takes in the `tree` of these `rows`, from a few of `X`."""
-        sample = X[:: 1 + X.shape[0] // _N_TRIAL_QUERIES].copy()
-        batch = self._float_batch(sample, Heaps.empty(pool, sample.shape[0], k))
-        return tree.run(pool, batch._replace(data=as_rows(rows)))
+        return tree.run(pool, self._trial_batch(pool, X, k)._replace(data=as_rows(rows)))

@@ -8,17 +8,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from .._base._kernels.grid import HIGHEST_LEVEL
+from .._base.grid import as_levels, column_ranges
 from .._base.inputs import as_rows, median_row
 from .._base.memory import require_memory
 from .._base.slicing import even_chunk_size, slices
 from .._base.sums import aligned_empty
 from .._base.threads import TILE_WORK
-from .._core.jit import Array
+from .._core.jit import Array, read_only
 from .._core.parallel import ThreadPool
 from .._core.rows import Matrix, slice_rows
 from .._core.simd import aligned_zeros
 from .._core.tile import TILE_ROWS, register_width, tile_width
-from .._core.words import n_words
+from .._core.words import MOST_COLUMNS, n_words
 from ._kernels import brute, inverted_index, kdbuild, kdtree, scan
 from ._kernels.distances import MINKOWSKI, POWER_WORK, MetricParams, QueryBatch, neighbor_work
 from ._kernels.heaps import clear_heaps, merge_heaps
@@ -31,6 +33,9 @@ _MERGED_QUERIES, _FILLED_NODES, _CLEARED_ENTRIES = 8, 32, 2**12  # in a chunk
 _FIRST_SCORES = 2**18  # that a thread holds, to bound its heaps by
 _MOST_OVERLAP_BYTES = 2**28
 _LONGEST_CHUNK = 2e10  # products
+_STEPS = 1e-100, 1e100  # between levels, whose squares then stay in range
+_LEAST_MARGIN = 1e-6  # in levels, for the rounding of the errors themselves
+_CYCLE_WORK = 2  # of measuring, in the time of one CPU cycle
 _BUDGET = 2e9  # the work of a thread in one call, which Ctrl-C waits for
 
 
@@ -99,14 +104,14 @@ class ScanSearch:
 class BruteForceSearch:
     """Multiplies each query with every dense row, on the register tile, in float32 or bytes."""
 
-    def __init__(self, pool: ThreadPool, X: Array) -> None:
+    def __init__(self, pool: ThreadPool, X: Array, byte_scale: float = 1.0) -> None:
         (n_rows, n_columns), width = X.shape, tile_width(np.float32)
         depth = n_words(n_columns) if X.dtype == np.uint8 else n_columns
         require_memory(X.nbytes + 4 * n_rows * (depth + 1), _PURPOSE, _CURE)
         shape = -(-n_rows // width), depth + 1, width
         self._packed: brute.Packed
         if X.dtype == np.uint8:
-            self._packed = brute.BytePanels(aligned_zeros(shape, np.int32), 1.0)
+            self._packed = brute.BytePanels(aligned_zeros(shape, np.int32), byte_scale)
             buffers = self._row_buffers(pool)
         else:
             panels, centre = aligned_zeros(shape, np.float32), median_row(X, np.ones(n_rows))
@@ -125,8 +130,15 @@ class BruteForceSearch:
         """Estimate the CPU cycles that packing the panels takes."""
         return n_rows * (3 * n_columns + 20)
 
-    def run(self, pool: ThreadPool, batch: QueryBatch) -> None:
-        """Fill the heaps of `batch`."""
+    def run(
+        self,
+        pool: ThreadPool,
+        batch: QueryBatch,
+        rounded: brute.TileQueries | None = None,
+        most_work: float = math.inf,
+    ) -> bool:
+        """Fill the heaps of `batch`, or return False once a query's measuring averages `most_work`."""
+        rows, margins = rounded or (batch.queries, np.empty(0))
         panels, (n_queries, k) = self._packed.panels, batch.rows.shape
         depth, width = panels.shape[1] - 1, panels.shape[2]
         most = max(_LEAST_BLOCK, min(_PACKED_QUERY_VALUES / depth, 384))
@@ -146,14 +158,52 @@ class BruteForceSearch:
             thresholds=aligned_zeros((pool.size, size), np.float32),
             scores=aligned_empty((pool.size, n_first, size, width), np.float32),
         )
-        work, arguments = TILE_WORK * panels.size / pool.size, (self._packed, scratch)
+        work, split = TILE_WORK * panels.size / pool.size, _Split(len(panels), n_parts, size)
         for span in slices(n_queries, work, multiple=size * sharers.size):
-            own, split = _slice_batch(batch, span), _Split(len(panels), n_parts, size)
-            _search_parts(pool, brute.search_panels, own, split, *arguments)
+            arguments = self._packed, brute.TileQueries(rows[span], margins[span]), scratch
+            own, limit = _slice_batch(batch, span), most_work * (span.stop - span.start)
+            if not _search_parts(pool, brute.search_panels, own, split, *arguments, limit=limit):
+                return False
+        return True
 
     def _row_buffers(self, pool: ThreadPool) -> Array:
         dtype = np.int32 if isinstance(self._packed, brute.BytePanels) else np.float64
         return np.zeros((pool.size, self._packed.panels.shape[1] + 16), dtype)
+
+
+class RoundedSearch:
+    """Brute force on float rows that are rounded to bytes, whose products are the fastest.
+
+    All columns share one step, so outliers or a wide column may leave too many rows to measure.
+    """
+
+    def __init__(self, pool: ThreadPool, X: Array) -> None:
+        self._lowest, highest = column_ranges(pool, X)
+        with np.errstate(over="ignore"):
+            self._step = float(np.clip((highest - self._lowest).max() / HIGHEST_LEVEL, *_STEPS))
+        levels, errors = as_levels(pool, X, self._lowest, self._step)
+        self._margin = errors.max() + _LEAST_MARGIN
+        self._bytes = BruteForceSearch(pool, levels, 1 / self._step)
+
+    @staticmethod
+    def saved_cycles(n_rows: int, n_columns: int) -> float:
+        """Estimate the CPU cycles that the bytes save on one query's products."""
+        floats, bytes_ = (
+            BruteForceSearch.cycles(n_rows, n_columns, own) for own in ("f4", np.uint8)
+        )
+        return floats - bytes_ if n_columns <= MOST_COLUMNS else 0.0
+
+    def run(self, pool: ThreadPool, batch: QueryBatch) -> bool:
+        """Fill the heaps of `batch`. Or if the floats would be faster, empty them and return False."""
+        (n_rows, n_columns), (n_queries, k) = batch.data.shape, batch.rows.shape
+        levels, errors = as_levels(pool, batch.queries, self._lowest, self._step)
+        rounded = brute.TileQueries(read_only(levels), errors + self._margin)
+        # Any search measures about so many rows, as its heap improves.
+        usual = k * (1 + math.log(n_rows / k)) * pool.size * neighbor_work(batch, n_columns)
+        most_work = usual + _CYCLE_WORK * self.saved_cycles(n_rows, n_columns)
+        if not (is_done := self._bytes.run(pool, batch, rounded, most_work)):
+            clear_heaps(pool, n_queries, 1 + _CLEARED_ENTRIES // k, batch.distances, batch.rows)
+        return is_done
 
 
 class KdTreeSearch:
@@ -251,19 +301,32 @@ def _n_parts(pool: ThreadPool, batch: QueryBatch, query_work: float) -> int:
 
 
 def _search_parts(
-    pool: ThreadPool, kernel: Callable[..., None], batch: QueryBatch, split: _Split, *arguments: Any
-) -> None:
-    """Let `kernel` search each part of the rows with heaps of its own, and merge those."""
+    pool: ThreadPool,
+    kernel: Callable[..., None],
+    batch: QueryBatch,
+    split: _Split,
+    *arguments: Any,
+    limit: float = math.inf,
+) -> bool:
+    """Let `kernel` search each part of the rows with heaps of its own, and merge those.
+
+    Return False if it stopped short, at the `limit` on its work.
+    """
     (n_queries, k), (n_items, n_parts, block_size), parts = batch.rows.shape, split, batch
     if n_parts > 1:
         parts = QueryBatch(*batch[:3], *Heaps.empty(pool, n_parts * n_queries, k))
     edges = [n_items * part // n_parts for part in range(n_parts + 1)]
     n_blocks = -(-n_queries // block_size)
     remaining = np.array([[own] * n_blocks for own in itertools.pairwise(edges)])
-    for budgets in _budgets(pool):
+    while (remaining[..., 0] < remaining[..., 1]).any():
+        if limit <= 0:
+            return False
+        budgets = np.full(pool.size, budget := min(_BUDGET, limit))
         kernel(pool, n_parts * n_blocks, 1, parts, *arguments, remaining, budgets)
+        limit -= (budget - budgets).sum()
     if n_parts > 1:
         merge_heaps(pool, n_queries, _MERGED_QUERIES, *parts[3:], batch.distances, batch.rows)
+    return True
 
 
 def _budgets(pool: ThreadPool) -> Iterator[Array]:

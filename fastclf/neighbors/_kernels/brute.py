@@ -5,6 +5,9 @@ side, the score, is one tile, whose panels end in -½‖t‖². The right side i
 Floats are centred, scaled and multiplied in float32, and bytes exactly. The norms are lowered by
 a bound on the rounding, so that no true neighbour is pruned.
 
+Floats may also be rounded to bytes. By the triangle inequality, a neighbour's bytes are then within
+√r of the query's, plus the distances that the two rows were moved by.
+
 Wide rows of floats are scored in pieces, whose sums round less. Measuring one costs as much as
 scoring dozens, so the search first scores many, and takes its first thresholds from the best.
 """
@@ -20,6 +23,7 @@ from ..._core.parallel import Chunk, chunked
 from ..._core.rows import read_row
 from ..._core.simd import (
     fma,
+    folded_maximum,
     full,
     lanes_in,
     lanes_where,
@@ -38,6 +42,7 @@ from .distances import QueryBatch, exact_distance, neighbor_work, pruning_bound,
 from .heaps import PLACEHOLDER, heap_push
 
 _LOWEST, _UNDERFLOW, _LARGEST_NORM = -3e38, 1e-30, 1e30
+_MARGIN_SLACK = 1 + 2.0**-18  # for scores and thresholds in float32
 _BLOCK_VALUES = 4096  # of the panels, which stay in the first-level cache while the queries pass
 DEPTH = 512  # the most columns of floats in one sum on the tile
 PACKED_COLUMNS = 16  # at once
@@ -56,10 +61,17 @@ class BytePanels(NamedTuple):
     """The training rows, with several bytes packed in each 32-bit word."""
 
     panels: Array  # (panels, words + 1, tile width)
-    scale: float  # 1
+    scale: float  # the levels in a unit of the rows, which is 1 unless they were rounded
 
 
 Packed = FloatPanels | BytePanels
+
+
+class TileQueries(NamedTuple):
+    """The queries in the type that the panels were packed from."""
+
+    rows: Array
+    margins: Array  # by how many levels rounding may have changed each one's distances, or empty
 
 
 class QueryScratch(NamedTuple):
@@ -170,16 +182,22 @@ def pack_panels(chunk: Chunk, X: Array, row_buffers: Array, packed: Packed) -> N
 
 
 @inline
-def _threshold(batch: QueryBatch, query: int, norm: float, scale: float) -> float:
-    """Return the score that a row must pass, given the query's heap so far."""
-    bound = pruning_bound(batch, query, 0)  # since the norms allow for the sums' rounding
-    return max((norm - bound * scale * scale) / 2 - _UNDERFLOW, _LOWEST)
+def _threshold(batch: QueryBatch, query: int, norm: float, units: tuple[float, Array]) -> float:
+    """Return the score that a row must pass, given the query's heap so far.
+
+    `units` are the panels' scale, and the queries' margins.
+    """
+    scale, margins = units
+    bound = pruning_bound(batch, query, 0) * scale * scale  # the norms allow for the sums' rounding
+    if len(margins):
+        bound = (math.sqrt(bound) + margins[query]) ** 2 * _MARGIN_SLACK
+    return max((norm - bound) / 2 - _UNDERFLOW, _LOWEST)
 
 
 @inner
 def _try_candidates(
     batch: QueryBatch,
-    scale: float,
+    units: tuple[float, Array],
     query: int,
     first: int,
     scores: Array,
@@ -198,7 +216,7 @@ def _try_candidates(
             is_near = scores[i, lane] > thresholds[i] and first + lane < len(batch.data)
             n_measured += is_near
             if is_near and try_neighbor(batch, query + i, first + lane):
-                thresholds[i] = _threshold(batch, query + i, norms[i], scale)
+                thresholds[i] = _threshold(batch, query + i, norms[i], units)
     return n_measured
 
 
@@ -245,6 +263,7 @@ def search_panels(
     chunk: Chunk,
     whole: QueryBatch,
     packed: Packed,
+    given: TileQueries,
     scratch: QueryScratch,
     remaining: Array,
     budgets: Array,
@@ -267,12 +286,13 @@ def search_panels(
     buffer, scores = scratch.row_buffers[worker], scratch.scores[worker]
     queries, norms = scratch.queries[worker, :count], scratch.norms[worker, :count]
     thresholds, (_, depth, width) = scratch.thresholds[worker], packed.panels.shape
+    units = packed.scale, given.margins
     for i in range(len(thresholds)):
         thresholds[i] = math.inf
     for i in range(count):
-        norms[i] = _pack_query(packed, batch.queries, first_query + i, buffer, queries[i])
-        thresholds[i] = _threshold(batch, first_query + i, norms[i], packed.scale)
-    block, lanes = max(1, _BLOCK_VALUES // (depth * width)), lanes_in(TILE_REGISTERS, thresholds)
+        norms[i] = _pack_query(packed, given.rows, first_query + i, buffer, queries[i])
+        thresholds[i] = _threshold(batch, first_query + i, norms[i], units)
+    block, lanes = max(1, _BLOCK_VALUES // (depth * width)), lanes_in(1, thresholds)
     row_work = neighbor_work(batch, batch.data.shape[1])
     is_wide = isinstance(queries[0, 0], np.float32) and queries.shape[1] > DEPTH
     is_bounding = len(scores) > 1 and first == len(packed.panels) * part // len(remaining)
@@ -282,11 +302,11 @@ def search_panels(
             _score_panel(queries, packed.panels[first + i], scores[i])
         for i in range(count if is_bounding else 0):
             _bound_heap(batch, first_query + i, first * width, scores[:n_scored, i])
-            thresholds[i] = _threshold(batch, first_query + i, norms[i], packed.scale)
+            thresholds[i] = _threshold(batch, first_query + i, norms[i], units)
             budget -= row_work * batch.rows.shape[1]
         for i in range(n_scored):
             budget -= row_work * _try_candidates(
-                batch, packed.scale, first_query, first * width, scores[i], norms, thresholds
+                batch, units, first_query, first * width, scores[i], norms, thresholds
             )
             first, is_bounding = first + 1, False
             if budget <= 0:
@@ -297,14 +317,14 @@ def search_panels(
             own = thresholds[np.uint64(row) :]
             for panel in range(first, min(first + block, end)):
                 sums = offset_tile(queries, row, packed.panels[panel])
-                excess = full(lanes, sums[0], own) - own[0]
-                for i in range(1, TILE_ROWS):
-                    excess = maximum(excess, full(lanes, sums[i], own) - own[i])
-                if lanes_where(excess > 0):
+                passed = 0
+                for i in range(TILE_ROWS):
+                    passed |= lanes_where(full(lanes, folded_maximum(sums[i]), own) > own[i])
+                if passed:
                     store_tile(tile_scores, 0, 0, sums, TILE_ROWS)
                     query, start = first_query + row, panel * width
                     budget -= row_work * _try_candidates(
-                        batch, packed.scale, query, start, tile_scores, norms[row:], own
+                        batch, units, query, start, tile_scores, norms[row:], own
                     )
         first += block
     remaining[part, number, 0], budgets[worker] = first, budget

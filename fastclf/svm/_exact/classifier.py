@@ -28,6 +28,7 @@ from .problem import SmoParams
 from .training import (
     RowCosts,
     TrainingMatrix,
+    in_bytes,
     in_local_order,
     refuse_too_many_classes,
     training_matrix,
@@ -180,14 +181,16 @@ class PairwiseClassifier(Classifier, SupportVectorMachine):
         has_begun = start is not None and start.any()
         earlier = self._kernel_params if has_begun and isinstance(self.gamma, str) else None
         matrix = training_matrix(self, X, weights, data.costs, earlier.gamma if earlier else None)
-        matrix, data = in_local_order(matrix, data, self.n_jobs)
+        # Under ν, `tol` is relative to a solution that isn't known yet.
+        solved = matrix if self._nu else in_bytes(matrix, X, data, self)
+        solved, data = in_local_order(solved, data, self.n_jobs)
         sizes = [len(rows) for rows in data.by_class]
         with (
-            extra_cache_bytes(self, matrix.float32 or matrix.exact, sizes) as extra,
+            extra_cache_bytes(self, solved.float32 or solved.exact, sizes) as extra,
             self._solving(settings, start, self.verbose) as options,
         ):
-            matrix = matrix._replace(cache_bytes=matrix.cache_bytes + extra)
-            solutions = fit_one_vs_one(matrix, data, options)
+            solved = solved._replace(cache_bytes=solved.cache_bytes + extra)
+            solutions = fit_one_vs_one(solved, data, options)
         self._keep(self._reader(X), data, matrix, solutions)
         self._check_convergence(solutions.pairs)
 

@@ -1,16 +1,20 @@
 """The set-up of a fit: each row's cost, the kernel matrix, and the size of the row cache."""
 
+import math
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from ..._base.grid import Grid, as_levels
+from ..._base.inputs import FLOATS, strided_sample, suits_bytes
 from ..._base.memory import require_memory
 from ..._base.threads import pool_for
 from ..._base.weights import require_some_weight
 from ..._core.jit import Array
-from .._gram._kernels.blocks import LINEAR, POLY, KernelParams, Points
+from ..._core.words import n_words
+from .._gram._kernels.blocks import LINEAR, POLY, RBF, KernelParams, Points
 from .._gram.kernel_matrix import KernelMatrix, least_dtype
 from .._gram.layout import GramLayout
 from .._gram.locality import order_by_locality
@@ -23,6 +27,8 @@ _MOST_CLASSES = 2000
 HARD_MARGIN = 1e100  # stands in for an infinite cost, and leaves room to multiply
 # The solver's other memory, which comes out of `cache_size`.
 _SCRATCH_BYTES, _BYTES_PER_ROW = 8 * 2**20, 300
+_BYTE_GAIN, _GRID_ROWS = 1.5, 64  # that products of bytes must promise; that propose a grid
+_GRID_SHARES = {"float32": 0.25, "float64": 0.001}  # of `tol`, by which a grid may move a decision
 
 
 class RowCosts(NamedTuple):
@@ -136,6 +142,33 @@ def training_matrix(
     least = least_dtype(params, points.norms[weights > 0], costs.max(), model.tol)
     plan = MatrixPlan(params, layout, least == np.float32, X.dtype == np.float32)
     return plan.matrix(points, cache_bytes)
+
+
+def in_bytes(matrix: TrainingMatrix, X: Any, data: RowCosts, model: Any) -> TrainingMatrix:
+    """Return an RBF matrix of the rows' levels, if they lie on a grid and that is faster.
+
+    Moving two rows by up to d changes their Gram value by at most 2 d √(2 gamma / e). Those changes
+    have random signs, as roundings do.
+    """
+    params, costs = matrix.exact.params, data.costs
+    if not (params.kind == RBF and isinstance(X, np.ndarray) and X.dtype in FLOATS):
+        return matrix
+    if not suits_bytes(X.shape[1]) or _BYTE_GAIN * n_words(X.shape[1]) > matrix.exact.product_cost:
+        return matrix
+    sample = strided_sample(X, costs, _GRID_ROWS).astype(float)
+    if (grid := Grid.of(sample, X.dtype)) is None:
+        return matrix
+    pool = pool_for(model.n_jobs, X.size)
+    levels, errors = as_levels(pool, X, np.full(X.shape[1], grid.lowest, float), grid.step)
+    params = params._replace(gamma=params.gamma * float(grid.step) ** 2)
+    error = 2 * errors[costs > 0].max() * math.sqrt(2 * params.gamma / math.e * (costs @ costs))
+    if not error < _GRID_SHARES[X.dtype.name] * model.tol:
+        return matrix
+    layout = GramLayout(pool, levels, costs, RBF, 0)
+    points = layout.points(pool, levels)
+    least = least_dtype(params, points.norms[costs > 0], costs.max(), model.tol)
+    plan = MatrixPlan(params, layout, least == np.float32, X.dtype == np.float32)
+    return plan.matrix(points, matrix.cache_bytes)
 
 
 def in_local_order(
