@@ -3,18 +3,19 @@
 import argparse
 import multiprocessing
 import os
+import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from unittest import mock
 
 from .machine import blas_kernels
-from .scoreboard import chart, search
+from .scoreboard import chart, search, summary
 from .scoreboard.page import rows_with, with_section
-from .scoreboard.sections import SECTIONS, measure
+from .scoreboard.sections import SCOREBOARD, SECTIONS, measure
 from .searches import SEARCHES, USUAL_SEARCHES
 
 DOCS = Path(__file__).parents[1] / "docs"
-PAGE = DOCS / "benchmarks.md"
+PAGE, STUDIES_PAGE = DOCS / "benchmarks.md", DOCS / "studies.md"
 
 
 def _in_new_process(variables, function, *arguments):
@@ -26,10 +27,13 @@ def _in_new_process(variables, function, *arguments):
 
 
 def _write(name, lines):
-    titles = [section.title for section in SECTIONS.values()]
-    page = with_section(PAGE.read_text(encoding="utf-8"), SECTIONS[name].title, lines, titles)
-    PAGE.write_text(page, encoding="utf-8")
-    return page
+    path = PAGE if name in SCOREBOARD else STUDIES_PAGE
+    titles = [summary.TITLE, *(section.title for section in SECTIONS.values())]
+    page = with_section(path.read_text(encoding="utf-8"), SECTIONS[name].title, lines, titles)
+    if name in SCOREBOARD:
+        page = with_section(page, summary.TITLE, summary.lines(page), titles)
+        chart.draw(page, DOCS / "speed.png")
+    path.write_text(page, encoding="utf-8")
 
 
 def _write_searches(cases):
@@ -37,13 +41,15 @@ def _write_searches(cases):
     section = SECTIONS["search"]
     for case in cases:
         print(line := _in_new_process({}, search.row_of, SEARCHES[case]), flush=True)
-        rows = rows_with(PAGE.read_text(encoding="utf-8"), section.title, line, SEARCHES)
+        rows = rows_with(STUDIES_PAGE.read_text(encoding="utf-8"), section.title, line, SEARCHES)
         _write("search", [*section.lines(), *rows])
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("names", nargs="*", help=f"any of {', '.join(SECTIONS)}")
+    parser.add_argument(
+        "names", nargs="*", help=f"any of {', '.join(SECTIONS)}. quick only prints."
+    )
     parser.add_argument(
         "--searches",
         nargs="+",
@@ -55,7 +61,7 @@ def main():
     names = arguments.names
     if arguments.searches and "search" not in names:
         names.append("search")
-    names = names or [name for name, own in SECTIONS.items() if own.is_usual]
+    names = names or list(SCOREBOARD)
     if unknown := set(names) - set(SECTIONS):
         parser.error(f"{sorted(unknown)} are not among {', '.join(SECTIONS)}")
     # These can pin OpenBLAS to a slow kernel, which would handicap the peers. So can a peer's own
@@ -65,12 +71,14 @@ def main():
     if len(kernels := _in_new_process({}, blas_kernels)) == 1:
         os.environ["OPENBLAS_CORETYPE"] = kernels[0]
     for name in names:
+        start = time.monotonic()
         if name == "search":
             _write_searches(arguments.searches or USUAL_SEARCHES)
         else:
             lines = _in_new_process(SECTIONS[name].variables, measure, name)
-            chart.draw(_write(name, lines), DOCS / "speed.png")
-        print(f"Wrote {name} to {PAGE}", flush=True)
+            if name != "quick":  # whose table pytest has printed
+                _write(name, lines)
+        print(f"The section {name} took {time.monotonic() - start:.0f} s.", flush=True)
 
 
 if __name__ == "__main__":

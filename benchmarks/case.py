@@ -350,7 +350,7 @@ def forest(name, data, fit, one_row=None, model="RandomForestClassifier", **para
     )
 
 
-def knn(name, data):
+def knn(name, data, ratio=1.25):
     """One time covers fitting and predicting, since libraries share the work out differently."""
 
     def lazy(path, **options):
@@ -361,10 +361,12 @@ def knn(name, data):
         "faiss": lazy("benchmarks.peers:Faiss"),
         "sklearn": lazy("sklearn.neighbors:KNeighborsClassifier", n_jobs=-1),
     }
+    if data.n_columns >= 32:  # so that each level has a few
+        peers["faiss-panorama"] = lazy("benchmarks.peers:FaissPanorama")
     reference = lazy("fastclf.reference.neighbors:KNeighborsClassifier")
     ours = lazy("fastclf:KNeighborsClassifier")
     reference = reference if data.n_rows < 10**5 else None
-    return Case(f"knn-{name}", data, {}, ours, reference, peers, 0.002, {"fit_predict": 1.25})
+    return Case(f"knn-{name}", data, {}, ours, reference, peers, 0.002, {"fit_predict": ratio})
 
 
 def cosine_search(name, data, ratio):

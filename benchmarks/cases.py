@@ -29,7 +29,7 @@ from .case import (
     svc,
     tree,
 )
-from .datasets import Data, Halves, Patterns
+from .datasets import Data, Flags, Halves, Patterns
 from .generated import Clusters, Embeddings
 
 _DA = "discriminant_analysis"
@@ -44,29 +44,30 @@ NEWS = Data("news20_counts", 11314, 130107, 20, is_sparse=True)
 A9A = Data("a9a", 32561, 123, 2, is_sparse=True, is_raw=True)
 VOWELS = Data("japanese_vowels", 270, 12, 9, longest=29)
 
-_SVC_FASHION = svc("fashion", replace(FASHION, n_rows=30000), C=10, fit=5, predict=3)
+_SVC_FASHION = svc("fashion", replace(FASHION, n_rows=30000), C=10, fit=12, predict=3)
 
 FAMILIES = {}
 FAMILIES["svc"] = [
     near_the_limit(_SVC_FASHION, predict=0.8),
     on_bytes(_SVC_FASHION, fit=1, predict=1),
-    svc("adult", ADULT, C=1, fit=7, predict=1.8),
-    svc("covtype", replace(COVTYPE, n_rows=30000), C=10, fit=4, predict=2.5),
-    svc("letter", LETTER, C=10, fit=4, predict=3),
+    svc("adult", ADULT, C=1, fit=15, predict=1.8),
+    svc("covtype", replace(COVTYPE, n_rows=30000), C=10, fit=15, predict=2.5),
+    svc("letter", LETTER, C=10, fit=12, predict=3),
     *(
-        svc(f"float64-{name}", replace(data, dtype=np.float64), C=10, fit=2.8, predict=1.3)
+        svc(f"float64-{name}", replace(data, dtype=np.float64), C=10, fit=4, predict=1.3)
         for name, data in {
             "svmguide1": Data("svmguide1", 3089, 4, 2),
             "pendigits": PENDIGITS,
             "2000x20": Data(None, 2000, 20, 2),
+            "2000x180-flags": Flags(None, 2000, 180, 3),
             "10000x200": Data(None, 10000, 200, 3),
             "50000x10": Data(None, 50000, 10, 2),
         }.items()
     ),
 ]
 FAMILIES["sparse-svc"] = [
-    svc("linear-news20", NEWS, C=1, fit=3, predict=3, kernel="linear"),
-    svc("rbf-news20", NEWS, C=10, fit=3, predict=3),
+    svc("linear-news20", NEWS, C=1, fit=5, predict=3, kernel="linear"),
+    svc("rbf-news20", NEWS, C=10, fit=5, predict=3),
     svc("rbf-a9a", A9A, C=1, fit=3, predict=3),
 ]
 _SMALL = Data(None, 2000, 20, 2, dtype=np.float64)
@@ -82,7 +83,7 @@ FAMILIES["perceptron"] = [
     perceptron("fashion", FASHION, fit=8),
     replace(on_all_rows(perceptron("fashion", FASHION, None), max_iter=1), margin=0.1),
     perceptron("covtype", COVTYPE, fit=3),
-    perceptron("news20", NEWS, fit=2.5),
+    perceptron("news20", NEWS, fit=4),
 ]
 FAMILIES["sgd"] = [sgd("fashion", FASHION, fit=8), sgd("news20", NEWS, fit=3)]
 _SMOOTH_SOLVERS = "lbfgs", "newton-cg", "newton-cholesky"
@@ -106,7 +107,7 @@ FAMILIES["logistic"] = [
 FAMILIES["linear-svc"] = [
     linear_svc("covtype", COVTYPE, C=1, fit=30),
     linear_svc("fashion", FASHION, C=0.1, fit=10),
-    linear_svc("news20", NEWS, C=1, fit=2.5),
+    linear_svc("news20", NEWS, C=1, fit=7),
     linear_svc("50000x10", Data(None, 50000, 10, 2), C=1, fit=4),
     linear_svc("50000x12", Data(None, 50000, 12, 5), C=1, fit=4),
     on_all_rows(linear_svc("500000x100", Data(None, 500000, 100, 2), C=1, fit=None)),
@@ -145,9 +146,9 @@ FAMILIES["features"] = [
     ),
 ]
 FAMILIES["networks"] = [
-    mlp("covtype-64-32", COVTYPE, 64, 32, fit=15),
+    mlp("covtype-64-32", COVTYPE, 64, 32, fit=20),
     mlp("covtype-100-200", COVTYPE, 100, 200, fit=5),
-    mlp("fashion-100-200", FASHION, 100, 200, fit=2.5),
+    mlp("fashion-100-200", FASHION, 100, 200, fit=4),
     mlp("50000x10-50-64", Data(None, 50000, 10, 2), 50, 64, fit=10),
     mlp("10000x12-50-64", Data(None, 10000, 12, 5), 50, 64, fit=10),
     mlp("covtype-64-1", COVTYPE, 64, 1, 150, ["sklearn"], solver="sgd", momentum=0, max_iter=1),
@@ -187,20 +188,20 @@ FAMILIES["hopfield"] = [
     ),
 ]
 FAMILIES["neighbors"] = [
-    near_the_limit(knn("fashion", FASHION), fit_predict=0.8),
-    on_bytes(knn("fashion", FASHION), fit_predict=2),
+    near_the_limit(knn("fashion", FASHION, 5), fit_predict=0.8),
+    on_bytes(knn("fashion", FASHION), fit_predict=1),
     knn("covtype", COVTYPE),
-    knn("letter", LETTER),
+    knn("letter", LETTER, 2),
     knn("skin", Data("skin", 196045, 3, 2)),
-    knn("pendigits", PENDIGITS),
-    knn("50000x9", Data(None, 50000, 9, 2)),
-    knn("30000x20", Data(None, 30000, 20, 3)),
-    knn("30000x40", Data(None, 30000, 40, 5)),
+    knn("pendigits", PENDIGITS, 2),
+    knn("50000x9", Data(None, 50000, 9, 2), 2),
+    knn("30000x20", Data(None, 30000, 20, 3), 2),
+    knn("30000x40", Data(None, 30000, 40, 5), 2),
     cosine_search("embeddings", Embeddings(None, 200000, 384, 500), 1.3),
     sums("centroid-fashion", "NearestCentroid", "neighbors", FASHION, 12),
 ]
 FAMILIES["tree"] = [
-    tree("fashion", FASHION, fit=10),
+    tree("fashion", FASHION, fit=18),
     tree("covtype", COVTYPE, fit=5),
     tree("15000x10", Data(None, 15000, 10, 2), fit=3),
 ]

@@ -89,6 +89,15 @@ class Halves(Data):
         return Split(X, 1 * (y < half), X_test, 1 * (y_test < half))
 
 
+class Flags(Data):
+    """Generated columns of 0 and 1, of which a quarter are 1."""
+
+    def load(self):
+        X, y, X_test, y_test = super().load()
+        cuts = np.quantile(X, 0.75, axis=0)
+        return Split((cuts < X).astype(self.dtype), y, (X_test > cuts).astype(self.dtype), y_test)
+
+
 class Patterns(Data):
     """Random patterns of ±1. The test is 1,000 of them with a tenth of their bits flipped."""
 

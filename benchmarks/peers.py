@@ -186,9 +186,12 @@ class Faiss:
 
     def fit(self, X, y):
         self._classes, self._codes = np.unique(y, return_inverse=True)
-        self._index = self._library.IndexFlatL2(X.shape[1])
+        self._index = self._empty_index(X)
         self._index.add(X)
         return self
+
+    def _empty_index(self, X):
+        return self._library.IndexFlatL2(X.shape[1])
 
     def predict(self, X):
         codes, size = self._codes[self._index.search(X, 5)[1]], len(self._classes)
@@ -196,6 +199,16 @@ class Faiss:
             (codes + size * np.arange(len(X))[:, None]).ravel(), None, size * len(X)
         )
         return self._classes[votes.reshape(-1, size).argmax(axis=1)]
+
+
+class FaissPanorama(Faiss):
+    """Its exact index that rules rows out by their first principal components, in eight levels."""
+
+    def _empty_index(self, X):
+        n_columns = X.shape[1]
+        index = self._library.index_factory(n_columns, f"PCA{n_columns},FlatL2Panorama8")
+        index.train(X)
+        return index
 
 
 class KernelRidgeClassifier:

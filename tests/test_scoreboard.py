@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 
 from benchmarks import __main__ as scoreboard
+from benchmarks import regressions
+from benchmarks.compare import results
 from benchmarks.datasets import Data
-from benchmarks.scoreboard import search
+from benchmarks.scoreboard import search, summary
 from benchmarks.scoreboard.page import with_section
 from benchmarks.searches import SEARCHES
 
@@ -15,6 +17,35 @@ def test_a_section_replaces_its_own_and_keeps_the_others_in_order():
     page, titles = "# Title\n\nOpening.\n\n## A\n\nold\n\n## C\n\n| kept |\n", ["A", "B", "C"]
     page = with_section(with_section(page, "B", ["b"], titles), "A", ["new", "lines"], titles)
     assert page == "# Title\n\nOpening.\n\n## A\n\nnew\nlines\n\n## B\n\nb\n\n## C\n\n| kept |\n"
+
+
+def test_the_summary_has_each_familys_range_and_bold_rows():
+    rows = [
+        "| a | fit | 1 s | **2.56× intelex (4×), missed** | 16.1× |",
+        "| a | predict | 2e-05 s | **0.8× torch, a loss** | **0.9×, a loss** |",
+        "| b | fit_predict | 1 s | 12.3× faiss | - |",
+        "| c | fit | 1 s | 1.02× our float32 | - |",
+    ]
+    page = "# Title\n\n## Some nets\n\nOn a Xeon.\n" + "\n".join(rows)
+    first, *_, last = summary.lines(page)
+    assert first == "On a Xeon."
+    assert last == "| [Some nets](#some-nets) | 2.56× to 12.3× | 0.8× | **1** | **1** |"
+    assert "several machines" in next(summary.lines(f"{page}\n\n## B\n\nOn an EPYC.\n"))
+
+
+def test_a_round_runs_for_all_contenders_or_for_none(monkeypatch):
+    found, case, clock = results.Results(), SEARCHES["knn-fashion"], [0]
+    monkeypatch.setattr(results.time, "monotonic", lambda: clock[0])
+    for clock[0], seed, runs in (5, 0, True), (20, 1, True), (99, 1, True), (99, 2, False):
+        assert found.may_begin(case, seed) == runs
+
+
+@pytest.mark.parametrize(("n_slow_turns", "is_slower"), [(0, False), (8, False), (12, True)])
+def test_only_a_slowdown_that_stays_is_a_regression(n_slow_turns, is_slower):
+    times = iter([[1, 2]] * n_slow_turns + [[1, 1.1]] * 12)
+    _, found = regressions.compare([lambda: [1, 1], lambda: next(times)], 1.2)
+    assert found.tolist() == [False, is_slower]
+    assert regressions.compare([lambda: None, lambda: [1, 1]], 1.2) is None
 
 
 def test_each_search_is_stored_at_once_and_keeps_all_else(tmp_path, monkeypatch):
@@ -30,7 +61,7 @@ def test_each_search_is_stored_at_once_and_keeps_all_else(tmp_path, monkeypatch)
     # Other sections have rows of the same names.
     before = "# Title\n\n## SVC\n\nOn a Xeon.\n\n| svc-letter | fit |\n"
     after = "\n## More cores\n\nOn a Xeon.\n"
-    monkeypatch.setattr(scoreboard, "PAGE", page := tmp_path / "page.md")
+    monkeypatch.setattr(scoreboard, "STUDIES_PAGE", page := tmp_path / "page.md")
     page.write_text(before + after)
     run("old", "knn-fashion", "svc-adult")
     with pytest.raises(KeyboardInterrupt):

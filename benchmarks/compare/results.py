@@ -1,6 +1,7 @@
 """The times and errors of one run, and the ratios that follow."""
 
 import math
+import time
 from collections import defaultdict
 from statistics import fmean
 
@@ -8,6 +9,7 @@ from ..case import OURS, REFERENCE, SERIAL
 from ..cases import CASES
 from ..measures import header, marked, row
 
+LONG_SECONDS = 30
 _TITLES = "Case", "Phase", "Ours", "Fastest peer", "NumPy", "One core", "Error: ours, peer"
 
 
@@ -16,6 +18,7 @@ class Results:
         self._best = defaultdict(lambda: math.inf)
         self.errors = defaultdict(lambda: defaultdict(list))
         self.objectives = defaultdict(dict)
+        self._starts, self._rounds = {}, {}
         self.limits = {}  # of the machine, at their best while each case ran
         self.costs = {}  # for a case's name and a phase: our peak megabytes, and the work it needs
 
@@ -25,6 +28,13 @@ class Results:
 
     def record_limits(self, case, limits):
         self.limits[case.name] = limits.best_with(self.limits.get(case.name, limits))
+
+    def may_begin(self, case, seed):
+        """Whether a round runs, for all contenders alike. A case that has taken long has no more."""
+        if (case.name, seed) not in self._rounds:
+            spent = time.monotonic() - self._starts.setdefault(case.name, time.monotonic())
+            self._rounds[case.name, seed] = spent < LONG_SECONDS
+        return self._rounds[case.name, seed]
 
     def is_far_behind(self, case, contender):
         """Whether more rounds can't matter: a slow job, three times behind the fastest peer."""

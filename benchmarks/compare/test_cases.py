@@ -41,6 +41,8 @@ def pytest_generate_tests(metafunc):
 
 
 def test_speed(benchmark, results, pytestconfig, case, contender, phase, seed):
+    if not results.may_begin(case, seed):
+        pytest.skip("the case has taken long")
     if results.is_far_behind(case, contender) or (seed and contender in case.bystanders):
         pytest.skip("far behind after one round")
     is_quick = pytestconfig.getoption("quick")

@@ -8,9 +8,13 @@ def _parts(page):
     return opening, dict(zip(parts[::2], parts[1::2], strict=True))
 
 
+def sections_of(page):
+    return _parts(page)[1]
+
+
 def rows_with(page, title, line, names):
     """That section's rows, with `line` among them. `names` lists all first cells, in order."""
-    lines = [*_parts(page)[1].get(title, "").splitlines(), line]
+    lines = [*sections_of(page).get(title, "").splitlines(), line]
     rows = {own.split("|")[1].strip(): own for own in lines if own.startswith("|")}
     return [rows[name] for name in names if name in rows]
 

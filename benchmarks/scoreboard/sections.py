@@ -47,6 +47,20 @@ _ON_AVX2 = [
     "multinomial-nb-news20",
     "lda-fashion",
 ]
+_QUICK = [
+    "svc-letter",
+    "perceptron-covtype",
+    "logistic-adult",
+    "linear-svc-news20",
+    "ridge-fashion",
+    "mlp-covtype-100-200",
+    "knn-covtype",
+    "knn-30000x40",
+    "tree-covtype",
+    "forest-letter",
+    "gaussian-nb-fashion",
+    "multinomial-nb-news20",
+]
 _TITLES = {
     "svc": "SVC",
     "sparse-svc": "SVC on sparse data",
@@ -71,7 +85,6 @@ class Section(NamedTuple):
     title: str
     lines: Callable
     variables: dict = {}  # of the environment, which libraries read as they load
-    is_usual: bool = True  # whether it runs unless others are named
 
     def measure(self):
         lines = list(self.lines())
@@ -99,15 +112,20 @@ def on_avx2():
     return comparisons(cases, against="sklearn")
 
 
-SECTIONS = {
+def quick():
+    """A few cases whose peers are soon done."""
+    return comparisons([BY_NAME[name] for name in _QUICK])
+
+
+SCOREBOARD = {
     name: Section(_TITLES[name], partial(comparisons, cases)) for name, cases in FAMILIES.items()
-} | {
+}
+# These take far longer, and most compare fastclf with itself.
+STUDIES = {
     "search": Section("Grid searches", search.opening),  # whose rows are stored one by one
     "cores": Section("More cores", cores.table),
-    "large-svc": Section("A large SVC", large_svc.table, is_usual=False),
-    "large-svc-cores": Section(
-        "A large SVC on more cores", partial(cores.table, cores.LARGE_SVCS), is_usual=False
-    ),
+    "large-svc": Section("A large SVC", large_svc.table),
+    "large-svc-cores": Section("A large SVC on more cores", partial(cores.table, cores.LARGE_SVCS)),
     "avx2": Section("With AVX2 only", on_avx2, _AVX2),
     "shapes": Section("Any shape, and one row", shapes.table),
     "sweep": Section("One axis at a time", sweep.table),
@@ -118,6 +136,7 @@ SECTIONS = {
     "growth": Section("Ten times the rows", ourselves.growth),
     "special-paths": Section("Special paths", special_paths.table),
 }
+SECTIONS = SCOREBOARD | STUDIES | {"quick": Section("A quick look", quick)}
 
 
 def measure(name):

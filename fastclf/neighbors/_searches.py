@@ -137,7 +137,7 @@ class BruteForceSearch:
         rounded: brute.TileQueries | None = None,
         most_work: float = math.inf,
     ) -> bool:
-        """Fill the heaps of `batch`, or return False once a query's measuring averages `most_work`."""
+        """Fill the heaps of `batch`, or return False if measuring takes over `most_work` a query."""
         rows, margins = rounded or (batch.queries, np.empty(0))
         panels, (n_queries, k) = self._packed.panels, batch.rows.shape
         depth, width = panels.shape[1] - 1, panels.shape[2]
@@ -194,7 +194,7 @@ class RoundedSearch:
         return floats - bytes_ if n_columns <= MOST_COLUMNS else 0.0
 
     def run(self, pool: ThreadPool, batch: QueryBatch) -> bool:
-        """Fill the heaps of `batch`. Or if the floats would be faster, empty them and return False."""
+        """Fill the heaps of `batch`. If floats would be faster, empty them and return False."""
         (n_rows, n_columns), (n_queries, k) = batch.data.shape, batch.rows.shape
         levels, errors = as_levels(pool, batch.queries, self._lowest, self._step)
         rounded = brute.TileQueries(read_only(levels), errors + self._margin)

@@ -67,7 +67,7 @@ def widen_ranges(chunk: Chunk, X: Array, ends: Array) -> None:
 def round_to_bytes(
     chunk: Chunk, X: Array, lowest: Array, scale: float, levels: Array, errors: Array
 ) -> None:
-    """Write the uint8 `levels` nearest to `(X - lowest) * scale`, and each row's distance from them."""
+    """Write the uint8 `levels` nearest to `(X - lowest) * scale`, and how far each row moves."""
     lanes = lanes_in(2, errors)
     for row in range(chunk.start, chunk.stop):
         x, out, squares = X[row], levels[row], full(lanes, 0, errors)
