@@ -30,7 +30,7 @@ class Results:
         self.limits[case.name] = limits.best_with(self.limits.get(case.name, limits))
 
     def may_begin(self, case, seed):
-        """Whether a round runs, for all contenders alike. A case that has taken long has no more."""
+        """Whether a round runs, for all contenders alike. None does once a case took long."""
         if (case.name, seed) not in self._rounds:
             spent = time.monotonic() - self._starts.setdefault(case.name, time.monotonic())
             self._rounds[case.name, seed] = spent < LONG_SECONDS

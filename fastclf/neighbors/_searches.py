@@ -137,7 +137,7 @@ class BruteForceSearch:
         rounded: brute.TileQueries | None = None,
         most_work: float = math.inf,
     ) -> bool:
-        """Fill the heaps of `batch`, or return False if measuring takes over `most_work` a query."""
+        """Fill the heaps of `batch`, or return False if measuring takes `most_work` a query."""
         rows, margins = rounded or (batch.queries, np.empty(0))
         panels, (n_queries, k) = self._packed.panels, batch.rows.shape
         depth, width = panels.shape[1] - 1, panels.shape[2]
