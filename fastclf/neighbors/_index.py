@@ -342,18 +342,22 @@ class Index:
 
     def _search_rounded(self, pool: ThreadPool, X: Matrix, heaps: Heaps, n_to_come: int) -> bool:
         """Fill the heaps through bytes, if the queries are many enough and those prune well."""
-        k, shape = heaps.rows.shape[1], self._candidate_rows.shape
+        k = heaps.rows.shape[1]
         if are_lists(heaps) or (X.dtype == np.uint8 and self.takes_bytes):
             return False
         if k not in self._rounding_wins:
-            saved = (self._n_queries + n_to_come) * RoundedSearch.saved_cycles(*shape)
-            if saved < _ROUNDING_RETURN * BruteForceSearch.build_cycles(*shape):
+            if not self._repays_rounding(n_to_come):
                 return False
             self._rounded = self._rounded or RoundedSearch(pool, self._data)
             self._rounding_wins[k] = self._rounded.run(pool, self._trial_batch(pool, X, k))
         if self._rounding_wins[k] and self._rounded:
             self._rounding_wins[k] = self._rounded.run(pool, self._float_batch(X, heaps))
         return self._rounding_wins[k]
+
+    def _repays_rounding(self, n_to_come: int) -> bool:
+        shape = self._candidate_rows.shape
+        saved = (self._n_queries + n_to_come) * RoundedSearch.saved_cycles(*shape)
+        return saved >= _ROUNDING_RETURN * BruteForceSearch.build_cycles(*shape)
 
     def _trial_batch(self, pool: ThreadPool, X: Matrix, k: int) -> QueryBatch:
         sample = X[:: 1 + X.shape[0] // _N_TRIAL_QUERIES].copy()
@@ -388,7 +392,9 @@ class Index:
         if n_columns <= _SURE_TREE:
             return True
         if self.metric.params.bound_kind == EUCLIDEAN:
-            brute_cycles = BruteForceSearch.cycles(n_rows, n_columns, X.dtype)
+            may_round = self._rounding_wins.get(k, self._repays_rounding(n_to_come))
+            dtype = np.uint8 if may_round and not are_lists(heaps) else X.dtype
+            brute_cycles = BruteForceSearch.cycles(n_rows, n_columns, dtype)
         else:
             brute_cycles = ScanSearch.cycles(n_rows, n_columns, self._data.dtype)
         n_queries = self._n_queries + n_to_come

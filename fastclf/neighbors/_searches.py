@@ -19,10 +19,17 @@ from .._core.jit import Array, read_only
 from .._core.parallel import ThreadPool
 from .._core.rows import Matrix, slice_rows
 from .._core.simd import aligned_zeros
-from .._core.tile import TILE_ROWS, register_width, tile_width
+from .._core.tile import TILE_ROWS, register_width, round_up, tile_width
 from .._core.words import MOST_COLUMNS, n_words
 from ._kernels import brute, inverted_index, kdbuild, kdtree, scan
-from ._kernels.distances import MINKOWSKI, POWER_WORK, MetricParams, QueryBatch, neighbor_work
+from ._kernels.distances import (
+    EUCLIDEAN,
+    MINKOWSKI,
+    POWER_WORK,
+    MetricParams,
+    QueryBatch,
+    neighbor_work,
+)
 from ._kernels.heaps import clear_heaps, merge_heaps
 
 OVERFLOW = "X holds values so large that distances overflow. Scale it, or raise a p below 1."
@@ -151,12 +158,16 @@ class BruteForceSearch:
         is_bounded = panels.dtype == np.float32 and depth > brute.DEPTH and k <= width
         is_bounded = is_bounded and not are_lists(batch)
         n_first = min(1 + _FIRST_SCORES // (size * width), len(panels)) if is_bounded else 1
+        n_groups = round_up(2 * k, register_width(np.float32))
+        n_surveyed = self._count_surveyed(batch, len(panels) // n_parts, n_groups)
         scratch = brute.QueryScratch(
             row_buffers=self._row_buffers(pool),
             queries=aligned_zeros((pool.size, size, depth), panels.dtype),
             norms=np.empty((pool.size, size)),
             thresholds=aligned_zeros((pool.size, size), np.float32),
             scores=aligned_empty((pool.size, n_first, size, width), np.float32),
+            maxima=aligned_empty((pool.size, size, n_groups if n_surveyed else 0), np.float32),
+            n_surveyed=n_surveyed,
         )
         work, split = TILE_WORK * panels.size / pool.size, _Split(len(panels), n_parts, size)
         for span in slices(n_queries, work, multiple=size * sharers.size):
@@ -165,6 +176,16 @@ class BruteForceSearch:
             if not _search_parts(pool, brute.search_panels, own, split, *arguments, limit=limit):
                 return False
         return True
+
+    def _count_surveyed(self, batch: QueryBatch, n_panels: int, n_groups: int) -> int:
+        """Return how many panels of bytes to survey: those that cost as much as k measurements."""
+        width, k, n_columns = self._packed.panels.shape[2], batch.rows.shape[1], batch.data.shape[1]
+        is_bytes = isinstance(self._packed, brute.BytePanels)
+        if not is_bytes or batch.metric.kind != EUCLIDEAN or are_lists(batch):
+            return 0
+        panel_cycles = self.cycles(width, n_columns, np.uint8)
+        count = min(int(k * neighbor_work(batch, n_columns) / panel_cycles), n_panels // 3)
+        return count if count * register_width(np.float32) >= n_groups else 0
 
     def _row_buffers(self, pool: ThreadPool) -> Array:
         dtype = np.int32 if isinstance(self._packed, brute.BytePanels) else np.float64

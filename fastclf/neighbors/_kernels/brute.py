@@ -8,6 +8,9 @@ a bound on the rounding, so that no true neighbour is pruned.
 Floats may also be rounded to bytes. By the triangle inequality, a neighbour's bytes are then within
 √r of the query's, plus the distances that the two rows were moved by.
 
+Bytes are scored so fast that it pays to survey a part of them first, without measuring any, for a
+distance within which k rows are sure to lie.
+
 Wide rows of floats are scored in pieces, whose sums round less. Measuring one costs as much as
 scoring dozens, so the search first scores many, and takes its first thresholds from the best.
 """
@@ -43,6 +46,7 @@ from .heaps import PLACEHOLDER, heap_push
 
 _LOWEST, _UNDERFLOW, _LARGEST_NORM = -3e38, 1e-30, 1e30
 _MARGIN_SLACK = 1 + 2.0**-18  # for scores and thresholds in float32
+_NORM_SLACK = 1 + 2.0**-12  # which undoes `_lower_bound`
 _BLOCK_VALUES = 4096  # of the panels, which stay in the first-level cache while the queries pass
 DEPTH = 512  # the most columns of floats in one sum on the tile
 PACKED_COLUMNS = 16  # at once
@@ -82,6 +86,8 @@ class QueryScratch(NamedTuple):
     norms: Array  # (workers, chunk): theirs, squared and lowered
     thresholds: Array  # (workers, chunk)
     scores: Array  # (workers, the panels that are scored first, chunk, tile width)
+    maxima: Array  # (workers, chunk, groups of rows), for `_bound_by_maxima`
+    n_surveyed: int  # the panels that this goes through, or 0
 
 
 def _pack_panel(packed: Packed, rows: Array, buffer: Array, panel: Array) -> None:
@@ -258,6 +264,41 @@ def _bound_heap(batch: QueryBatch, query: int, first: int, scores: Array) -> Non
         distances[i], rows[i] = farthest, PLACEHOLDER
 
 
+@inner
+def _survey(queries: Array, panels: Array, maxima: Array) -> None:
+    """Deal the panels' rows into groups, and write each query's best score in each group."""
+    lanes, (_, depth, width) = lanes_in(1, maxima), panels.shape
+    block, n_slots = max(1, _BLOCK_VALUES // (depth * width)), maxima.shape[1] // lanes
+    for i in range(len(maxima)):
+        for group in range(0, maxima.shape[1], lanes):
+            store(maxima, (i, group), full(lanes, -math.inf, maxima))
+    for first in range(0, len(panels), block):
+        for row in range(0, len(queries), TILE_ROWS):
+            slot = first % n_slots
+            for panel in panels[first : first + block]:
+                sums = offset_tile(queries, row, panel)
+                for i in range(TILE_ROWS):
+                    at, best = (row + i, slot * lanes), full(lanes, folded_maximum(sums[i]), maxima)
+                    store(maxima, at, maximum(best, load(maxima, at, lanes)))
+                slot = slot + 1 if slot + 1 < n_slots else 0
+
+
+@inner
+def _bound_by_maxima(
+    batch: QueryBatch, query: int, norm: float, units: tuple[float, Array], maxima: Array
+) -> None:
+    """Bring an empty heap's placeholders in to a distance that k groups of bytes reach."""
+    distances, rows, (scale, margins) = batch.distances[query], batch.rows[query], units
+    for group, score in enumerate(maxima):
+        heap_push(distances, rows, -np.float64(score), np.int64(group))
+    square = norm * _NORM_SLACK + 2 * distances[0] + 2
+    square = max(square + abs(distances[0]) * (_MARGIN_SLACK - 1), 0.0)
+    reach = (math.sqrt(square) + (margins[query] if len(margins) else 0.0)) / scale * _MARGIN_SLACK
+    for i in range(len(rows)):
+        distances[i] = reach if batch.metric.power == 2 else reach * reach / batch.metric.divisor
+        rows[i] = PLACEHOLDER
+
+
 @chunked
 def search_panels(
     chunk: Chunk,
@@ -295,7 +336,13 @@ def search_panels(
     block, lanes = max(1, _BLOCK_VALUES // (depth * width)), lanes_in(1, thresholds)
     row_work = neighbor_work(batch, batch.data.shape[1])
     is_wide = isinstance(queries[0, 0], np.float32) and queries.shape[1] > DEPTH
-    is_bounding = len(scores) > 1 and first == len(packed.panels) * part // len(remaining)
+    is_first = first == len(packed.panels) * part // len(remaining)
+    is_bounding, maxima = is_first and len(scores) > 1, scratch.maxima[worker]
+    if is_first and scratch.n_surveyed:
+        _survey(queries, packed.panels[first : first + scratch.n_surveyed], maxima)
+        for i in range(count):
+            _bound_by_maxima(batch, first_query + i, norms[i], units, maxima[i])
+            thresholds[i] = _threshold(batch, first_query + i, norms[i], units)
     while is_wide and first < end and budget > 0:
         n_scored = min(len(scores), end - first) if is_bounding else 1
         for i in range(n_scored):
