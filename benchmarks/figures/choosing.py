@@ -1,3 +1,5 @@
+import warnings
+
 from sklearn.base import clone
 
 import fastclf as f
@@ -17,7 +19,8 @@ def many_classes():
         f.KNeighborsClassifier(),
         f.MLPClassifier(early_stopping=True, random_state=0),
     ):
-        clone(model).fit(X[:6000], y[:6000]).score(X_test, y_test)
+        with warnings.catch_warnings(action="ignore"):  # on so few rows the MLP runs long
+            clone(model).fit(X[:6000], y[:6000]).score(X_test, y_test)
         times = seconds(model.fit, X, y), seconds(model.score, X_test, y_test)
         name, accuracy = f"`{type(model).__name__}`", model.score(X_test, y_test)
         yield row(name, f"{accuracy:.1%}", *(f"{own:.2g} s" for own in times))

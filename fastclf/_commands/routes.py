@@ -65,7 +65,7 @@ _FORESTS = [
 ]
 _NEIGHBORS = [
     *_each({}, {"p": 1}, {"metric": "cosine"}, shapes=(*_USUAL, Shape(6000, 3))),
-    Route(shapes=(Shape(20000, 70),), forms=DENSE),
+    *(Route(own, (Shape(20000, 70),), DENSE) for own in (Parameters(), {"metric": "cosine"})),
     Route({"metric": "precomputed"}, (Shape(90, 90),), DENSE),
     *(Route({"p": p}, _TEXT, SPARSE) for p in (1, 2)),
 ]
@@ -106,6 +106,10 @@ _ROUTES: dict[str, list[Route]] = {
             shapes=_WIDE,
         ),
         Route(shapes=_LARGE_PAIRS),
+        Route(
+            shapes=(Shape(900, 70, is_on_grid=True), Shape(6200, 70, 2, is_on_grid=True)),
+            forms=DENSE,
+        ),
         Route({"gamma": 300}, (Shape(8400, 2, 2),), DENSE),  # whose far rows are skipped
         Route(shapes=(*_TEXT, Shape(3000, 20000, 2, 0.002)), forms=SPARSE),
         Route(shapes=_WIDE, grid={"C": [0.5, 1, 2], "gamma": [0.1, 0.2]}),

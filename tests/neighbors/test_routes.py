@@ -31,9 +31,9 @@ def runs(monkeypatch):
     calls = []
     for cls in BruteForceSearch, ScanSearch, KdTreeSearch, InvertedIndexSearch:
 
-        def spy(search, pool, batch, run=cls.run):
+        def spy(search, pool, batch, *others, run=cls.run):
             calls.append((search, len(batch.rows)))
-            return run(search, pool, batch)
+            return run(search, pool, batch, *others)
 
         monkeypatch.setattr(cls, "run", spy)
     return calls
@@ -90,6 +90,7 @@ def test_fewer_queries_first_try_a_tree_of_some_rows(
     n_columns, rank, n_queries, searches, runs, monkeypatch
 ):
     monkeypatch.setattr(_searches, "register_width", lambda _: 16)  # the same costs on any CPU
+    monkeypatch.setattr(Index, "_repays_rounding", lambda *_: False)
     random = np.random.default_rng(0)
     X = random.normal(size=(20000 + n_queries, rank)) @ random.normal(size=(rank, n_columns))
     assert_exact(X[:20000], X[20000:])
@@ -102,9 +103,9 @@ def test_threads_share_the_rows_for_few_queries(dtype, n_queries, n_parts, monke
     X = np.random.default_rng(0).integers(2, size=(80000 + n_queries, 130), dtype=np.uint8)
     X, parts, search = X.astype(dtype), set(), _searches._search_parts
 
-    def spy(pool, kernel, batch, split, *others):
+    def spy(pool, kernel, batch, split, *others, **limit):
         parts.add(split.n_parts)
-        search(pool, kernel, batch, split, *others)
+        return search(pool, kernel, batch, split, *others, **limit)
 
     monkeypatch.setattr(_searches, "_search_parts", spy)
     model = KNeighborsClassifier(2, n_jobs=4).fit(X[:80000], np.arange(80000) % 2)
@@ -126,10 +127,11 @@ def test_threads_build_the_same_kd_tree(is_uneven):
         assert_array_equal(box, [rows.min(axis=0), rows.max(axis=0)])
 
 
-def test_wide_rows_take_brute_force_in_float32(runs):
-    X = np.random.default_rng(0).normal(size=(9000, 150)) + 1000
+@pytest.mark.parametrize(("n_queries", "forms"), [(200, [FloatPanels]), (2999, [BytePanels] * 2)])
+def test_wide_rows_take_brute_force_in_float32_or_bytes(n_queries, forms, runs):
+    X = np.random.default_rng(0).normal(size=(6001 + n_queries, 150)) + 1000
     assert_exact(X[:6001], X[6001:])
-    assert [type(search._packed) for search, _ in runs] == [FloatPanels]
+    assert [type(search._packed) for search, _ in runs] == forms
 
 
 @pytest.mark.usefixtures("eager_threads")

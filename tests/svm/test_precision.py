@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import fastclf
 from fastclf import SVC
 from fastclf.reference.svm import gram
-from fastclf.svm._exact import decision, refinement
+from fastclf.svm._exact import classifier, decision, refinement
 from fastclf.svm._exact.dual_coef import by_pair
 from fastclf.svm._exact.solver import Solver
 
@@ -114,3 +114,30 @@ def test_gram_values_between_a_few_far_rows():
     X[:3, 5] = -700
     expected = gram(X[:3].astype(float), X.astype(float), "rbf", 0.05)
     assert_allclose(fastclf.gram(X[:3], X, gamma=0.05), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "flaw", "C", "takes_bytes"),
+    [
+        (np.float32, 0, 1, True),
+        (np.float64, 0, 1e4, True),
+        (np.float64, 1e-3, 1, False),  # in one value, which the sample doesn't see
+        (np.float64, 5, 1, False),  # beyond the highest level
+        (np.float32, 0, 1e4, False),  # which magnifies float32's distance from the grid
+    ],
+)
+def test_floats_on_a_grid_reach_their_own_optimum(dtype, flaw, C, takes_bytes, monkeypatch):
+    random, found, in_bytes = np.random.default_rng(0), [], classifier.in_bytes
+    X = (random.integers(256, size=(700, 200)) / 255 - 0.5).astype(dtype)
+    y = np.digitize(X[:, :9].sum(axis=1) + random.normal(size=700), [-0.5, 0.5])
+    X[333, 77] += flaw
+
+    def spy(matrix, *others):
+        found.append((solved := in_bytes(matrix, *others)) is not matrix)
+        return solved
+
+    monkeypatch.setattr(classifier, "in_bytes", spy)
+    model = SVC(C=C, gamma=0.02).fit(X, y)
+    assert found == [takes_bytes]
+    assert_optimal(model, gram_of(model, X), y, slack=model.tol / (2 if X.itemsize == 4 else 100))
+    assert_array_equal(model.support_vectors_, X[model.support_])

@@ -1,0 +1,102 @@
+"""Floats that are screened as bytes have their exact neighbours."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
+
+from fastclf import NearestNeighbors
+from fastclf.neighbors import _searches
+from fastclf.neighbors._index import Index
+from fastclf.neighbors._searches import RoundedSearch
+
+
+@pytest.fixture
+def outcomes(monkeypatch):
+    """Whether each search through bytes was seen through."""
+    found, run = [], RoundedSearch.run
+    monkeypatch.setattr(RoundedSearch, "run", lambda *a: found.append(run(*a)) or found[-1])
+    monkeypatch.setattr(Index, "_prefers_tree", lambda *_: False)
+    monkeypatch.setattr(Index, "_prefers_scan", lambda *_: False)
+    monkeypatch.setattr(Index, "_repays_rounding", lambda *_: True)
+    return found
+
+
+@pytest.fixture
+def no_limit(monkeypatch):
+    monkeypatch.setattr(_searches, "_CYCLE_WORK", 1e9)
+
+
+def table(kind, n_columns):
+    random = np.random.default_rng(n_columns)
+    X = random.normal(size=(3050, n_columns))
+    if kind == "ties":
+        X = np.rint(X)
+    elif kind == "half steps":  # which rounding moves the most
+        X = random.integers(4, size=X.shape) + 0.5 + 1e-9 * X
+        X[0], X[1] = 0, 255
+    elif kind == "outlier":
+        X[5, 0] = 300
+    elif kind == "far queries":
+        X[3000:] += np.geomspace(1, 1e6, 50)[:, None] * np.sign(X[3000:])
+    elif kind == "far origin":
+        X += 1e9
+    elif kind in ("tiny", "huge"):
+        X *= 1e-120 if kind == "tiny" else 1e120
+    elif kind == "constant":
+        X[:3000] = 7
+    return X[:3000], X[3000:]
+
+
+def assert_nearest(X, queries, k, n_jobs=1, **metric):
+    distances, rows = (
+        NearestNeighbors(n_neighbors=k, n_jobs=n_jobs, **metric).fit(X).kneighbors(queries)
+    )
+    expected = cdist(queries.astype(float), X.astype(float), **metric)
+    assert_allclose(distances, np.sort(expected)[:, :k], rtol=1e-11)
+    assert_allclose(distances, np.take_along_axis(expected, rows, axis=1), rtol=1e-11)
+    return rows, expected.argsort(kind="stable")[:, :k]
+
+
+@pytest.mark.usefixtures("no_limit", "eager_threads")
+@pytest.mark.parametrize(("n_columns", "k", "n_jobs"), [(9, 5, 1), (37, 1, 3), (130, 20, 2)])
+@pytest.mark.parametrize(
+    "kind",
+    ["ties", "half steps", "outlier", "far queries", "far origin", "tiny", "huge", "constant"],
+)
+def test_no_neighbour_and_no_tie_is_missed(kind, n_columns, k, n_jobs, outcomes):
+    assert_array_equal(*assert_nearest(*table(kind, n_columns), k, n_jobs))
+    assert outcomes == [True, True]  # the trial, and the search
+
+
+@pytest.mark.usefixtures("no_limit")
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    "metric", [{"metric": "cosine"}, {"metric": "minkowski", "p": 1.5}], ids=str
+)
+def test_metrics_that_the_euclidean_bounds(metric, dtype, outcomes):
+    X, queries = table("normal", 40)
+    assert_nearest(X.astype(dtype), queries, 5, **metric)
+    assert outcomes == [True, True]
+
+
+def test_bytes_that_prune_nothing_give_way_to_floats(outcomes):
+    X, queries = table("normal", 40)
+    X[5, 0] = 1e6
+    assert_array_equal(*assert_nearest(X, queries, 5))
+    assert outcomes == [False]
+
+
+def test_later_queries_that_bytes_cannot_prune_are_searched_again(outcomes):
+    X, queries = table("normal", 200)
+    model = NearestNeighbors().fit(X := 0.01 * X + X[:30].repeat(100, axis=0))
+    model.kneighbors(X[:50])
+    rows = model.kneighbors(queries := 100 * queries, return_distance=False)
+    assert_array_equal(rows, cdist(queries, X).argsort()[:, :5])
+    assert outcomes == [True, True, False]
+
+
+@pytest.mark.parametrize("k", [1, 5, 40])
+def test_a_survey_bounds_true_bytes_too(k):
+    X = np.random.default_rng(0).choice(np.uint8([0, 1, 255]), (20050, 64))
+    assert_array_equal(*assert_nearest(X[:20000], X[20000:], k))
