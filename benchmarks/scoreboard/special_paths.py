@@ -16,7 +16,7 @@ import fastclf as f
 
 from .. import generated
 from ..case import OURS
-from ..cases import A9A, ADULT, BY_NAME, COVTYPE, DIGITS, FASHION, NEWS
+from ..cases import A9A, ADULT, BY_NAME, COVTYPE, DIGITS, FASHION, LETTER, NEWS
 from ..datasets import Data, read
 from ..measures import best_times, header, marked, row
 
@@ -81,6 +81,8 @@ _PATHS = [
      lambda: _predict(f.SVC(), replace(NEWS, n_rows=3000)), "svm._gram.layout._COMMON_COLUMN", 1),
     ("SVC: small pairs in batches; 20 newsgroups",
      lambda: _fit(f.SVC(), replace(NEWS, n_rows=4000)), "svm._exact.small_pairs._SMALL_CLASS", 0),
+    ("SVC: medium pairs in one call; letter",
+     lambda: _fit(f.SVC(C=10), LETTER), "svm._exact.medium_pairs._LEAST_CLASSES", _NEVER),
     ("SVC: a sparse pair as one working set; text messages",
      lambda: _fit(f.SVC(), replace(_SPAM, n_rows=1900)),
      "svm._exact.workspace._WHOLE_IF_SPARSE", 0),

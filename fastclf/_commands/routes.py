@@ -47,6 +47,11 @@ _HOPFIELD_RULES = {"rule": "dense"}, {"rule": "hebb"}, {"rule": "storkey"}
 _NETWORK = {"hidden_layer_sizes": 4, **_TWO_ITER}
 _IN_BLOCKS = Route(_TWO_ITER, (Shape(70000, 12),), IN_PLACE, is_in_place=True)
 _LARGE_PAIRS = Shape(6200, 5, 2), Shape(6200, 70, 2, 0.1)
+_MEDIUM_PAIRS = (
+    Shape(3200, 5, 4),
+    Shape(3200, 70, 4, 0.1),
+    Shape(3200, 70, 4, is_on_grid=True),
+)
 _SHRUNK: Parameters = {"solver": "eigen", "shrinkage": 0.1}
 _COVARIANCES = Shape(3000, 100), Shape(1200, 260), Shape(90, 1100)
 # Ranks of two bytes and of four, each so many that a forest keeps them by row too.
@@ -110,6 +115,7 @@ _ROUTES: dict[str, list[Route]] = {
             shapes=(Shape(900, 70, is_on_grid=True), Shape(6200, 70, 2, is_on_grid=True)),
             forms=DENSE,
         ),
+        Route({"C": 0.1}, _MEDIUM_PAIRS),
         Route({"gamma": 300}, (Shape(8400, 2, 2),), DENSE),  # whose far rows are skipped
         Route(shapes=(*_TEXT, Shape(3000, 20000, 2, 0.002)), forms=SPARSE),
         Route(shapes=_WIDE, grid={"C": [0.5, 1, 2], "gamma": [0.1, 0.2]}),

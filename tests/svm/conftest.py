@@ -1,5 +1,7 @@
 import pytest
 
+from fastclf.svm._exact import large_pairs
+
 
 @pytest.fixture
 def early_tile(monkeypatch):
@@ -25,3 +27,13 @@ def each_route(request):
     """Solve small pairs by either route."""
     if request.param == "solver":
         request.getfixturevalue("no_batches")
+
+
+@pytest.fixture
+def by_solver(monkeypatch):
+    """The pairs that are solved one by one."""
+    solve, pairs = large_pairs.PairSolver.solve_pair, []
+    monkeypatch.setattr(
+        large_pairs.PairSolver, "solve_pair", lambda *a: pairs.append(set(a[3:])) or solve(*a)
+    )
+    return pairs

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from fastclf import SVC
 from fastclf.reference.svm import gram
-from fastclf.svm._exact import decision, large_pairs, small_pairs
+from fastclf.svm._exact import decision, small_pairs
 from fastclf.svm._exact.dual_coef import by_pair
 from fastclf.svm._exact.schedule import schedule
 from fastclf.svm._gram._kernels.blocks import RBF, DensePanels, KernelParams, Points
@@ -27,16 +27,6 @@ def classes_of(sizes, n_columns=6):
     return random.normal(size=(len(sizes), n_columns))[y] + random.normal(
         size=(len(y), n_columns)
     ), y
-
-
-@pytest.fixture
-def by_solver(monkeypatch):
-    """The pairs that no batch has settled."""
-    solve, pairs = large_pairs.PairSolver.solve_pair, []
-    monkeypatch.setattr(
-        large_pairs.PairSolver, "solve_pair", lambda *a: pairs.append(set(a[3:])) or solve(*a)
-    )
-    return pairs
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -67,6 +67,19 @@ def test_rough_sums_are_checked_on_the_near_rows_alone(dtype, updates):
     assert_array_equal(other.dual_coef_, model.dual_coef_)
 
 
+@pytest.mark.parametrize(("tol", "checks_all"), [(1e-3, False), (2e-5, True)])
+def test_many_free_variables_are_all_checked_only_if_their_errors_matter(
+    tol, checks_all, updates, monkeypatch
+):
+    monkeypatch.setattr(large_pairs, "WORTH_DRAFTING", 0)
+    X, y = blobs(2000, 20, gap=1)
+    model = SVC(C=5, gamma=0.1, tol=tol).fit(X, y)
+    n_free = np.count_nonzero(np.abs(model.dual_coef_) < 5)
+    assert n_free > 1000
+    assert n_checked(updates) >= n_free if checks_all else 0 < n_checked(updates) < n_free / 2
+    assert_optimal(model, gram_of(model, X), y, slack=1e-6)
+
+
 def test_many_rows_of_bytes_are_drafted(updates):
     X, y = blobs(6000, 9, gap=1.5)
     X = np.clip(128 + 20 * X, 0, 255).astype(np.uint8)

@@ -11,7 +11,8 @@ one_vs_one       `fit_one_vs_one`: all pairs of classes, drafted in float32 and 
 pair_options     what the next two are told
 small_pairs      pairs of small classes, in compiled batches
 large_pairs      the other pairs, through the solver
-schedule         which of those run together, and with what share of the threads and the cache
+medium_pairs     many of those that are only a little larger, several in one compiled call
+schedule         which pairs run together, and with what share of the threads and the cache
 nu_pair          one such pair under ν, and what it gets where that leaves no margin
 boundary         the detector's problem, and where its boundary goes
 fixed_sum        what those two share: a start from a sample, and a `tol` that follows the solution

@@ -25,6 +25,7 @@ from .workspace import working_set_capacity
 _WORK_PER_CALL = 1e9 / CPU_SLOWNESS  # between two chances for Ctrl-C
 _PACKED_BYTES = 2**24  # of the rows that catch up together
 _USUAL_CACHE_BYTES = 1e8
+_LONG_ROW = 14_000  # Gram values. So many are sooner summed roughly than cached, if they are cheap.
 _LEAST_CACHED_ROWS = 512  # as a working set has
 
 # Of the violation, to which a set is solved among very many free variables. A looser solution takes
@@ -69,7 +70,8 @@ class Driver:
     def are_cached(self, n_free: int, n_columns: int) -> bool:
         """Tell whether a usual cache would do. The real one must not change the path."""
         n_bytes = max(n_free, _LEAST_CACHED_ROWS) * n_columns * self.matrix.dtype.itemsize
-        return not self.has_boxes and n_bytes < _USUAL_CACHE_BYTES
+        is_long = self._may_be_rough and n_columns >= _LONG_ROW
+        return not (self.has_boxes or is_long) and n_bytes < _USUAL_CACHE_BYTES
 
     def restricted(self, places: Array, n_slots: int) -> RowCache:
         return self.cache.restricted(self.pool, places, n_slots, self.matrix)

@@ -38,6 +38,9 @@ class PairSolutions:
         """Return where in `dual_coef` class `own` has its coefficients against `other`."""
         return coef_row(own, other), slice(self.starts[own], self.starts[own] + self.sizes[own])
 
+    def is_unsolved(self, a: int, b: int) -> bool:
+        return bool(self.is_open[pair_number(min(a, b), max(a, b), len(self.sizes))])
+
     def largest_by_pair(self, values: Array) -> Array:
         """Return the largest of `values` in each pair, given one of at least 0 for each row."""
         by_class, present = np.zeros(len(self.sizes)), self.sizes > 0

@@ -4,6 +4,7 @@ The row cache has a segment for each class of a pair. The pairs of a run have th
 common, and that class brings its cached Gram rows along.
 """
 
+import functools
 import math
 import threading
 from concurrent.futures import CancelledError
@@ -18,6 +19,7 @@ from ._kernels.pairs import pair_number
 from ._kernels.probability import draw_folds, fit_sigmoid
 from .cache import RowCache
 from .dual_coef import PairSolutions
+from .medium_pairs import MediumPairs, suits_medium_pairs
 from .nu_pair import solve_nu_pair
 from .pair_options import OneVsOneOptions
 from .problem import DualProblem, Report, Solution
@@ -64,6 +66,13 @@ class PairSolver:
         self.matrix, self.data, self.options, self.solutions = matrix, data, options, solutions
         self.is_trusted, self.stop, self._own = is_trusted, threading.Event(), threading.local()
 
+    @functools.cached_property
+    def _medium(self) -> MediumPairs | None:
+        is_suited = suits_medium_pairs(self.matrix, self.options, len(self.data.by_class))
+        if self.is_trusted and is_suited:
+            return MediumPairs(self.matrix, self.data, self.solutions)
+        return None
+
     def solve_run(self, run: Run) -> None:
         """Solve the pairs of a run, all through the larger class's one segment of the cache."""
         own, by_class, pool = self._own, self.data.by_class, pool_for(self.options.n_jobs)
@@ -75,10 +84,15 @@ class PairSolver:
         cache = own.cache
         cache.divide(len(by_class[run.larger]), len(by_class[run.others[0]]))
         cache.push(pool, by_class[run.larger])
+        for n_solved in self._medium.solve(own.solvers.draft, cache, run) if self._medium else ():
+            if self.stop.is_set():
+                raise CancelledError
+            self.options.advance(n_solved)
         for other in run.others:
-            cache.push(pool, by_class[other])
-            self.solve_pair(own.solvers, cache, run.larger, other)
-            cache.pop()
+            if self.solutions.is_unsolved(run.larger, other):
+                cache.push(pool, by_class[other])
+                self.solve_pair(own.solvers, cache, run.larger, other)
+                cache.pop()
         cache.pop()
 
     def _solve(

@@ -24,8 +24,8 @@ def fit_one_vs_one(
 ) -> PairSolutions:
     """Solve each pair that `is_wanted`: first with float32 Gram values, where those may serve.
 
-    For float32 rows, a pair's draft stands if its rounding is within `tol`. Any other small pair is
-    then finished in float64. `large_pairs` drafts and finishes its own.
+    For float32 rows, a pair's draft stands if its rounding is within `tol`. Any other small or
+    medium pair is then finished in float64. `large_pairs` drafts and finishes its own.
     """
     solutions = PairSolutions(data.by_class)
     solutions.is_open &= is_wanted

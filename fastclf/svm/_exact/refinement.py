@@ -2,7 +2,8 @@
 
 Rounding can only matter to a variable that is free, or nearer to a violation than its gradient's
 error. Only those get their gradient again in float64. If they then violate the conditions, the
-solver goes on from there, which may bring others near.
+solver goes on from there, which may bring others near. Of many, the worst are checked first, and
+the others only if errors like theirs could lift the violation to `tol`.
 """
 
 import math
@@ -24,9 +25,10 @@ from .solver import Solver, first_state
 # The bound leaves out rough sums. So near is this many times the bound, or the largest error seen.
 _SAFETY = 4
 _SMALL_CORRECTION, _CORRECTED_SHARE = 10, 0.9  # of `tol`: the violation before one, and after
+_CHECKED_FIRST = 384
 _MOST_SLOTS = 1024  # each of which the draft's cache loses
 # A draft that is likely to be checked leaves room for its rounding: going on in float64 is dear.
-_SELDOM_CLEARED, _DRAFT_SHARE = 40_000, 0.7  # rows, and of `tol`
+_SELDOM_CLEARED, _DRAFT_SHARE = 14_000, 0.7  # rows, and of `tol`
 
 
 class Solvers(NamedTuple):
@@ -111,8 +113,12 @@ class _Refinement:
             slack = slack_of(state, slice(n), solution.intercept, solution.margin)
             # It is -∞ where ν leaves no variable any room.
             slack -= abs(solution.violation) if solution.violation > -math.inf else 0.0
-            # A variable that can't move is held out, and its decision is wanted.
-            is_near = ~(slack > _SAFETY * error) | (problem.C == 0)
+            is_near = ~(slack > _SAFETY * error)
+            if not is_exact.any():
+                is_near[slack.argsort(kind="stable")[_CHECKED_FIRST:]] = False
+            elif solution.violation + 2 * _SAFETY * error < self.room:
+                is_near[:] = False
+            is_near |= problem.C == 0  # which is held out, and whose decision is wanted
             if not len(near := np.flatnonzero(is_near & ~is_exact)):
                 return solution
             self.report(math.inf, 1.0)

@@ -29,6 +29,13 @@ def squared_terms(params: KernelParams, coef: Array, norms: Array) -> Array:
     return np.einsum("...j,...j,j->...j", coef, coef, sizes)
 
 
+def unit_terms(matrix: KernelMatrix, rows: Array) -> Array:
+    """Return `squared_terms` of a unit coefficient, for each of some rows."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        norms = matrix.points.norms[rows].astype(np.float64)
+        return squared_terms(matrix.params, np.ones(len(rows)), norms)
+
+
 def stored_terms(stored: StoredRows) -> Array:
     """Return `squared_terms` of unit coefficients, in the precisions that those rows have."""
     params, norms = stored.matrix.params, stored.matrix.exact_norms

@@ -23,7 +23,7 @@ from .driver import Driver, updates_of
 from .problem import primal_objective, slack_of
 from .workspace import state_of, working_set_capacity
 
-_WORTH_SAMPLING = 20_000  # rows
+_WORTH_SAMPLING = 14_000  # rows
 _SAMPLE_STEP = 4
 _SAMPLE_TOL = 1.0  # a margin: a sample's optimum is only a rough guess anyway
 _STEPS_WHEN_LATE = 3000  # on the smallest sample

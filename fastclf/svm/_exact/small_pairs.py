@@ -23,11 +23,10 @@ from ..._core.transposing import SIDE
 from .._gram._kernels.bands import ALIGNMENT, GramBand, fill_band
 from .._gram._kernels.blocks import LINEAR, LeftRows, PrecomputedColumns
 from .._gram.kernel_matrix import KernelMatrix
-from ._kernels.pairs import pair_number
+from ._kernels.pairs import BatchOutput, Classes, pair_number
 from ._kernels.small_pairs import (
     N_VECTORS,
     BatchOptions,
-    BatchOutput,
     BatchScratch,
     PairBlock,
     SmallClasses,
@@ -35,7 +34,7 @@ from ._kernels.small_pairs import (
 )
 from .dual_coef import PairSolutions
 from .pair_options import OneVsOneOptions
-from .rounding import squared_terms
+from .rounding import unit_terms
 from .training import RowCosts
 
 _SMALL_CLASS, _CHEAP_VALUE = 330, 2.5  # the rows at which both routes are level, for such values
@@ -102,12 +101,8 @@ class _Batches:
         self.rows = rows = np.concatenate([data.by_class[code] for code in codes])
         starts, columns = np.concatenate([[0], sizes.cumsum()]), solutions.starts[codes]
         self.class_spans = starts[:-1].repeat(sizes), starts[1:].repeat(sizes)  # for each row
-        with np.errstate(over="ignore", invalid="ignore"):
-            norms = matrix.points.norms[rows].astype(np.float64)
-            rounding = squared_terms(matrix.params, np.ones(len(rows)), norms)
-        self.classes = SmallClasses(
-            codes, starts, columns, data.costs[rows], data.weights[rows], rounding, is_pending
-        )
+        members = Classes(codes, starts, columns, data.costs[rows], unit_terms(matrix, rows))
+        self.classes = SmallClasses(members, data.weights[rows], is_pending)
         self.options = BatchOptions(
             options.nu or None,
             options.settings.tol,
@@ -131,7 +126,7 @@ class _Batches:
 
     def solve(self) -> None:
         """Go through the blocks that have pending pairs."""
-        groups, starts = self._groups(), self.classes.starts
+        groups, starts = self._groups(), self.classes.members.starts
         own_width = min(2 * self.largest + _OWN_CLASS_ROWS, len(self.rows))
         larger, smaller, across = map(self._new_band, (own_width, own_width, self.group_rows))
         for number, left in enumerate(groups):
@@ -152,7 +147,7 @@ class _Batches:
 
     def _groups(self) -> list[slice]:
         """Cut the classes into groups of up to `group_rows` rows."""
-        starts, bounds = self.classes.starts, [0]
+        starts, bounds = self.classes.members.starts, [0]
         while bounds[-1] < len(starts) - 1:
             bounds.append(starts.searchsorted(starts[bounds[-1]] + self.group_rows, "right") - 1)
         return [slice(*ends) for ends in pairwise(bounds)]
@@ -192,7 +187,7 @@ class _Batches:
             solve_pairs(
                 pool, len(pairs), size, pairs, classes, block, self.options, scratch, output
             )
-            a, b = classes.codes[pairs[0]]  # whose violation stands for the others' in the bar
+            a, b = classes.members.codes[pairs[0]]  # whose violation the bar shows
             shown = output.pairs[pair_number(min(a, b), max(a, b), len(output.dual_coef) + 1)]
             n_solved = int(n_open - np.count_nonzero(output.is_open))
             self.advance(n_solved, violation=float(shown["violation"]))

@@ -11,6 +11,7 @@ decision  prediction: each pair's decision, and the vote
 
 small_pairs  whole pairs of small classes, by the SMO of step 2
 small_nu     the same under ν
+medium_pairs one class against several others in turn, by the loop
 path         pairs along rising costs, on stored rows
 active_set   their active variables' own Gram matrix, and SMO on that
 held_out     their decisions on a fold's test rows

@@ -16,12 +16,12 @@ from ...._core.simd import (
 )
 from ...._core.transposing import SIDE, transpose_block
 from ..._gram._kernels.bands import GramBand
-from .pairs import coef_row, pair_number
+from .pairs import BatchOutput, Classes, keep_solution, pair_of, side_of
 from .probability import N_FOLDS, draw_folds, fit_sigmoid
 from .small_nu import solve_nu
 from .solve import set_coef, smo_steps
 from .state import SCAN_REGISTERS, Variables
-from .survey import snap_if_none_is_free, survey_all
+from .survey import duality_gap, snap_if_none_is_free, survey_all
 
 PATIENCE = 20_000  # steps, after which a problem is probably ill-conditioned
 
@@ -34,14 +34,10 @@ N_VECTORS = _SIGN_BOUNDS + 4
 
 
 class SmallClasses(NamedTuple):
-    """Some classes, largest first, and their rows end to end."""
+    """The classes of a batch, largest first."""
 
-    codes: Array
-    starts: Array  # (classes + 1,) among their rows
-    columns: Array  # where each class starts in `dual_coef`
-    costs: Array  # for each row
-    weights: Array
-    rounding: Array  # for each row: `rounding.squared_terms` of a unit coefficient
+    members: Classes
+    weights: Array  # for each row
     is_pending: Array  # (classes, classes): the pairs that haven't been tried, above the diagonal
 
 
@@ -72,14 +68,6 @@ class BatchScratch(NamedTuple):
     work: Array  # (workers,): what each has done in this call
 
 
-class BatchOutput(NamedTuple):
-    """The arrays of `PairSolutions`."""
-
-    dual_coef: Array
-    pairs: Array
-    is_open: Array
-
-
 @chunked
 def solve_pairs(
     chunk: Chunk,
@@ -95,7 +83,7 @@ def solve_pairs(
     A pair that is tried is no longer pending, and one that is solved no longer open.
     """
     gram, vectors = scratch.gram[chunk.worker], scratch.vectors[chunk.worker]
-    starts, held, work = classes.starts, -1, scratch.work[chunk.worker]
+    starts, held, work = classes.members.starts, -1, scratch.work[chunk.worker]
     for at in range(chunk.start, chunk.stop):
         if work > _WORK_PER_CALL:
             break
@@ -144,18 +132,10 @@ def _mirror(gram: Array, split: int, size: int) -> None:
 
 
 @inline
-def _side(classes: SmallClasses, own: int, other: int) -> tuple[int, int, int, int]:
-    """Return a class's first row and its size, and where its part of `dual_coef` starts."""
-    row, codes = classes.starts[own], classes.codes
-    size = classes.starts[own + 1] - row
-    return row, size, coef_row(codes[own], codes[other]), classes.columns[own]
-
-
-@inline
 def _solve_pair(
     a: int,
     b: int,
-    classes: SmallClasses,
+    small: SmallClasses,
     gram: Array,
     vectors: Array,
     folds: Array,
@@ -167,17 +147,16 @@ def _solve_pair(
 
     It writes the `output` only if all of them converge, or reach the user's limit.
     """
-    n, n_a = len(folds), classes.starts[a + 1] - classes.starts[a]
-    code_a, code_b = classes.codes[a], classes.codes[b]
-    pair = pair_number(min(code_a, code_b), max(code_a, code_b), len(output.dual_coef) + 1)
+    classes, n = small.members, len(folds)
+    pair, n_a = pair_of(classes, a, b, output), classes.starts[a + 1] - classes.starts[a]
     y, decisions = vectors[_Y, :n], vectors[_DECISIONS, :n]
     for own, other, first in (a, b, 0), (b, a, n_a):
-        row, size, k, column = _side(classes, own, other)
+        row, size, k, column = side_of(classes, own, other)
         sign = 1.0 if classes.codes[own] < classes.codes[other] else -1.0
         for at in range(size):
             i = first + at
             y[i], vectors[_COSTS, i] = sign, classes.costs[row + at]
-            vectors[_WEIGHTS, i], vectors[_DIAGONAL, i] = classes.weights[row + at], gram[i, i]
+            vectors[_WEIGHTS, i], vectors[_DIAGONAL, i] = small.weights[row + at], gram[i, i]
             vectors[_SOLUTION, i] = options.start[k, column + at] if len(options.start) else 0.0
 
     variables = Variables(vectors[0], vectors[1], vectors[2], vectors[3])
@@ -187,11 +166,9 @@ def _solve_pair(
     n_steps, is_done, violation, intercept = _run_smo(
         variables, n, gram, vectors, options, options.nu
     )
-    gap, all_steps = 0.0, n_steps
+    figures, all_steps = (intercept, violation, duality_gap(variables, n, intercept)), n_steps
     for i in range(n):
         shortfall = variables.neg_gradient[i] - intercept
-        bound = variables.lower[i] + variables.upper[i]
-        gap += max(bound * shortfall, 0.0) - variables.coef[i] * shortfall
         vectors[_SOLUTION, i], decisions[i] = variables.coef[i], y[i] - shortfall
 
     if fold_seed is not None:
@@ -209,17 +186,10 @@ def _solve_pair(
     if not is_done:
         return all_steps
 
-    kept, squares = output.pairs[pair], 0.0
-    for own, other, first in (a, b, 0), (b, a, n_a):
-        row, size, k, column = _side(classes, own, other)
-        for at in range(size):
-            coef = output.dual_coef[k, column + at] = vectors[_SOLUTION, first + at]
-            squares += coef * coef * classes.rounding[row + at]
-    kept["intercept"], kept["violation"], kept["duality_gap"] = intercept, violation, max(gap, 0.0)
-    kept["n_steps"], kept["squares"] = kept["n_steps"] + n_steps, squares
+    keep_solution(classes, a, b, vectors[_SOLUTION], n_steps, figures, output)
     if fold_seed is not None:
+        kept = output.pairs[pair]
         kept["slope"], kept["offset"] = fit_sigmoid(decisions, y, vectors[_WEIGHTS, :n])
-    output.is_open[pair] = False
     return all_steps
 
 

@@ -73,6 +73,16 @@ def survey_signs(
     return n_free, intercept, margin, Gmax + margin, Gmin + margin
 
 
+@inner
+def duality_gap(variables: Variables, size: int, intercept: float) -> float:
+    gap = 0.0
+    for i in range(size):
+        shortfall = variables.neg_gradient[i] - intercept
+        bound = variables.lower[i] + variables.upper[i]
+        gap += max(bound * shortfall, 0.0) - variables.coef[i] * shortfall
+    return max(gap, 0.0)
+
+
 @kernel
 def count_active(variables: Variables, margin: float, low: float, high: float) -> int:
     """Count the variables that can rise and are above `low`, or can fall and are below `high`."""

@@ -16,7 +16,7 @@ from ..._gram._kernels.blocks import (
     pack_left,
 )
 from ..._gram._kernels.boxes import BOX_ROWS, WORD_BITS, find_far_boxes
-from ..._gram._kernels.rough_sums import subtract_rough_sums, write_rough_terms
+from ..._gram._kernels.rough_sums import RoughTerms, subtract_rough_sums, write_rough_terms
 from .state import Updates
 
 _LOOKAHEAD = 16
@@ -232,7 +232,8 @@ def _update_span(
     """Compute a span of the missing Gram rows, and use it while it is near the core."""
     params, missing, deltas, rough = terms
     if len(rough):
-        subtract_rough_sums(segment.right, span, params.gamma, missing, rough, fresh, neg_gradient)
+        given = RoughTerms(params.gamma, missing, rough)
+        subtract_rough_sums(segment.right, span, given, fresh, neg_gradient)
     else:
         gram_block(segment.right, span, params, missing, fresh)
         _subtract_rows(span, plan, segment.slots.values, fresh, deltas, neg_gradient)

@@ -232,17 +232,22 @@ def _pack_left_nonzeros(right: ZeroSkippingPanels, left: LeftRows) -> None:
 
 
 @inline
+def products_of_nonzeros(sums: Vector, packed: Array, panel: Array, lane: int) -> Vector:
+    """Add one packed row's products with a panel's rows, from `lane` on, to `sums`."""
+    own, width = packed[1:], lanes_of(sums)
+    for at in range(np.uint64(0), np.uint64(2 * np.int64(packed[0])), np.uint64(2)):
+        sums = fma(own[at + np.uint64(1)], load(panel, (np.int64(own[at]), lane), width), sums)
+    return sums
+
+
+@inline
 def _multiply_nonzeros(
     zero: Vector, packed: Array, panel: Array, lane: int, out: Array, column: int
 ) -> int:
     """Write the products with as many of a panel's rows as `zero` has lanes, and count those."""
-    width = lanes_of(zero)
     for i in range(len(packed)):
-        own, sums = packed[i, 1:], zero
-        for at in range(np.uint64(0), np.uint64(2 * np.int64(packed[i, 0])), np.uint64(2)):
-            sums = fma(own[at + np.uint64(1)], load(panel, (np.int64(own[at]), lane), width), sums)
-        store(out, (i, column), sums)
-    return width
+        store(out, (i, column), products_of_nonzeros(zero, packed[i], panel, lane))
+    return lanes_of(zero)
 
 
 @implements(gram_block, ZeroSkippingPanels, inlined=False)

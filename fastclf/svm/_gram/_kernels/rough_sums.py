@@ -6,18 +6,31 @@ the two rows alone: it adds up over all calls.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic
 
-from ...._core.jit import Array, inline, inner
+from ...._core.jit import Array, implements, inline, inner
 from ...._core.simd import Vector, fma, full, lanes_in, load, load_part, maximum, store_part
 from ...._core.tile import TILE_REGISTERS, TILE_ROWS
-from .blocks import LINEAR, KernelParams, LeftRows, RightRows, gram_block
+from .blocks import (
+    LINEAR,
+    BytePanels,
+    DensePanels,
+    KernelParams,
+    LeftRows,
+    PrecomputedColumns,
+    RightRows,
+    ZeroSkippingPanels,
+    gram_block,
+    products_of_nonzeros,
+)
+from .inverted_index import InvertedIndex
 
 _ROWS_AT_ONCE = 8 * TILE_ROWS  # whose products stay in the first-level cache
+_ROW_REGISTERS = 4
 _SHORT_SUM = 12  # terms, in the precision of the Gram values
 _LEAST_EXPONENT = -60  # so that no product is subnormal
 _ROUNDER = 1.5 * 2**23  # a float32 sum with this is a whole number, and has that in its low bits
@@ -53,21 +66,36 @@ def write_rough_terms(gamma: float, left: LeftRows, factors: Array, terms: Array
         terms[i, 0], terms[i, 1] = -gamma / math.log(2) * left.points.norms[row], factors[i]
 
 
-@inner
-def subtract_rough_sums(
-    right: RightRows,
-    span: tuple[int, int],
-    gamma: float,
-    left: LeftRows,
-    terms: Array,
-    products: Array,
-    out: Array,
-) -> None:
-    """Subtract Σ factors[i] K(left[i], right[j]) from `out[j]`, for each j in the span.
+class RoughTerms(NamedTuple):
+    """The left rows of Σ factors[i] K(left[i], ·), packed in float32 as for `gram_block`."""
 
-    The operands are packed in float32, as for `gram_block`. `products` is scratch for its result.
+    gamma: float
+    left: LeftRows
+    terms: Array  # from `write_rough_terms`
+
+
+def subtract_rough_sums(
+    right: RightRows, span: tuple[int, int], given: RoughTerms, products: Array, out: Array
+) -> None:
+    """Subtract the sum for `right[j]` from `out[j]`, for each j in the span.
+
+    `products` is scratch for a result of `gram_block`.
     """
-    points, rows, packed = left
+
+
+@inline
+def _add_term(dots: Vector, offsets: Vector, scale: float, term: Array, sums: Vector) -> Vector:
+    return fma(_exp2(fma(dots, -2 * scale, offsets + term[0])), term[1], sums)
+
+
+@implements(subtract_rough_sums, DensePanels, inlined=False)
+@implements(subtract_rough_sums, BytePanels, inlined=False)
+@implements(subtract_rough_sums, InvertedIndex, inlined=False)
+@implements(subtract_rough_sums, PrecomputedColumns, inlined=False)
+def _subtract_by_blocks(
+    right: RightRows, span: tuple[int, int], given: RoughTerms, products: Array, out: Array
+) -> None:
+    gamma, (points, rows, packed), terms = given
     width, scale = lanes_in(TILE_REGISTERS, products), -gamma / math.log(2)
     linear = KernelParams(LINEAR, 0.0, 0.0, 0)
     for first in range(0, len(rows), _ROWS_AT_ONCE):
@@ -80,6 +108,27 @@ def subtract_rough_sums(
                 short = full(width, 0, products)
                 for i in range(np.uint64(head), np.uint64(min(head + _SHORT_SUM, len(some)))):
                     dots = load(products, (i, start - span[0]), width)
-                    short = fma(_exp2(fma(dots, -2 * scale, offsets + own[i, 0])), own[i, 1], short)
+                    short = _add_term(dots, offsets, scale, own[i], short)
                 sums -= short
             store_part(out, start, sums, span[1] - start)
+
+
+@implements(subtract_rough_sums, ZeroSkippingPanels, inlined=False)
+def _subtract_row_by_row(
+    right: ZeroSkippingPanels, span: tuple[int, int], given: RoughTerms, products: Array, out: Array
+) -> None:
+    """A row's products wait for their loads, and the last row's exponentials fill that time."""
+    gamma, (_, rows, packed), terms = given
+    width, scale = lanes_in(_ROW_REGISTERS, products), -gamma / math.log(2)
+    zero = full(width, 0, products)
+    for start in range(span[0], span[1], width):
+        number, lane = divmod(start, right.values.shape[2])
+        panel, offsets = right.values[number], load(right.norms, start, width) * scale
+        sums = load_part(out, start, width, span[1] - start)
+        for head in range(0, len(rows), _SHORT_SUM):
+            short = zero
+            for i in range(np.uint64(head), np.uint64(min(head + _SHORT_SUM, len(rows)))):
+                dots = products_of_nonzeros(zero, packed[i], panel, lane)
+                short = _add_term(dots, offsets, scale, terms[i], short)
+            sums -= short
+        store_part(out, start, sums, span[1] - start)
