@@ -25,8 +25,7 @@ _CHUNK_ROWS, _CHUNK_VALUES = 256, 2**12
 _MOST_HASHED = 2**12  # distinct values
 _ROWS_BY_VALUE = 8  # of a column whose values are kept by rank
 _WORDS_BY_COLUMN = 2  # of bits, that a node copies in the time that a binary column saves
-# Ranks that no cache holds get a copy by rows, unless nodes draw more than that share of them.
-_BY_ROW_BYTES, _BY_ROW_SHARE, _LINE_ROWS = 2**22, 0.5, 64
+_BY_ROW_BYTES, _LINE_ROWS = 2**22, 64  # ranks that no cache holds get a copy by rows
 # In values of a column that are scanned: grouping one value by column, and finding a column.
 _GROUPING_COST, _COLUMN_VALUES = 5, 20
 
@@ -56,9 +55,7 @@ def _dense_columns(
     tables, starts = np.full(ends[-1], np.nan), np.where(is_short, ends - counts, -1)
     bits, words = _binary_columns(pool, ranks, counts, share)
     is_large = np.count_nonzero(bits < 0) * ranks[0].nbytes > _BY_ROW_BYTES
-    by_row = np.empty(
-        (X.shape[0] * (is_large and share <= _BY_ROW_SHARE), len(counts)), ranks.dtype
-    )
+    by_row = np.empty((X.shape[0] * is_large, len(counts)), ranks.dtype)
     for span in slices(len(by_row), 20 * len(counts)):
         transpose_ranks(pool, span.stop - span.start, _LINE_ROWS, span.start, ranks, by_row)
     raw = (X if isinstance(X, Table) else Table(X)).raw

@@ -56,7 +56,7 @@ def growth_bytes(n_workers: int, X: Matrix) -> int:
 def _ranks_bytes(X: Matrix) -> int:
     value_bytes = 40 if sparse.issparse(X) else 8
     if isinstance(X, Table):  # whose narrow types have few ranks
-        value_bytes = min(value_bytes, 2 * X.common_type.itemsize)
+        value_bytes = min(value_bytes, 4 * X.common_type.itemsize)
     return value_bytes * X.size
 
 

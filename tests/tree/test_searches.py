@@ -63,6 +63,15 @@ def test_every_layout_of_the_ranks_gives_the_same_tree(splitter, counts, monkeyp
         assert_allclose(tree.threshold, expected.threshold)
 
 
+@pytest.mark.parametrize("n_classes", [2, 11])
+def test_ranks_by_row_grow_the_same_tree_from_all_columns(n_classes, monkeypatch):
+    X, y = clusters(5000, 70, n_classes, spread=0.2)
+    X, model = np.rint(9 * X), DecisionTreeClassifier(random_state=0)
+    expected = model.fit(X, y).tree_
+    monkeypatch.setattr(_ranking, "_BY_ROW_BYTES", 0)
+    assert_array_equal(model.fit(X, y).tree_.feature, expected.feature)
+
+
 def test_constant_columns_need_not_count():
     X, y = clusters(200, 4)
     padded = np.column_stack([X, np.ones((200, 60))])

@@ -14,6 +14,8 @@ from .binary import WORD_BITS
 from .state import NodeStats, Samples, Scratch
 
 _CACHED_BYTES = 2**21  # of a node's rows, which then stay in a cache for its whole subtree
+# Where columns are searched in turn, a row's next few are all that must stay. It counts for that.
+_TURN_BYTES, _LINE_RANKS = 512, 32
 
 
 class DenseColumns(NamedTuple):
@@ -24,7 +26,7 @@ class DenseColumns(NamedTuple):
     values: RawRows  # of any type, so that one build serves all
     tables: Array  # the values of the columns that have few, by rank
     table_starts: Array  # (columns,), or -1
-    by_row: Array  # (rows, columns) for small nodes that draw a few columns, or empty
+    by_row: Array  # (rows, columns) for small nodes, or empty
     bits: Array  # (columns,): a binary column's place in the `words`, or -1
     words: Array  # (words, rows)
 
@@ -124,8 +126,11 @@ def _gather(
         for i in range(len(rows)):
             entries[i] = (words[i] >> (bit & WORD_BITS - 1) & 1) << 32 | (node.start + i)
         return len(rows)
-    if len(columns.by_row) and len(rows) * columns.by_row.strides[0] <= _CACHED_BYTES:
-        ranks = columns.by_row[:, column]
+    row_bytes = _TURN_BYTES if is_in_turn else columns.by_row.strides[0]
+    if len(columns.by_row) and len(rows) * row_bytes <= _CACHED_BYTES:
+        for i in range(column % _LINE_RANKS, len(rows) * is_in_turn, _LINE_RANKS):
+            prefetch(columns.by_row, (rows[i], column + _LINE_RANKS))
+        ranks, is_in_turn = columns.by_row[:, column], False
     else:
         ranks = columns.ranks[column]
     for i in range(len(rows)):

@@ -26,6 +26,7 @@ from .state import (
     MANY_CLASSES,
     MOST_BINS,
     SAMPLE_MASK,
+    SOME_CLASSES,
     TIE,
     Columns,
     NodeColumn,
@@ -214,6 +215,9 @@ def _search_exactly(
             return score, rank, 0
         if n_classes <= GINI_CLASSES and span <= GINI_VALUES // GINI_CLASSES:
             score, rank = scan_gini_histogram(given, full(GINI_CLASSES, 0, sums), sums, counts)
+            return score, rank, 0
+        if n_classes <= SOME_CLASSES and span <= GINI_VALUES // SOME_CLASSES:
+            score, rank = scan_gini_histogram(given, full(SOME_CLASSES, 0, sums), sums, counts)
             return score, rank, 0
         if n_classes <= MANY_CLASSES and span <= GINI_VALUES // MANY_CLASSES:
             score, rank = scan_gini_histogram(given, full(MANY_CLASSES, 0, sums), sums, counts)

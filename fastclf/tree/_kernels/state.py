@@ -20,7 +20,7 @@ NO_NODE = -1
 SAMPLE_MASK = 2**32 - 1
 MOST_BINS = 2**15  # of a histogram, with one for each rank and class
 GINI_VALUES = 2**14  # the most that the vectorised histogram takes
-FEW_CLASSES, GINI_CLASSES, MANY_CLASSES = 4, 8, 32  # the lanes of its vectors
+FEW_CLASSES, GINI_CLASSES, SOME_CLASSES, MANY_CLASSES = 4, 8, 16, 32  # the lanes of its vectors
 MOST_COARSE_BINS = 512
 # Scores within this share of the node's weight are equal, so that rounding never picks a split.
 TIE = 1e-12
