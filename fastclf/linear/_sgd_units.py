@@ -17,7 +17,7 @@ from .._core.parallel import ThreadPool
 from .._core.rows import oriented
 from .._core.simd import aligned_zeros
 from .._core.tile import round_up
-from ._kernels.perceptron import MOST_HINGE_UNITS, MOST_UNITS, hinge_steps, perceptron_steps
+from ._kernels.perceptron import MOST_QUEUED_UNITS, MOST_UNITS, hinge_steps, perceptron_steps
 from ._kernels.sgd import (
     GRADIENT,
     UNIT,
@@ -82,8 +82,8 @@ class Units:
         self._is_by_column = self._is_in_lanes or source.is_sparse  # how the weights lie
         n_threads = concurrent_threads(pool.size)  # each group reads all rows
         if self._is_in_lanes:
-            is_queued = params.rule == HINGE and n_units > MOST_UNITS * n_threads
-            most_units = MOST_HINGE_UNITS if is_queued else MOST_UNITS
+            is_queued = n_units > MOST_UNITS * n_threads
+            most_units = MOST_QUEUED_UNITS if is_queued else MOST_UNITS
             self._group_size = min(1 << (n_units - 1).bit_length(), most_units)
         else:
             worthwhile = n_units * values_per_row // _LEAST_GROUP_WORK

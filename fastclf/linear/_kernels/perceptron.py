@@ -31,7 +31,7 @@ from .fetch import prefetch_span, prefetch_values
 from .sgd import SMALLEST_SCALE, Dataset, StepParams, rate_decay
 
 MOST_UNITS = 8  # of a task: a column's weights then fill a cache line
-MOST_HINGE_UNITS = 2 * MOST_UNITS  # where tasks would otherwise queue for the threads
+MOST_QUEUED_UNITS = 2 * MOST_UNITS  # where tasks would otherwise queue for the threads
 _NEAR, _FAR = 8, 16  # how many steps ahead a row's values are fetched, and its other figures
 _unsigned: Any = np.uintp  # which spares Numba a test for negative indices
 
@@ -101,12 +101,11 @@ def _steps(
         for at in range(_unsigned(start), _unsigned(stop)):
             column, value = entry(X, row, at)
             s0, s1, s2 = s1, s2, fma(value, load(weights, (column, 0), lanes), s0)
-            if is_hinge and fetched < end:
+            if fetched < end:
                 _prefetch_weights(X, following, fetched, weights, lanes)
                 fetched += _unsigned(1)
-        if is_hinge:  # the rest of a longer row
-            for at in range(fetched, end):
-                _prefetch_weights(X, following, at, weights, lanes)
+        for at in range(fetched, end):  # the rest of a longer row
+            _prefetch_weights(X, following, at, weights, lanes)
         scores = fma(scales, s0 + s1 + s2, biases) if is_hinge else s0 + s1 + s2 + biases
         is_positive = labels == dataset.labels[row]
         margins = where(is_positive, scores, zeros - scores)
@@ -150,8 +149,10 @@ def _steps_by_width(task: int, rule: Any, dataset: Dataset, units: Array, weight
         _steps(*own, full(2, 0, weights))
     elif width == 4:
         _steps(*own, full(4, 0, weights))
-    else:
+    elif width == MOST_UNITS:
         _steps(*own, full(MOST_UNITS, 0, weights))
+    else:
+        _steps(*own, full(MOST_QUEUED_UNITS, 0, weights))
 
 
 @chunked
@@ -160,7 +161,7 @@ def perceptron_steps(
 ) -> None:
     """Do `sgd_steps` at a constant rate, without a penalty or an average.
 
-    `units` is (tasks, width) and `weights` (tasks, columns, width), for a width of 1, 2, 4 or 8.
+    `units` is (tasks, width) and `weights` (tasks, columns, width), for a power of 2 up to 16.
     """
     _steps_by_width(chunk.number, (params, False, False), dataset, units, weights)
 
@@ -169,15 +170,8 @@ def perceptron_steps(
 def hinge_steps(
     chunk: Chunk, params: StepParams, dataset: Dataset, units: Array, weights: Array, settles: bool
 ) -> None:
-    """Do that for the hinge, with L2 decay and any rate, and up to 16 units wide.
-
-    If it `settles`, the scales end at 1.
-    """
-    task, rule = chunk.number, (params, True, settles)
-    if units.shape[1] == MOST_HINGE_UNITS:
-        _steps(dataset, task, rule, units[task], weights[task], full(MOST_HINGE_UNITS, 0, weights))
-    else:
-        _steps_by_width(task, rule, dataset, units, weights)
+    """Do that for the hinge, with L2 decay and any rate. If it `settles`, the scales end at 1."""
+    _steps_by_width(chunk.number, (params, True, settles), dataset, units, weights)
 
 
 @kernel
