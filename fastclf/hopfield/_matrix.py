@@ -24,14 +24,15 @@ from sklearn.exceptions import ConvergenceWarning
 from .._base.memory import require_memory
 from .._base.progress import Advance
 from .._base.slicing import slices
-from .._base.threads import TILE_WORK, pool_for
+from .._base.threads import pool_for
 from .._core.jit import Array, read_only
 from .._core.simd import aligned_zeros
 from .._core.tile import TILE_ROWS, round_up
+from ._dense import pack_bits
 from ._kernels.matrix import LocalFields, learn_hebb, learn_storkey
 
 PADDING = 16  # values. It is part of the stored format, and a multiple of every CPU's lanes.
-_BLOCK_PATTERNS, _HEBB_ROWS = 1024, 8 * TILE_ROWS
+_BLOCK_PATTERNS, _HEBB_ROWS = 1024, 48
 _EXACT_IN_FLOAT32 = 2**24
 _WORTH_INT16_FIELDS = 200  # probes
 _LEARNING_WORK = {"hebb": 1 / 8, "storkey": 8, "pseudo_inverse": 2}  # for a pattern and a weight
@@ -144,11 +145,10 @@ class MatrixMemory(NamedTuple):
 
 
 def _add_by_hebb(couplings: Array, spins: Array, n_jobs: int | None) -> None:
-    """Add Σ ξξᵀ. Not by BLAS, whose threads would still spin during the recall that follows."""
-    patterns = _padded(spins, np.float32)
-    pool = pool_for(n_jobs, TILE_WORK * len(spins) * couplings.size)
-    scratch = aligned_zeros((pool.size, _HEBB_ROWS, couplings.shape[1]), np.float32)
-    learn_hebb(pool, len(couplings), _HEBB_ROWS, patterns, scratch, couplings)
+    """Add Σ ξξᵀ, by counting the patterns in which two units differ."""
+    words = np.ascontiguousarray(pack_bits(np.ascontiguousarray(spins.T)).T)
+    pool = pool_for(n_jobs, 2 * len(words) * couplings.size)
+    learn_hebb(pool, len(couplings), _HEBB_ROWS, words, len(spins), couplings)
 
 
 def _add_by_storkey(weights: Array, spins: Array, n_jobs: int | None) -> None:

@@ -59,7 +59,7 @@ class LabelledPatterns(NamedTuple):
 
 
 @intrinsic
-def _popcount(_: Any, word: Any) -> Any:
+def popcount(_: Any, word: Any) -> Any:
     return word(word), lambda context, builder, signature, values: builder.ctpop(values[0])
 
 
@@ -72,9 +72,9 @@ def _find_overlaps(words: Array, state: Array, overlaps: Array) -> int:
         ups = known = 0
         for bit, spin in enumerate(state[64 * word : 64 * word + 64]):
             ups, known = ups | (spin > 0) << bit, known | (spin != 0) << bit
-        n_known, stored = _popcount(known), words[word]
+        n_known, stored = popcount(known), words[word]
         for pattern in range(len(overlaps)):
-            overlaps[pattern] += n_known - 2 * _popcount((stored[pattern] ^ ups) & known)
+            overlaps[pattern] += n_known - 2 * popcount((stored[pattern] ^ ups) & known)
     largest = -len(state)
     for pattern in range(len(overlaps)):
         largest = max(largest, overlaps[pattern])
@@ -210,7 +210,7 @@ def is_stable_under_hebb(
     for stored in words:
         own = stored[pattern]
         for other in range(len(counts)):
-            overlaps[other] -= 2 * _popcount(stored[other] ^ own)
+            overlaps[other] -= 2 * popcount(stored[other] ^ own)
     agreeing, has_field = 0, False  # the field times the spin, if all patterns agreed at a unit
     for other in range(len(counts)):
         overlaps[other] *= counts[other]

@@ -6,12 +6,14 @@ With few patterns, the way through their overlaps is much shorter than that thro
 
 from typing import NamedTuple
 
+import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from ..._core.jit import Array, implements, kernel
 from ..._core.parallel import Chunk, ThreadPool, chunked
 from ..._core.simd import fma, full, lanes_in, lanes_where, load, store, total
 from ..._core.tile import multiply
+from .dense import popcount
 from .dynamics import (
     Slot,
     energy,
@@ -102,17 +104,17 @@ def _quadratic_energy(memory: LocalFields, slot: Slot, state: Array) -> float:
 
 
 @chunked
-def learn_hebb(chunk: Chunk, patterns: Array, scratch: Array, couplings: Array) -> None:
-    """Add Σ ξξᵀ over the padded `patterns` to a chunk of the rows of `couplings`.
+def learn_hebb(chunk: Chunk, words: Array, n_patterns: int, couplings: Array) -> None:
+    """Add Σ ξξᵀ to a chunk of the rows of `couplings`.
 
-    `scratch` is (workers, chunk size, padded units).
+    `words` (words, units) has a bit for each pattern.
     """
-    products = scratch[chunk.worker]
-    multiply(patterns.T[chunk.start : chunk.stop], patterns, products)
     for unit in range(chunk.start, chunk.stop):
-        row, added = couplings[unit], products[unit - chunk.start]
-        for at in range(len(row)):
-            row[at] += added[at]
+        row = couplings[unit]
+        for number, bits in enumerate(words):
+            own, count = bits[unit], min(64, n_patterns - 64 * number)
+            for other in range(len(bits)):
+                row[other] += np.int32(count - 2 * popcount(bits[other] ^ own))
 
 
 @chunked
