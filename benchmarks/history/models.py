@@ -15,7 +15,7 @@ class _OnEachCase:
     params = list(BY_NAME)
     param_names = ["case"]
     timeout = 300
-    number, repeat, rounds = 1, (3, 10, 3.0), 2
+    number, repeat, rounds = 1, (3, 10, 0.5), 1
 
     def setup(self, name):
         self.case = BY_NAME[name]

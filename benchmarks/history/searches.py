@@ -7,7 +7,7 @@ class GridSearch:
     params = ["svc-adult", "logistic-covtype", "knn-fashion"]
     param_names = ["case"]
     timeout = 300
-    number, repeat, rounds = 1, (3, 10, 3.0), 2
+    number, repeat, rounds = 1, (3, 10, 0.5), 1
 
     def setup(self, name):
         self.data = SEARCHES[name].data.stand_in(MOST_ROWS).load()

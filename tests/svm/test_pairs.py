@@ -30,7 +30,8 @@ def classes_of(sizes, n_columns=6):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_uneven_classes_in_several_groups(dtype, by_solver):
+def test_uneven_classes_in_several_groups(dtype, by_solver, monkeypatch):
+    monkeypatch.setattr(large_pairs, "suits_medium_pairs", lambda *_: False)
     sizes = [3, 330, 1, 500, 64, 65, *range(2, 250, 14)]
     X, y = classes_of(sizes, 4)
     X, weights = X.astype(dtype), np.random.default_rng(1).uniform(0.5, 2, len(y))

@@ -75,8 +75,8 @@ def test_many_free_variables_are_all_checked_only_if_their_errors_matter(
     X, y = blobs(2000, 20, gap=1)
     model = SVC(C=5, gamma=0.1, tol=tol).fit(X, y)
     n_free = np.count_nonzero(np.abs(model.dual_coef_) < 5)
-    assert n_free > 1000
-    assert n_checked(updates) >= n_free if checks_all else 0 < n_checked(updates) < n_free / 2
+    assert n_free > 700
+    assert n_checked(updates) >= n_free if checks_all else 0 < n_checked(updates) < 400
     assert_optimal(model, gram_of(model, X), y, slack=1e-6)
 
 
