@@ -9,7 +9,7 @@ from scipy import sparse
 
 from fastclf import SVC
 from fastclf.reference.svm import gram
-from fastclf.svm._exact import decision, small_pairs
+from fastclf.svm._exact import decision, large_pairs, small_pairs
 from fastclf.svm._exact.dual_coef import by_pair
 from fastclf.svm._exact.schedule import schedule
 from fastclf.svm._gram._kernels.blocks import RBF, DensePanels, KernelParams, Points
