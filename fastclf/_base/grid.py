@@ -16,6 +16,7 @@ from .byte_products import add_exact_products
 from .inputs import as_rows
 
 _N_CHUNKS, _CHUNK_VALUES = 16, 2**16
+_LEAST_STEP = np.finfo(np.float64).smallest_normal
 
 
 def column_ranges(pool: ThreadPool, X: Array) -> tuple[Array, Array]:
@@ -47,10 +48,12 @@ class Grid(NamedTuple):
         if len(values) < 2:
             return None
         offsets, rounding = values - values[0], 2 * np.finfo(dtype).eps * np.abs(values).max()
-        n_steps = np.rint(offsets[-1] / np.diff(values).min())
-        step = offsets[-1] / n_steps
+        # Too many levels, or a subnormal step: dividing by such a gap may overflow.
+        if (gap := np.diff(values).min()) <= max(offsets[-1] / (HIGHEST_LEVEL + 0.5), _LEAST_STEP):
+            return None
+        step = offsets[-1] / np.rint(offsets[-1] / gap)
         fits = np.abs(offsets - np.rint(offsets / step) * step).max() <= rounding
-        return cls(values[0], step, rounding) if fits and n_steps <= HIGHEST_LEVEL else None
+        return cls(values[0], step, rounding) if fits else None
 
     def add_products(
         self, pool: ThreadPool, out: Array, X: Array, rows: Array, centre: Array, weight: float

@@ -141,3 +141,11 @@ def test_floats_on_a_grid_reach_their_own_optimum(dtype, flaw, C, takes_bytes, m
     assert found == [takes_bytes]
     assert_optimal(model, gram_of(model, X), y, slack=model.tol / (2 if X.itemsize == 4 else 100))
     assert_array_equal(model.support_vectors_, X[model.support_])
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("largest", [1, 1e-323])
+def test_subnormal_values_are_on_no_grid(largest):
+    X = np.random.default_rng(0).choice([0, 5e-324, largest], (60, 200))
+    model = SVC(gamma=0.02).fit(X, y := np.arange(60) % 2)
+    assert_optimal(model, gram_of(model, X), y)
