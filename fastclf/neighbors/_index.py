@@ -350,9 +350,11 @@ class Index:
                 return False
             self._rounded = self._rounded or RoundedSearch(pool, self._data)
             self._rounding_wins[k] = self._rounded.run(pool, self._trial_batch(pool, X, k))
-        if self._rounding_wins[k] and self._rounded:
-            self._rounding_wins[k] = self._rounded.run(pool, self._float_batch(X, heaps))
-        return self._rounding_wins[k]
+        if not (self._rounding_wins[k] and self._rounded):
+            return False
+        # Another thread's search may overwrite the entry, which so can't speak for these heaps.
+        is_done = self._rounding_wins[k] = self._rounded.run(pool, self._float_batch(X, heaps))
+        return is_done
 
     def _repays_rounding(self, n_to_come: int) -> bool:
         shape = self._candidate_rows.shape
