@@ -43,12 +43,14 @@ def _jobs(name):
     return partial(model.fit, X, y), partial(case.use, model, X_test)
 
 
-def _turn(name):
-    """The best time of each phase, or None if this commit lacks the model."""
+def _turn(name, is_old):
+    """The best time of each phase, or None if the old commit lacks the model."""
     try:
         jobs = _jobs(name)
     except (AttributeError, ImportError):
-        return None
+        if is_old:
+            return None
+        raise
     bests = []
     for job in jobs:
         end, best = time.perf_counter() + _TURN_SECONDS, seconds(job)
@@ -56,6 +58,10 @@ def _turn(name):
             best = min(best, seconds(job))
         bests.append(best)
     return bests
+
+
+def _turn_in(process, *arguments):
+    return process.submit(_turn, *arguments).result()
 
 
 def compare(turns, factor):
@@ -93,11 +99,9 @@ def main():
     with ExitStack() as stack:
         processes = [_process_of(commit, stack) for commit in (options.old, options.new)]
         for name in names:
-            turns = [
-                lambda own=own, name=name: own.submit(_turn, name).result() for own in processes
-            ]
+            turns = [partial(_turn_in, own, name, own is processes[0]) for own in processes]
             if (found := compare(turns, options.factor)) is None:
-                print(row(name, "not in both commits", ""), flush=True)
+                print(row(name, "not in the old commit", ""), flush=True)
                 continue
             cells = (f"{old:.3g} s, {new:.3g} s, {new / old:.2f}" for old, new in found[0].T)
             print(row(name, *cells), flush=True)

@@ -28,6 +28,7 @@ from .workspace import new_state
 _LEAST_CLASSES, _DEAREST_VALUE = 4, 20
 _LEAST_ROWS, _MOST_ROWS = 257, 1999  # of a pair. All of those have working sets of one size
 _USUAL_UPDATES = 4  # of each variable
+_MOST_PAIRS = 16  # in a call, since Ctrl-C waits for it and all of them may be ill-conditioned
 
 
 def suits_medium_pairs(matrix: KernelMatrix, options: OneVsOneOptions, n_classes: int) -> bool:
@@ -63,7 +64,8 @@ class MediumPairs:
         memory = new_state(cache.columns, Variables(*np.zeros((4, n)))), solver.workspace(n)
         settings = LoopSettings(solver.settings.tol, PATIENCE, 2**62)
         given = solver.pool, matrix, memory, settings, (self._classes, self._solutions.rows)
-        for span in slices(len(own), _USUAL_UPDATES * n * n * solver.matrix.work_per_value):
+        work = _USUAL_UPDATES * n * n * solver.matrix.work_per_value
+        for span in slices(len(own), work, most=_MOST_PAIRS):
             solve_in_turn(*given, (run.larger, own[span]), self._output)
             yield sum(not self._solutions.is_unsolved(run.larger, other) for other in own[span])
         cache.pop()
