@@ -1,6 +1,7 @@
 """The units' weights while they train: their layout over threads and shards, and one epoch."""
 
 import math
+import threading
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from .._base.normal import dot
 from .._base.precision import float32_error
 from .._base.slicing import slices
 from .._base.source import LocalSource
-from .._base.threads import concurrent_threads
+from .._base.threads import concurrent_threads, run_tasks
 from .._core.jit import Array
 from .._core.parallel import ThreadPool
 from .._core.rows import oriented
@@ -32,6 +33,7 @@ from ._kernels.step_rules import HINGE, PERCEPTRON
 # Fewer weights than this in a thread's group don't pay for its own pass over the rows.
 _LEAST_GROUP_WORK = 64
 _WORTH_DRAFTS = 2048  # weights
+_JOINED_COLUMNS = 2**13  # at once, by one thread
 _COLUMNS_PER_LANE, _MOST_LANE_COLUMNS = 32, 96
 
 
@@ -207,6 +209,11 @@ class Units:
         if self._n_groups == self._n_shards == 1:
             return np.asarray(groups[0, : self._n_units], order=order)
         coef = np.empty((self._n_units, groups.shape[2]), groups.dtype, order)
-        for group, first in zip(groups, range(0, self._n_units, self._group_size), strict=True):
-            coef[first : first + self._group_size] = group[: self._n_units - first]
+        size, spans = self._group_size, list(slices(coef.shape[1], most=_JOINED_COLUMNS))
+
+        def join(columns: slice) -> None:
+            for group, first in zip(groups, range(0, self._n_units, size), strict=True):
+                coef[first : first + size, columns] = group[: self._n_units - first, columns]
+
+        run_tasks(join, spans, min(self._pool.size, len(spans)), threading.Event())
         return coef
