@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from scipy import sparse
 from sklearn import ensemble, neighbors, tree
@@ -13,6 +14,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.utils import get_tags
+from sklearn.utils.fixes import parse_version
 
 import fastclf as fc
 
@@ -107,7 +109,10 @@ def test_sparse_rows_threads_and_rows_of_no_weight_change_nothing(model):
 )
 @pytest.mark.parametrize("form", ["dense", "sparse", "gaps"])
 def test_the_tree_is_scikit_learns(options, form):
-    rows = np.where(RANDOM.random(X.shape) < 0.1, np.nan, X) if form == "gaps" else X
+    if form == "gaps" and parse_version(sklearn.__version__).release < (1, 9):
+        pytest.skip("scikit-learn 1.6 grows another tree from gaps than 1.9 does")
+    is_gap = np.random.default_rng(1).random(X.shape) < 0.1
+    rows = np.where(is_gap, np.nan, X) if form == "gaps" else X
     options = options | {"min_samples_leaf": 12, "min_impurity_decrease": 0.001}
     theirs = tree.DecisionTreeClassifier(**options).fit(rows, TAGS, WEIGHTS)
     given = sparse.csr_array(rows) if form == "sparse" else rows
@@ -120,7 +125,8 @@ def test_the_tree_is_scikit_learns(options, form):
 
 @pytest.mark.parametrize("splitter", ["best", "random"])
 def test_a_full_tree_of_many_rows_recalls_every_set_of_tags(splitter):
-    rows, y = RANDOM.normal(size=(6000, 8)), RANDOM.random((6000, 70)) < 0.02
+    random = np.random.default_rng(1)
+    rows, y = random.normal(size=(6000, 8)), random.random((6000, 70)) < 0.02
     rows[:, :3] = rows[:, :3] > 0
     model = fc.DecisionTreeClassifier(splitter=splitter, max_features=3, random_state=0)
     one, two = (clone(model).set_params(n_jobs=n).fit(rows, y) for n in (1, 2))
