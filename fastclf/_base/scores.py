@@ -20,6 +20,8 @@ from .threads import NJobs, pool_for
 
 _CHUNK_ROWS, _CHUNK_VALUES = 256, 4096
 _MANY_ROWS, _CONVERTED_VALUES = 1024, 2**20
+# Sparse weights that store this share of their values are made dense, so many values at a time.
+_WORTH_FILLING, _FILLED_VALUES = 0.05, 2**22
 _MANY_UNITS = 64  # over which NumPy's vectorised arg-max is the faster
 
 
@@ -31,12 +33,7 @@ def linear_scores(X: Matrix, coef: Matrix, intercept: Array, n_jobs: NJobs) -> A
     require_weights_for(X, coef, intercept)
     if sparse.issparse(coef):
         require_finite(X, n_jobs)
-        weights = coef.T.astype(np.float64, copy=False)
-        if isinstance(X, Table):
-            spans = slices(len(X), most=_CONVERTED_VALUES / X.shape[1])
-            scores = np.vstack([np.asarray(X[span]) @ weights for span in spans]) + intercept
-        else:
-            scores = as_dense(X @ weights) + intercept
+        scores = _sparse_affine(X, coef, intercept, n_jobs)
     else:
         scores = _affine(as_rows(X), coef, intercept, n_jobs)
     require_finite_scores(scores, X, n_jobs)
@@ -50,6 +47,24 @@ def require_weights_for(X: Matrix, coef: Matrix, intercept: Array) -> None:
             f"coef_ has the shape {coef.shape}, but X and intercept_ call for "
             f"{len(intercept), X.shape[1]}."
         )
+
+
+def _sparse_affine(X: Matrix, coef: Matrix, intercept: Array, n_jobs: NJobs) -> Array:
+    """Do `linear_scores` for sparse weights."""
+    n_units, n_columns = coef.shape
+    is_full = coef.size >= _WORTH_FILLING * n_units * n_columns
+    if sparse.issparse(X) and is_full and X.size >= n_columns:
+        rows, by_unit = as_rows(X), coef.tocsr()
+        blocks = [
+            _affine(rows, by_unit[span].toarray(order="F"), intercept[span], n_jobs)
+            for span in slices(n_units, most=_FILLED_VALUES / n_columns)
+        ]
+        return np.hstack(blocks)
+    weights = coef.T.astype(np.float64, copy=False)
+    if isinstance(X, Table):
+        spans = slices(len(X), most=_CONVERTED_VALUES / X.shape[1])
+        return np.vstack([np.asarray(X[span]) @ weights for span in spans]) + intercept
+    return as_dense(X @ weights) + intercept
 
 
 def _affine(rows: Matrix, coef: Array, intercept: Array, n_jobs: NJobs) -> Array:

@@ -89,7 +89,8 @@ def _work(todo: list[Job], folder: Path, level: Level, *, is_final: bool = True)
     executor = ProcessPoolExecutor(n_workers, context, workers.start, setup)
     try:
         futures = [executor.submit(workers.run, job) for job in todo]
-        for future in tqdm(as_completed(futures), level.name, len(todo), unit="job"):
+        # A build's log gets no bar.
+        for future in tqdm(as_completed(futures), level.name, len(todo), unit="job", disable=None):
             builds |= future.result()
         if is_final:
             executor.submit(workers.finish).result()

@@ -11,11 +11,9 @@ import numpy as np
 from .cpu import CACHE_LINE_BYTES
 from .jit import Array, implements, inline
 from .simd import (
-    Vector,
     fma,
     full,
     lanes_in,
-    lanes_of,
     load,
     load_part,
     prefetch,
@@ -267,15 +265,26 @@ def _copy_sparse(X: Csr, row: int, out: Array, ahead: int) -> None:
 
 
 @inline
-def _dot_units(X: Csr, row: int, weights: Array, scores: Array, zeros: Vector) -> None:
-    """Do `dot_row`, with one pass over the row for as many units as `zeros` has lanes."""
-    n_units, lanes = weights.shape[1], lanes_of(zeros)
-    for unit in range(0, n_units, lanes):
-        sums = zeros
-        for position in range(X.indptr[row], X.indptr[row + 1]):
-            at = X.indices[position], unit
-            sums = fma(X.data[position], load_part(weights, at, lanes, n_units - unit), sums)
-        store_part(scores, unit, sums, n_units - unit)
+def _dot_four_registers(X: Csr, row: int, weights: Array, scores: Array, u0: int) -> None:
+    """Do `dot_row` for the units from `u0` on. A column's weights come faster if read together.
+
+    The last registers overlap, since before AVX-512 a masked load from memory takes twice as long.
+    """
+    lanes = lanes_in(1, weights)
+    last = weights.shape[1] - lanes
+    u1, u2, u3 = min(u0 + lanes, last), min(u0 + 2 * lanes, last), min(u0 + 3 * lanes, last)
+    u0, s0 = min(u0, last), full(lanes, 0, weights)
+    s1 = s2 = s3 = s0
+    for at in range(np.uint64(X.indptr[row]), np.uint64(X.indptr[row + 1])):
+        column, x = X.indices[at], X.data[at]
+        s0 = fma(x, load(weights, (column, u0), lanes), s0)
+        s1 = fma(x, load(weights, (column, u1), lanes), s1)
+        s2 = fma(x, load(weights, (column, u2), lanes), s2)
+        s3 = fma(x, load(weights, (column, u3), lanes), s3)
+    store(scores, u0, s0)
+    store(scores, u1, s1)
+    store(scores, u2, s2)
+    store(scores, u3, s3)
 
 
 @implements(dot_row, Csr)
@@ -285,11 +294,15 @@ def _dot_sparse(X: Csr, row: int, weights: Array, scores: Array, ahead: int) -> 
     ):
         prefetch(X.data, position)
         prefetch(X.indices, position)
-    # A column's weights lie side by side, and come from memory much faster if read together.
-    if weights.shape[1] <= lanes_in(1, weights):
-        _dot_units(X, row, weights, scores, full(lanes_in(1, weights), 0, weights))
-    else:
-        _dot_units(X, row, weights, scores, full(lanes_in(4, weights), 0, weights))
+    n_units, lanes = weights.shape[1], lanes_in(1, weights)
+    if n_units > lanes:
+        for unit in range(0, n_units, 4 * lanes):
+            _dot_four_registers(X, row, weights, scores, unit)
+        return
+    sums = full(lanes, 0, weights)
+    for at in range(np.uint64(X.indptr[row]), np.uint64(X.indptr[row + 1])):
+        sums = fma(X.data[at], load_part(weights, (X.indices[at], 0), lanes, n_units), sums)
+    store_part(scores, 0, sums, n_units)
 
 
 @implements(add_row, Csr)

@@ -32,6 +32,17 @@ def test_linear_scores(dtype):
         assert_array_equal(linear_scores(X, coef, biases, 2), X @ coef.T + biases)
 
 
+@pytest.mark.parametrize("n_units", [1, 4, 5, 8, 9, 15, 16, 17, 20, 32, 33, 70])
+@pytest.mark.parametrize("weights", [np.asarray, sparse.csr_array, sparse.csc_matrix])
+def test_linear_scores_of_sparse_rows(n_units, weights, monkeypatch):
+    monkeypatch.setattr("fastclf._base.scores._FILLED_VALUES", 37 * 18)
+    X, coef = whole_numbers(30, 37) // 6, whole_numbers(n_units, 37) // 3
+    biases = np.arange(n_units)
+    for rows in X, X[:1]:
+        scores = linear_scores(sparse.csr_array(rows), weights(coef), biases, 2)
+        assert_array_equal(scores, rows @ coef.T + biases)
+
+
 def test_the_prediction_is_the_first_of_the_largest_scores():
     scores = whole_numbers(3000, 7)
     scores[::5, 0] = -np.inf

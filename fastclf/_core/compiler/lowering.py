@@ -89,11 +89,15 @@ class KernelLower(lowering.Lower):
         return super().lower_expr(resty, expr)
 
     def _lower_directly(self, expr: Any) -> tuple[Any, Any] | None:
-        """Return the value and the type of an array's shape, or of a part of a `for` loop."""
+        """Return the value and the type of an array's sizes, or of a part of a `for` loop."""
         builder, value = self.builder, self.loadvar(expr.value.name)
         match expr.op, self.typeof(expr.value.name):
             case "getattr", types.Array(ndim=ndim) if expr.attr == "shape":
                 return builder.extract_value(value, SHAPE), types.UniTuple(types.intp, ndim)
+            case "getattr", types.Array(dtype=dtype) if expr.attr == "itemsize":
+                # As a constant, which strides and divisions can then use.
+                size = self.context.get_abi_sizeof(self.context.get_data_type(dtype))
+                return self.context.get_constant(types.intp, size), types.intp
             case "getiter", types.RangeType(iterator_type=iterator):
                 return begin_range(self.context, builder, value), iterator
             case "iternext", types.RangeIteratorType(yield_type=kind):

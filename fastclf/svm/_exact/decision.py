@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from ..._base.inputs import as_dense, as_floats, check_table
 from ..._base.normal import dot
@@ -44,6 +45,7 @@ from .rounding import cleared_rows, squared_terms
 _FEW_ROWS = 4  # up to so many, packing the vectors for the tile costs more than it saves
 _TILE_SETUP, _PAIR_WORK = 2.5e5, 30  # beside that work, in products; of a pair or a Gram value
 _TERM_COST = 2  # of a coefficient, in products with `coef_`
+_GATHER_COST = 10  # of the weight that a sparse query's value meets, likewise
 _CHECKING_COST = 4  # of `_agree`, in queries that meet `coef_`
 _AGREEMENT = 1e-9  # of two routes to a decision, whose margin is 1
 _BATCH_VALUES, _BATCH_WORK = 2**21, 4e9
@@ -98,7 +100,10 @@ def _built_in_decisions(model: Any, params: KernelParams, dtype: str, X: Matrix)
 def _are_vectors_cheaper(model: Any, X: Matrix) -> bool:
     """Tell whether a linear model's vectors are far fewer than its pairs, and repay a check."""
     by_vectors = model.support_vectors_.size + _TERM_COST * math.prod(model.dual_coef_.shape)
-    return bool(X.shape[0] * by_vectors < (X.shape[0] - _CHECKING_COST) * model.coef_.size)
+    by_weights = (X.shape[0] - _CHECKING_COST) * model.coef_.size
+    if sparse.issparse(X):
+        by_weights = min(by_weights, _GATHER_COST * X.size * len(model.intercept_))
+    return bool(X.shape[0] * by_vectors < by_weights)
 
 
 def _agree(model: Any, X: Matrix) -> bool:
