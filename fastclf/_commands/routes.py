@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from .._models import Parameters
-from .samples import DENSE, IN_PLACE, SPARSE, Form, Shape
+from .samples import BYTES, DENSE, IN_PLACE, SPARSE, Form, Shape
 
 _USUAL = (
     Shape(90, 5),
@@ -71,6 +71,7 @@ _FORESTS = [
 _NEIGHBORS = [
     *_each({}, {"p": 1}, {"metric": "cosine"}, shapes=(*_USUAL, Shape(6000, 3))),
     *(Route(own, (Shape(20000, 70),), DENSE) for own in (Parameters(), {"metric": "cosine"})),
+    Route({}, (Shape(20000, 132, 12, spread=0.1),), (*DENSE, BYTES)),  # for principal directions
     Route({"metric": "precomputed"}, (Shape(90, 90),), DENSE),
     *(Route({"p": p}, _TEXT, SPARSE) for p in (1, 2)),
 ]

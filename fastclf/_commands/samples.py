@@ -38,13 +38,14 @@ class Shape(NamedTuple):
     origin: float = 0
     is_on_grid: bool = False  # as scaled pixels are
     has_full_column: bool = False  # as a word that is in all documents makes
+    spread: float = 1  # of a class's dense rows
 
     def table(self) -> tuple[Any, Any]:
         random = np.random.default_rng(0)
         y = np.arange(self.n_rows) % self.n_classes
         centres = self.origin + random.random((self.n_classes, self.n_columns))
         if self.density == 1:
-            X = centres[y] + random.random(self[:2])
+            X = centres[y] + self.spread * random.random(self[:2])
             return np.rint(100 * X) / 100 if self.is_on_grid else X, y
         X = sparse.random_array(self[:2], density=self.density, format="csr", random_state=random)
         X.data += centres[y.repeat(np.diff(X.indptr)), X.indices]

@@ -10,6 +10,7 @@ _model         the base of those two classes
 _metrics       from their parameters to a metric, and to the coordinates in which that is measured
 _index         the training rows, and the choice of a search algorithm
 _searches      those algorithms: brute force, the scan, the kd-tree and the inverted index
+_screens       brute force on bytes or on projections, which rules most rows out
 
 _kernels       distances (exact ones, and the bound that prunes), heaps (each query's neighbours so
                far), brute (brute force on the register tile), scan (the same without an index),

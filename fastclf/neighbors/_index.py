@@ -31,13 +31,13 @@ from ._kernels.distances import (
 )
 from ._kernels.heaps import push_distances, sort_heaps, sort_lists
 from ._metrics import DistanceMetric, pairwise_distances
+from ._screens import ByteScreen, ProjectionScreen, Screen
 from ._searches import (
     OVERFLOW,
     BruteForceSearch,
     Heaps,
     InvertedIndexSearch,
     KdTreeSearch,
-    RoundedSearch,
     ScanSearch,
     are_lists,
 )
@@ -47,7 +47,7 @@ BATCH_VALUES = 2**22
 # Columns: up to the first, a kd-tree always prunes, and is built as fast as the tile's panels.
 _SURE_TREE, _WIDEST_TREE = 4, 128
 _N_TRIAL_QUERIES, _SAMPLE_STEP = 24, 8
-_ROUNDING_RETURN = 6  # times its cost that rounding to bytes must promise, since it may fail
+_SCREEN_RETURN = 6  # times its cost that a screen must promise, since it may fail
 _FIRST_CAPACITY, _LIST_SLACK = 256, 16  # of a list; that over the rows that it usually gets
 _HELD_SHARE = 0.9  # of the queries, whose first list should hold all their neighbours
 _LEAST_TRIAL_STEP = 32  # between the queries whose neighbours are counted first
@@ -86,6 +86,10 @@ class Ragged(NamedTuple):
 
 def _capacities_for(counts: Any) -> Any:
     return 2 ** np.frexp(counts)[1].astype(np.int64)
+
+
+def _trial_queries(X: Matrix) -> Matrix:
+    return X[:: 1 + X.shape[0] // _N_TRIAL_QUERIES].copy()
 
 
 def _write_sorted(
@@ -141,8 +145,8 @@ class Index:
         elif effective_metric != "precomputed":
             self.metric = DistanceMetric.named(effective_metric, metric_options, n_columns)
         self._brute_force: dict[bool, BruteForceSearch] = {}  # by whether it takes bytes
-        self._rounded: RoundedSearch | None = None
-        self._rounding_wins: dict[int, bool] = {}  # so far, by k
+        self._screens: dict[type[Screen], Screen] = {}
+        self._screen_wins: dict[tuple[type[Screen], int], bool] = {}  # so far, by kind and k
         self._tree: KdTreeSearch | None = None
         self._inverted_index: InvertedIndexSearch | None = None
         self._n_queries = 0
@@ -328,42 +332,47 @@ class Index:
             self._tree.run(pool, self._float_batch(X, heaps))
         elif self._prefers_scan(X, n_to_come):
             ScanSearch().run(pool, self._float_batch(X, heaps))
-        elif not self._search_rounded(pool, X, heaps, n_to_come):
-            are_bytes = X.dtype == np.uint8 and self.takes_bytes
-            data = self._candidate_rows if are_bytes else self._data
-            if are_bytes not in self._brute_force:
-                self._brute_force[are_bytes] = BruteForceSearch(pool, data)
-            if are_bytes:
-                batch = QueryBatch(params, as_rows(data), as_rows(X), heaps.distances, heaps.rows)
-            else:
-                batch = self._float_batch(X, heaps)
-            self._brute_force[are_bytes].run(pool, batch)
+        else:
+            self._multiply(pool, X, heaps, n_to_come)
         self._n_queries += max(X.shape[0], TILE_ROWS)  # as fewer take brute force as long
 
-    def _search_rounded(self, pool: ThreadPool, X: Matrix, heaps: Heaps, n_to_come: int) -> bool:
-        """Fill the heaps through bytes, if the queries are many enough and those prune well."""
-        k = heaps.rows.shape[1]
-        if are_lists(heaps) or (X.dtype == np.uint8 and self.takes_bytes):
-            return False
-        if k not in self._rounding_wins:
-            if not self._repays_rounding(n_to_come):
+    def _multiply(self, pool: ThreadPool, X: Matrix, heaps: Heaps, n_to_come: int) -> None:
+        """Fill the heaps by brute force: through the first screen that pays, or else in full."""
+        if are_bytes := X.dtype == np.uint8 and self.takes_bytes:
+            data = as_rows(self._candidate_rows)
+            batch = QueryBatch(self.metric.params, data, as_rows(X), *heaps)
+        else:
+            batch = self._float_batch(X, heaps)
+        kinds = (ProjectionScreen,) if are_bytes else (ProjectionScreen, ByteScreen)
+        if not are_lists(heaps) and any(self._screen(own, pool, batch, n_to_come) for own in kinds):
+            return
+        if are_bytes not in self._brute_force:
+            self._brute_force[are_bytes] = BruteForceSearch(pool, batch.data)
+        self._brute_force[are_bytes].run(pool, batch)
+
+    def _screen(
+        self, kind: type[Screen], pool: ThreadPool, batch: QueryBatch, n_to_come: int
+    ) -> bool:
+        """Fill the heaps through a screen, if the queries are many enough and it prunes well."""
+        key = kind, (k := batch.rows.shape[1])
+        if key not in self._screen_wins:
+            if not self._repays(kind, n_to_come):
                 return False
-            self._rounded = self._rounded or RoundedSearch(pool, self._data)
-            self._rounding_wins[k] = self._rounded.run(pool, self._trial_batch(pool, X, k))
-        if not (self._rounding_wins[k] and self._rounded):
+            if kind not in self._screens:
+                self._screens[kind] = kind(pool, batch.data)
+            sample = as_rows(_trial_queries(batch.queries))
+            trial = QueryBatch(*batch[:2], sample, *Heaps.empty(pool, len(sample), k))
+            self._screen_wins[key] = self._screens[kind].run(pool, trial)
+        if not self._screen_wins[key]:
             return False
         # Another thread's search may overwrite the entry, which so can't speak for these heaps.
-        is_done = self._rounding_wins[k] = self._rounded.run(pool, self._float_batch(X, heaps))
+        is_done = self._screen_wins[key] = self._screens[kind].run(pool, batch)
         return is_done
 
-    def _repays_rounding(self, n_to_come: int) -> bool:
+    def _repays(self, kind: type[Screen], n_to_come: int) -> bool:
         shape = self._candidate_rows.shape
-        saved = (self._n_queries + n_to_come) * RoundedSearch.saved_cycles(*shape)
-        return saved >= _ROUNDING_RETURN * BruteForceSearch.build_cycles(*shape)
-
-    def _trial_batch(self, pool: ThreadPool, X: Matrix, k: int) -> QueryBatch:
-        sample = X[:: 1 + X.shape[0] // _N_TRIAL_QUERIES].copy()
-        return self._float_batch(sample, Heaps.empty(pool, sample.shape[0], k))
+        saved = (self._n_queries + n_to_come) * kind.saved_cycles(*shape)
+        return saved > _SCREEN_RETURN * kind.build_cycles(*shape)
 
     def _float_batch(self, X: Matrix, heaps: Heaps) -> QueryBatch:
         """Bring the queries into the form of `_data`: its container, coordinates and precision."""
@@ -394,7 +403,7 @@ class Index:
         if n_columns <= _SURE_TREE:
             return True
         if self.metric.params.bound_kind == EUCLIDEAN:
-            may_round = self._rounding_wins.get(k, self._repays_rounding(n_to_come))
+            may_round = self._screen_wins.get((ByteScreen, k), self._repays(ByteScreen, n_to_come))
             dtype = np.uint8 if may_round and not are_lists(heaps) else X.dtype
             brute_cycles = BruteForceSearch.cycles(n_rows, n_columns, dtype)
         else:
@@ -417,4 +426,6 @@ class Index:
 
     def _trial(self, pool: ThreadPool, tree: KdTreeSearch, rows: Array, X: Matrix, k: int) -> float:
         """Return the cycles that a query takes in the `tree` of these `rows`, from a few of `X`."""
-        return tree.run(pool, self._trial_batch(pool, X, k)._replace(data=as_rows(rows)))
+        sample = _trial_queries(X)
+        batch = self._float_batch(sample, Heaps.empty(pool, sample.shape[0], k))
+        return tree.run(pool, batch._replace(data=as_rows(rows)))

@@ -8,19 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._base._kernels.grid import HIGHEST_LEVEL
-from .._base.grid import as_levels, column_ranges
 from .._base.inputs import as_rows, median_row
 from .._base.memory import require_memory
 from .._base.slicing import even_chunk_size, slices
 from .._base.sums import aligned_empty
 from .._base.threads import TILE_WORK
-from .._core.jit import Array, read_only
+from .._core.jit import Array
 from .._core.parallel import ThreadPool
 from .._core.rows import Matrix, slice_rows
 from .._core.simd import aligned_zeros
 from .._core.tile import TILE_ROWS, register_width, round_up, tile_width
-from .._core.words import MOST_COLUMNS, n_words
+from .._core.words import n_words
 from ._kernels import brute, inverted_index, kdbuild, kdtree, scan
 from ._kernels.distances import (
     EUCLIDEAN,
@@ -40,9 +38,6 @@ _MERGED_QUERIES, _FILLED_NODES, _CLEARED_ENTRIES = 8, 32, 2**12  # in a chunk
 _FIRST_SCORES = 2**18  # that a thread holds, to bound its heaps by
 _MOST_OVERLAP_BYTES = 2**28
 _LONGEST_CHUNK = 2e10  # products
-_STEPS = 1e-100, 1e100  # between levels, whose squares then stay in range
-_LEAST_MARGIN = 1e-6  # in levels, for the rounding of the errors themselves
-_CYCLE_WORK = 2  # of measuring, in the time of one CPU cycle
 _BUDGET = 2e9  # the work of a thread in one call, which Ctrl-C waits for
 
 
@@ -56,8 +51,12 @@ class Heaps(NamedTuple):
     def empty(cls, pool: ThreadPool, n_queries: int, k: int) -> "Heaps":
         """Make heaps of placeholders, which any row replaces."""
         heaps = cls(np.empty((n_queries, k)), np.empty((n_queries, k), np.int64))
-        clear_heaps(pool, n_queries, 1 + _CLEARED_ENTRIES // k, *heaps)
+        heaps.clear(pool)
         return heaps
+
+    def clear(self, pool: ThreadPool) -> None:
+        n_queries, k = self.rows.shape
+        clear_heaps(pool, n_queries, 1 + _CLEARED_ENTRIES // k, *self)
 
     @classmethod
     def lists(cls, radii: Array, capacity: int) -> "Heaps":
@@ -126,6 +125,11 @@ class BruteForceSearch:
             buffers = aligned_zeros((pool.size, width * brute.PACKED_COLUMNS), np.float32)
         brute.pack_panels(pool, n_rows, width, as_rows(X), buffers, self._packed)
 
+    @property
+    def scale(self) -> float:
+        """The length in the panels of a unit of the rows."""
+        return self._packed.scale
+
     @staticmethod
     def cycles(n_rows: int, n_columns: int, dtype: Any) -> float:
         """Estimate the CPU cycles of one query."""
@@ -141,11 +145,11 @@ class BruteForceSearch:
         self,
         pool: ThreadPool,
         batch: QueryBatch,
-        rounded: brute.TileQueries | None = None,
+        converted: brute.TileQueries | None = None,
         most_work: float = math.inf,
     ) -> bool:
         """Fill the heaps of `batch`, or return False if measuring takes `most_work` a query."""
-        rows, margins = rounded or (batch.queries, np.empty(0))
+        rows, margins = converted or (batch.queries, np.empty(0))
         panels, (n_queries, k) = self._packed.panels, batch.rows.shape
         depth, width = panels.shape[1] - 1, panels.shape[2]
         most = max(_LEAST_BLOCK, min(_PACKED_QUERY_VALUES / depth, 384))
@@ -190,41 +194,6 @@ class BruteForceSearch:
     def _row_buffers(self, pool: ThreadPool) -> Array:
         dtype = np.int32 if isinstance(self._packed, brute.BytePanels) else np.float64
         return np.zeros((pool.size, self._packed.panels.shape[1] + 16), dtype)
-
-
-class RoundedSearch:
-    """Brute force on float rows that are rounded to bytes, whose products are the fastest.
-
-    All columns share one step, so outliers or a wide column may leave too many rows to measure.
-    """
-
-    def __init__(self, pool: ThreadPool, X: Array) -> None:
-        self._lowest, highest = column_ranges(pool, X)
-        with np.errstate(over="ignore"):
-            self._step = float(np.clip((highest - self._lowest).max() / HIGHEST_LEVEL, *_STEPS))
-        levels, errors = as_levels(pool, X, self._lowest, self._step)
-        self._margin = errors.max() + _LEAST_MARGIN
-        self._bytes = BruteForceSearch(pool, levels, 1 / self._step)
-
-    @staticmethod
-    def saved_cycles(n_rows: int, n_columns: int) -> float:
-        """Estimate the CPU cycles that the bytes save on one query's products."""
-        floats, bytes_ = (
-            BruteForceSearch.cycles(n_rows, n_columns, own) for own in ("f4", np.uint8)
-        )
-        return floats - bytes_ if n_columns <= MOST_COLUMNS else 0.0
-
-    def run(self, pool: ThreadPool, batch: QueryBatch) -> bool:
-        """Fill the heaps of `batch`. If floats would be faster, empty them and return False."""
-        (n_rows, n_columns), (n_queries, k) = batch.data.shape, batch.rows.shape
-        levels, errors = as_levels(pool, batch.queries, self._lowest, self._step)
-        rounded = brute.TileQueries(read_only(levels), errors + self._margin)
-        # Any search measures about so many rows, as its heap improves.
-        usual = k * (1 + math.log(n_rows / k)) * pool.size * neighbor_work(batch, n_columns)
-        most_work = usual + _CYCLE_WORK * self.saved_cycles(n_rows, n_columns)
-        if not (is_done := self._bytes.run(pool, batch, rounded, most_work)):
-            clear_heaps(pool, n_queries, 1 + _CLEARED_ENTRIES // k, batch.distances, batch.rows)
-        return is_done
 
 
 class KdTreeSearch:

@@ -147,7 +147,7 @@ def test_the_kd_tree_stays_shallow_on_its_worst_orders(X):
 
 @pytest.mark.parametrize(("n_columns", "is_faster"), [(5, True), (30, False)])
 def test_many_queries_get_the_tree_only_where_it_prunes(n_columns, is_faster, monkeypatch):
-    monkeypatch.setattr(Index, "_repays_rounding", lambda *_: False)
+    monkeypatch.setattr(Index, "_repays", lambda *_: False)
     X = np.random.default_rng(0).normal(size=(20000, n_columns))
     index = (model := fitted(X))._index
     model.predict(X[:1])

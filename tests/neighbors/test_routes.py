@@ -90,7 +90,7 @@ def test_fewer_queries_first_try_a_tree_of_some_rows(
     n_columns, rank, n_queries, searches, runs, monkeypatch
 ):
     monkeypatch.setattr(_searches, "register_width", lambda _: 16)  # the same costs on any CPU
-    monkeypatch.setattr(Index, "_repays_rounding", lambda *_: False)
+    monkeypatch.setattr(Index, "_repays", lambda *_: False)
     random = np.random.default_rng(0)
     X = random.normal(size=(20000 + n_queries, rank)) @ random.normal(size=(rank, n_columns))
     assert_exact(X[:20000], X[20000:])

@@ -6,7 +6,8 @@ Floats are centred, scaled and multiplied in float32, and bytes exactly. The nor
 a bound on the rounding, so that no true neighbour is pruned.
 
 Floats may also be rounded to bytes. By the triangle inequality, a neighbour's bytes are then within
-√r of the query's, plus the distances that the two rows were moved by.
+√r of the query's, plus the distances that the two rows were moved by. The same holds for
+projections of the rows, which only rounding can move apart.
 
 Bytes are scored so fast that it pays to survey a part of them first, without measuring any, for a
 distance within which k rows are sure to lie.
@@ -75,7 +76,7 @@ class TileQueries(NamedTuple):
     """The queries in the type that the panels were packed from."""
 
     rows: Array
-    margins: Array  # by how many levels rounding may have changed each one's distances, or empty
+    margins: Array  # by how much rounding may have lengthened each one's distances there, or empty
 
 
 class QueryScratch(NamedTuple):

@@ -22,6 +22,7 @@ from ..._core.simd import (
     full,
     lanes_in,
     largest,
+    load,
     load_part,
     magnitude,
     maximum,
@@ -126,8 +127,11 @@ def _dense_reduced(
             powers += abs(difference / unit) ** metric.power
         return powers
     lanes = lanes_in(2, _DOUBLES)
-    sums = full(lanes, 0, _DOUBLES)
-    for column in range(0, data.shape[1], lanes):
+    sums, whole = full(lanes, 0, _DOUBLES), data.shape[1] - data.shape[1] % lanes
+    for column in range(0, whole, lanes):
+        x = full(lanes, load(data, (row, column), lanes), _DOUBLES)
+        sums = accumulate_lanes(metric.kind, sums, x - load(queries, (query, column), lanes))
+    for column in range(whole, data.shape[1], lanes):
         count = data.shape[1] - column
         x = full(lanes, load_part(data, (row, column), lanes, count), _DOUBLES)
         differences = x - load_part(queries, (query, column), lanes, count)

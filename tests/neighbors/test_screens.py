@@ -1,4 +1,4 @@
-"""Floats that are screened as bytes have their exact neighbours."""
+"""Rows that are screened as bytes or as projections have their exact neighbours."""
 
 import numpy as np
 import pytest
@@ -6,25 +6,31 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 from fastclf import NearestNeighbors
-from fastclf.neighbors import _searches
 from fastclf.neighbors._index import Index
-from fastclf.neighbors._searches import RoundedSearch
+from fastclf.neighbors._screens import ByteScreen, ProjectionScreen, Screen
+
+projected = pytest.mark.parametrize("screen", [ProjectionScreen], ids=["projected"])
 
 
 @pytest.fixture
-def outcomes(monkeypatch):
-    """Whether each search through bytes was seen through."""
-    found, run = [], RoundedSearch.run
-    monkeypatch.setattr(RoundedSearch, "run", lambda *a: found.append(run(*a)) or found[-1])
+def screen():
+    return ByteScreen
+
+
+@pytest.fixture
+def outcomes(screen, monkeypatch):
+    """Whether each search through the screen was seen through."""
+    found, run = [], Screen.run
+    monkeypatch.setattr(Screen, "run", lambda *a: found.append(run(*a)) or found[-1])
     monkeypatch.setattr(Index, "_prefers_tree", lambda *_: False)
     monkeypatch.setattr(Index, "_prefers_scan", lambda *_: False)
-    monkeypatch.setattr(Index, "_repays_rounding", lambda *_: True)
+    monkeypatch.setattr(Index, "_repays", lambda _, kind, n_to_come: kind is screen)
     return found
 
 
 @pytest.fixture
-def no_limit(monkeypatch):
-    monkeypatch.setattr(_searches, "_CYCLE_WORK", 1e9)
+def no_limit(screen, monkeypatch):
+    monkeypatch.setattr(screen, "saved_cycles", staticmethod(lambda *_: 1e12))
 
 
 def table(kind, n_columns):
@@ -100,3 +106,56 @@ def test_later_queries_that_bytes_cannot_prune_are_searched_again(outcomes):
 def test_a_survey_bounds_true_bytes_too(k):
     X = np.random.default_rng(0).choice(np.uint8([0, 1, 255]), (20050, 64))
     assert_array_equal(*assert_nearest(X[:20000], X[20000:], k))
+
+
+def few_directions(dtype, origin=1.0, unit=1.0):
+    """Whole numbers in a subspace, whose distances tie, and which a projection only rounds."""
+    random = np.random.default_rng(0)
+    X = random.integers(3, size=(3050, 8)) @ random.integers(4, size=(8, 100))
+    X = (origin + unit * X).astype(dtype)
+    return X[:3000], X[3000:]
+
+
+@projected
+@pytest.mark.usefixtures("no_limit", "eager_threads")
+@pytest.mark.parametrize(("k", "n_jobs"), [(1, 3), (20, 1)])
+@pytest.mark.parametrize(
+    ("dtype", "origin", "unit"),
+    [
+        ("u1", 0, 1),
+        ("f4", 0, 2.0**-90),
+        ("f4", 0, 2.0**80),
+        ("f4", 2.0**23, 1),
+        ("f8", 0, 1),
+        ("f8", 2.0**50, 1),
+    ],
+)
+def test_projections_miss_no_neighbour_and_no_tie(dtype, origin, unit, k, n_jobs, outcomes):
+    assert_array_equal(*assert_nearest(*few_directions(dtype, origin, unit), k, n_jobs))
+    assert outcomes == [True, True]
+
+
+@projected
+@pytest.mark.usefixtures("no_limit")
+@pytest.mark.parametrize(
+    "metric", [{}, {"metric": "cosine"}, {"metric": "minkowski", "p": 1.5}], ids=str
+)
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_projections_bound_queries_outside_their_subspace(metric, dtype, outcomes):
+    X, queries = few_directions(dtype)
+    noise = np.random.default_rng(0).normal(size=queries.shape)
+    assert_nearest(X, queries + noise * np.geomspace(1, 1e6, 50)[:, None], 5, **metric)
+    assert outcomes == [True, True]
+
+
+@projected
+@pytest.mark.usefixtures("no_limit")
+@pytest.mark.parametrize("fault", ["noise", "constant", "huge row", "huge query"])
+def test_projections_give_way_on_rows_that_do_not_suit_them(fault, outcomes):
+    X, queries = few_directions(np.float32)
+    if fault in ("noise", "constant"):
+        X = np.random.default_rng(0).random(X.shape) * (fault == "noise") + 1
+    else:
+        (X if fault == "huge row" else queries)[1] = 3e38
+    assert_nearest(X, queries, 5)
+    assert outcomes[-1:] == [False]
