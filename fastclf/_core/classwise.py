@@ -25,6 +25,9 @@ AT_ONCE = 4  # dense rows, which share each load of their class's values
 PADDING = 16  # after a row of sums. The last of those columns holds the rows' weight.
 _VALUES_AHEAD = 1024
 
+# The first column of a vector, and its count. Whole ones have a constant count, and so no mask.
+Strip = tuple[int, int]
+
 
 class Runs(NamedTuple):
     """Run i is `rows[starts[i] : stops[i]]`, which all have the class `codes[i]`."""
@@ -108,12 +111,12 @@ def next_rows(rows: Array, weights: Array, at: int) -> tuple[tuple[int, ...], tu
 
 
 @inline
-def read_doubles(X: Array, row: int, ahead: int, column: int, sums: Array) -> Vector:
+def read_doubles(X: Array, row: int, ahead: int, strip: Strip, sums: Array) -> Vector:
     """Load two registers of `sums`' precision from a dense row, and prefetch row `ahead`."""
-    lanes = lanes_in(2, sums)
+    lanes, (column, count) = lanes_in(2, sums), strip
     for lane in range(0, lanes, lanes_in(1, X)):
         prefetch(X, (ahead, column + lane))
-    return full(lanes, load_part(X, (row, column), lanes, X.shape[1] - column), sums)
+    return full(lanes, load_part(X, (row, column), lanes, count), sums)
 
 
 def _add_moments(X: Matrix, rows: Array, weights: Array, shift: Array, sums: Array) -> None:
@@ -123,21 +126,29 @@ def _add_moments(X: Matrix, rows: Array, weights: Array, shift: Array, sums: Arr
     """
 
 
+@inline
+def _add_strip(X: Array, group: Any, shift: Array, sums: Array, strip: Strip) -> None:
+    ((own, row_weights), later), (column, count), lanes = group, strip, lanes_in(2, sums)
+    origin = load_part(shift, column, lanes, count)
+    firsts, seconds = load(sums, (0, column), lanes), load(sums, (1, column), lanes)
+    for i in range(AT_ONCE):
+        offsets = read_doubles(X, own[i], later[i], strip, sums) - origin
+        weighted = offsets * row_weights[i]
+        firsts, seconds = firsts + weighted, fma(weighted, offsets, seconds)
+    store(sums, (0, column), firsts)
+    store(sums, (1, column), seconds)
+
+
 @implements(_add_moments, np.ndarray)
 def _dense_moments(X: Array, rows: Array, weights: Array, shift: Array, sums: Array) -> None:
     lanes, ahead = lanes_in(2, sums), rows_ahead(X)
+    whole = X.shape[1] - X.shape[1] % lanes
     for at in range(0, len(rows), AT_ONCE):
-        own, row_weights = next_rows(rows, weights, at)
-        later = next_rows(rows, weights, at + ahead)[0]
-        for column in range(0, X.shape[1], lanes):
-            origin = load_part(shift, column, lanes, X.shape[1] - column)
-            firsts, seconds = load(sums, (0, column), lanes), load(sums, (1, column), lanes)
-            for i in range(AT_ONCE):
-                offsets = read_doubles(X, own[i], later[i], column, sums) - origin
-                weighted = offsets * row_weights[i]
-                firsts, seconds = firsts + weighted, fma(weighted, offsets, seconds)
-            store(sums, (0, column), firsts)
-            store(sums, (1, column), seconds)
+        group = next_rows(rows, weights, at), next_rows(rows, weights, at + ahead)[0]
+        for column in range(0, whole, lanes):
+            _add_strip(X, group, shift, sums, (column, lanes))
+        if whole < X.shape[1]:
+            _add_strip(X, group, shift, sums, (whole, X.shape[1] - whole))
 
 
 @implements(_add_moments, Csr)

@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._core.classwise import AT_ONCE, RunKernels, Runs, next_rows, read_doubles, rows_ahead
+from ..._core.classwise import AT_ONCE, RunKernels, Runs, Strip, next_rows, read_doubles, rows_ahead
 from ..._core.jit import Array, implements, inline
 from ..._core.parallel import Chunk, chunked
 from ..._core.rows import Csr, Matrix, prefetch_row
 from ..._core.simd import (
+    Vector,
     fma,
     full,
     lanes_in,
@@ -44,26 +45,37 @@ def _add_rows(X: Matrix, rows: Array, weights: Array, threshold: float, counts: 
     """
 
 
+@inline
+def _add_strip(
+    X: Array, group: Any, threshold: float, counts: Array, strip: Strip, seen: tuple[Vector, ...]
+) -> tuple[Vector, ...]:
+    ((own, factors), later), (column, count), (low, high, nan_flag) = group, strip, seen
+    sums = load_part(counts, column, lanes_in(2, counts), count)
+    for i in range(AT_ONCE):
+        x = read_doubles(X, own[i], later[i], strip, counts)
+        if threshold == NO_THRESHOLD:
+            low, high, sums = minimum(low, x), maximum(high, x), fma(x, factors[i], sums)
+        else:
+            nan_flag = fma(x, 0, nan_flag)  # which stays 0 only while x is finite
+            sums = where(x > threshold, sums + factors[i], sums)
+    store_part(counts, column, sums, count)
+    return low, high, where(sums == sums, nan_flag, math.nan)
+
+
 @implements(_add_rows, np.ndarray)
 def _add_dense(
     X: Array, rows: Array, weights: Array, threshold: float, counts: Array
 ) -> tuple[float, float]:
     lanes = lanes_in(2, counts)
-    low = high = nan_flag = full(lanes, 0, counts)  # 0 × x stays 0 only while x is finite
+    zeros, whole = full(lanes, 0, counts), X.shape[1] - X.shape[1] % lanes
+    seen = zeros, zeros, zeros
     for at in range(0, len(rows), AT_ONCE):
-        group, factors = next_rows(rows, weights, at)
-        ahead = next_rows(rows, weights, at + rows_ahead(X))[0]
-        for column in range(0, X.shape[1], lanes):
-            sums = load_part(counts, column, lanes, X.shape[1] - column)
-            for i in range(AT_ONCE):
-                x = read_doubles(X, group[i], ahead[i], column, counts)
-                if threshold == NO_THRESHOLD:
-                    low, high, sums = minimum(low, x), maximum(high, x), fma(x, factors[i], sums)
-                else:
-                    nan_flag = fma(x, 0, nan_flag)
-                    sums = where(x > threshold, sums + factors[i], sums)
-            nan_flag = where(sums == sums, nan_flag, math.nan)
-            store_part(counts, column, sums, X.shape[1] - column)
+        group = next_rows(rows, weights, at), next_rows(rows, weights, at + rows_ahead(X))[0]
+        for column in range(0, whole, lanes):
+            seen = _add_strip(X, group, threshold, counts, (column, lanes), seen)
+        if whole < X.shape[1]:
+            seen = _add_strip(X, group, threshold, counts, (whole, X.shape[1] - whole), seen)
+    low, high, nan_flag = seen
     return smallest(low) + total(nan_flag) + 0 * largest(high), largest(high)
 
 
