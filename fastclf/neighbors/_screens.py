@@ -25,7 +25,8 @@ _CYCLE_WORK = 2  # of measuring, in the time of one CPU cycle
 _STEPS = 1e-100, 1e100  # between levels, whose squares then stay in range
 _LEAST_MARGIN = 1e-6  # in levels, for the rounding of the errors themselves
 _COLUMNS_PER_DIRECTION, _FEWEST_DIRECTIONS, _MOST_DIRECTIONS = 6, 16, 256
-_SAMPLE_ROWS, _LEAST_SAMPLE_STEP, _N_ITERATIONS = 2048, 8, 2
+_SAMPLE_ROWS, _SAMPLE_VALUES, _LEAST_SAMPLE_STEP, _N_ITERATIONS = 3000, 2**22, 8, 2
+_WIDEST_PROJECTED = 4096  # columns, beyond which that sample has too few rows
 _LEAST_VARIANCE = 0.8  # the directions' share, with less of which they rule out too few rows
 _SMALLEST, _LARGEST = 1e-30, 1e30  # values, whose projections then stay in range
 _PROJECTED_VALUES = 2**22  # at once
@@ -101,38 +102,39 @@ class ProjectionScreen(Screen):
     def __init__(self, pool: ThreadPool, X: Array) -> None:
         self._directions = _principal_directions(pool, X)
         if projected := self._projected(pool, X):
-            self._search, self._error = BruteForceSearch(pool, projected[0]), projected[1]
+            self._search, self._error = BruteForceSearch(pool, projected[0]), projected[1].max()
         else:
             self._directions = None
 
     @staticmethod
     def saved_cycles(n_rows: int, n_columns: int) -> float:
-        if (count := _n_directions(n_columns)) < _FEWEST_DIRECTIONS or n_columns > MOST_COLUMNS:
+        count = _n_directions(n_columns)
+        if count < _FEWEST_DIRECTIONS or n_columns > _WIDEST_PROJECTED:
             return 0.0
         cycles = BruteForceSearch.cycles
         return cycles(n_rows, n_columns, np.uint8) - cycles(n_rows, count, np.float32)
 
     @staticmethod
     def build_cycles(n_rows: int, n_columns: int) -> float:
-        products = (n_rows + 8 * _SAMPLE_ROWS) * n_columns * _n_directions(n_columns)
+        products = (n_rows + 4 * _SAMPLE_ROWS) * n_columns * _n_directions(n_columns)
         return products / (2 * register_width(np.float64))
 
     def _converted(self, pool: ThreadPool, queries: Array) -> TileQueries | None:
         if not (projected := self._projected(pool, queries)):
             return None
-        margin = (projected[1] + self._error) * self._search.scale
-        return TileQueries(read_only(projected[0]), np.full(len(queries), margin))
+        projections, errors = projected
+        return TileQueries(read_only(projections), (errors + self._error) * self._search.scale)
 
-    def _projected(self, pool: ThreadPool, X: Array) -> tuple[Array, float] | None:
-        """Return the projections, and the farthest that rounding may have moved one."""
-        if self._directions is None or (largest := _largest_value(X)) >= _LARGEST:
+    def _projected(self, pool: ThreadPool, X: Array) -> tuple[Array, Array] | None:
+        """Return the projections, and how far rounding may have moved each."""
+        if self._directions is None or (largest := _largest_values(X)).max() >= _LARGEST:
             return None
         count, n_columns = self._directions.shape
         out = np.empty((len(X), count), np.result_type(X.dtype, np.float32))
         for span in slices(len(X), most=_PROJECTED_VALUES / n_columns):
             out[span] = _products(pool, X[span].astype(out.dtype, copy=False), self._directions)
         rounding = float(np.finfo(out.dtype).eps) + n_columns * count**0.5 * 2.0**-52
-        return out, rounding * n_columns**0.5 * max(largest, _SMALLEST)
+        return out, rounding * n_columns**0.5 * np.maximum(largest, _SMALLEST)
 
 
 def _n_directions(n_columns: int) -> int:
@@ -140,8 +142,8 @@ def _n_directions(n_columns: int) -> int:
     return count - count % 8  # which fill the lanes
 
 
-def _largest_value(X: Array) -> float:
-    return max(float(X.max()), -float(X.min()))
+def _largest_values(X: Array) -> Array:
+    return np.maximum(X.max(axis=1), -X.min(axis=1).astype(np.float64))
 
 
 def _products(pool: ThreadPool, left: Array, right: Array) -> Array:
@@ -150,15 +152,17 @@ def _products(pool: ThreadPool, left: Array, right: Array) -> Array:
 
 
 def _principal_directions(pool: ThreadPool, X: Array) -> Array | None:
-    """Find them by subspace iteration on a sample. Return None if they hold too little of it."""
-    sample = X[:: max(_LEAST_SAMPLE_STEP, len(X) // _SAMPLE_ROWS)].astype(np.float64)
-    if not _SMALLEST < _largest_value(sample) < _LARGEST:
+    """Find them by subspace iteration on half a sample, if they hold enough of its other half."""
+    step = max(_LEAST_SAMPLE_STEP, len(X) // _SAMPLE_ROWS, X.size // _SAMPLE_VALUES)
+    sample, count = X[::step].astype(np.float64), _n_directions(X.shape[1])
+    if len(sample) < 2 * count or not _SMALLEST < _largest_values(sample).max() < _LARGEST:
         return None
     sample -= sample.mean(axis=0)
-    columns = np.ascontiguousarray(sample.T)
-    directions = np.random.default_rng(0).normal(size=(_n_directions(X.shape[1]), X.shape[1]))
+    np.random.default_rng(0).shuffle(sample)
+    rows, held_out = np.array_split(sample, 2)
+    columns, directions = np.ascontiguousarray(rows.T), rows[:count]
     for _ in range(_N_ITERATIONS):
-        stretched = _products(pool, columns, _products(pool, sample, directions).T)
+        stretched = _products(pool, columns, _products(pool, rows, directions).T)
         directions = np.linalg.qr(stretched)[0].T
-    kept = np.square(_products(pool, sample, directions)).sum()
-    return directions if kept > _LEAST_VARIANCE * np.square(sample).sum() else None
+    kept = np.square(_products(pool, held_out, directions)).sum()
+    return directions if kept > _LEAST_VARIANCE * np.square(held_out).sum() else None

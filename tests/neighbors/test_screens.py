@@ -150,11 +150,13 @@ def test_projections_bound_queries_outside_their_subspace(metric, dtype, outcome
 
 @projected
 @pytest.mark.usefixtures("no_limit")
-@pytest.mark.parametrize("fault", ["noise", "constant", "huge row", "huge query"])
+@pytest.mark.parametrize("fault", ["noise", "wide noise", "constant", "huge row", "huge query"])
 def test_projections_give_way_on_rows_that_do_not_suit_them(fault, outcomes):
     X, queries = few_directions(np.float32)
     if fault in ("noise", "constant"):
         X = np.random.default_rng(0).random(X.shape) * (fault == "noise") + 1
+    elif fault == "wide noise":  # of which the directions hold all that they were fitted to
+        X, queries = np.split(np.random.default_rng(0).random((1600, 600)), [1595])
     else:
         (X if fault == "huge row" else queries)[1] = 3e38
     assert_nearest(X, queries, 5)

@@ -187,6 +187,17 @@ def test_a_linear_model_follows_its_weights_whatever_is_edited_in_place(name, co
     assert_allclose(model.decision_function(queries), expected, atol=1e-9)
 
 
+@pytest.mark.parametrize(("container", "by_vectors"), [(dense, True), (sparse.csr_array, False)])
+def test_short_sparse_queries_meet_sparse_weights_but_never_copy_dense_ones(container, by_vectors):
+    X = sparse.random_array((100, 900), density=0.2, format="csr", random_state=0)
+    queries = sparse.random_array((1000, 900), density=0.002, format="csr", random_state=1)
+    model = SVC(kernel="linear", decision_function_shape="ovo")
+    model.fit(container(X), np.arange(100) % 25)
+    assert decision._are_vectors_cheaper(model, queries) == by_vectors
+    expected = queries @ dense(model.coef_).T + model.intercept_
+    assert_allclose(model.decision_function(queries), expected, atol=1e-9)
+
+
 def test_a_weight_on_a_column_that_no_vector_has_counts():
     X, y = classes_of([2] * 50, 60)
     model = SVC(kernel="linear", decision_function_shape="ovo").fit(X * (np.arange(60) > 0), y)

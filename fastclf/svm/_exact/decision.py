@@ -101,8 +101,11 @@ def _are_vectors_cheaper(model: Any, X: Matrix) -> bool:
     """Tell whether a linear model's vectors are far fewer than its pairs, and repay a check."""
     by_vectors = model.support_vectors_.size + _TERM_COST * math.prod(model.dual_coef_.shape)
     by_weights = (X.shape[0] - _CHECKING_COST) * model.coef_.size
-    if sparse.issparse(X):
-        by_weights = min(by_weights, _GATHER_COST * X.size * len(model.intercept_))
+    if sparse.issparse(X) and sparse.issparse(model.coef_):  # which each batch lays out afresh
+        n_pairs = len(model.intercept_)
+        n_batches = math.ceil(X.shape[0] * n_pairs / _BATCH_VALUES)
+        n_gathered = X.size * n_pairs + n_batches * model.coef_.size
+        by_weights = min(by_weights, _GATHER_COST * n_gathered)
     return bool(X.shape[0] * by_vectors < by_weights)
 
 
