@@ -80,8 +80,10 @@ def free_minimum(X, y, C):
         gradient = np.append(weights + slopes @ X, slopes.sum())
         return weights @ weights / 2 + C * slacks @ slacks, gradient
 
-    start, options = np.zeros(X.shape[1] + 1), {"ftol": 1e-15, "gtol": 1e-12}
-    return optimize.minimize(objective, start, jac=True, method="L-BFGS-B", options=options).fun
+    coefs, options = np.zeros(X.shape[1] + 1), {"ftol": 1e-15, "gtol": 1e-12, "maxls": 100}
+    for _ in range(3):  # since a line search may stall where the curvature jumps
+        coefs = optimize.minimize(objective, coefs, jac=True, method="L-BFGS-B", options=options).x
+    return objective(coefs)[0]
 
 
 @pytest.mark.parametrize(("scale", "dtype"), [(1, np.float32), (100, np.float64)])

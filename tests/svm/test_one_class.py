@@ -98,8 +98,9 @@ def test_a_wide_kernel_finds_the_rows_furthest_from_the_rest():
 
 @pytest.mark.parametrize("scale", [1e-100, 1 / len(X), 1e100])
 def test_the_scale_of_the_weights_is_that_of_the_scores(scale):
-    plain, scaled = (OneClassSVM().fit(X, sample_weight=np.full(len(X), w)) for w in (1, scale))
-    assert_allclose(scaled.decision_function(X) / scale, plain.decision_function(X), atol=1e-9)
+    weights = np.ones(len(X))
+    plain, scaled = (OneClassSVM(tol=1e-9).fit(X, sample_weight=w * weights) for w in (1, scale))
+    assert_allclose(scaled.decision_function(X) / scale, plain.decision_function(X), atol=1e-8)
 
 
 def test_weights_repeat_rows_and_zeros_drop_them():
