@@ -22,6 +22,7 @@ from ._kernels.distances import QueryBatch, neighbor_work
 from ._searches import BruteForceSearch, Heaps
 
 _CYCLE_WORK = 2  # of measuring, in the time of one CPU cycle
+_TRIAL_CYCLES = 7e5
 _STEPS = 1e-100, 1e100  # between levels, whose squares then stay in range
 _LEAST_MARGIN = 1e-6  # in levels, for the rounding of the errors themselves
 _COLUMNS_PER_DIRECTION, _FEWEST_DIRECTIONS, _MOST_DIRECTIONS = 6, 16, 256
@@ -47,8 +48,8 @@ class Screen(abc.ABC):
 
     @staticmethod
     def build_cycles(n_rows: int, n_columns: int) -> float:
-        """Estimate the CPU cycles that building the screen takes."""
-        return BruteForceSearch.build_cycles(n_rows, n_columns)
+        """Estimate the CPU cycles that building and trying the screen take."""
+        return BruteForceSearch.build_cycles(n_rows, n_columns) + _TRIAL_CYCLES
 
     @abc.abstractmethod
     def _converted(self, pool: ThreadPool, queries: Array) -> TileQueries | None:

@@ -13,6 +13,7 @@ from .._base.memory import require_memory
 from .._base.slicing import even_chunk_size, slices
 from .._base.sums import aligned_empty
 from .._base.threads import TILE_WORK
+from .._core.cpu import HAS_VNNI
 from .._core.jit import Array
 from .._core.parallel import ThreadPool
 from .._core.rows import Matrix, slice_rows
@@ -37,6 +38,7 @@ _LEAST_BLOCK = 96  # queries, with fewer of which a thread waits for the panels 
 _MERGED_QUERIES, _FILLED_NODES, _CLEARED_ENTRIES = 8, 32, 2**12  # in a chunk
 _FIRST_SCORES = 2**18  # that a thread holds, to bound its heaps by
 _MOST_OVERLAP_BYTES = 2**28
+_WORD_COST = 1 if HAS_VNNI else 1.25  # of a product of packed bytes, in those of floats
 _LONGEST_CHUNK = 2e10  # products
 _BUDGET = 2e9  # the work of a thread in one call, which Ctrl-C waits for
 
@@ -133,7 +135,7 @@ class BruteForceSearch:
     @staticmethod
     def cycles(n_rows: int, n_columns: int, dtype: Any) -> float:
         """Estimate the CPU cycles of one query."""
-        depth = n_words(n_columns) if dtype == np.uint8 else n_columns
+        depth = _WORD_COST * n_words(n_columns) if dtype == np.uint8 else n_columns
         return n_rows * (depth + 4) / (2 * register_width(np.float32))
 
     @staticmethod

@@ -29,7 +29,7 @@ from .training import RowCosts
 
 _SHARE_BEFORE_FOLDS = 0.24  # of the time, which grows with the square of the rows
 # In a smaller pair, checking a draft in float64 costs more than float32 saves.
-WORTH_DRAFTING = 6000
+WORTH_DRAFTING = 2000
 
 
 def solve_large_pairs(
@@ -40,7 +40,9 @@ def solve_large_pairs(
     solutions: PairSolutions,
 ) -> None:
     """Solve all the open pairs, as exactly as float64 does. In a float32 `matrix`, to `tol`."""
-    is_large = np.sort(solutions.sizes)[-2:].sum() >= WORTH_DRAFTING
+    # Drafts can't be solved as medium pairs, which only a far larger pair makes up for.
+    usual, largest = 2 * np.median(solutions.sizes), np.sort(solutions.sizes)[-2:].sum()
+    is_large = max(usual, largest / 3) >= WORTH_DRAFTING
     draft = matrix.draft if is_large and options.start is None else matrix
     pairs = solutions.first[solutions.is_open], solutions.second[solutions.is_open]
     n_threads = concurrent_threads(options.n_jobs)
