@@ -1,12 +1,13 @@
 """Online backpropagation: a step after every row.
 
 One pass over a layer's weights both propagates the deltas and updates the weights. It goes in
-strips of columns, four registers wide and then one.
+strips of columns, several registers wide and then one.
 """
 
 from ..._core.jit import Array, inline, kernel
 from ..._core.rows import copy_row
 from ..._core.simd import Vector, fma, full, lanes_in, lanes_of, load, store, total
+from ..._core.tile import TILE_REGISTERS
 from .batches import Batches
 from .layers import Layer, NetworkArrays, activate, apply_derivatives, matrix
 from .losses import Targets, copy_and_corrupt, loss_and_gradient
@@ -79,7 +80,7 @@ def _backward_and_update(
     net: NetworkArrays, optimizer: OptimizerArrays, rule: UpdateRule, layer: Layer
 ) -> float:
     """Propagate a layer's deltas through its weights, update those, and return their squares."""
-    wide = full(lanes_in(4, net.weights), 0, net.weights)
+    wide = full(lanes_in(TILE_REGISTERS, net.weights), 0, net.weights)
     narrow = full(lanes_in(1, net.weights), 0, net.weights)
     done, squares = _update_strips(wide, net, optimizer, rule, layer, 0)
     return squares + _update_strips(narrow, net, optimizer, rule, layer, done)[1]
