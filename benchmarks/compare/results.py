@@ -30,10 +30,13 @@ class Results:
         self.limits[case.name] = limits.best_with(self.limits.get(case.name, limits))
 
     def may_begin(self, case, seed):
-        """Whether a round runs, for all contenders alike. None does once a case took long."""
+        """Whether a round runs, for all contenders alike. None does once a case took long.
+
+        A case with a baseline has them all, since its margin is that of a mean over the seeds.
+        """
         if (case.name, seed) not in self._rounds:
             spent = time.monotonic() - self._starts.setdefault(case.name, time.monotonic())
-            self._rounds[case.name, seed] = spent < LONG_SECONDS
+            self._rounds[case.name, seed] = spent < LONG_SECONDS or bool(case.baseline)
         return self._rounds[case.name, seed]
 
     def is_far_behind(self, case, contender):

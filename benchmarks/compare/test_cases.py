@@ -15,7 +15,7 @@ from ..work import need
 
 ONE_ROW_ROUNDS = 30
 QUICK_ROWS = 1000
-WARM_UP_QUERIES = 600
+WARM_UP_QUERIES = 1500  # enough for the routes that large batches take
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # the peers'
 
