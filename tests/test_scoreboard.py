@@ -6,6 +6,7 @@ import pytest
 
 from benchmarks import __main__ as scoreboard
 from benchmarks import regressions
+from benchmarks.cases import BY_NAME
 from benchmarks.compare import results
 from benchmarks.datasets import Data
 from benchmarks.scoreboard import search, summary
@@ -34,10 +35,12 @@ def test_the_summary_has_each_familys_range_and_bold_rows():
 
 
 def test_a_round_runs_for_all_contenders_or_for_none(monkeypatch):
-    found, case, clock = results.Results(), SEARCHES["knn-fashion"], [0]
+    found, case, clock = results.Results(), BY_NAME["knn-fashion"], [0]
     monkeypatch.setattr(results.time, "monotonic", lambda: clock[0])
     for clock[0], seed, runs in (5, 0, True), (20, 1, True), (99, 1, True), (99, 2, False):
         assert found.may_begin(case, seed) == runs
+    for clock[0], seed in (0, 0), (99, 1):
+        assert found.may_begin(BY_NAME["forest-covtype"], seed)
 
 
 @pytest.mark.parametrize(("n_slow_turns", "is_slower"), [(0, False), (8, False), (12, True)])
