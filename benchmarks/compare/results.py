@@ -3,10 +3,12 @@
 import math
 import time
 from collections import defaultdict
+from functools import reduce
 from statistics import fmean
 
 from ..case import OURS, REFERENCE, SERIAL
 from ..cases import CASES
+from ..machine import Limits
 from ..measures import header, marked, row
 
 LONG_SECONDS = 30
@@ -28,6 +30,11 @@ class Results:
 
     def record_limits(self, case, limits):
         self.limits[case.name] = limits.best_with(self.limits.get(case.name, limits))
+
+    @property
+    def best_limits(self):
+        """Of all cases, since one that was measured beside a busy thread would flatter us."""
+        return reduce(Limits.best_with, self.limits.values())
 
     def may_begin(self, case, seed):
         """Whether a round runs, for all contenders alike. None does once a case took long.
@@ -115,7 +122,7 @@ class Results:
 
     def _costs(self, case, phase, ours):
         megabytes, need = self.costs[case.name, phase]
-        (share, limit), target = need.share(ours, self.limits[case.name]), case.shares.get(phase, 0)
+        (share, limit), target = need.share(ours, self.best_limits), case.shares.get(phase, 0)
         text = f"{share:.0%} {limit}" + f" ({target:.0%})" * bool(target)
         return f"{megabytes:,.{0 if megabytes > 10 else 1}f} MB", marked(
             text, is_miss=share < target

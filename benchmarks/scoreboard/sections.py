@@ -1,7 +1,7 @@
 """The sections of the scoreboard, and the comparisons with the peers."""
 
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ import pytest
 
 from ..cases import BY_NAME, FAMILIES
 from ..compare.results import RESULTS
-from ..machine import Limits, description
+from ..machine import description
 from . import (
     busy,
     cores,
@@ -101,7 +101,7 @@ def comparisons(cases, against=None):
         raise SystemExit("None of this section's data is at hand. The page is unchanged.")
     if not against and (absent := RESULTS.absent_peers(cases)):
         yield f"**Without these peers: {', '.join(absent)}.**"
-    yield f"The limits reached {reduce(Limits.best_with, RESULTS.limits.values())}.\n"
+    yield f"The limits reached {RESULTS.best_limits}.\n"
     yield from RESULTS.table(cases)
     yield from RESULTS.bystanders_table(cases)
 
