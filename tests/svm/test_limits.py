@@ -50,7 +50,8 @@ def assert_has_its_true_gap(model, K, y, rtol):
 
 @pytest.mark.parametrize("max_time", [0.5, 12, 25])
 @pytest.mark.usefixtures("clock")
-def test_every_pair_has_a_model_when_time_runs_out(max_time):
+def test_every_pair_has_a_model_when_time_runs_out(max_time, monkeypatch):
+    monkeypatch.setattr(large_pairs, "WORTH_DRAFTING", 6000)  # a draft's gap is in float32
     X, y = clusters(3000, spread=0.6)
     with pytest.warns(ConvergenceWarning, match=f"max_time={max_time}"):
         model = SVC(C=10, max_time=max_time, n_jobs=1, probability=True).fit(X, y)

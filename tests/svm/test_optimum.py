@@ -105,7 +105,9 @@ def test_shrinking_keeps_the_optimum_and_the_cache_changes_no_bit(form, monkeypa
     restrict, sizes = RowCache.restricted, []
     monkeypatch.setattr(RowCache, "restricted", lambda *a: sizes.append(len(a[2])) or restrict(*a))
 
-    assert_optimal(SVC(shrinking=False, **options).fit(X, y), K, y)
+    with monkeypatch.context() as undrafted:  # since a draft's check restricts the cache too
+        undrafted.setattr(large_pairs, "WORTH_DRAFTING", 6000)
+        assert_optimal(SVC(shrinking=False, **options).fit(X, y), K, y)
     assert not sizes
     roomy = SVC(n_jobs=1, **options).fit(X, y)
     assert sizes
