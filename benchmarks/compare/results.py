@@ -3,12 +3,10 @@
 import math
 import time
 from collections import defaultdict
-from functools import reduce
 from statistics import fmean
 
 from ..case import OURS, REFERENCE, SERIAL
 from ..cases import CASES
-from ..machine import Limits
 from ..measures import header, marked, row
 
 LONG_SECONDS = 30
@@ -21,20 +19,16 @@ class Results:
         self.errors = defaultdict(lambda: defaultdict(list))
         self.objectives = defaultdict(dict)
         self._starts, self._rounds = {}, {}
-        self.limits = {}  # of the machine, at their best while each case ran
+        self.limits = None  # of the machine
         self.costs = {}  # for a case's name and a phase: our peak megabytes, and the work it needs
 
     def record(self, case, phase, contender, seconds):
         key = case.name, phase, contender
         self._best[key] = min(self._best[key], seconds)
 
-    def record_limits(self, case, limits):
-        self.limits[case.name] = limits.best_with(self.limits.get(case.name, limits))
-
-    @property
-    def best_limits(self):
-        """Of all cases, since one that was measured beside a busy thread would flatter us."""
-        return reduce(Limits.best_with, self.limits.values())
+    def record_limits(self, limits):
+        """Keep the best, since one that was measured beside a busy thread would flatter us."""
+        self.limits = limits.best_with(self.limits or limits)
 
     def may_begin(self, case, seed):
         """Whether a round runs, for all contenders alike. None does once a case took long.
@@ -122,7 +116,7 @@ class Results:
 
     def _costs(self, case, phase, ours):
         megabytes, need = self.costs[case.name, phase]
-        (share, limit), target = need.share(ours, self.best_limits), case.shares.get(phase, 0)
+        (share, limit), target = need.share(ours, self.limits), case.shares.get(phase, 0)
         text = f"{share:.0%} {limit}" + f" ({target:.0%})" * bool(target)
         return f"{megabytes:,.{0 if megabytes > 10 else 1}f} MB", marked(
             text, is_miss=share < target

@@ -54,8 +54,8 @@ def test_speed(benchmark, results, pytestconfig, case, contender, phase, seed):
     except (ImportError, UnavailableError) as reason:
         pytest.skip(str(reason))
 
-    if contender == OURS and (phase == next(iter(case.targets)) or case.name not in results.limits):
-        results.record_limits(case, measure_limits())
+    if contender == OURS and (phase == next(iter(case.targets)) or not results.limits):
+        results.record_limits(measure_limits())
     benchmark.group = f"{case.name} {phase}"
     if phase == "fit":
         time.sleep(0 if is_quick else SETTLING_SECONDS)

@@ -101,7 +101,7 @@ def comparisons(cases, against=None):
         raise SystemExit("None of this section's data is at hand. The page is unchanged.")
     if not against and (absent := RESULTS.absent_peers(cases)):
         yield f"**Without these peers: {', '.join(absent)}.**"
-    yield f"The limits reached {RESULTS.best_limits}.\n"
+    yield f"The limits reached {RESULTS.limits}.\n"
     yield from RESULTS.table(cases)
     yield from RESULTS.bystanders_table(cases)
 
