@@ -28,11 +28,10 @@ from .._base.threads import pool_for
 from .._core.jit import Array, read_only
 from .._core.simd import aligned_zeros
 from .._core.tile import TILE_ROWS, round_up
-from ._dense import pack_bits
 from ._kernels.matrix import LocalFields, learn_hebb, learn_storkey
 
 PADDING = 16  # values. It is part of the stored format, and a multiple of every CPU's lanes.
-_BLOCK_PATTERNS, _HEBB_ROWS = 1024, 48
+_BLOCK_PATTERNS, _HEBB_ROWS, _HEBB_LANES = 1024, 48, 64
 _EXACT_IN_FLOAT32 = 2**24
 _WORTH_INT16_FIELDS = 200  # probes
 _LEARNING_WORK = {"hebb": 1 / 8, "storkey": 8, "pseudo_inverse": 2}  # for a pattern and a weight
@@ -139,16 +138,20 @@ class MatrixMemory(NamedTuple):
                 factor = patterns
         # The tile takes floats, so with couplings in bytes the first fields come from the factor.
         dtype: Any = np.int8
-        if factor is None or _max_abs(couplings) >= 128:
+        if factor is None or (couplings.dtype != dtype and _max_abs(couplings) >= 128):
             dtype = np.float32 if _largest_field(couplings) < _EXACT_IN_FLOAT32 else np.float64
-        return MatrixMemory(self.rule, _padded(couplings, dtype), self.scale, factor)
+        narrowed = couplings if couplings.dtype == dtype else _padded(couplings, dtype)
+        return MatrixMemory(self.rule, narrowed, self.scale, factor)
 
 
 def _add_by_hebb(couplings: Array, spins: Array, n_jobs: int | None) -> None:
     """Add Σ ξξᵀ, by counting the patterns in which two units differ."""
-    words = np.ascontiguousarray(pack_bits(np.ascontiguousarray(spins.T)).T)
-    pool = pool_for(n_jobs, 2 * len(words) * couplings.size)
-    learn_hebb(pool, len(couplings), _HEBB_ROWS, words, len(spins), couplings)
+    width = round_up(len(couplings), _HEBB_LANES)
+    octets = aligned_zeros((-(-len(spins) // 8), width), np.uint8)
+    octets[:, : len(couplings)] = np.packbits(spins > 0, axis=0)
+    pool = pool_for(n_jobs, len(octets) * couplings.size / 4)
+    counts = aligned_zeros((pool.size, width), np.uint8)
+    learn_hebb(pool, len(couplings), _HEBB_ROWS, octets, len(spins), counts, couplings)
 
 
 def _add_by_storkey(weights: Array, spins: Array, n_jobs: int | None) -> None:

@@ -91,6 +91,14 @@ def test_hebbs_counts_stay_exact_as_they_outgrow_a_byte(counts):
     assert_array_equal(model.recall(noisy(pattern, 0.2)), pattern)
 
 
+@pytest.mark.parametrize("n_patterns", [1, 7, 9, 248, 249, 256, 1030])
+def test_hebbs_weights_are_the_mean_products_for_any_number_of_patterns(n_patterns):
+    patterns = spins(n_patterns, 70).astype(float)
+    patterns[:, 1] = -patterns[:, 0]  # which differ in every pattern
+    expected = (patterns.T @ patterns - n_patterns * np.eye(70)) / 70
+    assert_allclose(HopfieldNetwork("hebb").fit(patterns).weights_, expected)
+
+
 def test_hebbs_rule_collapses_past_its_capacity():
     patterns = spins(200, 1000)
     for n_patterns, (least, most) in {120: (0, 0.02), 200: (0.2, 0.5)}.items():

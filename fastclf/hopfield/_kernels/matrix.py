@@ -25,6 +25,7 @@ from .dynamics import (
 )
 
 _STORKEY_ROWS = 64
+_OCTETS_AT_ONCE = 31  # whose set bits a byte can count
 _SPINS, _PRODUCTS, _OVERLAPS = range(3)  # parts of the scratch
 
 
@@ -104,17 +105,26 @@ def _quadratic_energy(memory: LocalFields, slot: Slot, state: Array) -> float:
 
 
 @chunked
-def learn_hebb(chunk: Chunk, words: Array, n_patterns: int, couplings: Array) -> None:
+def learn_hebb(
+    chunk: Chunk, octets: Array, n_patterns: int, counts: Array, couplings: Array
+) -> None:
     """Add Σ ξξᵀ to a chunk of the rows of `couplings`.
 
-    `words` (words, units) has a bit for each pattern.
+    `octets` (bytes, padded units) has a bit for each pattern, since a vector unit counts the bits
+    of bytes fastest. `counts` (workers, padded units) is scratch of uint8 zeros.
     """
+    own = counts[chunk.worker]
     for unit in range(chunk.start, chunk.stop):
         row = couplings[unit]
-        for number, bits in enumerate(words):
-            own, count = bits[unit], min(64, n_patterns - 64 * number)
-            for other in range(len(bits)):
-                row[other] += np.int32(count - 2 * popcount(bits[other] ^ own))
+        for first in range(0, len(octets), _OCTETS_AT_ONCE):
+            for bits in octets[first : first + _OCTETS_AT_ONCE]:
+                unit_bits = bits[unit]
+                for other in range(len(own)):
+                    own[other] += popcount(np.uint8(bits[other] ^ unit_bits))
+            count = min(8 * _OCTETS_AT_ONCE, n_patterns - 8 * first)
+            for other in range(len(couplings)):
+                row[other] += np.int32(count - 2 * own[other])
+            own[:] = 0
 
 
 @chunked
