@@ -80,11 +80,18 @@ def store_tile(out: Array, row: int, column: int, sums: tuple[Vector, ...], n_ro
             store(out, (row + i, column), sums[i])
 
 
-@inner
+@inline
 def multiply(a: Array, b: Array, out: Array) -> None:
     """Write `a @ b` to `out`. The rows of `b` and `out` are contiguous, and whole registers."""
+    accumulate(a, b, out, False)
+
+
+@inner
+def accumulate(a: Array, b: Array, out: Array, keeps_out: bool) -> None:
+    """Do `multiply`, but add the product if it `keeps_out`."""
     for start in range(0, a.shape[1], _DEPTH):
-        left, right, adds = a[:, start : start + _DEPTH], b[start : start + _DEPTH], start > 0
+        left, right = a[:, start : start + _DEPTH], b[start : start + _DEPTH]
+        adds = keeps_out or start > 0
         done = _fill_strips(full(lanes_in(TILE_REGISTERS, b), 0, b), left, right, out, 0, adds)
         done = _fill_strips(full(lanes_in(2, b), 0, b), left, right, out, done, adds)
         _fill_strips(full(lanes_in(1, b), 0, b), left, right, out, done, adds)

@@ -176,7 +176,7 @@ class ForwardPass:
         # With an odd number of registers, the rows don't compete for a few cache sets.
         widths = 0 if _stays_sparse(X) else n_copied | lanes, column | lanes
         inputs, values = (aligned_zeros((n_workers, chunk_size, n), dtype) for n in widths)
-        panels = aligned_zeros((n_workers, PANEL_ROWS + chunk_size, tile_width(dtype)), dtype)
+        panels = aligned_zeros((n_workers, PANEL_ROWS, tile_width(dtype)), dtype)
         self._net = ForwardArrays(np.array(records, FITTED_LAYER), like, inputs, values, panels)
 
     def gains(self) -> Gains:

@@ -29,7 +29,7 @@ from ..._core.simd import (
     store_part,
     total,
 )
-from ..._core.tile import TILE_REGISTERS, multiply
+from ..._core.tile import TILE_REGISTERS, accumulate
 from ..._core.widening import widened
 from .layers import activated
 
@@ -60,7 +60,7 @@ class ForwardArrays(NamedTuple):
     like_coefs: Array  # any array of their dtype
     inputs: Array  # (workers, rows of a chunk, some columns). With none, CSR rows stay sparse.
     values: Array  # (workers, rows of a chunk, all layers side by side and padded)
-    panels: Array  # (workers, `PANEL_ROWS` of weights and then a chunk's products, a tile's width)
+    panels: Array  # (workers, `PANEL_ROWS` of weights, a tile's width)
 
 
 class Gains(NamedTuple):
@@ -145,18 +145,14 @@ def _multiply_by_panels(
     """Do `_multiply` on the tile, padding `coef` panel by panel."""
     lanes, width = lanes_in(1, scores), lanes_in(TILE_REGISTERS, scores)
     for start in range(0, len(coef), PANEL_ROWS):
-        weights, is_added = coef[start : start + PANEL_ROWS], adds or start > 0
-        own, products = inputs[:, start : start + len(weights)], panels[PANEL_ROWS:, :]
+        weights = coef[start : start + PANEL_ROWS]
+        own = inputs[:, start : start + len(weights)]
         for unit in range(0, coef.shape[1], width):
-            count, sums = min(width, coef.shape[1] - unit), scores[:, unit:]
+            count = min(width, coef.shape[1] - unit)
             for row in range(len(weights)):
                 store(panels, (row, 0), load_part(weights, (row, unit), width, count))
             panel = panels[: len(weights), : -(-count // lanes) * lanes]
-            multiply(own, panel, products if is_added else sums)
-            for row in range(len(inputs) if is_added else 0):
-                for at in range(0, count, lanes):
-                    place = row, at
-                    store(sums, place, load(sums, place, lanes) + load(products, place, lanes))
+            accumulate(own, panel, scores[:, unit:], adds or start > 0)
 
 
 @inner
