@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._core.cpu import REGISTER_BYTES
 from ..._core.jit import Array, implements, inline, kernel
 from ..._core.parallel import Chunk, chunked
 from ..._core.random import bits, shuffle
@@ -31,7 +32,8 @@ from .fetch import prefetch_span, prefetch_values
 from .sgd import SMALLEST_SCALE, Dataset, StepParams, rate_decay
 
 MOST_UNITS = 8  # of a task: a column's weights then fill a cache line
-MOST_QUEUED_UNITS = 2 * MOST_UNITS  # where tasks would otherwise queue for the threads
+# Where tasks would otherwise queue for the threads, and the registers hold twice the sums.
+MOST_QUEUED_UNITS = MOST_UNITS * (2 if REGISTER_BYTES == 64 else 1)
 _NEAR, _FAR = 8, 16  # how many steps ahead a row's values are fetched, and its other figures
 _unsigned: Any = np.uintp  # which spares Numba a test for negative indices
 
