@@ -12,6 +12,8 @@ from .widening import widened
 
 # Dense rows meet the units in blocks, whose sums lie along the columns and fill the registers.
 _ROWS, _UNITS = 4 if N_REGISTERS >= 32 else 2, 5
+_LONE_UNIT_ROWS = 4
+_VALUES_AHEAD = 2048  # at least, since narrow rows are scored sooner than memory answers
 
 UnitSums = tuple[Vector, ...]
 
@@ -52,11 +54,12 @@ def _add_columns(
 
 @inline
 def _block_sums(
-    X: Array, row: int, weights: Array, unit: int, ahead: int, stride: int
+    X: Array, row: int, n_rows: int, weights: Array, unit: int, ahead: int, stride: int
 ) -> tuple[UnitSums, ...]:
     """Multiply four rows by five units. The last of either stands in for those past the end.
 
-    Meanwhile prefetch the next rows from the column `ahead` on, `stride` values a vector read.
+    Meanwhile prefetch later rows in the order of memory: `stride` values for each vector that is
+    read from the first `n_rows`. Earlier passes over these rows have fetched `ahead` values a row.
     """
     r, u, n_columns, lanes = len(X) - 1, len(weights) - 1, X.shape[1], lanes_in(1, weights)
     rows = X[row], X[min(row + 1, r)], X[min(row + 2, r)], X[min(row + 3, r)]
@@ -65,16 +68,20 @@ def _block_sums(
     zero, whole = full(lanes, 0, weights), n_columns - n_columns % lanes
     zeros = zero, zero, zero, zero, zero
     sums = _add_columns(rows, unit_rows, whole, n_columns - whole, (zeros, zeros, zeros, zeros))
+    ahead = n_rows * ahead + max(n_rows * n_columns, _VALUES_AHEAD)
     for column in range(0, whole, lanes):
-        for i in range(_ROWS):
-            prefetch(X, (row + _ROWS + i, ahead))
-        sums, ahead = _add_columns(rows, unit_rows, column, lanes, sums), ahead + stride
+        for i in range(n_rows):
+            prefetch(X, (row, ahead + i * stride))
+        sums, ahead = _add_columns(rows, unit_rows, column, lanes, sums), ahead + n_rows * stride
     return sums
 
 
 @inline
-def _store_scores(sums: tuple[UnitSums, ...], n_units: int, biases: Array, out: Array) -> None:
-    for i in range(_ROWS):
+def _store_scores(
+    sums: tuple[UnitSums, ...], n_rows: int, n_units: int, biases: Array, out: Array
+) -> None:
+    """The compiler drops the sums that a constant `n_rows` and `n_units` leave unused."""
+    for i in range(n_rows):
         for j in range(n_units):
             if i < len(out) and j < len(biases):
                 out[i, j] = total(sums[i][j]) + biases[j]
@@ -82,21 +89,18 @@ def _store_scores(sums: tuple[UnitSums, ...], n_units: int, biases: Array, out: 
 
 @implements(_score_rows, np.ndarray)
 def _score_dense(X: Array, chunk: Chunk, weights: Array, biases: Array, scores: Array) -> None:
-    n_passes = -(-len(weights) // _UNITS)
+    n_passes, out = -(-len(weights) // _UNITS), scores[: chunk.stop]
     stride = -(-lanes_in(1, weights) // n_passes)
+    if len(weights) == 1:
+        for row in range(chunk.start, chunk.stop, _LONE_UNIT_ROWS):
+            sums = _block_sums(X, row, _LONE_UNIT_ROWS, weights, 0, 0, stride)
+            _store_scores(sums, _LONE_UNIT_ROWS, 1, biases, out[row:])
+        return
     for row in range(chunk.start, chunk.stop, _ROWS):
-        out = scores[row : min(row + _ROWS, chunk.stop)]
-        if len(weights) == 1:  # the compiler drops the sums that aren't used
-            _store_scores(_block_sums(X, row, weights, 0, 0, stride), 1, biases, out)
-            continue
         for number in range(n_passes):
             unit, ahead = number * _UNITS, number * X.shape[1] // n_passes
-            _store_scores(
-                _block_sums(X, row, weights, unit, ahead, stride),
-                _UNITS,
-                biases[unit:],
-                out[:, unit:],
-            )
+            sums = _block_sums(X, row, _ROWS, weights, unit, ahead, stride)
+            _store_scores(sums, _ROWS, _UNITS, biases[unit:], out[row:, unit:])
 
 
 @implements(_score_rows, Csr)

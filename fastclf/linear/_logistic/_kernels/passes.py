@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...._core.classwise import Strip
 from ...._core.jit import Array, implements, inline, inner
 from ...._core.parallel import Chunk, chunked
 from ...._core.rows import Csr, Matrix, add_many, add_row, dot_one, dot_row, entry, row_span
@@ -133,14 +134,24 @@ def _add_tile(products: tuple[Vector, ...], sums: Array, unit: int, column: int)
 
 
 @inline
+def _add_strip(
+    zero: Vector, X: Array, rows: Array, centre: Array, slopes: Array, sums: Array, strip: Strip
+) -> None:
+    (at, count), lanes = strip, lanes_of(zero)
+    origin, own = load_part(centre, at, lanes, count), load(sums, at, lanes)
+    for i in range(len(rows)):
+        own = fma(slopes[i], load_part(X, (rows[i], at), lanes, count) - origin, own)
+    store(sums, at, own)
+
+
+@inline
 def _add_one_unit(X: Array, rows: Array, model: Model, slopes: Array, sums: Array) -> None:
-    lanes = lanes_in(TILE_REGISTERS, sums)
-    for at in range(0, X.shape[1], lanes):
-        count = X.shape[1] - at
-        centre, own = load_part(model.centre, at, lanes, count), load(sums, at, lanes)
-        for i in range(len(rows)):
-            own = fma(slopes[i], load_part(X, (rows[i], at), lanes, count) - centre, own)
-        store(sums, at, own)
+    lanes, many = lanes_in(TILE_REGISTERS, sums), lanes_in(4, sums)
+    whole, operands = X.shape[1] - X.shape[1] % many, (X, rows, model.centre, slopes, sums)
+    for at in range(0, whole, many):
+        _add_strip(full(many, 0, sums), *operands, (at, many))
+    for at in range(whole, X.shape[1], lanes):
+        _add_strip(full(lanes, 0, sums), *operands, (at, X.shape[1] - at))
     own = full(lanes, 0, sums)
     for i in range(0, len(rows), lanes):
         own += load_part(slopes, i, lanes, len(rows) - i)
