@@ -45,6 +45,15 @@ def _write_searches(cases):
         _write("search", [*section.lines(), *rows])
 
 
+def _run(name, searches):
+    if name == "search":
+        _write_searches(searches)
+        return
+    lines = _in_new_process(SECTIONS[name].variables, measure, name)
+    if name != "quick":  # whose table pytest has printed
+        _write(name, lines)
+
+
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(
@@ -70,15 +79,18 @@ def main():
         os.environ.pop(variable, None)
     if len(kernels := _in_new_process({}, blas_kernels)) == 1:
         os.environ["OPENBLAS_CORETYPE"] = kernels[0]
+    failed, first = [], time.monotonic()
     for name in names:
         start = time.monotonic()
-        if name == "search":
-            _write_searches(arguments.searches or USUAL_SEARCHES)
-        else:
-            lines = _in_new_process(SECTIONS[name].variables, measure, name)
-            if name != "quick":  # whose table pytest has printed
-                _write(name, lines)
+        try:
+            _run(name, arguments.searches or USUAL_SEARCHES)
+        except SystemExit as reason:
+            print(reason, flush=True)
+            failed.append(name)
         print(f"The section {name} took {time.monotonic() - start:.0f} s.", flush=True)
+    print(f"That took {(time.monotonic() - first) / 60:.1f} minutes in all.")
+    if failed:
+        raise SystemExit(f"These sections failed, and stay as they were: {', '.join(failed)}.")
 
 
 if __name__ == "__main__":

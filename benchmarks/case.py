@@ -41,6 +41,8 @@ class Case:
     # The peer whose error the `margin` counts from, for all others. None is the least error.
     baseline: str | None = None
     bystanders: dict[str, Maker] = field(default_factory=dict)  # shown, but not held to a target
+    # Peers that may take minutes where an earlier one takes seconds, and can run after a fork.
+    slow_peers: tuple[str, ...] = ()
     n_rounds: int = 3
     warm_up_rows: int = 600
     # For a phase, the share of the machine's limit that we aim for.
@@ -95,6 +97,7 @@ def svc(name, data, C, fit, predict, **parameters):
         },
         margin=0.001,
         targets={"fit": fit, "predict": predict},
+        slow_peers=("sklearn",) if data.n_rows >= 10000 else (),
     )
 
 
@@ -127,6 +130,7 @@ def nu_machine(name, model, data, nu, fit):
         margin=0.001,
         targets={"fit": fit, "predict": 1},
         objective=objective,
+        slow_peers=("sklearn",) if data.n_rows >= 10000 else (),
     )
 
 
@@ -331,7 +335,8 @@ def forest(name, data, fit, one_row=None, model="RandomForestClassifier", **para
     paths = {"intelex": "sklearnex", "sklearn": "sklearn"}
     if data.is_sparse:  # for which it calls scikit-learn
         del paths["intelex"]
-    has_others = model == "RandomForestClassifier" and not data.is_sparse
+    is_small = data.n_rows * data.n_columns < 10**7  # beyond which peers take minutes
+    has_others = model == "RandomForestClassifier" and is_small
     others = {"snapml": "SnapForest", "ydf": "YdfForest"} if has_others else {}
     has_reference = has_others and data.n_rows * data.n_columns < 10**6
     return Case(
@@ -343,7 +348,7 @@ def forest(name, data, fit, one_row=None, model="RandomForestClassifier", **para
         {peer: Maker(f"{path}.ensemble:{model}", {"n_jobs": -1}) for peer, path in paths.items()},
         margin=0.003,
         targets={"fit": fit, **({ONE_ROW: one_row} if one_row else {}), "predict": fit and 2},
-        n_rounds=3 if data.n_rows * data.n_columns < 10**7 else 1,  # as peers take minutes
+        n_rounds=3 if is_small else 1,
         is_seeded=True,
         baseline="sklearn",
         bystanders={peer: Maker(f"benchmarks.peers:{own}") for peer, own in others.items()},

@@ -69,6 +69,12 @@ def _sending(results):
         yield pipe
 
 
+def ends_within(job, patience):
+    """Whether the job takes no longer than that. It is ended if it does."""
+    with _sending(map(seconds, [job])) as pipe:
+        return pipe.poll(patience)
+
+
 def best_within(job, patience, least_seconds=0.3):
     """The job's best time, or infinity if one run takes longer than `patience`.
 

@@ -4,7 +4,17 @@ import statistics
 import time
 import tracemalloc
 
-SETTLING_SECONDS = 0.25  # the last contender's idle threads spin for about this long
+SETTLING_SECONDS = 0.25  # the last contender's idle threads spin for up to this long
+_IDLE_SECONDS = 0.025
+
+
+def settle():
+    """Wait until the last contender's threads have gone to sleep."""
+    for _ in range(round(SETTLING_SECONDS / _IDLE_SECONDS)):
+        start = time.process_time()
+        time.sleep(_IDLE_SECONDS)
+        if time.process_time() - start < _IDLE_SECONDS / 20:
+            return
 
 
 def seconds(job, *arguments):

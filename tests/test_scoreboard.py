@@ -43,6 +43,36 @@ def test_a_round_runs_for_all_contenders_or_for_none(monkeypatch):
         assert found.may_begin(BY_NAME["forest-covtype"], seed)
 
 
+def test_a_slow_peer_is_ended_only_behind_another_and_the_page_says_so():
+    found, case = results.Results(), BY_NAME["svc-adult"]
+    assert found.patience(case) == np.inf
+    found.record(case, "fit", "intelex", 4)
+    assert found.patience(case) == 6
+    assert found.absent_peers([case]) == ["sklearn"]
+    found.ended.add((case.name, "sklearn"))
+    assert found.is_far_behind(case, "sklearn")
+    assert not found.is_far_behind(BY_NAME["svc-covtype"], "sklearn")
+    assert not found.absent_peers([case])
+    [line] = found.ended_peers([case, BY_NAME["svc-covtype"]])
+    assert line.endswith("sklearn was ended at 1.5 times the fastest peer's fit on svc-adult.")
+
+
+def test_a_section_that_fails_keeps_no_other_from_running(monkeypatch):
+    def run(name, searches):
+        ran.append(name)
+        if name == "svc":
+            raise SystemExit("Our answers were worse.")
+
+    ran = []
+    monkeypatch.setattr(scoreboard, "_run", run)
+    monkeypatch.setattr(scoreboard, "_in_new_process", lambda *_: [])
+    monkeypatch.setattr(scoreboard.os, "environ", {})
+    monkeypatch.setattr("sys.argv", ["benchmarks", "svc", "tree"])
+    with pytest.raises(SystemExit, match=r"stay as they were: svc\."):
+        scoreboard.main()
+    assert ran == ["svc", "tree"]
+
+
 @pytest.mark.parametrize(("n_slow_turns", "is_slower"), [(0, False), (8, False), (12, True)])
 def test_only_a_slowdown_that_stays_is_a_regression(n_slow_turns, is_slower):
     times = iter([[1, 2]] * n_slow_turns + [[1, 1.1]] * 12)

@@ -10,6 +10,7 @@ def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="one round on small generated data")
     parser.addoption("--cases", help="only these, with commas between")
     parser.addoption("--against", help="only this contender beside ours")
+    parser.addoption("--end-slow-peers", action="store_true", help="once they are well behind")
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ from ..cases import CASES
 from ..measures import header, marked, row
 
 LONG_SECONDS = 30
+PATIENCE = 1.5  # with a slow peer, as a multiple of the fastest one's fit
 _TITLES = "Case", "Phase", "Ours", "Fastest peer", "NumPy", "One core", "Error: ours, peer"
 
 
@@ -19,6 +20,7 @@ class Results:
         self.errors = defaultdict(lambda: defaultdict(list))
         self.objectives = defaultdict(dict)
         self._starts, self._rounds = {}, {}
+        self.ended = set()  # a case's name and a slow peer
         self.limits = None  # of the machine
         self.costs = {}  # for a case's name and a phase: our peak megabytes, and the work it needs
 
@@ -40,12 +42,17 @@ class Results:
             self._rounds[case.name, seed] = spent < LONG_SECONDS or bool(case.baseline)
         return self._rounds[case.name, seed]
 
+    def patience(self, case):
+        """The seconds after which a slow peer can't be the fastest. Infinite if none has run."""
+        return PATIENCE * self._fastest_peer(case, "fit")[0]
+
     def is_far_behind(self, case, contender):
         """Whether more rounds can't matter: a slow job, three times behind the fastest peer."""
         times = {phase: self._best[case.name, phase, contender] for phase in case.targets}
-        return (
+        is_error_held = case.is_seeded and not (case.baseline and contender == REFERENCE)
+        return (case.name, contender) in self.ended or (
             contender not in (OURS, SERIAL)
-            and not case.is_seeded
+            and not is_error_held
             and REFERENCE not in case.peers
             and 2 < sum(times.values()) < math.inf
             and all(
@@ -58,6 +65,7 @@ class Results:
 
     def absent_peers(self, cases):
         timed = {key[2] for key, seconds in self._best.items() if seconds < math.inf}
+        timed |= {peer for _, peer in self.ended}
         return sorted({peer for case in cases for peer in case.peers | case.bystanders} - timed)
 
     def table(self, cases=CASES):
@@ -68,6 +76,11 @@ class Results:
                     ratios = self._comparisons(case, phase, ours)
                     cells = *ratios, self._errors(case, phase), *self._costs(case, phase, ours)
                     yield row(case.name, phase, f"{ours:.3g} s", *cells)
+
+    def ended_peers(self, cases):
+        for peer in sorted({peer for _, peer in self.ended}):
+            names = ", ".join(case.name for case in cases if (case.name, peer) in self.ended)
+            yield f"\n{peer} was ended at {PATIENCE} times the fastest peer's fit on {names}."
 
     def bystanders_table(self, cases):
         """Every library's time over ours in each phase, for the cases that show more than peers."""

@@ -1,6 +1,6 @@
 """Every contender on every case. They take turns, round by round, so noise falls on all alike."""
 
-import time
+import math
 from functools import lru_cache, partial
 
 import numpy as np
@@ -9,11 +9,12 @@ import pytest
 from ..case import ONE_ROW, OURS, SERIAL
 from ..cases import BY_NAME, CASES
 from ..datasets import UnavailableError
+from ..forks import ends_within
 from ..machine import measure_limits
-from ..measures import SETTLING_SECONDS, peak_megabytes
+from ..measures import peak_megabytes, seconds, settle
 from ..work import need
 
-ONE_ROW_ROUNDS = 30
+LEAST_SECONDS = 0.05  # for which a short job repeats, so that it is timed warm
 QUICK_ROWS = 1000
 WARM_UP_QUERIES = 1500  # enough for the routes that large batches take
 
@@ -40,7 +41,23 @@ def pytest_generate_tests(metafunc):
     metafunc.parametrize(("case", "contender", "phase", "seed"), turns)
 
 
-def test_speed(benchmark, results, pytestconfig, case, contender, phase, seed):
+@pytest.fixture
+def timed(benchmark, results, pytestconfig, case, contender, phase):
+    """A function that records a job's best time, and returns its result."""
+
+    def run(job, *arguments):
+        benchmark.group = f"{case.name} {phase}"
+        result = benchmark.pedantic(job, arguments)
+        times = [benchmark.stats.stats.min]
+        while sum(times) < LEAST_SECONDS and not pytestconfig.getoption("quick"):
+            times.append(seconds(job, *arguments))
+        results.record(case, phase, contender, min(times))
+        return result
+
+    return run
+
+
+def test_speed(benchmark, timed, results, pytestconfig, case, contender, phase, seed):
     if not results.may_begin(case, seed):
         pytest.skip("the case has taken long")
     if results.is_far_behind(case, contender) or (seed and contender in case.bystanders):
@@ -54,30 +71,36 @@ def test_speed(benchmark, results, pytestconfig, case, contender, phase, seed):
     except (ImportError, UnavailableError) as reason:
         pytest.skip(str(reason))
 
-    if contender == OURS and (phase == next(iter(case.targets)) or not results.limits):
+    is_first = phase == next(iter(case.targets))
+    if contender == OURS and ((is_first and not seed) or not results.limits):
+        settle()
         results.record_limits(measure_limits())
-    benchmark.group = f"{case.name} {phase}"
+    may_end = contender in case.slow_peers and pytestconfig.getoption("end_slow_peers")
+    patience = results.patience(case) if may_end and is_first and not seed else math.inf
+    if patience < math.inf and not ends_within(partial(model.fit, X, y), patience):
+        results.ended.add((case.name, contender))
+        pytest.skip("ended, well behind the fastest peer")
+    if is_first and not is_quick:
+        settle()
     if phase == "fit":
-        time.sleep(0 if is_quick else SETTLING_SECONDS)
-        some = slice(None, None, max(1, len(y) // case.warm_up_rows))
-        case.use(case.make(contender).fit(X[some], y[some]), X_test[:WARM_UP_QUERIES])
+        if not seed:
+            some = slice(None, None, max(1, len(y) // case.warm_up_rows))
+            case.use(case.make(contender).fit(X[some], y[some]), X_test[:WARM_UP_QUERIES])
         _fitted.clear()
-        _fitted[case.name, contender] = benchmark.pedantic(model.fit, (X, y))
+        _fitted[case.name, contender] = timed(model.fit, X, y)
     elif phase == ONE_ROW:
         model, X_test = _fitted.get((case.name, contender)) or model.fit(X, y), X_test[:1]
-        benchmark.pedantic(case.use, (model, X_test), rounds=ONE_ROW_ROUNDS)
+        timed(case.use, model, X_test)
     else:
         model = _fitted.get((case.name, contender)) or model.fit(X, y)
-        if "fit" not in case.targets:
-            time.sleep(0 if is_quick else SETTLING_SECONDS)
+        if is_first and not seed:
             case.use(model, X_test[:WARM_UP_QUERIES])
-        error = case.error(benchmark.pedantic(case.use, (model, X_test)), y_test)
+        error = case.error(timed(case.use, model, X_test), y_test)
         if case.objective:  # last, since it leaves BLAS's threads spinning
             results.objectives[case.name][contender] = case.objective(model, X, y)
         if error is not None:
             results.errors[case.name][contender].append(error)
             benchmark.extra_info["error"] = error
-    results.record(case, phase, contender, benchmark.stats.stats.min)
     if contender == OURS and not seed:
         fit, use = partial(case.make(OURS).fit, X, y), partial(case.use, model, X_test)
         results.costs[case.name, phase] = (

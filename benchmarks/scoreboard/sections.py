@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+from joblib.externals.loky import get_reusable_executor
 
 from ..cases import BY_NAME, FAMILIES
 from ..compare.results import RESULTS
@@ -93,16 +94,17 @@ class Section(NamedTuple):
 
 def comparisons(cases, against=None):
     names = ",".join(case.name for case in cases)
-    arguments = [str(_COMPARE), "-q", "--benchmark-quiet", f"--cases={names}"]
+    arguments = [str(_COMPARE), "-q", "--benchmark-quiet", "--end-slow-peers", f"--cases={names}"]
     arguments += [f"--against={against}"] * bool(against)
     if pytest.main(arguments):
-        raise SystemExit("A contender failed, or our answers were worse. The page is unchanged.")
+        raise SystemExit("A contender failed, or our answers were worse.")
     if not RESULTS.limits:
-        raise SystemExit("None of this section's data is at hand. The page is unchanged.")
+        raise SystemExit("None of this section's data is at hand.")
     if not against and (absent := RESULTS.absent_peers(cases)):
         yield f"**Without these peers: {', '.join(absent)}.**"
     yield f"The limits reached {RESULTS.limits}.\n"
     yield from RESULTS.table(cases)
+    yield from RESULTS.ended_peers(cases)
     yield from RESULTS.bystanders_table(cases)
 
 
@@ -140,4 +142,7 @@ SECTIONS = SCOREBOARD | STUDIES | {"quick": Section("A quick look", quick)}
 
 
 def measure(name):
-    return SECTIONS[name].measure()
+    try:
+        return SECTIONS[name].measure()
+    finally:  # or this process would wait five minutes for a peer's idle workers
+        get_reusable_executor().shutdown()
