@@ -90,6 +90,7 @@ def test_speed(benchmark, timed, results, pytestconfig, case, contender, phase, 
         _fitted[case.name, contender] = timed(model.fit, X, y)
     elif phase == ONE_ROW:
         model, X_test = _fitted.get((case.name, contender)) or model.fit(X, y), X_test[:1]
+        case.use(model, X_test)  # a peer's first call may take longer than all the repeats
         timed(case.use, model, X_test)
     else:
         model = _fitted.get((case.name, contender)) or model.fit(X, y)
