@@ -58,7 +58,6 @@ _QUICK = [
     "knn-covtype",
     "knn-30000x40",
     "tree-covtype",
-    "forest-letter",
     "gaussian-nb-fashion",
     "multinomial-nb-news20",
 ]
