@@ -25,7 +25,7 @@ from .threads import NJobs, pool_for
 FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 _MOST_SPARSE_COLUMNS = 2**32
 LARGE_VALUES = 2**22  # beyond which a table is not converted as a whole
-_FEW_VALUES, _SCAN_CHUNK = 2**13, 2**16
+_FEW_VALUES, _SCAN_CHUNK = 2**15, 2**16
 _LEAST_BYTE_COLUMNS = 64  # with fewer, products are the smaller part of the work
 
 

@@ -12,7 +12,6 @@ from .widening import widened
 
 # Dense rows meet the units in blocks, whose sums lie along the columns and fill the registers.
 _ROWS, _UNITS = 4 if N_REGISTERS >= 32 else 2, 5
-_LONE_UNIT_ROWS = 4
 _VALUES_AHEAD = 2048  # at least, since narrow rows are scored sooner than memory answers
 
 UnitSums = tuple[Vector, ...]
@@ -54,53 +53,67 @@ def _add_columns(
 
 @inline
 def _block_sums(
-    X: Array, row: int, n_rows: int, weights: Array, unit: int, ahead: int, stride: int
+    X: Array, rows: tuple[int, ...], weights: Array, unit: int, fetching: tuple[int, ...]
 ) -> tuple[UnitSums, ...]:
-    """Multiply four rows by five units. The last of either stands in for those past the end.
+    """Multiply four rows by five units. The last unit stands in for those past the end.
 
-    Meanwhile prefetch later rows in the order of memory: `stride` values for each vector that is
-    read from the first `n_rows`. Earlier passes over these rows have fetched `ahead` values a row.
+    Meanwhile prefetch. `fetching` has how many values beyond the first row that starts, how many
+    streams it takes, how far apart those are, and how far each goes for a vector that is read.
     """
-    r, u, n_columns, lanes = len(X) - 1, len(weights) - 1, X.shape[1], lanes_in(1, weights)
-    rows = X[row], X[min(row + 1, r)], X[min(row + 2, r)], X[min(row + 3, r)]
-    units = weights[unit], weights[min(unit + 1, u)], weights[min(unit + 2, u)]
-    unit_rows = (*units, weights[min(unit + 3, u)], weights[min(unit + 4, u)])
+    (ahead, n_streams, gap, stride), last = fetching, len(weights) - 1
+    n_columns, lanes = X.shape[1], lanes_in(1, weights)
+    own = X[rows[0]], X[rows[1]], X[rows[2]], X[rows[3]]
+    units = weights[unit], weights[min(unit + 1, last)], weights[min(unit + 2, last)]
+    unit_rows = (*units, weights[min(unit + 3, last)], weights[min(unit + 4, last)])
     zero, whole = full(lanes, 0, weights), n_columns - n_columns % lanes
     zeros = zero, zero, zero, zero, zero
-    sums = _add_columns(rows, unit_rows, whole, n_columns - whole, (zeros, zeros, zeros, zeros))
-    ahead = n_rows * ahead + max(n_rows * n_columns, _VALUES_AHEAD)
+    sums = _add_columns(own, unit_rows, whole, n_columns - whole, (zeros, zeros, zeros, zeros))
     for column in range(0, whole, lanes):
-        for i in range(n_rows):
-            prefetch(X, (row, ahead + i * stride))
-        sums, ahead = _add_columns(rows, unit_rows, column, lanes, sums), ahead + n_rows * stride
+        for i in range(n_streams):
+            prefetch(own[0], ahead + i * gap)
+        sums, ahead = _add_columns(own, unit_rows, column, lanes, sums), ahead + stride
     return sums
 
 
 @inline
-def _store_scores(
-    sums: tuple[UnitSums, ...], n_rows: int, n_units: int, biases: Array, out: Array
-) -> None:
-    """The compiler drops the sums that a constant `n_rows` and `n_units` leave unused."""
-    for i in range(n_rows):
-        for j in range(n_units):
-            if i < len(out) and j < len(biases):
-                out[i, j] = total(sums[i][j]) + biases[j]
+def _score_lone_unit(X: Array, weights: Array, bias: float, scores: Array) -> None:
+    """Read the rows in four streams, which keeps more reads under way than one."""
+    quarter, last = -(-len(X) // 4), len(X) - 1
+    for row in range(quarter):
+        second, third = min(row + quarter, last), min(row + 2 * quarter, last)
+        rows = row, second, third, min(row + 3 * quarter, last)
+        sums = _block_sums(X, rows, weights, 0, (0, 0, 0, 0))
+        for i in range(4):
+            scores[rows[i], 0] = total(sums[i][0]) + bias
+
+
+@inline
+def _score_units(X: Array, weights: Array, biases: Array, scores: Array) -> None:
+    """The passes over a block of rows share the prefetching of later ones, in memory's order."""
+    n_passes, n_values, last = -(-len(weights) // _UNITS), _ROWS * X.shape[1], len(X) - 1
+    gap = -(-lanes_in(1, weights) // n_passes)
+    for row in range(0, len(X), _ROWS):
+        rows = row, min(row + 1, last), min(row + 2, last), min(row + 3, last)
+        for number in range(n_passes):
+            unit, ahead = (
+                number * _UNITS,
+                max(n_values, _VALUES_AHEAD) + number * n_values // n_passes,
+            )
+            sums = _block_sums(X, rows, weights, unit, (ahead, _ROWS, gap, _ROWS * gap))
+            # The compiler drops the sums that these loops leave unused.
+            for i in range(_ROWS):
+                for j in range(_UNITS):
+                    if row + i <= last and unit + j < len(biases):
+                        scores[row + i, unit + j] = total(sums[i][j]) + biases[unit + j]
 
 
 @implements(_score_rows, np.ndarray)
 def _score_dense(X: Array, chunk: Chunk, weights: Array, biases: Array, scores: Array) -> None:
-    n_passes, out = -(-len(weights) // _UNITS), scores[: chunk.stop]
-    stride = -(-lanes_in(1, weights) // n_passes)
+    own = slice(chunk.start, chunk.stop)
     if len(weights) == 1:
-        for row in range(chunk.start, chunk.stop, _LONE_UNIT_ROWS):
-            sums = _block_sums(X, row, _LONE_UNIT_ROWS, weights, 0, 0, stride)
-            _store_scores(sums, _LONE_UNIT_ROWS, 1, biases, out[row:])
-        return
-    for row in range(chunk.start, chunk.stop, _ROWS):
-        for number in range(n_passes):
-            unit, ahead = number * _UNITS, number * X.shape[1] // n_passes
-            sums = _block_sums(X, row, _ROWS, weights, unit, ahead, stride)
-            _store_scores(sums, _ROWS, _UNITS, biases[unit:], out[row:, unit:])
+        _score_lone_unit(X[own], weights, biases[0], scores[own])
+    else:
+        _score_units(X[own], weights, biases, scores[own])
 
 
 @implements(_score_rows, Csr)

@@ -8,6 +8,7 @@ Loads and stores run along an array's last axis, which must be contiguous. They 
 under `NUMBA_BOUNDSCHECK=1`, like any other index.
 """
 
+import ctypes
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -55,7 +56,8 @@ def aligned_empty(shape: int | tuple[int, ...], dtype: Any = np.float64) -> Arra
 def _aligned(allocate: Callable[..., Array], shape: int | tuple[int, ...], dtype: Any) -> Array:
     n_values = math.prod(map(int, shape)) if isinstance(shape, tuple) else int(shape)
     raw = allocate(n_values * np.dtype(dtype).itemsize + CACHE_LINE_BYTES, np.uint8)
-    return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % CACHE_LINE_BYTES)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(raw))  # far sooner than NumPy tells it
+    return np.ndarray(shape, dtype, raw, -address % CACHE_LINE_BYTES)
 
 
 # Building blocks, which emit LLVM instructions.

@@ -3,6 +3,8 @@
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ..._core.affine import affine_scores, panel_scores
 from ..._core.jit import Array, inline
 from ..._core.parallel import SERIAL, Chunk, chunked
@@ -110,6 +112,13 @@ def _decide_by_rows(scores: Array, least_lead: float, out: Array) -> None:
         out[row] = scores[0, row]
 
 
+@inline
+def _decide_by_sign(scores: Array, out: Array) -> None:
+    """Write the codes of the rows, from the float64 `scores` of a lone unit."""
+    for row in range(len(out)):
+        out[row] = np.intp(scores[row] > 0) if scores[row] * 0 == 0 else UNSURE
+
+
 @chunked
 def predict_rows(
     chunk: Chunk,
@@ -132,7 +141,10 @@ def predict_rows(
         rows, out = floats[first:end], codes[first:end]
         if weights.ndim == 2:
             affine_scores(SERIAL, len(rows), len(rows), rows, weights, biases, scores.T)
-            _decide_by_rows(scores, _least_lead(rows, bound), out)
+            if len(weights) == 1:
+                _decide_by_sign(scores[0], out)
+            else:
+                _decide_by_rows(scores, _least_lead(rows, bound), out)
         else:
             panel_scores(SERIAL, len(rows), len(rows), rows, weights, scores)
             least_lead = _least_lead(rows, bound)
