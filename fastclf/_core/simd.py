@@ -385,6 +385,12 @@ def lanes_where(_: Any, mask: Any) -> Any:
     return types.int64(mask), emit
 
 
+@intrinsic
+def popcount(_: Any, word: Any) -> Any:
+    """The number of an integer's bits that are set."""
+    return word(word), lambda context, builder, signature, values: builder.ctpop(values[0])
+
+
 def _reduction(combine: Callable[..., Any]) -> Any:
     def resolve(_: Any, vector: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:

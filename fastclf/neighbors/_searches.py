@@ -11,13 +11,12 @@ from scipy import sparse
 from .._base.inputs import as_rows, median_row
 from .._base.memory import require_memory
 from .._base.slicing import even_chunk_size, slices
-from .._base.sums import aligned_empty
 from .._base.threads import TILE_WORK
 from .._core.cpu import HAS_VNNI
 from .._core.jit import Array
 from .._core.parallel import ThreadPool
 from .._core.rows import Matrix, slice_rows
-from .._core.simd import aligned_zeros
+from .._core.simd import aligned_empty, aligned_zeros
 from .._core.tile import TILE_ROWS, register_width, round_up, tile_width
 from .._core.words import n_words
 from ._kernels import brute, inverted_index, kdbuild, kdtree, scan
@@ -35,7 +34,7 @@ OVERFLOW = "X holds values so large that distances overflow. Scale it, or raise 
 _PURPOSE, _CURE = "The index of the training rows", "Use fewer rows or columns, or float32."
 _PACKED_QUERY_VALUES, _CHUNK_ROWS = 3 * 2**16, 128
 _LEAST_BLOCK = 96  # queries, with fewer of which a thread waits for the panels to come from memory
-_MERGED_QUERIES, _FILLED_NODES, _CLEARED_ENTRIES = 8, 32, 2**12  # in a chunk
+_MERGED_QUERIES, _FILLED_NODES, _CLEARED_ENTRIES = 8, 4, 2**12  # in a chunk
 _FIRST_SCORES = 2**18  # that a thread holds, to bound its heaps by
 _MOST_OVERLAP_BYTES = 2**28
 _WORD_COST = 1 if HAS_VNNI else 1.25  # of a product of packed bytes, in those of floats
@@ -217,15 +216,18 @@ class KdTreeSearch:
                 build = build._replace(nodes=np.tile(build.nodes, 2))
             kdbuild.split_nodes(pool, rows, build, 10**8 // (10 + n_columns))
         nodes = build.nodes[: build.queue[1]]
+        children = np.zeros((1 + len(nodes) // 2, kdtree.WIDTH), np.int64)
+        n_wide = kdbuild.collapse(nodes, np.empty(len(nodes), np.int64), children)
         self._tree = kdtree.KdTree(
             nodes=nodes,
             order=build.order,
-            boxes=np.empty((len(nodes), 2, n_columns), X.dtype),
+            children=children[:n_wide].copy(),
+            boxes=aligned_empty((n_wide, n_columns, 2, kdtree.WIDTH), X.dtype),
             values=np.empty(X.size + kdtree.LEAF_ROWS, X.dtype),
         )
         self._depth = int(nodes["depth"][-1])
-        kdbuild.fill_leaves(pool, len(nodes), _FILLED_NODES, rows, self._tree)
-        kdbuild.merge_boxes(pool, self._tree)
+        kdbuild.fill_leaves(pool, n_wide, _FILLED_NODES, rows, self._tree)
+        kdbuild.merge_boxes(self._tree)
 
     @staticmethod
     def build_cycles(n_rows: int, n_columns: int) -> float:
@@ -234,12 +236,12 @@ class KdTreeSearch:
 
     def run(self, pool: ThreadPool, batch: QueryBatch) -> float:
         """Fill the heaps of `batch`. Return an estimate of the CPU cycles that one query took."""
-        tree, n_queries, stack_size = self._tree, len(batch.rows), self._depth + 18
+        tree, n_queries, stack_size = self._tree, len(batch.rows), kdtree.WIDTH * (self._depth + 2)
         stacks = kdtree.Stacks(
-            nodes=np.empty((pool.size, stack_size), np.int64),
+            children=np.empty((pool.size, stack_size), np.int64),
             distances=np.empty((pool.size, stack_size + kdtree.LEAF_ROWS + 16)),
         )
-        n_leaves, leaf_cycles = np.zeros(n_queries, np.int64), 150 + 8 * tree.boxes.shape[2]
+        n_leaves, leaf_cycles = np.zeros(n_queries, np.int64), 70 + 6 * tree.boxes.shape[1]
         # In the order of their leaves, queries take the same branches, and find them in the cache.
         leaves = np.empty(n_queries, np.int64)
         kdtree.find_leaves(pool, n_queries, 64, batch.queries, tree.nodes, leaves)

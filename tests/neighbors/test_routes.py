@@ -120,11 +120,18 @@ def test_threads_build_the_same_kd_tree(is_uneven):
     X = np.random.default_rng(0).normal(size=(20000, 4))
     X = np.eye(300)[np.arange(400) % 300] if is_uneven else X  # each split sheds a row or two
     one, other = (KdTreeSearch(pool_for(n_jobs), X)._tree for n_jobs in (1, 8))
-    assert_equal(one[:3], other[:3])
+    assert_equal(one[:4], other[:4])
     assert (len(one.nodes) > len(X) / 4) == is_uneven
-    for node, box in zip(one.nodes, one.boxes, strict=True):
-        rows = X[one.order[node["start"] : node["stop"]]]
-        assert_array_equal(box, [rows.min(axis=0), rows.max(axis=0)])
+
+    def rows_under(child):
+        if child < 0:
+            return one.order[one.nodes["start"][~child] : one.nodes["stop"][~child]]
+        parts = [rows_under(own) for own in one.children[child] if own]
+        for lane, rows in enumerate(parts):
+            assert_array_equal(one.boxes[child, :, :, lane].T, [X[rows].min(0), X[rows].max(0)])
+        return np.concatenate(parts)
+
+    assert_array_equal(np.sort(rows_under(0)), np.arange(len(X)))
 
 
 @pytest.mark.parametrize(("n_queries", "forms"), [(200, [FloatPanels]), (2999, [BytePanels] * 2)])

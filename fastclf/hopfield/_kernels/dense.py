@@ -7,13 +7,13 @@ terms add up to less than the last bit.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba.extending import intrinsic
 
 from ..._core.jit import Array, implements, inline, inner, kernel
 from ..._core.parallel import Chunk, chunked
+from ..._core.simd import popcount
 from .dynamics import (
     Slot,
     energy,
@@ -56,11 +56,6 @@ class LabelledPatterns(NamedTuple):
     words: Array  # (words, patterns)
     weights: Array
     codes: Array  # each one's class
-
-
-@intrinsic
-def popcount(_: Any, word: Any) -> Any:
-    return word(word), lambda context, builder, signature, values: builder.ctpop(values[0])
 
 
 @inner

@@ -11,9 +11,8 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from ..._core.jit import Array, implements, kernel
 from ..._core.parallel import Chunk, ThreadPool, chunked
-from ..._core.simd import fma, full, lanes_in, lanes_where, load, store, total
+from ..._core.simd import fma, full, lanes_in, lanes_where, load, popcount, store, total
 from ..._core.tile import multiply
-from .dense import popcount
 from .dynamics import (
     Slot,
     energy,

@@ -1,5 +1,6 @@
 """Building the kd-tree, breadth first. Threads share a level's nodes, and a large node's rows."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -7,11 +8,11 @@ import numpy as np
 from ..._core.jit import Array, inline, inner, kernel
 from ..._core.parallel import Chunk, ThreadPool, chunked
 from ..._core.random import bits, uniform
-from ..._core.simd import lanes_in, load_part, maximum, minimum, store_part
-from .kdtree import DUPLICATES, LEAF, LEAF_ROWS, KdTree
+from ..._core.simd import full, lanes_in, largest, load, load_part, smallest, store, store_part
+from .kdtree import DUPLICATES, LEAF, LEAF_ROWS, WIDTH, KdTree
 
 N_SAMPLES = 12
-_CHUNKS_PER_THREAD, _CHUNK_ROWS, _CHUNK_NODES = 16, 1024, 32
+_CHUNKS_PER_THREAD, _CHUNK_ROWS = 16, 1024
 
 
 class BuildState(NamedTuple):
@@ -136,42 +137,80 @@ def split_nodes(pool: ThreadPool, X: Array, build: BuildState, most_rows: int) -
         queue[0] = end
 
 
-@chunked
-def fill_leaves(chunk: Chunk, X: Array, tree: KdTree) -> None:
-    """Write the values and the boxes of the leaves among a chunk of the nodes."""
-    for at in range(chunk.start, chunk.stop):
-        node, lows, highs = tree.nodes[at], tree.boxes[at, 0], tree.boxes[at, 1]
-        if node.left > LEAF:
-            continue
-        rows = tree.order[node.start : node.stop if node.left == LEAF else node.start + 1]
-        values = tree.values[node.start * X.shape[1] :]
-        for column in range(X.shape[1]):
-            low = high = X[rows[0], column]
-            for i, row in enumerate(rows):
-                value = values[column * len(rows) + i] = X[row, column]
-                low, high = min(low, value), max(high, value)
-            lows[column], highs[column] = low, high
+@inline
+def _open_branches(nodes: Array, n_leaves: Array, own: Array) -> int:
+    """Replace the node `own[0]` by up to `WIDTH` of its descendants, and count those.
 
-
-@chunked
-def _merge_level(chunk: Chunk, tree: KdTree, first: int) -> None:
-    boxes, lanes = tree.boxes, lanes_in(1, tree.boxes)
-    for at in range(first + chunk.start, first + chunk.stop):
-        left = tree.nodes[at].left
-        for column in range(0, boxes.shape[2] if left > LEAF else 0, lanes):
-            count = boxes.shape[2] - column
-            for side in range(2):
-                one = load_part(boxes, (left, side, column), lanes, count)
-                other = load_part(boxes, (left + 1, side, column), lanes, count)
-                edge = maximum(one, other) if side else minimum(one, other)
-                store_part(boxes, (at, side, column), edge, count)
+    The fullest is opened first, and only while it needs as many wide levels as that node. So
+    the lowest wide nodes, which are the most, come out fullest.
+    """
+    count, most = 1, 1
+    while most * WIDTH < n_leaves[own[0]]:
+        most *= WIDTH
+    while count < WIDTH:
+        fullest = 0
+        for lane in range(count):
+            fullest = lane if n_leaves[own[lane]] > n_leaves[own[fullest]] else fullest
+        if n_leaves[own[fullest]] <= most:
+            break
+        left = nodes[own[fullest]].left
+        own[fullest], own[count], count = left, left + 1, count + 1
+    return count
 
 
 @kernel
-def merge_boxes(pool: ThreadPool, tree: KdTree) -> None:
-    """Write the box of each inner node, as the union of its children's."""
-    end = len(tree.nodes)
-    for first in range(end - 1, -1, -1):
-        if not first or tree.nodes[first - 1].depth < tree.nodes[first].depth:
-            _merge_level(pool, end - first, _CHUNK_NODES, tree, first)
-            end = first
+def collapse(nodes: Array, n_leaves: Array, children: Array) -> int:
+    """Write the wide nodes' `children`, which are zeros, and count the wide nodes.
+
+    `n_leaves` (nodes,) is scratch.
+    """
+    for at in range(len(nodes) - 1, -1, -1):
+        left = nodes[at].left
+        n_leaves[at] = n_leaves[left] + n_leaves[left + 1] if left > LEAF else 1
+    at, count = 0, 1
+    while at < count:  # Until its turn, a wide node holds the number of the node that it opens.
+        own, at = children[at], at + 1
+        for lane in range(_open_branches(nodes, n_leaves, own)):
+            if nodes[own[lane]].left > LEAF:
+                children[count, 0], own[lane], count = own[lane], count, count + 1
+            else:
+                own[lane] = ~own[lane]
+    return count
+
+
+@inline
+def _fill_leaf(X: Array, tree: KdTree, at: int, box: Array) -> None:
+    node = tree.nodes[at]
+    rows = tree.order[node.start : node.stop if node.left == LEAF else node.start + 1]
+    values = tree.values[node.start * X.shape[1] :]
+    for column in range(X.shape[1]):
+        low = high = X[rows[0], column]
+        for i, row in enumerate(rows):
+            value = values[column * len(rows) + i] = X[row, column]
+            low, high = min(low, value), max(high, value)
+        box[column, 0], box[column, 1] = low, high
+
+
+@chunked
+def fill_leaves(chunk: Chunk, X: Array, tree: KdTree) -> None:
+    """Write the values and boxes of the leaves in a chunk of the wide nodes. Empty other boxes."""
+    for at in range(chunk.start, chunk.stop):
+        boxes = tree.boxes[at]
+        for column in range(X.shape[1]):
+            store(boxes, (column, 0, 0), full(WIDTH, math.inf, boxes))
+            store(boxes, (column, 1, 0), full(WIDTH, -math.inf, boxes))
+        for lane in range(WIDTH):
+            if tree.children[at, lane] < 0:
+                _fill_leaf(X, tree, ~tree.children[at, lane], boxes[:, :, lane])
+
+
+@kernel
+def merge_boxes(tree: KdTree) -> None:
+    """Write the box of each wide node, as the union of its children's."""
+    boxes = tree.boxes
+    for at in range(len(boxes) - 1, -1, -1):
+        for lane in range(WIDTH):
+            child = tree.children[at, lane]
+            for column in range(boxes.shape[1] if child > 0 else 0):
+                boxes[at, column, 0, lane] = smallest(load(boxes, (child, column, 0, 0), WIDTH))
+                boxes[at, column, 1, lane] = largest(load(boxes, (child, column, 1, 0), WIDTH))

@@ -1,7 +1,8 @@
-"""A kd-tree with a bounding box on each node, whose leaves are scanned a vector at a time.
+"""A kd-tree with bounding boxes, whose branches and leaves are measured a vector at a time.
 
-The search is that of Friedman, Bentley and Finkel (1977): depth first, the nearer child first,
-and past every box that is farther than the k-th neighbour so far. Distances here are reduced.
+The search is that of Friedman, Bentley and Finkel (1977): depth first, the nearest child first,
+and past every box that is farther than the k-th neighbour so far. It walks wide nodes, which each
+stand for a few levels of the binary tree, as in ray tracing. Distances here are reduced.
 """
 
 from typing import NamedTuple
@@ -11,18 +12,17 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from ..._core.jit import Array, inline
 from ..._core.parallel import Chunk, chunked
-from ..._core.simd import full, lanes_in, lanes_where, load, load_part, maximum, store
+from ..._core.simd import full, lanes_where, load, maximum, popcount, store
 from .distances import (
     QueryBatch,
     accumulate_lanes,
     is_within,
     neighbor_work,
     pruning_bound,
-    reduce_lanes,
     try_neighbor,
 )
 
-LEAF_ROWS = 32
+LEAF_ROWS, WIDTH = 32, 8
 # A node has the rows `order[start:stop]`, rising. Its children are `left` and the node after it.
 NODE = np.dtype(
     [(name, np.int64) for name in ("start", "stop", "depth", "left", "column")]
@@ -37,15 +37,16 @@ class KdTree(NamedTuple):
 
     nodes: Array
     order: Array
-    boxes: Array  # (nodes, lowest and highest, columns)
+    children: Array  # (wide nodes, WIDTH): a later wide node, `~node` for a leaf, or 0 for none
+    boxes: Array  # the children's: (wide nodes, columns, lowest and highest, WIDTH)
     values: Array  # flat. From `start * columns` on, a leaf's rows as (columns, rows).
 
 
 class Stacks(NamedTuple):
     """Each worker's stack of the nodes that are still to visit."""
 
-    nodes: Array  # (workers, over depth + 1)
-    distances: Array  # (workers, that + LEAF_ROWS): to those nodes' boxes, then to a leaf's rows
+    children: Array  # (workers, over WIDTH for each level)
+    distances: Array  # (workers, that + LEAF_ROWS): to their boxes, then scratch for one vector
 
 
 @chunked
@@ -69,17 +70,27 @@ def find_leaves(chunk: Chunk, queries: Array, nodes: Array, leaves: Array) -> No
 
 
 @inline
-def _distance_to_box(batch: QueryBatch, query: int, box: Array) -> float:
-    """Return the reduced distance from a query to the nearest point of `box` (2, columns)."""
-    queries, lanes = batch.queries, lanes_in(1, batch.queries)
-    sums = full(lanes, 0, queries)
-    for column in range(0, box.shape[1], lanes):
-        count = box.shape[1] - column
-        x = load_part(queries, (query, column), lanes, count)
-        below = load_part(box, (0, column), lanes, count) - x
-        above = x - load_part(box, (1, column), lanes, count)
+def _push_children(
+    batch: QueryBatch, query: int, tree: KdTree, at: int, bound: float, top: tuple[Array, Array]
+) -> int:
+    """Stack those children of a wide node that are within `bound`, the nearest last. Count them."""
+    (stack, distances), x, boxes = top, batch.queries[query], tree.boxes[at]
+    sums = full(WIDTH, 0, x)
+    for column in range(len(x)):
+        below = full(WIDTH, load(boxes, (column, 0, 0), WIDTH), x) - x[column]
+        above = x[column] - full(WIDTH, load(boxes, (column, 1, 0), WIDTH), x)
         sums = accumulate_lanes(batch.metric.bound_kind, sums, maximum(maximum(below, above), 0))
-    return np.float64(reduce_lanes(batch.metric.bound_kind, sums))
+    is_empty = load(boxes, (0, 0, 0), WIDTH) > load(boxes, (0, 1, 0), WIDTH)
+    passed = waiting = ~(lanes_where(sums > bound) | lanes_where(is_empty)) & ((1 << WIDTH) - 1)
+    own = distances[-WIDTH:]
+    store(own, 0, sums)
+    while waiting:
+        lane, waiting = trailing_zeros(waiting), waiting & (waiting - 1)
+        # Its place is its rank, which takes no branch, as a sort would.
+        farther = lanes_where(sums > own[lane]) | lanes_where(sums == own[lane]) & waiting
+        place = popcount(farther & passed)
+        stack[place], distances[place] = tree.children[at, lane], own[lane]
+    return popcount(passed)
 
 
 @inline
@@ -124,8 +135,8 @@ def search_tree(
 
     Writes to `n_leaves` (queries,) how many leaves each one scanned, if the budget reached to it.
     """
-    stack, distances = stacks.nodes[chunk.worker], stacks.distances[chunk.worker]
-    to_rows, budget, n_columns = distances[len(stack) :], budgets[chunk.worker], tree.boxes.shape[2]
+    stack, distances = stacks.children[chunk.worker], stacks.distances[chunk.worker]
+    to_rows, budget, n_columns = distances[len(stack) :], budgets[chunk.worker], tree.boxes.shape[1]
     node_work, row_work = 200 + 30 * n_columns, neighbor_work(batch, n_columns)
     for query in order[chunk.start : chunk.stop]:
         if budget <= 0:
@@ -136,15 +147,12 @@ def search_tree(
             size -= 1
             if not is_within(distances[size], bound):
                 continue
-            left, budget = tree.nodes[stack[size]].left, budget - node_work
-            if left <= LEAF:
-                bound, n_tried = _scan_leaf(batch, query, tree, stack[size], bound, to_rows)
+            child, budget = stack[size], budget - node_work
+            if child < 0:
+                bound, n_tried = _scan_leaf(batch, query, tree, ~child, bound, to_rows)
                 count, budget = count + 1, budget - n_tried * row_work
-                continue
-            first = _distance_to_box(batch, query, tree.boxes[left])
-            second = _distance_to_box(batch, query, tree.boxes[left + 1])
-            stack[size], stack[size + 1] = left + (first <= second), left + (first > second)
-            distances[size], distances[size + 1] = max(first, second), min(first, second)
-            size += 2
+            else:
+                top = stack[size:], distances[size:]
+                size += _push_children(batch, query, tree, child, bound, top)
         n_leaves[query] = count
     budgets[chunk.worker] = budget

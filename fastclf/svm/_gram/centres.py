@@ -8,10 +8,10 @@ import numpy as np
 from ..._base.memory import require_memory
 from ..._base.precision import SCORE_TOLERANCE, float32_suffices
 from ..._base.slicing import even_chunk_size, slices
-from ..._base.sums import aligned_empty
 from ..._core.jit import Array
 from ..._core.parallel import ThreadPool
 from ..._core.rows import Matrix
+from ..._core.simd import aligned_empty
 from ..._core.tile import TILE_ROWS
 from ._kernels.blocks import LINEAR, POLY, RBF, DensePanels, KernelParams, RightRows
 from ._kernels.matrix import BlockScratch, GramOutput, fill_gram
