@@ -15,23 +15,22 @@ from .._base.threads import TILE_WORK, pool_for
 from .._core.jit import Array, read_only
 from .._core.parallel import ThreadPool
 from .._core.rows import Matrix
-from .._core.simd import aligned_zeros
+from .._core.simd import aligned_empty
 from .._core.tile import TILE_ROWS, register_width, round_up, tile_width
-from ._kernels.few_rows import PIECE_INPUTS, dense_layer
+from ._kernels.few_rows import PIECE_INPUTS, STRIP_UNITS, dense_layer, sparse_layer
 from ._kernels.predict import (
+    DEPTH,
     FITTED_LAYER,
-    INPUT_COLUMNS,
-    PANEL_ROWS,
-    STRIP_UNITS,
+    MOST_STRIPS,
+    STRIP_LANES,
     ForwardArrays,
     Gains,
     find_gains,
     forward_rows,
-    sparse_layer,
 )
 from ._weights import ACTIVATIONS, Weights
 
-_CHUNK_ROWS, _CHUNK_VALUES = 36 * TILE_ROWS, 2**20  # at most
+_CHUNK_ROWS, _CHUNK_VALUES = 192, 2**20  # at most
 _WIDENED_VALUES = 2**21  # of a `Table`, in a chunk
 # Packing the weights costs as much as so many rows take without it, and so much work on top.
 _FEW_ROWS, _FEW_WORK = 8, 8e5
@@ -147,6 +146,21 @@ def _stays_sparse(X: Matrix) -> bool:
     return bool(X.size < _MOST_SPARSE_DENSITY * X.shape[0] * X.shape[1])
 
 
+def _scratch(
+    n_workers: int, n_panels: int, n_inputs: int, n_units: int, dtype: Any
+) -> tuple[Array, Array, Array]:
+    """Allocate the `values`, `staging` and `strips` of `ForwardArrays`."""
+    lanes, n_strips = register_width(dtype), min(MOST_STRIPS, -(-n_units // TILE_ROWS))
+    n_lines = n_units + min(DEPTH, n_inputs) + 1
+    depth = min(DEPTH, round_up(max(n_inputs, n_units), lanes))
+    return (
+        aligned_empty((n_workers, n_panels, n_lines, tile_width(dtype)), dtype),
+        np.zeros((n_workers, lanes, depth), dtype),
+        # Padded, or the strips would compete for a few cache sets.
+        aligned_empty((n_workers, n_strips, depth + 2, STRIP_LANES), dtype),
+    )
+
+
 class ForwardPass:
     """A fitted network, ready for `n_rows` like those of `X`, with sums in `dtype`."""
 
@@ -160,24 +174,21 @@ class ForwardPass:
         dtype: Any,
     ) -> None:
         self._pool, self._held, records = pool, [], []  # the kernels know only the addresses
-        like, lanes, column = np.empty(0, weights.coefs[0].dtype), register_width(dtype), 0
+        like, column = np.empty(0, weights.coefs[0].dtype), 0
         for coef, intercept, activation in zip(*weights, activations, strict=True):
             arrays = np.ascontiguousarray(coef, like.dtype), np.ascontiguousarray(intercept, dtype)
             self._held.append(arrays)
             addresses = (array.ctypes.data for array in arrays)
             records.append((*addresses, *coef.shape, ACTIVATIONS[activation], column))
-            column += round_up(len(intercept), lanes)
+            column += len(intercept)
         self._n_inputs, self._n_outputs = X.shape[1], len(weights.intercepts[-1])
-        most = min(_CHUNK_ROWS, _CHUNK_VALUES / column)
-        most = min(most, _WIDENED_VALUES / X.shape[1]) if isinstance(X, Table) else most
-        self.chunk_size = chunk_size = min(n_rows, even_chunk_size(pool, n_rows, most, TILE_ROWS))
-        n_workers = min(pool.size, -(-n_rows // chunk_size))
-        n_copied = round_up(min(X.shape[1], INPUT_COLUMNS), lanes)
-        # With an odd number of registers, the rows don't compete for a few cache sets.
-        widths = 0 if _stays_sparse(X) else n_copied | lanes, column | lanes
-        inputs, values = (aligned_zeros((n_workers, chunk_size, n), dtype) for n in widths)
-        panels = aligned_zeros((n_workers, PANEL_ROWS, tile_width(dtype)), dtype)
-        self._net = ForwardArrays(np.array(records, FITTED_LAYER), like, inputs, values, panels)
+        most, width = _CHUNK_VALUES // column, tile_width(dtype)
+        most = min(_CHUNK_ROWS, max(width, most))
+        most = min(most, 1 + _WIDENED_VALUES // X.shape[1]) if isinstance(X, Table) else most
+        self.chunk_size = size = min(n_rows, even_chunk_size(pool, n_rows, most, min(most, width)))
+        n_workers = min(pool.size, -(-n_rows // size))
+        scratch = _scratch(n_workers, -(-size // width), X.shape[1], column, dtype)
+        self._net = ForwardArrays(np.array(records, FITTED_LAYER), like, _stays_sparse(X), *scratch)
 
     def gains(self) -> Gains:
         """Find how each layer's float32 rounding reaches the outputs."""

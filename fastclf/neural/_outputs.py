@@ -111,7 +111,7 @@ class OutputLayer(ClassifierMixin, BaseEstimator):
 
     def labels(self, codes: Array) -> Array:
         """Turn that form into the user's."""
-        return codes.astype(int) if self.seen is None else self.classes[codes]
+        return codes.astype(int) if self.seen is None else self.classes.take(codes)
 
     def predict(self, X: Array) -> Array:
         return self.labels(self.codes(X))

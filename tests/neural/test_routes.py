@@ -54,7 +54,7 @@ def test_only_very_sparse_rows_get_the_sparse_first_layer(spy, zeros, stays_spar
     model = MLPClassifier(**ONE_EPOCH).fit(sparse.csr_array(X), y)
     probabilities = model.predict_proba(sparse.csr_array(X))
     assert (steps[-1][1].layers["input_column"][0] == SPARSE) == stays_sparse
-    assert (passes[-1][3].inputs.size == 0) == stays_sparse
+    assert passes[-1][3].stays_sparse == stays_sparse
     expected = networks.MLPClassifier(**ONE_EPOCH).fit(X, y)
     assert_allclose(weights_of(model), reference_weights(expected), atol=1e-8)
     assert_allclose(probabilities, softmax(numpy_outputs(model, X), axis=1), atol=1e-10)

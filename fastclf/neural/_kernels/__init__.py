@@ -6,7 +6,7 @@ update     the weights' gradient, and a step of SGD, momentum or Adam
 batches    training on minibatches
 online     training row by row
 predict    a fitted network's outputs, and their rounding error
-few_rows   the same outputs for a few dense rows, from the weights as they lie
+few_rows   the same outputs for a few rows, from the weights as they lie
 recurrent  backpropagation through time, and prediction on sequences
 sequences  padding and moments of sequences
 fitness    the costs of a population

@@ -1,13 +1,81 @@
-"""One fitted layer for a few dense rows, in float64, without packing its weights."""
+"""One fitted layer for a few rows, in float64, without packing its weights."""
 
-from ..._core.jit import Array, inline, kernel
+from ..._core.jit import Array, inline, inner, kernel
 from ..._core.parallel import Chunk, ThreadPool, chunked
-from ..._core.simd import Vector, fma, full, lanes_in, lanes_of, load_part, prefetch, store_part
+from ..._core.rows import Csr, Matrix, entry, row_span
+from ..._core.simd import (
+    Vector,
+    fma,
+    full,
+    lanes_in,
+    lanes_of,
+    load,
+    load_part,
+    prefetch,
+    store,
+    store_part,
+)
 from ..._core.tile import TILE_REGISTERS, TILE_ROWS
-from .predict import STRIP_UNITS, activate, multiply_row
+from .layers import activated
 
 PIECE_INPUTS = 256  # whose weights stay in the second-level cache while the rows pass
+STRIP_UNITS = 256
 _LEAST_TILE_ROWS = 3
+
+
+@inline
+def _row_strips(zero: Vector, X: Matrix, row: int, coef: Array, scores: Array, unit: int) -> int:
+    """From `unit` on, do the strips of `zero`'s width that fit. Return the first unit left."""
+    while unit + lanes_of(zero) <= coef.shape[1]:
+        sums = zero
+        for position in range(*row_span(X, row)):
+            column, value = entry(X, row, position)
+            sums = fma(value, load(coef, (column, unit), lanes_of(zero)), sums)
+        store(scores, unit, sums)
+        unit += lanes_of(zero)
+    return unit
+
+
+@inner
+def multiply_row(X: Matrix, row: int, coef: Array, scores: Array) -> None:
+    """Write `X[row] @ coef` to the start of `scores`."""
+    done = _row_strips(full(lanes_in(8, scores), 0, scores), X, row, coef, scores, 0)
+    done = _row_strips(full(lanes_in(4, scores), 0, scores), X, row, coef, scores, done)
+    lanes = lanes_in(2, scores)
+    for unit in range(done, coef.shape[1], lanes):
+        sums, count = full(lanes, 0, scores), coef.shape[1] - unit
+        for position in range(*row_span(X, row)):
+            column, value = entry(X, row, position)
+            sums = fma(value, load_part(coef, (column, unit), lanes, count), sums)
+        store_part(scores, unit, sums, count)
+
+
+@inner
+def _activate(scores: Array, intercept: Array, activation: int, out: Array) -> None:
+    """Add the biases to `scores`, and write the units' values to `out`."""
+    lanes, n_units = lanes_in(1, scores), len(intercept)
+    whole, rest = n_units - n_units % lanes, n_units % lanes
+    for row in range(len(scores)):
+        for unit in range(0, whole, lanes):
+            sums = load(scores, (row, unit), lanes) + load(intercept, unit, lanes)
+            store(out, (row, unit), activated(activation, sums))
+    last_biases = load_part(intercept, whole, lanes, rest)
+    for row in range(len(scores) if rest else 0):
+        sums = load_part(scores, (row, whole), lanes, rest) + last_biases
+        store_part(out, (row, whole), activated(activation, sums), rest)
+
+
+@chunked
+def sparse_layer(
+    chunk: Chunk, X: Csr, coef: Array, intercept: Array, activation: int, out: Array
+) -> None:
+    """Write one layer's values to `out` (rows, units). An item is `STRIP_UNITS` of one row."""
+    for item in range(chunk.start, chunk.stop):
+        row, strip = divmod(item, -(-len(intercept) // STRIP_UNITS))
+        units = slice(strip * STRIP_UNITS, (strip + 1) * STRIP_UNITS)
+        scores = out[row : row + 1, units]
+        multiply_row(X, row, coef[:, units], scores[0])
+        _activate(scores, intercept[units], activation, scores)
 
 
 @inline
@@ -60,4 +128,4 @@ def dense_layer(
         for row in range(len(values)):
             for unit in range(len(intercept)):
                 values[row, unit] += piece[row, unit]
-    activate(values, intercept, activation, values)
+    _activate(values, intercept, activation, values)

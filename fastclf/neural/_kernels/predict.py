@@ -1,7 +1,8 @@
 """A fitted network's forward pass, and the size of its rounding error.
 
-It reads the weights where the user's arrays hold them, so a few rows pay for no copy of them all.
-Sums have the precision of the scratch, which may be finer than that of the weights.
+Rows lie across the lanes, in panels as wide as the tile. So a narrow layer leaves no lanes empty,
+and no sum runs across them. It reads the weights where the user's arrays hold them, a block at a
+time. Sums have the precision of the scratch, which may be finer than that of the weights.
 """
 
 from typing import Any, NamedTuple
@@ -14,29 +15,29 @@ from numba.np.arrayobj import populate_array
 
 from ..._core.jit import Array, implements, inline, inner, kernel
 from ..._core.parallel import Chunk, chunked
-from ..._core.rows import Csr, Matrix, copy_row, entry, row_span
+from ..._core.rows import Csr, Matrix, entry, row_span
 from ..._core.simd import (
-    Vector,
     fma,
     full,
     lanes_in,
-    lanes_of,
     largest,
     load,
     load_part,
     maximum,
+    prefetch,
     store,
-    store_part,
     total,
 )
-from ..._core.tile import TILE_REGISTERS, accumulate
+from ..._core.tile import TILE_REGISTERS, TILE_ROWS, tile
+from ..._core.transposing import load_columns
 from ..._core.widening import widened
+from .few_rows import multiply_row
 from .layers import activated
 
-PANEL_ROWS = 128  # of the weights, which stay in the first-level cache
-INPUT_COLUMNS = 4 * PANEL_ROWS  # of a chunk's rows, which stay in the second
-STRIP_UNITS = 256
-_ROWS_AHEAD = 3  # to prefetch
+DEPTH = 128  # so many inputs of a panel stay in the first-level cache
+MOST_STRIPS = 24  # of packed weights, which stay in the second
+STRIP_LANES = 8  # a tile's units, padded to a vector
+_ROWS_AHEAD = 6  # to prefetch
 _LEAST_GAIN = float(np.finfo(np.float32).smallest_normal)  # stands for squares that underflow
 
 # Addresses, since a tuple of arrays would need a build of the kernels for each depth.
@@ -47,7 +48,7 @@ FITTED_LAYER = np.dtype(
         ("n_inputs", np.intp),
         ("n_outputs", np.intp),
         ("activation", np.intp),
-        ("column", np.intp),  # of its first output, in `values`
+        ("column", np.intp),  # of its first output, among all units
     ]
 )
 FittedLayer = Any  # one record of that type
@@ -58,16 +59,19 @@ class ForwardArrays(NamedTuple):
 
     layers: Array  # (layers,) of `FITTED_LAYER`
     like_coefs: Array  # any array of their dtype
-    inputs: Array  # (workers, rows of a chunk, some columns). With none, CSR rows stay sparse.
-    values: Array  # (workers, rows of a chunk, all layers side by side and padded)
-    panels: Array  # (workers, `PANEL_ROWS` of weights, a tile's width)
+    stays_sparse: bool  # whether the first layer reads CSR rows as they are
+    # (workers, panels, lines, a tile's width). The lines are the units, up to `DEPTH` of the
+    # inputs, and the square of the rounding's size.
+    values: Array
+    staging: Array  # (workers, a register's lanes, up to `DEPTH`): rows on their way to a panel
+    strips: Array  # (workers, up to `MOST_STRIPS`, up to `DEPTH`, `STRIP_LANES`)
 
 
 class Gains(NamedTuple):
     """How much the square of each input and unit adds to that of an output's rounding error."""
 
     of_inputs: Array  # for each term of a first unit's sum
-    of_units: Array  # laid out like the hidden units in a row of the values
+    of_units: Array  # the hidden ones, layer after layer
     of_biases: float
 
 
@@ -97,131 +101,117 @@ def _intercept(net: ForwardArrays, layer: FittedLayer) -> Array:
     return _array_at(layer.intercept, (layer.n_outputs,), net.values.dtype)
 
 
-@inline
-def _row_strips(zero: Vector, X: Matrix, row: int, coef: Array, scores: Array, unit: int) -> int:
-    """From `unit` on, do the strips of `zero`'s width that fit. Return the first unit left."""
-    while unit + lanes_of(zero) <= coef.shape[1]:
-        sums = zero
-        for position in range(*row_span(X, row)):
-            column, value = entry(X, row, position)
-            sums = fma(value, load(coef, (column, unit), lanes_of(zero)), sums)
-        store(scores, unit, sums)
-        unit += lanes_of(zero)
-    return unit
+# Between rows and panels.
 
 
-@inner
-def multiply_row(X: Matrix, row: int, coef: Array, scores: Array) -> None:
-    """Write `X[row] @ coef` to the start of `scores`."""
-    done = _row_strips(full(lanes_in(8, scores), 0, scores), X, row, coef, scores, 0)
-    done = _row_strips(full(lanes_in(4, scores), 0, scores), X, row, coef, scores, done)
-    lanes = lanes_in(2, scores)
-    for unit in range(done, coef.shape[1], lanes):
-        sums, count = full(lanes, 0, scores), coef.shape[1] - unit
-        for position in range(*row_span(X, row)):
-            column, value = entry(X, row, position)
-            sums = fma(value, load_part(coef, (column, unit), lanes, count), sums)
-        store_part(scores, unit, sums, count)
-
-
-@inline
-def _weighted_sum(values: Array, row: int, weights: Array, of_squares: bool) -> float:
-    """Sum the first values of a row, or their squares, times `weights`."""
-    lanes = lanes_in(1, values)
-    whole, rest = len(weights) - len(weights) % lanes, len(weights) % lanes
-    own = load_part(values, (row, whole), lanes, rest)
-    sums = own * load_part(weights, whole, lanes, rest)
-    sums = sums * own if of_squares else sums
-    for at in range(0, whole, lanes):
-        own, factors = load(values, (row, at), lanes), load(weights, at, lanes)
-        sums = fma(own * factors, own, sums) if of_squares else fma(own, factors, sums)
-    return total(sums)
-
-
-@inner
-def _multiply_by_panels(
-    inputs: Array, coef: Array, panels: Array, scores: Array, adds: bool
-) -> None:
-    """Do `_multiply` on the tile, padding `coef` panel by panel."""
-    lanes, width = lanes_in(1, scores), lanes_in(TILE_REGISTERS, scores)
-    for start in range(0, len(coef), PANEL_ROWS):
-        weights = coef[start : start + PANEL_ROWS]
-        own = inputs[:, start : start + len(weights)]
-        for unit in range(0, coef.shape[1], width):
-            count = min(width, coef.shape[1] - unit)
-            for row in range(len(weights)):
-                store(panels, (row, 0), load_part(weights, (row, unit), width, count))
-            panel = panels[: len(weights), : -(-count // lanes) * lanes]
-            accumulate(own, panel, scores[:, unit:], adds or start > 0)
-
-
-@inner
-def _multiply(inputs: Array, coef: Array, panels: Array, scores: Array, adds: bool) -> None:
-    """Write or add `inputs[:, : len(coef)] @ coef` to the start of `scores`."""
-    if coef.shape[1] > 1:
-        _multiply_by_panels(inputs[:, :], coef, panels, scores, adds)
-        return
-    weights = coef[:, 0]  # of a lone unit, which would fill one lane of a tile
-    for row in range(len(inputs)):
-        score = _weighted_sum(inputs, row, weights, False)
-        scores[row, 0] = scores[row, 0] + score if adds else score
-
-
-@inner
-def activate(scores: Array, intercept: Array, activation: int, out: Array) -> None:
-    """Add the biases to `scores`, and write the units' values to `out`."""
-    lanes, n_units = lanes_in(1, scores), len(intercept)
-    whole, rest = n_units - n_units % lanes, n_units % lanes
-    for row in range(len(scores)):
-        for unit in range(0, whole, lanes):
-            sums = load(scores, (row, unit), lanes) + load(intercept, unit, lanes)
-            store(out, (row, unit), activated(activation, sums))
-    last_biases = load_part(intercept, whole, lanes, rest)
-    for row in range(len(scores) if rest else 0):
-        sums = load_part(scores, (row, whole), lanes, rest) + last_biases
-        store_part(out, (row, whole), activated(activation, sums), rest)
-
-
-@chunked
-def sparse_layer(
-    chunk: Chunk, X: Csr, coef: Array, intercept: Array, activation: int, out: Array
-) -> None:
-    """Write one layer's values to `out` (rows, units). An item is `STRIP_UNITS` of one row."""
-    for item in range(chunk.start, chunk.stop):
-        row, strip = divmod(item, -(-len(intercept) // STRIP_UNITS))
-        units = slice(strip * STRIP_UNITS, (strip + 1) * STRIP_UNITS)
-        scores = out[row : row + 1, units]
-        multiply_row(X, row, coef[:, units], scores[0])
-        activate(scores, intercept[units], activation, scores)
-
-
-def _copy_columns(X: Matrix, rows: Array, start: int, stop: int, out: Array) -> None:
-    """Write `X[rows, start:stop]` to the start of each row of `out`."""
+def _copy_columns(X: Matrix, row: int, ahead: int, start: int, stop: int, out: Array) -> None:
+    """Write `X[row, start:stop]` to the start of `out`, which is padded to whole registers."""
 
 
 @implements(_copy_columns, np.ndarray)
-def _copy_dense_columns(X: Array, rows: Array, start: int, stop: int, out: Array) -> None:
-    columns = X[:, start:stop]
-    for slot, row in enumerate(rows):
-        copy_row(columns, row, out[slot], rows[min(slot + _ROWS_AHEAD, len(rows) - 1)])
+def _copy_dense_columns(X: Array, row: int, ahead: int, start: int, stop: int, out: Array) -> None:
+    lanes = lanes_in(1, out)
+    for column in range(start, stop, lanes):
+        prefetch(X, (ahead, column))
+        store(out, column - start, load_part(X, (row, column), lanes, stop - column))
 
 
 @implements(_copy_columns, Csr)
-def _copy_sparse_columns(X: Csr, rows: Array, start: int, stop: int, out: Array) -> None:
-    for slot, row in enumerate(rows):
-        first, end = row_span(X, row)
-        own, columns, values = out[slot], X.indices[first:end], X.data[first:end]
-        for column in range(stop - start):
-            own[column] = 0
-        for at in range(np.searchsorted(columns, start), np.searchsorted(columns, stop)):
-            own[np.uintp(columns[at] - start)] = values[at]
+def _copy_sparse_columns(X: Csr, row: int, ahead: int, start: int, stop: int, out: Array) -> None:
+    first, end = row_span(X, row)
+    columns, values = X.indices[first:end], X.data[first:end]
+    for column in range(stop - start):
+        out[column] = 0
+    for at in range(np.searchsorted(columns, start), np.searchsorted(columns, stop)):
+        out[np.uintp(columns[at] - start)] = values[at]
+
+
+@inner
+def _fill_panels(
+    X: Matrix, rows: Array, coef: Array, start: int, staging: Array, panels: Array
+) -> None:
+    """Fill the lines with the rows' columns from `start` on, or with those of `X @ coef` if any.
+
+    Lanes past the last row get earlier rows again, or zeros.
+    """
+    side, width, count = lanes_in(1, panels), lanes_in(TILE_REGISTERS, panels), panels.shape[1]
+    for first in range(0, len(panels) * width, side):
+        for at in range(first, min(first + side, len(rows))):
+            own, ahead = staging[at - first], rows[min(at + _ROWS_AHEAD, len(rows) - 1)]
+            if len(coef):
+                multiply_row(X, rows[at], coef[:, start : start + count], own)
+            else:
+                _copy_columns(X, rows[at], ahead, start, start + count, own)
+        panel, lane = panels[first // width], first % width
+        for line in range(0, count, side):
+            columns = load_columns(staging, 0, line, side)
+            for i in range(side):
+                if line + i < count:
+                    store(panel, (line + i, lane), columns[i])
+
+
+@inner
+def _write_rows(panel: Array, out: Array) -> None:
+    """Write the transpose of a panel's first lines and lanes to `out`."""
+    side, n_units = lanes_in(1, panel), out.shape[1]
+    whole = n_units - n_units % side
+    for first in range(0, len(out), side):
+        for unit in range(0, whole, side):
+            columns = load_columns(panel, unit, first, side)
+            for i in range(side):
+                if first + i < len(out):
+                    store(out, (first + i, unit), columns[i])
+    for unit in range(whole, n_units):
+        for row in range(len(out)):
+            out[row, unit] = panel[unit, row]
+
+
+# The layers.
+
+
+@inner
+def _multiply(inputs: Array, coef: Array, strips: Array, scores: Array, adds: bool) -> None:
+    """Write or add the product of up to `DEPTH` lines with their `coef` to the panels' `scores`."""
+    width, depth = lanes_in(TILE_REGISTERS, scores), len(coef)
+    for first in range(0, coef.shape[1], len(strips) * TILE_ROWS):
+        count = min(len(strips) * TILE_ROWS, coef.shape[1] - first)
+        n_strips = -(-count // TILE_ROWS)
+        for line in range(depth):
+            for strip in range(n_strips):
+                unit = strip * TILE_ROWS
+                weights = load_part(coef, (line, first + unit), STRIP_LANES, count - unit)
+                store(strips, (strip, line, 0), weights)
+        for panel in range(len(scores)):
+            own, out = inputs[panel], scores[panel, first:]
+            for strip in range(n_strips):
+                sums = tile(strips[strip, :depth].T, 0, own, 0)
+                for i in range(TILE_ROWS):
+                    at = strip * TILE_ROWS + i, 0
+                    if at[0] < count:
+                        store(out, at, sums[i] + load(out, at, width) if adds else sums[i])
+
+
+@inner
+def _activate(scores: Array, intercept: Array, activation: int) -> None:
+    """Turn the panels' scores, which lack the biases, into the units' values."""
+    width = lanes_in(TILE_REGISTERS, scores)
+    for panel in range(len(scores)):
+        own = scores[panel]
+        for unit in range(len(intercept)):
+            sums = load(own, (unit, 0), width) + intercept[unit]
+            store(own, (unit, 0), activated(activation, sums))
 
 
 @inner
 def _add_squares(values: Array, gains: Array, factor: float, squares: Array) -> None:
-    """Add `factor` times each row's squares, weighted by `gains`, to `squares` (rows,)."""
-    for row in range(len(squares)):
-        squares[row] += factor * _weighted_sum(values, row, gains, True)
+    """Add `factor` times the first lines' squares, weighted by `gains`, to the rows' `squares`."""
+    width = lanes_in(TILE_REGISTERS, values)
+    for panel in range(len(values)):
+        lines, sums = values[panel], full(width, 0, values)
+        for line in range(len(gains)):
+            own = load(lines, (line, 0), width)
+            sums = fma(own * gains[line], own, sums)
+        store(squares, (panel, 0), fma(sums, factor, load(squares, (panel, 0), width)))
 
 
 @inline
@@ -237,22 +227,23 @@ def _stored_squares(X: Matrix, row: int, gains: Array) -> float:
 
 @inline
 def _first_scores(
-    net: ForwardArrays, X: Matrix, rows: Array, worker: int, gains: Array, squares: Array
+    net: ForwardArrays, X: Matrix, rows: Array, worker: int, gains: Array, values: Array
 ) -> None:
-    """Write the first layer's scores to the worker's values, and add to the rows' `squares`."""
-    coef, scores = _coef(net, net.layers[0]), net.values[worker, : len(rows), :]
-    inputs = net.inputs[worker, : len(rows)]
-    if not inputs.size:
-        for slot, row in enumerate(rows):
-            multiply_row(X, row, coef, scores[slot])
-        for slot in range(len(squares)):
-            squares[slot] += _stored_squares(X, rows[slot], gains)
+    """Write the first layer's scores to the panels of `values`, and add to the rows' squares."""
+    coef, staging, squares = _coef(net, net.layers[0]), net.staging[worker], values[:, -1]
+    if net.stays_sparse:
+        for unit in range(0, coef.shape[1], DEPTH):
+            scores = values[:, unit : min(unit + DEPTH, coef.shape[1])]
+            _fill_panels(X, rows, coef, unit, staging, scores)
+        for slot in range(len(rows) if len(gains) else 0):
+            squares[divmod(slot, squares.shape[1])] += _stored_squares(X, rows[slot], gains)
         return
-    for start in range(0, len(coef), INPUT_COLUMNS):
-        weights = coef[start : start + INPUT_COLUMNS]
-        _copy_columns(X, rows, start, start + len(weights), inputs)
-        _add_squares(inputs, gains[start : start + INPUT_COLUMNS], len(coef) + 1.0, squares)
-        _multiply(inputs, weights, net.panels[worker], scores, start > 0)
+    for start in range(0, len(coef), DEPTH):
+        weights = coef[start : start + DEPTH]
+        inputs = values[:, -1 - len(weights) : -1]
+        _fill_panels(X, rows, coef[:0], start, staging, inputs)
+        _add_squares(inputs, gains[start : start + DEPTH], len(coef) + 1.0, squares)
+        _multiply(inputs, weights, net.strips[worker], values[:, :], start > 0)
 
 
 @chunked
@@ -270,22 +261,30 @@ def forward_rows(
     Unless `magnitudes` is empty, it gets the size of a sum that is rounded as a row's outputs are.
     That isn't finite for a row with NaN or infinity. The rows of a `Widening` must be neighbours.
     """
-    rows, squares = order[chunk.start : chunk.stop], magnitudes[chunk.start : chunk.stop]
-    values, panels = net.values[chunk.worker, : len(rows)], net.panels[chunk.worker]
-    for slot in range(len(squares)):
-        squares[slot] = gains.of_biases
+    rows, width = order[chunk.start : chunk.stop], lanes_in(TILE_REGISTERS, out)
+    values, strips = net.values[chunk.worker, : -(-len(rows) // width)], net.strips[chunk.worker]
+    for panel in range(len(values)):
+        store(values[panel, -1], 0, full(width, gains.of_biases, out))
     floats = widened(X, rows[0], rows[-1] + 1, chunk.worker)
-    _first_scores(net, floats, rows, chunk.worker, gains.of_inputs, squares)
-    for number in range(1, len(net.layers)):
-        earlier, layer = net.layers[number - 1], net.layers[number]
-        inputs, scores = values[:, earlier.column :], values[:, layer.column :]
-        activate(inputs, _intercept(net, earlier), earlier.activation, inputs)
-        _multiply(inputs, _coef(net, layer), panels, scores, False)
-    last, results = net.layers[-1], out[chunk.start : chunk.stop, :]
-    activate(values[:, last.column :], _intercept(net, last), last.activation, results)
-    _add_squares(values, gains.of_units, 1.0, squares)
-    for slot in range(len(squares)):
-        squares[slot] = np.sqrt(squares[slot])
+    _first_scores(net, floats, rows, chunk.worker, gains.of_inputs, values)
+    for number in range(len(net.layers)):
+        layer = net.layers[number]
+        coef, scores = _coef(net, layer), values[:, layer.column :]
+        for start in range(0, len(coef) if number else 0, DEPTH):
+            inputs = values[:, layer.column - len(coef) + start :]
+            _multiply(inputs, coef[start : start + DEPTH], strips, scores, start > 0)
+        _activate(scores, _intercept(net, layer), layer.activation)
+    _add_squares(values[:, :], gains.of_units, 1.0, values[:, -1])
+    for panel in range(len(values)):
+        first = chunk.start + panel * width
+        own = slice(first, min(first + width, chunk.stop))
+        _write_rows(values[panel, net.layers[-1].column :], out[own])
+        sizes, squares = magnitudes[own], values[panel, -1]
+        for lane in range(len(sizes)):
+            sizes[lane] = np.sqrt(squares[lane])
+
+
+# The gains of the rounding error.
 
 
 @inline
@@ -319,7 +318,7 @@ def find_gains(net: ForwardArrays, of_inputs: Array, of_units: Array) -> float:
         own = of_units[net.layers[number - 1].column :] if number else of_inputs
         for row in range(len(coef)):
             own[row] = _gain(coef[row], later) + _LEAST_GAIN
-        n_terms = len(coef) + 1 if number or net.inputs.size else 1
+        n_terms = len(coef) + 1 if number or not net.stays_sparse else 1
         of_biases += n_terms * _gain(_intercept(net, layer), later)
         for unit in range(len(later)):
             later[unit] *= len(later) + 1  # the terms of the next layer's sums
