@@ -18,7 +18,7 @@ from .._core.parallel import ThreadPool
 from .._core.rows import oriented
 from .._core.simd import aligned_zeros
 from .._core.tile import round_up
-from ._kernels.perceptron import MOST_QUEUED_UNITS, MOST_UNITS, hinge_steps, perceptron_steps
+from ._kernels.perceptron import MOST_QUEUED_UNITS, MOST_UNITS, Turn, hinge_steps, perceptron_steps
 from ._kernels.sgd import (
     GRADIENT,
     UNIT,
@@ -82,7 +82,7 @@ class Units:
         values_per_row = source.size / source.shape[0]
         self._is_in_lanes = _suits_lanes(source, params, n_units)
         self._is_by_column = self._is_in_lanes or source.is_sparse  # how the weights lie
-        n_threads = concurrent_threads(pool.size)  # each group reads all rows
+        self._n_threads = n_threads = concurrent_threads(pool.size)  # each group reads all rows
         if self._is_in_lanes:
             is_queued = n_units > MOST_UNITS * n_threads
             most_units = MOST_QUEUED_UNITS if is_queued else MOST_UNITS
@@ -123,14 +123,11 @@ class Units:
         can_wait = params.power > 0 and not (is_read or params.l1 or self._n_shards > 1)
         for steps in slices(longest, work, most=self._source.gather_rows / self._n_shards):
             ranges = np.minimum(shards[:, :1] + (steps.start, steps.stop), shards[:, 1:])
-            shared = pool, n_tasks, 1, params.after(steps.start), self._gather(order, ranges)
-            if not self._is_in_lanes:
-                sgd_steps(*shared, state)
-            elif params.rule == PERCEPTRON:
-                perceptron_steps(*shared, state.units, state.vectors)
+            shared = params.after(steps.start), self._gather(order, ranges)
+            if self._is_in_lanes:
+                self._step_in_lanes(*shared, bool(steps.stop >= longest and not can_wait))
             else:
-                settles = bool(steps.stop >= longest and not can_wait)
-                hinge_steps(*shared, state.units, state.vectors, settles)
+                sgd_steps(pool, n_tasks, 1, *shared, state)
         self._params = params.after(longest)
         if (params.l1 or params.l2 or params.average) and not (can_wait or self._is_in_lanes):
             apply_lazy_updates(pool, n_tasks, 1, self._matrix, state)
@@ -149,6 +146,27 @@ class Units:
         """Return the weights, summed over every step that each unit has taken."""
         coef = self._join_groups(self._by_shard(self._state.sums).sum(axis=0))
         return Weights(coef, self._units["bias_sum"].sum(axis=0))
+
+    def _step_in_lanes(self, params: StepParams, dataset: Dataset, settles: bool) -> None:
+        """Where the last tasks would leave threads idle, all go in parts (McNaughton, 1959)."""
+        pool, state, n_tasks = self._pool, self._state, len(self._state.units)
+        is_uneven = self._n_threads < n_tasks < 3 * self._n_threads and n_tasks % self._n_threads
+        n_parts, at_once = (self._n_threads,) * 2 if is_uneven else (1, n_tasks)
+        for first in range(0, n_parts * n_tasks, at_once):
+            own = (
+                pool,
+                at_once,
+                1,
+                Turn(first, n_parts),
+                params,
+                dataset,
+                state.units,
+                state.vectors,
+            )
+            if params.rule == PERCEPTRON:
+                perceptron_steps(*own)
+            else:
+                hinge_steps(*own, settles)
 
     def _redraft(self) -> None:
         """Bring any drafts up to date with weights that were set from outside the kernel."""

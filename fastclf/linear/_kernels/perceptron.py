@@ -4,7 +4,7 @@ On short rows, most of a step in `sgd` goes to adding up each unit's lanes and t
 a stored value meets all the units in one instruction, and so do the margins and the losses.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,6 +36,13 @@ MOST_UNITS = 8  # of a task: a column's weights then fill a cache line
 MOST_QUEUED_UNITS = MOST_UNITS * (2 if REGISTER_BYTES == 64 else 1)
 _NEAR, _FAR = 8, 16  # how many steps ahead a row's values are fetched, and its other figures
 _unsigned: Any = np.uintp  # which spares Numba a test for negative indices
+
+
+class Turn(NamedTuple):
+    """Each task's rows are cut into parts. The chunks take those from the `first` on, by parts."""
+
+    first: int
+    n_parts: int
 
 
 @inline
@@ -80,15 +87,18 @@ def _sparse_weights(X: Csr, row: int, at: Any, weights: Array, lanes: int) -> No
 
 @inline
 def _steps(
-    dataset: Dataset, task: int, rule: Any, units: Array, weights: Array, zeros: Vector
+    dataset: Dataset, span: Any, rule: Any, units: Array, weights: Array, zeros: Vector
 ) -> None:
-    """Step as many units as `zeros` has lanes. A constant `is_hinge` drops the other's work."""
+    """Step as many units as `zeros` has lanes. A constant `is_hinge` drops the other's work.
+
+    The `span` has the task's first position, and where these steps start and stop.
+    """
     params, is_hinge, settles = rule
     X, order, lanes = dataset.X, dataset.order, lanes_of(zeros)
     labels, class_weights, rates, biases, losses, mistakes, scales = _gather(units, zeros)
     positive_steps, negative_steps = rates * class_weights, zeros - rates
-    first, last = dataset.ranges[task, 0], dataset.ranges[task, 1] - 1
-    for position in range(first, last + 1):
+    first, last = span[0], span[2] - 1
+    for position in range(span[1], last + 1):
         far = _unsigned(order[_unsigned(min(position + _FAR, last))])
         prefetch(dataset.labels, far)
         prefetch(dataset.weights, far)
@@ -97,8 +107,8 @@ def _steps(
         row = _unsigned(order[_unsigned(position)])
         start, stop = row_span(X, row)
         following = _unsigned(order[_unsigned(min(position + 1, last))])
-        span = row_span(X, following)
-        fetched, end = _unsigned(span[0]), _unsigned(span[1])
+        later = row_span(X, following)
+        fetched, end = _unsigned(later[0]), _unsigned(later[1])
         s0 = s1 = s2 = zeros  # sums that take turns, so that none waits for its last term
         for at in range(_unsigned(start), _unsigned(stop)):
             column, value = entry(X, row, at)
@@ -143,15 +153,21 @@ def _steps(
 
 
 @inline
-def _steps_by_width(task: int, rule: Any, dataset: Dataset, units: Array, weights: Array) -> None:
-    own, width = (dataset, task, rule, units[task], weights[task]), units.shape[1]
+def _steps_by_width(
+    number: int, turn: Turn, rule: Any, dataset: Dataset, units: Array, weights: Array
+) -> None:
+    (part, task), width = divmod(turn.first + number, len(units)), units.shape[1]
+    first, count = dataset.ranges[task, 0], dataset.ranges[task, 1] - dataset.ranges[task, 0]
+    span = first, first + count * part // turn.n_parts, first + count * (part + 1) // turn.n_parts
+    own_rule = rule[0], rule[1], rule[2] and part == turn.n_parts - 1
+    own = dataset, span, own_rule, units[task], weights[task]
     if width == 1:
         _steps(*own, full(1, 0, weights))
     elif width == 2:
         _steps(*own, full(2, 0, weights))
     elif width == 4:
         _steps(*own, full(4, 0, weights))
-    elif width == MOST_UNITS:
+    elif width == MOST_UNITS or MOST_QUEUED_UNITS == MOST_UNITS:  # which drops the last branch
         _steps(*own, full(MOST_UNITS, 0, weights))
     else:
         _steps(*own, full(MOST_QUEUED_UNITS, 0, weights))
@@ -159,21 +175,27 @@ def _steps_by_width(task: int, rule: Any, dataset: Dataset, units: Array, weight
 
 @chunked
 def perceptron_steps(
-    chunk: Chunk, params: StepParams, dataset: Dataset, units: Array, weights: Array
+    chunk: Chunk, turn: Turn, params: StepParams, dataset: Dataset, units: Array, weights: Array
 ) -> None:
     """Do `sgd_steps` at a constant rate, without a penalty or an average.
 
     `units` is (tasks, width) and `weights` (tasks, columns, width), for a power of 2 up to 16.
     """
-    _steps_by_width(chunk.number, (params, False, False), dataset, units, weights)
+    _steps_by_width(chunk.number, turn, (params, False, False), dataset, units, weights)
 
 
 @chunked
 def hinge_steps(
-    chunk: Chunk, params: StepParams, dataset: Dataset, units: Array, weights: Array, settles: bool
+    chunk: Chunk,
+    turn: Turn,
+    params: StepParams,
+    dataset: Dataset,
+    units: Array,
+    weights: Array,
+    settles: bool,
 ) -> None:
     """Do that for the hinge, with L2 decay and any rate. If it `settles`, the scales end at 1."""
-    _steps_by_width(chunk.number, (params, True, settles), dataset, units, weights)
+    _steps_by_width(chunk.number, turn, (params, True, settles), dataset, units, weights)
 
 
 @kernel
