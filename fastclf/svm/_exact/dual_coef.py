@@ -4,15 +4,19 @@ A support vector of class c has a coefficient against each other class k: in row
 otherwise in row k - 1. Pairs are in the order (0, 1), (0, 2), ..., (1, 2), ...
 """
 
+import threading
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from ..._base.inputs import as_dense
+from ..._base.threads import pool_for, run_tasks
 from ..._core.jit import Array
 from .._gram.layout import GramLayout
 from ._kernels.pairs import PAIR, coef_row, pair_number
+
+_STORED_WORK = 100  # of a product of stored values, and of sorting its result
 
 
 class PairSolutions:
@@ -66,12 +70,37 @@ def by_pair(dual_coef: Array, n_support: Array) -> Any:
     return sparse.csr_array((dual_coef[row, vector], (pair, vector)), shape)
 
 
+def _sparse_product(alphas: Any, vectors: Any, n_jobs: int | None) -> Any:
+    """Return `alphas @ vectors` with sorted columns. The threads share the pairs."""
+    n_pairs, work = (
+        alphas.shape[0],
+        _STORED_WORK * alphas.nnz * vectors.nnz / max(vectors.shape[0], 1),
+    )
+    n_parts = min(n_pairs, pool_for(n_jobs, work).size)
+    parts: list[Any] = [None] * n_parts
+
+    def multiply(at: int) -> None:
+        parts[at] = alphas[n_pairs * at // n_parts : n_pairs * (at + 1) // n_parts] @ vectors
+        parts[at].sort_indices()
+
+    run_tasks(multiply, range(n_parts), n_parts, threading.Event())
+    return sparse.vstack(parts, "csr")
+
+
 def linear_weights(model: Any, solved: dict[int, Array], layout: GramLayout) -> tuple[Any, Array]:
     """Return the linear kernel's `coef_`, and each pair's product with the layout's origin.
 
     Some pairs were `solved` for their weights, which are better than the vectors' sum.
     """
-    coef = by_pair(as_dense(model.dual_coef_), model._class_sizes) @ model.support_vectors_
+    alphas, vectors = (
+        by_pair(as_dense(model.dual_coef_), model._class_sizes),
+        model.support_vectors_,
+    )
+    coef = (
+        _sparse_product(alphas, vectors, model.n_jobs)
+        if sparse.issparse(vectors)
+        else alphas @ vectors
+    )
     if solved:
         rows = sparse.vstack([layout.sparse_row(own) for own in solved.values()])
         if sparse.issparse(coef):
@@ -80,8 +109,6 @@ def linear_weights(model: Any, solved: dict[int, Array], layout: GramLayout) -> 
             coef = sparse.vstack([sparse.csr_array(coef), rows], "csr")[sources]
         else:
             coef[list(solved)] = rows.toarray()
-    if sparse.issparse(coef):
-        coef.sort_indices()
     if not layout.origin.any():
         return coef, np.zeros(coef.shape[0])
     origin = layout.sparse_row(layout.origin).T
