@@ -11,9 +11,11 @@ import numpy as np
 
 from ...._core.jit import Array, implements, inline
 from ...._core.parallel import ThreadPool
-from ...._core.simd import full, lanes_in, load, store
+from ...._core.simd import full, lanes_in, load, prefetch, store
 from ...._core.tile import TILE_REGISTERS, TILE_ROWS, store_tile, tile
 from .blocks import KernelParams, LeftRows, Points, apply_kernel, gram_block, pack_left, pack_right
+
+_NEAR, _FAR = 4, 12  # stored values ahead
 
 
 class InvertedIndex(NamedTuple):
@@ -83,6 +85,16 @@ def _bisect_left(indices: Array, low: int, high: int, wanted: int) -> int:
     return low
 
 
+@inline
+def _prefetch_lists(right: InvertedIndex, columns: Array, position: int) -> None:
+    """Start to fetch the posting list of a later column, and the place of a still later one."""
+    last = len(columns) - 1
+    prefetch(right.indptr, columns[np.uint64(min(position + _FAR, last))])
+    start = right.indptr[columns[np.uint64(min(position + _NEAR, last))]]
+    prefetch(right.indices, start)
+    prefetch(right.data, start)
+
+
 @implements(gram_block, InvertedIndex, inlined=False)
 def _gram_block_sparse(
     right: InvertedIndex, span: tuple[int, int], params: KernelParams, left: LeftRows, out: Array
@@ -96,6 +108,7 @@ def _gram_block_sparse(
     for i in range(len(rows)):
         sums, row = out[i], rows[i]
         for position in range(X.indptr[row], X.indptr[row + 1]):
+            _prefetch_lists(right, X.indices, position)
             feature, value = np.int64(X.indices[position]), X.data[position]
             end = right.indptr[feature + 1]
             low = _bisect_left(right.indices, right.indptr[feature], end, span[0])
