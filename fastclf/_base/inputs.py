@@ -194,13 +194,18 @@ def median_row(X: Matrix, weights: Array) -> Array:
     return np.sort(sample, axis=0)[len(sample) // 2] if len(sample) else np.zeros(X.shape[1])
 
 
+def are_finite(values: Array) -> bool:
+    """Do `np.isfinite(values).all()`, which for a few values takes twice as long."""
+    return np.count_nonzero(np.isfinite(values)) == values.size
+
+
 def require_finite(X: Matrix, n_jobs: NJobs, name: str = "X", *, allow_nan: bool = False) -> None:
     """Refuse infinity and NaN, naming the row and the column of the first."""
     if isinstance(X, Table):
         _require_finite_table(X, n_jobs, name, allow_nan)
         return
     is_tiny = isinstance(X, np.ndarray) and X.size < _FEW_VALUES
-    if X.dtype == np.uint8 or (is_tiny and np.isfinite(X).all()):
+    if X.dtype == np.uint8 or (is_tiny and are_finite(X)):
         return
     values = values_of(as_rows(X))
     flags = np.empty(-(-len(values) // _SCAN_CHUNK), bool)
@@ -315,7 +320,8 @@ def as_floats(X: Matrix) -> Matrix:
 def canonical(X: Any) -> Matrix:
     """Make an array C-contiguous and aligned, or a CSR matrix sorted and free of duplicates."""
     if not sparse.issparse(X):
-        return np.require(X, requirements=["C", "A", "E"])
+        is_ready = type(X) is np.ndarray and X.flags.c_contiguous and X.flags.aligned
+        return X if is_ready else np.require(X, requirements=["C", "A", "E"])
     X = _afresh(X)
     if not X.has_canonical_format:
         X = X.copy()

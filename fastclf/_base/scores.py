@@ -13,7 +13,7 @@ from .._core.scan import argmax_rows
 from .._core.simd import aligned_zeros
 from .._core.tile import register_width, round_up, tile_width
 from ._kernels.softmax import softmax_rows
-from .inputs import as_dense, as_rows, in_chunks, require_finite
+from .inputs import are_finite, as_dense, as_rows, in_chunks, require_finite
 from .slicing import slices
 from .table import Table
 from .threads import NJobs, pool_for
@@ -123,7 +123,7 @@ def _only_used_weights(rows: Csr, coef: Array) -> tuple[Csr, Array]:
 
 def require_finite_scores(scores: Array, X: Matrix, n_jobs: NJobs) -> None:
     """Refuse scores that aren't finite, naming the cause: a bad value in `X`, or overflow."""
-    if not np.isfinite(scores).all():
+    if not are_finite(scores):
         require_finite(X, n_jobs)
         raise ValueError(
             f"X holds values so large that the model's scores overflow {scores.dtype}. "
@@ -134,7 +134,7 @@ def require_finite_scores(scores: Array, X: Matrix, n_jobs: NJobs) -> None:
 def class_scores(scores: Array, seen: Array) -> Array:
     """Shape scores (rows, units) as `decision_function` does. Classes not `seen` come last."""
     is_binary = scores.shape[1] == 1
-    if seen.all() or not seen.any():
+    if np.count_nonzero(seen) in (0, len(seen)):
         return scores[:, 0] if is_binary else scores
     if is_binary:
         return (1 if seen[1] else -1) * (1 + np.abs(scores[:, 0]))

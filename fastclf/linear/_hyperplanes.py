@@ -79,7 +79,7 @@ class Hyperplanes(Classifier):
             Labels from `classes_`.
         """
         (X, intercept, seen), coef = self._check_queries(X), self.coef_
-        if suits_kernel(X, coef) and seen.all():
+        if suits_kernel(X, coef) and np.count_nonzero(seen) == len(seen):
             return self.classes_.take(predict_codes(X, coef, intercept, self.n_jobs))
         scores = class_scores(linear_scores(X, coef, intercept, self.n_jobs), seen)
         return self.classes_.take(argmax_scores(scores, self.n_jobs))

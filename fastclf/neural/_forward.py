@@ -36,6 +36,7 @@ _WIDENED_VALUES = 2**21  # of a `Table`, in a chunk
 _FEW_ROWS, _FEW_WORK = 8, 8e5
 _DENSE_SPEED = 4  # dense rows share each load of the weights, which sparse ones can't
 _LEAST_UNITS = 40  # a lone row's sums wait for each other, so fewer units take no less time
+_UNIT_WORK = 16  # of storing and activating a hidden unit, in multiplications
 # With more of its values stored, a sparse row is faster on the tile, as a dense one.
 _MOST_SPARSE_DENSITY = 0.3
 # What a bound on the rounding costs: as much as so many rows, and so much work on top.
@@ -105,7 +106,9 @@ def _outputs(
     """Draft many float32 rows in float32, and redo in float64 those that may be too far off."""
     n_rows = X.shape[0]
     n_read = X.size if _stays_sparse(X) else n_rows * X.shape[1]
-    work, row_work = (TILE_WORK * count for count in _work(weights, n_rows, n_read))
+    work, row_work = (
+        TILE_WORK * count for count in _work(weights, n_rows, n_read, TILE_ROWS, _UNIT_WORK)
+    )
     is_draft = (
         work > _BOUND_ROWS * row_work + _BOUND_WORK
         and X.dtype == weights.coefs[0].dtype == np.float32
@@ -121,7 +124,7 @@ def _outputs(
         most = min(most, max(8 * _WIDENED_VALUES / X.shape[1], own.chunk_size * pool.size))
     for span in slices(n_rows, work / n_rows, most=most):
         outputs, magnitudes = own.outputs(rows, np.arange(span.start, span.stop), gains)
-        if is_draft and not float32_suffices(magnitudes.max(), SCORE_TOLERANCE):
+        if is_draft and not float32_suffices(magnitudes[magnitudes.argmax()], SCORE_TOLERANCE):
             doubtful = np.flatnonzero(~float32_suffices(magnitudes, SCORE_TOLERANCE))
             if not np.isfinite(magnitudes[doubtful]).all():
                 require_finite(X, n_jobs)
@@ -134,11 +137,15 @@ def _outputs(
         yield outputs
 
 
-def _work(weights: Weights, n_rows: int, n_values: int, least_units: int = 1) -> tuple[int, int]:
+def _work(
+    weights: Weights, n_rows: int, n_values: int, least_units: int, unit_work: int = 0
+) -> tuple[int, int]:
     """Count the multiplications for `n_rows` that store `n_values`, and those for one dense row."""
-    first, *later = [len(coef) * max(coef.shape[1], least_units) for coef in weights.coefs]
-    rest = sum(later)
-    return n_values * first // len(weights.coefs[0]) + n_rows * rest, first + rest
+    (n_inputs, n_units), rest = weights.coefs[0].shape, 0
+    for coef in weights.coefs[1:]:
+        rest += len(coef) * (max(coef.shape[1], least_units) + unit_work)
+    n_units = max(n_units, least_units)
+    return n_values * n_units + n_rows * rest, n_inputs * n_units + rest
 
 
 def _stays_sparse(X: Matrix) -> bool:

@@ -113,18 +113,16 @@ def check(coefs: Any, intercepts: Any) -> Weights:
 
 def fitted(estimator: Any, n_inputs: int, n_outputs: int) -> Weights:
     """Return an estimator's weights, checked: users may assign them, and kernels trust shapes."""
-    weights = Weights(
-        [*map(np.asarray, estimator.coefs_)], [*map(np.asarray, estimator.intercepts_)]
-    )
-    sizes = [n_inputs, *(bias.size for bias in weights.intercepts[:-1]), n_outputs]
-    shapes = [[part.shape for part in parts] for parts in weights]
-    if shapes != [list(pairwise(sizes)), [(size,) for size in sizes[1:]]] or 0 in sizes:
+    coefs, biases = [*map(np.asarray, estimator.coefs_)], [*map(np.asarray, estimator.intercepts_)]
+    shapes = [coef.shape for coef in coefs], [bias.shape for bias in biases]
+    units = [bias.size for bias in biases[:-1]] + [n_outputs]
+    if shapes != ([*pairwise([n_inputs, *units])], [*zip(units)]) or 0 in units:
         raise ValueError(
             f"coefs_ and intercepts_ have the shapes {shapes[0]} and {shapes[1]}, which don't lead "
             f"from {n_inputs} inputs to {n_outputs} outputs."
         )
-    dtype = np.float32 if np.can_cast(weights.coefs[0].dtype, np.float32) else np.float64
-    return weights._replace(coefs=[coef.astype(dtype, copy=False) for coef in weights.coefs])
+    dtype = np.float32 if np.promote_types(coefs[0].dtype, np.float32) == np.float32 else np.float64
+    return Weights([coef.astype(dtype, copy=False) for coef in coefs], biases)
 
 
 def sizes_of(weights: Weights) -> list[int]:
