@@ -1,11 +1,24 @@
 """Single passes over all rows of a matrix."""
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from .jit import Array, inline
 from .parallel import Chunk, chunked
 from .rows import Matrix, entry, row_span
-from .simd import fma, full, lanes_in, load_part, total
+from .simd import (
+    fma,
+    full,
+    lanes_in,
+    lanes_where,
+    largest,
+    load,
+    load_part,
+    maximum,
+    positions,
+    total,
+    where,
+)
 from .widening import Widening, widened
 
 
@@ -45,11 +58,16 @@ def square_norms(chunk: Chunk, X: Matrix, norms: Array) -> None:
 
 @chunked
 def argmax_rows(chunk: Chunk, scores: Array, codes: Array) -> None:
-    """Write the column of each row's largest score, or of the first such."""
+    """Write the column of each row's largest score, or of the first such, among up to 64."""
+    lanes, n_columns = lanes_in(2, scores), scores.shape[1]
+    last = (n_columns - 1) // lanes * lanes
+    is_own = positions(lanes) < n_columns - last
     for row in range(chunk.start, chunk.stop):
-        code, best = 0, scores[row, 0]
-        for column in range(1, scores.shape[1]):
-            # As arithmetic, since a branch here would be mispredicted.
-            code = max(code, column * (scores[row, column] > best))
-            best = max(best, scores[row, column])
-        codes[row] = code
+        best = own = where(is_own, load_part(scores, (row, last), lanes, n_columns - last), -np.inf)
+        for column in range(0, last, lanes):
+            best = maximum(load(scores, (row, column), lanes), best)
+        top = largest(best)
+        found = lanes_where(own == top) << last
+        for column in range(0, last, lanes):
+            found |= lanes_where(load(scores, (row, column), lanes) == top) << column
+        codes[row] = min(trailing_zeros(found), n_columns - 1)

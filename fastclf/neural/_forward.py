@@ -85,19 +85,23 @@ def _outputs_of_few(
     pool: ThreadPool, weights: Weights, activations: Sequence[str], X: Matrix
 ) -> Array:
     """Go layer by layer in float64, which for so few rows costs less than a bound would."""
-    X = as_matrix(X)
-    require_finite(X, pool)
+    X = values = as_matrix(X)
     for coef, intercept, activation in zip(*weights, activations, strict=True):
         weight_rows = read_only(np.ascontiguousarray(coef))
         layer = weight_rows, intercept.astype(np.float64), ACTIVATIONS[activation]
-        if isinstance(X, np.ndarray):
-            pieces = np.empty((-(-len(coef) // PIECE_INPUTS), len(X), len(intercept)))
-            dense_layer(pool, as_rows(X.astype(np.float64, copy=False)), *layer, pieces)
-            X = pieces[0]
+        if isinstance(values, np.ndarray):
+            pieces = np.empty((-(-len(coef) // PIECE_INPUTS), len(values), len(intercept)))
+            if not dense_layer(pool, read_only(np.asarray(values, float)), *layer, pieces):
+                require_finite(X, pool)
+            values = pieces[0] if len(pieces) == 1 else pieces[0].copy()  # which frees the others
         else:
-            rows, X = as_rows(X), np.empty((X.shape[0], len(intercept)))
-            sparse_layer(pool, len(X) * -(-len(intercept) // STRIP_UNITS), 1, rows, *layer, X)
-    return X.copy()  # which frees the other pieces
+            require_finite(X, pool)
+            values, n_strips = (
+                np.empty((X.shape[0], len(intercept))),
+                -(-len(intercept) // STRIP_UNITS),
+            )
+            sparse_layer(pool, len(values) * n_strips, 1, as_rows(X), *layer, values)
+    return values
 
 
 def _outputs(

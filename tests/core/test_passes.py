@@ -43,9 +43,11 @@ def test_linear_scores_of_sparse_rows(n_units, weights, monkeypatch):
         assert_array_equal(scores, rows @ coef.T + biases)
 
 
-def test_the_prediction_is_the_first_of_the_largest_scores():
-    scores = whole_numbers(3000, 7)
-    scores[::5, 0] = -np.inf
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n_classes", [2, 7, 16, 17, 33, 64, 65])
+def test_the_prediction_is_the_first_of_the_largest_scores(n_classes, dtype):
+    scores = np.random.default_rng(0).integers(-2 * n_classes, 0, (3000, n_classes)).astype(dtype)
+    scores[::5, 0] = scores[7] = -np.inf
     assert_array_equal(argmax_scores(scores), scores.argmax(axis=1))
 
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 
-from fastclf import Perceptron
+from fastclf import Perceptron, SGDClassifier
 from fastclf._base.blocks import BlockSource
 from fastclf._base.threads import thread_count
 from fastclf.linear import _sgd_units
@@ -41,6 +41,21 @@ def test_threads_share_the_units_in_groups(container, steps):
     ours = Perceptron(n_jobs=2, **options).fit(container(X), y)
     assert set(steps) == {(2, 2, 3000)}
     assert_same_weights(ours, reference.Perceptron(**options).fit(X, y))
+
+
+@pytest.mark.parametrize("cls", [Perceptron, SGDClassifier])
+@pytest.mark.parametrize(("n_threads", "n_classes"), [(2, 40), (3, 61)])
+@pytest.mark.usefixtures("eager_threads")
+def test_tasks_in_parts_take_the_same_steps(cls, n_threads, n_classes, monkeypatch):
+    X, y = clusters(1001, 31, n_classes, spread=0.3)
+    model, turns, turn = cls(max_iter=3, tol=None, random_state=0), [], _sgd_units.Turn
+    whole = clone(model).set_params(n_jobs=1).fit(X, y)
+    monkeypatch.setattr(_sgd_units, "concurrent_threads", lambda _: n_threads)
+    monkeypatch.setattr(_sgd_units, "Turn", lambda *own: turns.append(own) or turn(*own))
+    model.fit(X, y)
+    assert {n_parts for _, n_parts in turns} == {n_threads}
+    assert_array_equal(model.coef_, whole.coef_)
+    assert_array_equal(model.intercept_, whole.intercept_)
 
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])

@@ -120,12 +120,19 @@ def _multiply_pieces(chunk: Chunk, all_inputs: Array, all_weights: Array, pieces
 @kernel
 def dense_layer(
     pool: ThreadPool, X: Array, coef: Array, intercept: Array, activation: int, pieces: Array
-) -> None:
-    """Write the layer's values to the first of `pieces` (pieces of the inputs, rows, units)."""
+) -> bool:
+    """Write the layer's values to the first of `pieces` (pieces of the inputs, rows, units).
+
+    Return whether the first unit's sums are finite, which they aren't unless `X` is.
+    """
     _multiply_pieces(pool, len(pieces) * -(-len(intercept) // STRIP_UNITS), 1, X, coef, pieces)
     values = pieces[0]
     for piece in pieces[1:]:
         for row in range(len(values)):
             for unit in range(len(intercept)):
                 values[row, unit] += piece[row, unit]
+    is_finite = True
+    for row in range(len(values)):
+        is_finite &= values[row, 0] * 0 == 0
     _activate(values, intercept, activation, values)
+    return is_finite
