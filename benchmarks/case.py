@@ -82,6 +82,10 @@ class Case:
         return -result if "score" in self.targets else float(np.mean(result != y))
 
 
+def _slow_kernel_peers(data):
+    return ("sklearn",) if data.n_rows >= 10000 else ()
+
+
 def svc(name, data, C, fit, predict, **parameters):
     # The reference holds each pair's whole Gram matrix, and takes one Python step at a time.
     is_small = data.n_rows / data.n_classes <= 3500 and not data.is_sparse
@@ -97,7 +101,7 @@ def svc(name, data, C, fit, predict, **parameters):
         },
         margin=0.001,
         targets={"fit": fit, "predict": predict},
-        slow_peers=("sklearn",) if data.n_rows >= 10000 else (),
+        slow_peers=_slow_kernel_peers(data),
     )
 
 
@@ -130,7 +134,7 @@ def nu_machine(name, model, data, nu, fit):
         margin=0.001,
         targets={"fit": fit, "predict": 1},
         objective=objective,
-        slow_peers=("sklearn",) if data.n_rows >= 10000 else (),
+        slow_peers=_slow_kernel_peers(data),
     )
 
 
@@ -336,7 +340,7 @@ def forest(name, data, fit, one_row=None, model="RandomForestClassifier", **para
     if data.is_sparse:  # for which it calls scikit-learn
         del paths["intelex"]
     is_small = data.n_rows * data.n_columns < 10**7  # beyond which peers take minutes
-    has_others = model == "RandomForestClassifier" and is_small
+    has_others = model == "RandomForestClassifier" and is_small and not data.is_sparse
     others = {"snapml": "SnapForest", "ydf": "YdfForest"} if has_others else {}
     has_reference = has_others and data.n_rows * data.n_columns < 10**6
     return Case(

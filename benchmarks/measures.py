@@ -6,6 +6,7 @@ import tracemalloc
 
 SETTLING_SECONDS = 0.25  # the last contender's idle threads spin for up to this long
 _IDLE_SECONDS = 0.025
+LEAST_SECONDS = 0.05
 
 
 def settle():
@@ -23,16 +24,21 @@ def seconds(job, *arguments):
     return time.perf_counter() - start
 
 
-def best_times(*jobs, n_rounds=3, least_seconds=0.05):
+def best_of_repeats(job, first, least_seconds=LEAST_SECONDS):
+    """The job's best time, given its `first`. A short one repeats, so that it is timed warm."""
+    best = spent = first
+    while spent < least_seconds:
+        best, spent = min(best, own := seconds(job)), spent + own
+    return best
+
+
+def best_times(*jobs, n_rounds=3, least_seconds=LEAST_SECONDS):
     """Each warm job's best time. They take turns, and a short one repeats within its turn."""
     bests = [float("inf")] * len(jobs)
     for _ in range(n_rounds):
         for at, job in enumerate(jobs):
-            time.sleep(SETTLING_SECONDS)
-            end = time.perf_counter() + least_seconds
-            bests[at] = min(bests[at], seconds(job))
-            while time.perf_counter() < end:
-                bests[at] = min(bests[at], seconds(job))
+            settle()
+            bests[at] = min(bests[at], best_of_repeats(job, seconds(job), least_seconds))
     return bests
 
 

@@ -11,10 +11,9 @@ from ..cases import BY_NAME, CASES
 from ..datasets import UnavailableError
 from ..forks import ends_within
 from ..machine import measure_limits
-from ..measures import peak_megabytes, seconds, settle
+from ..measures import best_of_repeats, peak_megabytes, settle
 from ..work import need
 
-LEAST_SECONDS = 0.05  # for which a short job repeats, so that it is timed warm
 QUICK_ROWS = 1000
 WARM_UP_QUERIES = 1500  # enough for the routes that large batches take
 
@@ -48,10 +47,10 @@ def timed(benchmark, results, pytestconfig, case, contender, phase):
     def run(job, *arguments):
         benchmark.group = f"{case.name} {phase}"
         result = benchmark.pedantic(job, arguments)
-        times = [benchmark.stats.stats.min]
-        while sum(times) < LEAST_SECONDS and not pytestconfig.getoption("quick"):
-            times.append(seconds(job, *arguments))
-        results.record(case, phase, contender, min(times))
+        best = benchmark.stats.stats.min
+        if not pytestconfig.getoption("quick"):
+            best = best_of_repeats(partial(job, *arguments), best)
+        results.record(case, phase, contender, best)
         return result
 
     return run

@@ -137,5 +137,5 @@ def implements(operation: Kernel, holder: type, *, inlined: bool = True) -> Kern
 def read_only(array: Array) -> Array:
     """View `array` as read-only: a writable one would be a second type, and a second build."""
     view = array.view(np.ndarray)
-    view.setflags(False)  # `write`, which by name takes several times as long
+    view.setflags(write=False)
     return view

@@ -56,7 +56,7 @@ def aligned_empty(shape: int | tuple[int, ...], dtype: Any = np.float64) -> Arra
 def _aligned(allocate: Callable[..., Array], shape: int | tuple[int, ...], dtype: Any) -> Array:
     n_values = math.prod(map(int, shape)) if isinstance(shape, tuple) else int(shape)
     raw = allocate(n_values * np.dtype(dtype).itemsize + CACHE_LINE_BYTES, np.uint8)
-    address = ctypes.addressof(ctypes.c_char.from_buffer(raw))  # far sooner than NumPy tells it
+    address = ctypes.addressof(ctypes.c_char.from_buffer(raw.data))  # sooner than NumPy tells it
     return np.ndarray(shape, dtype, raw, -address % CACHE_LINE_BYTES)
 
 

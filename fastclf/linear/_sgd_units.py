@@ -33,6 +33,7 @@ from ._kernels.step_rules import HINGE, PERCEPTRON
 # Fewer weights than this in a thread's group don't pay for its own pass over the rows.
 _LEAST_GROUP_WORK = 64
 _WORTH_DRAFTS = 2048  # weights
+_FEW_ROUNDS = 2  # of tasks on all threads, after which the rest cost little
 _JOINED_COLUMNS = 2**13  # at once, by one thread
 _COLUMNS_PER_LANE, _MOST_LANE_COLUMNS = 32, 96
 
@@ -150,8 +151,9 @@ class Units:
     def _step_in_lanes(self, params: StepParams, dataset: Dataset, settles: bool) -> None:
         """Where the last tasks would leave threads idle, all go in parts (McNaughton, 1959)."""
         pool, state, n_tasks = self._pool, self._state, len(self._state.units)
-        is_uneven = self._n_threads < n_tasks < 3 * self._n_threads and n_tasks % self._n_threads
-        n_parts, at_once = (self._n_threads,) * 2 if is_uneven else (1, n_tasks)
+        n_rounds, n_last = divmod(n_tasks, self._n_threads)
+        is_uneven = n_last and 0 < n_rounds <= _FEW_ROUNDS
+        n_parts, at_once = (self._n_threads, self._n_threads) if is_uneven else (1, n_tasks)
         for first in range(0, n_parts * n_tasks, at_once):
             own = (
                 pool,
