@@ -212,7 +212,7 @@ def logistic(name, data, fit, solvers, max_iter=100, **parameters):
         data,
         parameters,
         Maker("fastclf:LogisticRegression"),
-        None if l1_ratio else Maker("fastclf.reference.logistic:LogisticRegression"),
+        None if l1_ratio else Maker("fastclf.reference.logistic:LogisticRegression", {"tol": 1e-4}),
         peers,
         margin=0.003,
         targets={"fit": fit, "predict": 1},

@@ -1,3 +1,4 @@
+import pkgutil
 from dataclasses import replace
 
 import joblib
@@ -9,7 +10,7 @@ from benchmarks import regressions
 from benchmarks.cases import BY_NAME
 from benchmarks.compare import results
 from benchmarks.datasets import Data
-from benchmarks.scoreboard import search, summary
+from benchmarks.scoreboard import search, special_paths, summary
 from benchmarks.scoreboard.page import with_section
 from benchmarks.searches import SEARCHES
 
@@ -32,6 +33,12 @@ def test_the_summary_has_each_familys_range_and_bold_rows():
     assert first == "On a Xeon."
     assert last == "| [Some nets](#some-nets) | 2.56× to 12.3× | 0.8× | **1** | **1** |"
     assert "several machines" in next(summary.lines(f"{page}\n\n## B\n\nOn an EPYC.\n"))
+
+
+@pytest.mark.parametrize("path", special_paths.PATHS, ids=lambda path: path[0])
+def test_a_special_path_names_a_setting_that_is_there_to_change(path):
+    *_, setting, value = path
+    assert pkgutil.resolve_name(f"fastclf.{setting}") != value
 
 
 def test_a_round_runs_for_all_contenders_or_for_none(monkeypatch):

@@ -1,7 +1,6 @@
 """What each special path gains on real data: the time with it turned off, over the time with it."""
 
 import copy
-import math
 import pkgutil
 import warnings
 from dataclasses import replace
@@ -11,6 +10,7 @@ from unittest import mock
 import numpy as np
 from scipy import sparse
 from sklearn.datasets import load_iris
+from sklearn.preprocessing import scale
 
 import fastclf as f
 
@@ -21,7 +21,7 @@ from ..datasets import Data, read
 from ..measures import best_times, header, marked, row
 
 _LEAST_GAIN = 1.2
-_NEVER = math.inf
+_NEVER = 1e100  # not infinity, whose floor division is NaN
 _SOME_PIXELS = replace(FASHION, n_rows=10000)
 _SPAM = Data("sms_spam_counts", 4460, 7783, 2, is_sparse=True)
 
@@ -50,7 +50,8 @@ def _case(name):
 
 def _two_classes():
     X, y, *_ = replace(FASHION, dtype=np.float64).load()
-    return partial(f.SVC(C=10).fit, X[y % 6 == 0], y[y % 6 == 0])
+    # Standardised, since pixels on a grid would be multiplied as bytes.
+    return partial(f.SVC(C=10).fit, scale(X[y % 6 == 0]), y[y % 6 == 0])
 
 
 def _two_halves():
@@ -70,10 +71,10 @@ def _raw_text():
 
 # Its title, the job, and the setting that turns it off.
 # fmt: off
-_PATHS = [
+PATHS = [
     ("SVC: skipping zeros; adult",
      lambda: _both(f.SVC(), ADULT), "svm._gram.layout._SKIPPING_DENSITY", 0),
-    ("SVC: a float32 start; Fashion-MNIST in float64, two classes",
+    ("SVC: a float32 start; two classes of Fashion-MNIST, standardised in float64",
      _two_classes, "svm._exact.large_pairs.WORTH_DRAFTING", _NEVER),
     ("SVC: sparse rows as dense; Fashion-MNIST as CSR",
      _stored_pixels, "svm._gram.layout._DENSE_ENOUGH", 1),
@@ -117,9 +118,12 @@ _PATHS = [
      lambda: partial(f.LinearSVC(penalize_intercept=True).fit, *load_iris(return_X_y=True)),
      "linear._small._MOST_VALUES", 0),
     ("LinearSVC: rising costs on wide data; word counts",
-     _raw_text, "linear._solvers._MOST_STAGES", 0),
+     _raw_text, "linear._problem._MOST_STAGES", 0),
     ("Perceptron: units in lanes; covtype",
      lambda: _fit(f.Perceptron(max_iter=10, tol=None), COVTYPE),
+     "linear._sgd_units._MOST_LANE_COLUMNS", 0),
+    ("Perceptron: units in lanes; letter",
+     lambda: _fit(f.Perceptron(max_iter=10, tol=None), LETTER),
      "linear._sgd_units._MOST_LANE_COLUMNS", 0),
     ("Perceptron: tasks in parts; 20 newsgroups",
      lambda: _fit(f.Perceptron(max_iter=10, tol=None), NEWS), "linear._sgd_units._FEW_ROUNDS", 0),
@@ -132,7 +136,7 @@ _PATHS = [
      lambda: _predict(f.Perceptron(max_iter=1), Data(None, 500000, 10, 2, asks_all_rows=True)),
      "linear._predictions._MANY_SCORES", _NEVER),
     ("Networks: few queries without the tile; digits",
-     lambda: _predict(f.MLPClassifier(), DIGITS, 4), "neural._forward._FEW_WORK", -math.inf),
+     lambda: _predict(f.MLPClassifier(), DIGITS, 4), "neural._forward._FEW_WORK", -_NEVER),
     ("Networks: a sparse first layer; text messages",
      lambda: _fit(f.MLPClassifier(max_iter=2), _SPAM), "neural._network._MOST_SPARSE_DENSITY", 0),
     ("Hopfield: 16-bit fields; random patterns",
@@ -165,7 +169,7 @@ def table():
         f"({_LEAST_GAIN}×).\nSVC's sample and rough sums are there for larger sets than these.\n"
     )
     yield header("Path; data", "Gain")
-    for title, make, setting, value in _PATHS:
+    for title, make, setting, value in PATHS:
         with warnings.catch_warnings(action="ignore"):
             job = make()
             rounds = [

@@ -56,7 +56,7 @@ class LogisticRegression:
 
             slopes = gradient(coefs, shares - is_own)
             hessian = LinearOperator((coefs.size,) * 2, product, dtype=float)
-            step = cg(hessian, -slopes, rtol=0.05)[0].reshape(coefs.shape)
+            step = cg(hessian, -slopes, rtol=0.3)[0].reshape(coefs.shape)
             decrement = -slopes @ step.ravel()
             while value(coefs + step) > before:
                 step /= 2
