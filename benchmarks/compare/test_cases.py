@@ -5,13 +5,14 @@ from functools import lru_cache, partial
 
 import numpy as np
 import pytest
+from numba.core.event import install_recorder
 
 from ..case import ONE_ROW, OURS, SERIAL
 from ..cases import BY_NAME, CASES
 from ..datasets import UnavailableError
 from ..forks import ends_within
 from ..machine import measure_limits
-from ..measures import best_of_repeats, peak_megabytes, settle
+from ..measures import best_of_repeats, peak_megabytes, seconds, settle
 from ..work import need
 
 QUICK_ROWS = 1000
@@ -46,9 +47,12 @@ def timed(benchmark, results, pytestconfig, case, contender, phase):
 
     def run(job, *arguments):
         benchmark.group = f"{case.name} {phase}"
-        result = benchmark.pedantic(job, arguments)
+        with install_recorder("numba:compile") as compilations:
+            result = benchmark.pedantic(job, arguments)
         best = benchmark.stats.stats.min
         if not pytestconfig.getoption("quick"):
+            if compilations.buffer:  # of routes that the small warm-up didn't take
+                best = seconds(job, *arguments)
             best = best_of_repeats(partial(job, *arguments), best)
         results.record(case, phase, contender, best)
         return result

@@ -55,9 +55,10 @@ _QUICK = [
     "linear-svc-news20",
     "ridge-fashion",
     "mlp-covtype-100-200",
-    "knn-covtype",
+    "knn-letter",
     "knn-30000x40",
     "tree-covtype",
+    "forest-adult",
     "gaussian-nb-fashion",
     "multinomial-nb-news20",
 ]
