@@ -10,6 +10,7 @@ from ..._core.jit import Array, implements, inline
 from ..._core.parallel import Chunk, chunked
 from ..._core.rows import Csr
 from ..._core.simd import full, lanes_in, largest, load_part, magnitude, maximum
+from .masks import mask_of
 from .packed import LEAF, NodeArrays
 from .sparse import stored_value
 
@@ -53,19 +54,22 @@ def apply_dense(
     if _has_infinity(values[start * X.shape[1] : stop * X.shape[1]]):
         leaves[start] = -1
         return
-    count = (stop - start) * (nodes.lefts[0] != LEAF)
+    count = stop - start
     while count:
         rows, count = active[:count], 0
         for row in rows:
             at = np.uint64(leaves[row])
-            is_valid = np.uint64(nodes.columns[at]) < np.uint64(X.shape[1])
-            is_left = _goes_left(nodes, at, X[row, np.uint64(nodes.columns[at] * is_valid)])
-            child = nodes.rights[at] + is_left * (nodes.lefts[at] - nodes.rights[at])
-            if is_valid and leaves[row] < child < len(nodes.lefts):
-                leaves[row], active[np.uint64(count)] = child, row
-                count += nodes.lefts[np.uint64(child)] != LEAF
-            else:
-                leaves[row] = -1
+            is_split = mask_of(nodes.lefts[at] != LEAF)
+            column = np.uint64(nodes.columns[at] & is_split)
+            if column < np.uint64(X.shape[1]):
+                is_left = mask_of(_goes_left(nodes, at, X[row, column]))
+                child = nodes.rights[at] + (nodes.lefts[at] - nodes.rights[at] & is_left)
+                step = child - leaves[row] & is_split
+                if -is_split <= step < len(nodes.lefts) - leaves[row]:
+                    leaves[row], active[np.uint64(count)] = leaves[row] + step, row
+                    count -= is_split
+                    continue
+            leaves[row] = -1
 
 
 def node_at(nodes: Any, at: Any, n_columns: int) -> Any:
