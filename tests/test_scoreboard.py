@@ -10,7 +10,7 @@ from benchmarks import regressions
 from benchmarks.cases import BY_NAME
 from benchmarks.compare import results
 from benchmarks.datasets import Data
-from benchmarks.scoreboard import search, special_paths, summary
+from benchmarks.scoreboard import search, shapes, special_paths, summary
 from benchmarks.scoreboard.page import with_section
 from benchmarks.searches import SEARCHES
 
@@ -39,6 +39,12 @@ def test_the_summary_has_each_familys_range_and_bold_rows():
 def test_a_special_path_names_a_setting_that_is_there_to_change(path):
     *_, setting, value = path
     assert pkgutil.resolve_name(f"fastclf.{setting}") != value
+
+
+@pytest.mark.parametrize("name", shapes.MODELS)
+def test_the_shapes_give_both_libraries_the_same_settings(name):
+    ours, theirs, *_ = (own.get_params() for own in shapes.contenders(name))
+    assert ours.get("random_state") == theirs.get("random_state") or "random_state" not in theirs
 
 
 def test_a_round_runs_for_all_contenders_or_for_none(monkeypatch):

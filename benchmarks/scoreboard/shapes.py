@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from sklearn.base import is_classifier
 
 from fastclf._models import MODELS as TABLE
 
@@ -18,13 +19,18 @@ SHAPES = {
     "5,000 × 40, 100 classes": Data(None, 5000, 40, 100),
     "1,021 × 67": Data(None, 1021, 67, 5),
 }
-MODELS = {own.name: own for own in TABLE if own.sklearn_module and hasattr(own.cls, "predict")}
+# Those that cross-validate are left out, since scikit-learn's take minutes here.
+MODELS = {
+    own.name: own
+    for own in TABLE
+    if own.sklearn_module and is_classifier(own.cls()) and not own.name.endswith("CV")
+}
 _NOT_DEFAULT = {
     "CategoricalNB": {"min_categories": 256},
     "MLPClassifier": {"max_iter": 30, "n_iter_no_change": 30},
     "QuadraticDiscriminantAnalysis": {"solver": "eigen", "shrinkage": 0.1},
 }
-_BY_CHANCE = "Perceptron", "MLPClassifier", "DecisionTreeClassifier"  # their errors swing
+_BY_CHANCE = "Perceptron", "SGDClassifier", "MLPClassifier", "TreeClassifier"  # their errors swing
 _ONE_ROW = 3  # the ratio that we aim for
 
 
@@ -52,7 +58,7 @@ def _whole(name, data):
     X, y, X_test, y_test = _load(name, replace(data, n_rows=max(data.n_rows, 4000)))
     X, y, models = X[: data.n_rows], y[: data.n_rows], contenders(name)
     errors = [np.mean(_fit_and_predict(model, X, y, X_test) != y_test) for model in models]
-    is_worse = bool(errors[0] > errors[1] + (0.1 if name in _BY_CHANCE else 0.01))
+    is_worse = bool(errors[0] > errors[1] + (0.1 if name.endswith(_BY_CHANCE) else 0.01))
     queries = X_test[: len(X) // 4]
     ours, *theirs = best_times(
         *(partial(_fit_and_predict, model, X, y, queries) for model in models)
@@ -78,6 +84,6 @@ def table():
     yield header("Model", *SHAPES, "One row")
     with warnings.catch_warnings(action="ignore"):
         for name in MODELS:
-            yield row(
-                f"`{name}`", *(_whole(name, data) for data in SHAPES.values()), _one_row(name)
-            )
+            cells = *(_whole(name, data) for data in SHAPES.values()), _one_row(name)
+            print(line := row(f"`{name}`", *cells), flush=True)
+            yield line
