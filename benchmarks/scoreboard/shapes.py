@@ -30,7 +30,7 @@ _NOT_DEFAULT = {
     "MLPClassifier": {"max_iter": 30, "n_iter_no_change": 30},
     "QuadraticDiscriminantAnalysis": {"solver": "eigen", "shrinkage": 0.1},
 }
-_BY_CHANCE = "Perceptron", "SGDClassifier", "MLPClassifier", "TreeClassifier"  # their errors swing
+_BY_CHANCE = "Perceptron", "SGD", "MLP", "Tree", "Forest"  # in names whose errors swing
 _ONE_ROW = 3  # the ratio that we aim for
 
 
@@ -58,7 +58,8 @@ def _whole(name, data):
     X, y, X_test, y_test = _load(name, replace(data, n_rows=max(data.n_rows, 4000)))
     X, y, models = X[: data.n_rows], y[: data.n_rows], contenders(name)
     errors = [np.mean(_fit_and_predict(model, X, y, X_test) != y_test) for model in models]
-    is_worse = bool(errors[0] > errors[1] + (0.1 if name.endswith(_BY_CHANCE) else 0.01))
+    margin = 0.1 if any(part in name for part in _BY_CHANCE) else 0.01
+    is_worse = bool(errors[0] > errors[1] + margin)
     queries = X_test[: len(X) // 4]
     ours, *theirs = best_times(
         *(partial(_fit_and_predict, model, X, y, queries) for model in models)

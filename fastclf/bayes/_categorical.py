@@ -27,7 +27,7 @@ from ._kernels.categories import count_categories, find_highest, replace_zeros
 from ._kernels.counts import LOG_ZERO
 
 _CHUNK_ROWS, _LOOKUP_WORK = 256, 20
-_COLUMN_WORK = 1000  # the categories that are joined in the time of NumPy's calls for a column
+_COLUMN_WORK = 200  # the categories that are joined in the time of NumPy's calls for a column
 
 
 class CategoricalNB(DiscreteNB):
@@ -183,11 +183,10 @@ class CategoricalNB(DiscreteNB):
     def _scores_by_column(self, X: Array, tables: list[Array]) -> Array:
         """Look up rows that are too few to pay for joining the tables."""
         _require_codes(X, (X < 0) | ~np.isfinite(X), self.n_jobs)
-        scores = np.zeros((len(X), len(self.classes_)))
-        for codes, table in zip(X.T.astype(np.float64), tables, strict=True):
-            is_known = codes < table.shape[1]
-            scores[is_known] += np.maximum(table.T[codes[is_known].astype(np.intp)], LOG_ZERO)
-        return scores
+        is_known = np.less(X, [own.shape[1] for own in tables]).T
+        codes = np.where(is_known, X.T, 0).astype(np.intp)
+        terms = np.array([table.T[own] for table, own in zip(tables, codes, strict=True)], float)
+        return np.maximum(terms, LOG_ZERO).sum(axis=0, where=is_known[..., None])
 
     def _scores_by_row(self, X: Matrix, log_probs: "_Tables") -> Array:
         """Start from the scores of a row of zeros, so that only stored values need a look-up."""
