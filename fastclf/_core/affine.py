@@ -5,7 +5,7 @@ import numpy as np
 from .cpu import N_REGISTERS
 from .jit import Array, implements, inline
 from .parallel import Chunk, chunked
-from .rows import Csr, Matrix, dot_row
+from .rows import Csr, Matrix, dot_one, dot_row
 from .simd import Vector, fma, full, lanes_in, load_part, prefetch, store_part, total
 from .tile import TILE_ROWS, offset_tile
 from .widening import widened
@@ -118,6 +118,11 @@ def _score_dense(X: Array, chunk: Chunk, weights: Array, biases: Array, scores: 
 
 @implements(_score_rows, Csr)
 def _score_sparse(X: Csr, chunk: Chunk, weights: Array, biases: Array, scores: Array) -> None:
+    if len(biases) == 1:
+        vector = weights.reshape(len(weights))
+        for row in range(chunk.start, chunk.stop):
+            scores[row, 0] = dot_one(X, row, vector) + biases[0]
+        return
     for row in range(chunk.start, chunk.stop):
         dot_row(X, row, weights, scores[row], min(row + 2, chunk.stop - 1))
         for unit in range(len(biases)):
