@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -14,6 +15,11 @@ from .contracts.models import make
 
 ROOT = Path(__file__).parents[1]
 THRESHOLDS = {"_WORTH_THREADS": 0, "_WORTH_TASKS": 0, "_WORTH_SHARING": 0, "_LEAST_GROUP_WORK": 1}
+
+
+def pytest_configure():
+    # A shell's background job starts with SIGINT ignored, and the tests of Ctrl-C would run on.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
