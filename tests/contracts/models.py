@@ -183,13 +183,13 @@ EXACT_STREAMS = [
         9, batch_size=1, max_iter=1, tol=None, shuffle=False, standardize=False, random_state=0
     ),
 ]
-# For each class, parameters that keep it busy for minutes on a large table of noise.
+# For each class, parameters that keep it busy for many seconds on a large table of noise.
 ENDLESS = {
     "Perceptron": {"max_iter": 10**9, "tol": None},
     "SGDClassifier": {"max_iter": 10**9, "tol": None},
     "SVC": {"C": 1e6, "tol": 1e-12, "gamma": 0.01},
     "NuSVC": {"nu": 0.1, "tol": 1e-12, "gamma": 0.01},
-    "OneClassSVM": {"nu": 0.5, "tol": 1e-12},
+    "OneClassSVM": {"nu": 0.1, "tol": 1e-12, "gamma": 3},
     "LinearSVC": {"loss": "hinge", "C": 1e6, "max_iter": 10**9},
     "RandomForestClassifier": {"n_estimators": 10**4},
     "LSSVC": {"n_centers": 9000},
